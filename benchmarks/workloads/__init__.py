@@ -1,0 +1,1 @@
+"""The table of workloads: every module here contributes its `WORKLOADS`."""

@@ -1,0 +1,129 @@
+"""Builds every .pyx under src/, and each micro-kernel once per instruction set.
+
+A .pyx names the C files it links in a `# distutils: sources = ...` line.
+LSQCORE_OPENMP=0 builds without threads. LSQCORE_CHECKS=1 turns Cython's bounds checks on.
+"""
+
+import os
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+KERNELS = Path("csrc/kernels")
+SHARED_UTILITY = "lsqcore._core._cyutility"
+
+
+def instruction_sets(msvc: bool) -> dict[str, list[str]]:
+    """Compiler flags by kernel set. The cases match LSQ_FAMILY in csrc/dispatch.h."""
+    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    if target.endswith(("x86_64", "amd64")):
+        if msvc:
+            return {"baseline": [], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
+        avx2 = ["-mavx2", "-mfma"]
+        avx512 = [*avx2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+        return {"baseline": [], "avx2": avx2, "avx512": avx512}
+    if target.endswith(("aarch64", "arm64")) and not msvc:
+        return {"baseline": [], "neon": []}
+    return {"baseline": []}
+
+
+class BuildWithKernels(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        self.msvc = self.compiler.compiler_type == "msvc"
+        # Compensated arithmetic breaks if the compiler fuses a product into a sum by itself.
+        self.flags = (
+            ["/O2", "/fp:precise", "/std:c11"]
+            if self.msvc
+            else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+        )
+        self.openmp = self.openmp_flags()
+        super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        kernels = [source for source in ext.sources if KERNELS in Path(source).parents]
+        ext.sources = [source for source in ext.sources if source not in kernels]
+        ext.extra_compile_args += self.flags
+        if "csrc/threads.c" in ext.sources:
+            ext.extra_compile_args += self.openmp[0]
+            ext.extra_link_args += self.openmp[1]
+        for source in kernels:
+            for name, flags in instruction_sets(self.msvc).items():
+                ext.extra_objects.append(self.compile_kernel(source, name, flags, ext.name))
+        ext.depends += ext.extra_objects
+        super().build_extension(ext)
+
+    def compile_kernel(self, source: str, isa: str, flags: list[str], owner: str) -> str:
+        folder = str(Path(self.build_temp, owner, isa))
+        (target,) = self.compiler.object_filenames([source], output_dir=folder)
+        inputs = [Path(source), *Path("csrc").rglob("*.h")]
+        newest = max(path.stat().st_mtime for path in inputs)
+        if self.force or not Path(target).exists() or Path(target).stat().st_mtime < newest:
+            self.compiler.compile(
+                [source],
+                output_dir=folder,
+                include_dirs=["csrc"],
+                macros=[("LSQ_ISA", isa), (f"LSQ_{isa.upper()}", "1")],
+                extra_postargs=self.flags + flags + ([] if self.msvc else ["-fvisibility=hidden"]),
+            )
+        return target
+
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        """The first (compile, link) flags that build an OpenMP program, or none."""
+        if os.environ.get("LSQCORE_OPENMP") == "0":
+            return [], []
+        if self.msvc:
+            return ["/openmp"], []
+        for flags in (["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"]):
+            with tempfile.TemporaryDirectory() as folder:
+                probe = Path(folder, "probe.c")
+                probe.write_text("#include <omp.h>\nint probe(void) { return omp_get_num_procs(); }")
+                try:
+                    objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags[0])
+                    self.compiler.link_shared_object(objects, "p.so", folder, extra_postargs=flags[1])
+                except (CompileError, LinkError):
+                    continue
+            return flags
+        self.warn("this compiler has no OpenMP: lsqcore will run on one thread")
+        return [], []
+
+
+def extensions() -> list[Extension]:
+    modules = [
+        Extension(
+            ".".join(path.relative_to("src").with_suffix("").parts),
+            [path.as_posix()],
+            include_dirs=["csrc", np.get_include()],
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        )
+        for path in sorted(Path("src").rglob("*.pyx"))
+    ]
+    modules.append(Extension(SHARED_UTILITY, ["src/lsqcore/_core/_cyutility.c"]))
+    checks = os.environ.get("LSQCORE_CHECKS") == "1"
+    return cythonize(
+        modules,
+        build_dir="build/cython-checked" if checks else "build/cython",
+        include_path=["src"],
+        shared_utility_qualified_name=SHARED_UTILITY,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": checks,
+            "initializedcheck": checks,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+        },
+    )
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithKernels})

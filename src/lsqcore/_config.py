@@ -1,0 +1,19 @@
+"""What this installation runs on."""
+
+import numpy as np
+
+from lsqcore._core import runtime
+
+__version__ = "0.1.0"
+
+
+def show_config() -> None:
+    """Print the version, the instruction set, the threads and the BLAS in use."""
+    import scipy
+
+    blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+    threads = f"{runtime.max_threads()} (OpenMP)" if runtime.has_openmp() else "1 (no OpenMP)"
+    print(f"lsqcore  {__version__} (NumPy {np.__version__}, SciPy {scipy.__version__})")
+    print(f"kernels  {runtime.kernel_set()} (of {', '.join(runtime.supported_kernel_sets())})")
+    print(f"threads  {threads}")
+    print(f"BLAS     {blas['name']} {blas.get('version', '')}")

@@ -1,0 +1,1 @@
+"""Compiled algorithms. Nothing here imports from the rest of the package."""

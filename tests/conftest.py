@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lsqcore._core import runtime
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=runtime.supported_kernel_sets())
+def kernel_set(request):
+    """Runs a test once with each kernel set that this CPU has."""
+    before = runtime.kernel_set()
+    runtime.use_kernel_set(request.param)
+    yield request.param
+    runtime.use_kernel_set(before)
+
+
+@pytest.fixture
+def reference_data():
+    """The folder of public reference data, which is not part of the project."""
+    folder = os.environ.get("LSQCORE_DATA")
+    if not folder:
+        pytest.skip("LSQCORE_DATA is not set")
+    return Path(folder)
