@@ -1,6 +1,7 @@
 """Builds every .pyx under src/, and each micro-kernel once per instruction set.
 
-A .pyx names the C files it links in a `# distutils: sources = ...` line.
+A .pyx names the C files it links in a `# distutils: sources = ...` line, or a folder of
+kernels in `# distutils: extra_objects = csrc/kernels/folder/*.c`.
 LSQCORE_OPENMP=0 builds without threads. LSQCORE_CHECKS=1 turns Cython's bounds checks on.
 """
 
@@ -52,6 +53,8 @@ class BuildWithKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         kernels = [source for source in ext.sources if KERNELS in Path(source).parents]
         ext.sources = [source for source in ext.sources if source not in kernels]
+        kernels += [str(path) for glob in ext.extra_objects for path in sorted(Path().glob(glob))]
+        ext.extra_objects = []
         ext.extra_compile_args += self.flags
         if "csrc/threads.c" in ext.sources:
             ext.extra_compile_args += self.openmp[0]
@@ -86,10 +89,14 @@ class BuildWithKernels(build_ext):
         for flags in (["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"]):
             with tempfile.TemporaryDirectory() as folder:
                 probe = Path(folder, "probe.c")
-                probe.write_text("#include <omp.h>\nint probe(void) { return omp_get_num_procs(); }")
+                probe.write_text(
+                    "#include <omp.h>\nint probe(void) { return omp_get_num_procs(); }"
+                )
                 try:
                     objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags[0])
-                    self.compiler.link_shared_object(objects, "p.so", folder, extra_postargs=flags[1])
+                    self.compiler.link_shared_object(
+                        objects, "p.so", folder, extra_postargs=flags[1]
+                    )
                 except (CompileError, LinkError):
                     continue
             return flags

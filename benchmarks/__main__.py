@@ -46,7 +46,9 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="")
     pattern = parser.parse_args().pattern
     lsqcore.show_config()
-    print("peers' BLAS kernels:", *{pool.get("architecture") for pool in threadpool_info()} - {None})
+    print(
+        "peers' BLAS kernels:", *{pool.get("architecture") for pool in threadpool_info()} - {None}
+    )
     print("\n| Work | lsqcore | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")
     for workload in all_workloads():
         if re.search(pattern, workload.name):

@@ -3,7 +3,7 @@
 #define LSQ_DISPATCH_H
 
 /* In rising order of preference. */
-enum { LSQ_ISA_BASELINE, LSQ_ISA_AVX2, LSQ_ISA_AVX512, LSQ_ISA_NEON };
+enum { LSQ_ISA_BASELINE, LSQ_ISA_AVX2, LSQ_ISA_AVX512, LSQ_ISA_NEON, LSQ_ISA_COUNT };
 
 /* Whether this build has the kernels, and this CPU and system can run them. */
 int lsq_isa_supported(int isa);

@@ -1,0 +1,118 @@
+#include "simd.h"
+
+#include "compensated.h"
+
+typedef struct {
+    vec high, low;
+} pair;
+
+INLINE pair make(vec high, vec low)
+{
+    pair a;
+    a.high = high, a.low = low;
+    return a;
+}
+
+INLINE pair load(const double *p, ptrdiff_t low) { return make(v_load(p), v_load(p + low)); }
+INLINE pair negated(pair a) { return make(v_sub(v_zero(), a.high), v_sub(v_zero(), a.low)); }
+
+/* a + b, exactly (Knuth). */
+INLINE pair exact_sum(vec a, vec b)
+{
+    const vec sum = v_add(a, b), part = v_sub(sum, a);
+    return make(sum, v_add(v_sub(a, v_sub(sum, part)), v_sub(b, part)));
+}
+
+#if !HAS_FMA
+/* Two halves of 26 bits, whose products are exact (Dekker). */
+INLINE pair halves(vec a)
+{
+    const vec spread = v_mul(a, v_set(0x1p27 + 1)), high = v_sub(spread, v_sub(spread, a));
+    return make(high, v_sub(a, high));
+}
+#endif
+
+INLINE pair exact_product(vec a, vec b)
+{
+    const vec product = v_mul(a, b);
+#if HAS_FMA
+    return make(product, v_fms(a, b, product));
+#else
+    const pair x = halves(a), y = halves(b);
+    const vec error = v_fma(x.low, y.high, v_fma(x.high, y.low, v_fms(x.high, y.high, product)));
+    return make(product, v_fma(x.low, y.low, error));
+#endif
+}
+
+/* times and plus leave the low part unreduced; store reduces it. */
+INLINE pair times(pair a, pair b)
+{
+    const pair product = exact_product(a.high, b.high);
+    return make(product.high, v_fma(a.low, b.high, v_fma(a.high, b.low, product.low)));
+}
+
+INLINE pair plus(pair a, pair b)
+{
+    const pair sum = exact_sum(a.high, b.high);
+    return make(sum.high, v_add(a.low, v_add(sum.low, b.low)));
+}
+
+INLINE void store(double *p, ptrdiff_t low, pair a)
+{
+    a = exact_sum(a.high, a.low);
+    v_store(p, a.high), v_store(p + low, a.low);
+}
+
+static void shift(double *column, const double *keep, double offset, ptrdiff_t rows, ptrdiff_t low)
+{
+    for (ptrdiff_t i = 0; i < rows; i += LANES) {
+        const pair x = exact_sum(v_load(column + i), v_mul(v_load(keep + i), v_set(-offset)));
+        v_store(column + i, x.high), v_store(column + i + low, x.low);
+    }
+}
+
+static void multiply(double factor, const double *a, const double *b, const double *c,
+                     ptrdiff_t rows, ptrdiff_t low, double *out)
+{
+    for (ptrdiff_t i = 0; i < rows; i += LANES) {
+        pair x = load(a + i, low);
+        if (factor != 1) x = times(x, make(v_set(factor), v_zero()));
+        if (b) x = times(x, load(b + i, low));
+        if (c) x = plus(x, negated(load(c + i, low)));
+        store(out + i, low, x);
+    }
+}
+
+static void subtract(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                     ptrdiff_t low, const lsq_pair *coef, double *out)
+{
+    enum { DEPTH = LANES < LSQ_ROW_ALIGN ? 2 : 1 };
+    for (ptrdiff_t i = 0; i < rows; i += DEPTH * LANES) {
+        pair sums[DEPTH];
+        UNROLL for (int d = 0; d < DEPTH; d++) sums[d] = negated(load(out + i + d * LANES, low));
+        for (ptrdiff_t j = 0; j < columns; j++) {
+            const pair factor = make(v_set(coef[j].high), v_set(coef[j].low));
+            UNROLL for (int d = 0; d < DEPTH; d++)
+                sums[d] = plus(sums[d], times(load(tile + j * ld + i + d * LANES, low), factor));
+        }
+        UNROLL for (int d = 0; d < DEPTH; d++) store(out + i + d * LANES, low, negated(sums[d]));
+    }
+}
+
+static void add_dots(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                     ptrdiff_t low, const double *vector, lsq_pair *sums)
+{
+    for (ptrdiff_t j = 0; j < columns; j++) {
+        pair sum = make(v_zero(), v_zero());
+        for (ptrdiff_t i = 0; i < rows; i += LANES)
+            sum = plus(sum, times(load(tile + j * ld + i, low), load(vector + i, low)));
+        UNROLL for (int n = 1; n < LANES; n *= 2)
+            sum = plus(make(v_evens(sum.high, sum.high), v_evens(sum.low, sum.low)),
+                       make(v_odds(sum.high, sum.high), v_odds(sum.low, sum.low)));
+        sum = plus(sum, make(v_set(sums[j].high), v_set(sums[j].low)));
+        sum = exact_sum(sum.high, sum.low);
+        sums[j].high = v_first(sum.high), sums[j].low = v_first(sum.low);
+    }
+}
+
+const lsq_compensated_kernels KERNEL_TABLE(lsq_compensated) = {shift, multiply, subtract, add_dots};
