@@ -1,7 +1,7 @@
 """Builds every .pyx under src/, and each micro-kernel once per instruction set.
 
 A .pyx names the C files it links in a `# distutils: sources = ...` line, or a folder of
-kernels in `# distutils: extra_objects = csrc/kernels/folder/*.c`.
+kernels in `# distutils: extra_objects = csrc/kernels/folder`.
 LSQCORE_OPENMP=0 builds without threads. LSQCORE_CHECKS=1 turns Cython's bounds checks on.
 """
 
@@ -45,7 +45,7 @@ class BuildWithKernels(build_ext):
         self.flags = (
             ["/O2", "/fp:precise", "/std:c11"]
             if self.msvc
-            else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+            else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-Wno-unused-function"]
         )
         self.openmp = self.openmp_flags()
         super().build_extensions()
@@ -53,7 +53,9 @@ class BuildWithKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         kernels = [source for source in ext.sources if KERNELS in Path(source).parents]
         ext.sources = [source for source in ext.sources if source not in kernels]
-        kernels += [str(path) for glob in ext.extra_objects for path in sorted(Path().glob(glob))]
+        kernels += [
+            str(c) for folder in ext.extra_objects for c in sorted(Path(folder).glob("*.c"))
+        ]
         ext.extra_objects = []
         ext.extra_compile_args += self.flags
         if "csrc/threads.c" in ext.sources:

@@ -1,4 +1,4 @@
-# distutils: extra_objects = csrc/kernels/linear/*.c
+# distutils: extra_objects = csrc/kernels/linear
 """Links the micro-kernels of the linear pipe, so that other modules share one copy."""
 
 from lsqcore._core.runtime cimport active_isa

@@ -1,0 +1,1 @@
+"""The linear pipe: table, tile, triangle, solution. See docs/architecture.md."""

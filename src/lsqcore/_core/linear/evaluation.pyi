@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.tile import Terms
+
+class Framed:
+    def __init__(
+        self,
+        terms: Terms,
+        basis: int,
+        scales: ArrayLike,
+        offsets: ArrayLike,
+        stretches: ArrayLike,
+        root_scale: float = 1,
+    ) -> None: ...
+    def values(
+        self, table: Table, beta: ArrayLike, factors: ArrayLike
+    ) -> tuple[NDArray[np.float64], bool]: ...
+    def norms(
+        self, table: Table, root: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float64], bool]: ...
+    def matrix(self, table: Table) -> NDArray[np.float64]: ...
+    def to_powers(self, origins: ArrayLike) -> NDArray[np.float64]: ...

@@ -1,0 +1,195 @@
+"""A fitted model at new rows: its values, its leverage, or its terms."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport isfinite, sqrt
+from libc.string cimport memcpy, memset
+
+from lsqcore._core.kernels cimport Pair, Tally, active_kernels
+from lsqcore._core.linear.lines cimport add_polynomial, varying_input
+from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
+from lsqcore._core.linear.table cimport Table
+from lsqcore._core.linear.tile cimport (
+    COLUMNS, Basis, Design, Frame, Problem, Terms, Tile, expand, load_rows, weigh,
+)
+from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, share_of
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+
+import numpy as np
+
+cnp.import_array()
+
+cdef struct Job:
+    const double* vectors  # (count, n_terms)
+    const double* factors  # one for each vector
+    Py_ssize_t count
+    double* out  # (count, n_rows)
+
+
+cdef inline void note_if_not_finite(const Problem* problem, const Tile* tile, const double* column,
+                                    double* flag) noexcept nogil:
+    if not isfinite(problem.kernels.factor.dot(column, tile.keep, tile.rows)):
+        flag[0] = 1
+
+
+cdef inline int prepare(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+    cdef int along = varying_input(problem)
+    load_rows(problem, tile, tally, True)
+    if along < 0:
+        expand(problem, tile)
+    return along
+
+
+cdef inline void apply(const Problem* problem, Tile* tile, int along, const double* coef,
+                       double* out) noexcept nogil:
+    # out = terms @ coef
+    memset(out, 0, tile.rows * sizeof(double))
+    if along >= 0:
+        add_polynomial(problem, tile, along, coef, out)
+    else:
+        problem.kernels.factor.combine(tile.terms, problem.design.n_terms, tile.rows, tile.ld, coef,
+                                       out)
+
+
+cdef void write_values(const Problem* problem, Tile* tile, Tally* tally, double* flag,
+                       void* argument) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef int along = prepare(problem, tile, tally)
+    cdef Py_ssize_t j
+    for j in range(job.count):
+        apply(problem, tile, along, job.vectors + j * problem.design.n_terms, tile.spare)
+        if j == 0:
+            note_if_not_finite(problem, tile, tile.spare, flag)
+        problem.kernels.load.pack_column(tile.spare, tile.run.count, job.factors[j], 0,
+                                         job.out + j * problem.data.n_rows + tile.run.start)
+
+
+cdef void write_norms(const Problem* problem, Tile* tile, Tally* tally, double* flag,
+                      void* argument) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef int along = prepare(problem, tile, tally)
+    cdef double* squares = tile.spare + tile.ld
+    cdef Py_ssize_t i, j
+    memset(squares, 0, tile.rows * sizeof(double))
+    for j in range(job.count):
+        apply(problem, tile, along, job.vectors + j * problem.design.n_terms, tile.spare)
+        for i in range(tile.rows):
+            squares[i] += tile.spare[i] * tile.spare[i]
+    note_if_not_finite(problem, tile, squares, flag)
+    for i in range(tile.run.count):
+        job.out[tile.run.start + i] = sqrt(squares[i])
+
+
+cdef void write_tile(const Problem* problem, Tile* tile, Tally* tally, double* flag,
+                     void* argument) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef Py_ssize_t j
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    weigh(problem, tile)
+    for j in range(job.count):
+        memcpy(job.out + j * problem.data.n_rows + tile.run.start, tile.terms + j * tile.ld,
+               tile.run.count * sizeof(double))
+
+
+cdef inline double* doubles(cnp.ndarray array) noexcept:
+    return <double*>cnp.PyArray_DATA(array)
+
+
+cdef cnp.ndarray contiguous(values):
+    return cnp.PyArray_FROMANY(values, cnp.NPY_DOUBLE, 0, 0, cnp.NPY_ARRAY_CARRAY_RO)
+
+
+@cython.final
+cdef class Framed:
+    """Terms in a frame. `scales` and `offsets` cover the inputs, then any targets."""
+
+    cdef Design design
+    cdef Frame frame
+    cdef Py_ssize_t width
+    cdef tuple owners
+
+    def __init__(self, Terms terms not None, Basis basis, scales, offsets, stretches,
+                 double root_scale=1):
+        scales, offsets, stretches = contiguous(scales), contiguous(offsets), contiguous(stretches)
+        self.owners, self.design, self.width = (terms, scales, offsets, stretches), terms.design, 0
+        if (
+            (basis == COLUMNS) != (terms.design.basis == COLUMNS)
+            or not scales.size == offsets.size >= stretches.size == terms.design.n_inputs
+        ):
+            raise ValueError("the frame does not suit the terms")
+        self.design.basis, self.width = basis, scales.size
+        self.frame = Frame(doubles(scales), doubles(offsets), doubles(stretches), root_scale)
+
+    cdef bint run(self, Table table, Visit visit, Job* job, double cost) except -1:
+        """Whether all that was written is finite."""
+        cdef Problem problem = Problem(active_kernels(), table.data, self.design, self.frame)
+        cdef Watch watch = Watch(False, 0, 0)
+        cdef Arena arena = Arena(NULL, 63)
+        cdef Sweeper sweeper
+        cdef int threads = threads_for(table.data.n_rows * cost)
+        cdef bint finite = True
+        cdef cnp.npy_intp size
+        cdef Py_ssize_t block
+        if (
+            table.data.n_inputs != self.design.n_inputs
+            or table.data.n_inputs + table.data.n_targets > self.width
+        ):
+            raise ValueError("the table does not suit the frame")
+        plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
+        size = arena.used
+        cdef cnp.ndarray scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        with nogil:
+            arena = arena_at(cnp.PyArray_DATA(scratch))
+            plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
+            sweep(&sweeper, &problem, visit, job, 1, cost)
+            for block in range(sweeper.n_blocks):
+                finite = finite and sweeper.sums[block * sweeper.stride] == 0
+        raise_if_interrupted(&watch)
+        return finite
+
+    cdef Py_ssize_t count_vectors(self, cnp.ndarray vectors) except -1:
+        cdef int last = cnp.PyArray_NDIM(vectors) - 1
+        if last < 0 or cnp.PyArray_DIM(vectors, last) != self.design.n_terms:
+            raise ValueError("the coefficients do not suit the terms")
+        return cnp.PyArray_SIZE(vectors) // self.design.n_terms
+
+    def values(self, Table table not None, beta, factors):
+        """factors[:, None] * (beta @ terms.T), and whether its first row is finite."""
+        beta, factors = contiguous(beta), contiguous(factors)
+        cdef cnp.npy_intp[2] shape = [self.count_vectors(beta), table.data.n_rows]
+        if cnp.PyArray_SIZE(factors) != shape[0]:
+            raise ValueError("each vector needs one factor")
+        out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+        cdef Job job = Job(doubles(beta), doubles(factors), shape[0], doubles(out))
+        cdef double cost = (0.5 + 0.1 * self.design.n_terms) * (1 + job.count)
+        return out, self.run(table, write_values, &job, cost)
+
+    def norms(self, Table table not None, root):
+        """The norm of each row of terms @ root, and whether all are finite."""
+        columns, out = contiguous(root.T), np.empty(table.data.n_rows)
+        cdef Job job = Job(doubles(columns), NULL, self.count_vectors(columns), doubles(out))
+        return out, self.run(table, write_norms, &job, 0.1 * self.design.n_terms * (4 + job.count))
+
+    def matrix(self, Table table not None):
+        """The weighted [terms | targets], with zeros in the rows that are left out."""
+        out = np.empty((table.data.n_rows, self.design.n_terms + table.data.n_targets), order="F")
+        cdef Job job = Job(NULL, NULL, out.shape[1], doubles(out))
+        self.run(table, write_tile, &job, job.count)
+        return out
+
+    def to_powers(self, origins):
+        """The matrix from a polynomial's beta to its coefficients in the scaled inputs."""
+        cdef Py_ssize_t i, j, p = self.design.n_terms
+        origins = contiguous(origins)
+        if self.design.basis == COLUMNS or origins.size != self.design.n_inputs:
+            raise ValueError("needs a polynomial, and an origin for each input")
+        room, shares = np.empty(2 * count_expansions(&self.design)), np.empty((p, p))
+        cdef Pair* expansions = <Pair*>doubles(room)
+        cdef double[:, ::1] out = shares
+        expand_in_powers(&self.design, &self.frame, doubles(origins), expansions)
+        with nogil:
+            for i in range(p):
+                for j in range(p):
+                    out[i, j] = share_of(&self.design, expansions, i, j).high
+        return shares

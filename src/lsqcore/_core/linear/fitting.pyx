@@ -1,0 +1,215 @@
+"""The solver, for Python callers."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.string cimport memset
+
+from lsqcore._core.kernels cimport Tally, Triangle, active_kernels
+from lsqcore._core.linear.solver cimport (
+    Results, Solver, factor_rows, plan_results, plan_solver, read_origins, solve, solve_factor,
+)
+from lsqcore._core.linear.survey cimport Outcome, survey, survey_sums
+from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps
+from lsqcore._core.linear.table cimport Data, Table
+from lsqcore._core.linear.tile cimport COLUMNS, Basis, Frame, Problem, Terms
+from lsqcore._core.linear.triangle cimport triangle_ld
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+
+import numpy as np
+
+cnp.import_array()
+
+# Starts the one array that holds a fit's results. Making an array of each would slow small fits.
+cdef struct Header:
+    Py_ssize_t m, p, k
+    Basis basis
+    Tally tally
+    double root_scale
+
+cdef enum:
+    HEADER_BYTES = 128
+
+
+cdef int check_shapes(const Data* data, Terms terms) except -1:
+    if data.n_inputs != terms.design.n_inputs or terms.design.n_terms == 0:
+        raise ValueError("the table does not suit the terms")
+    return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class Call:
+    """One run of the solver, with its memory."""
+
+    cdef Solver solver
+    cdef Watch watch
+    cdef void* scratch
+    cdef cnp.ndarray coef, packed
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.scratch)
+
+    cdef tuple finish(self, Outcome outcome):
+        cdef const Solver* solver = &self.solver
+        raise_if_interrupted(&self.watch)
+        (<Header*>cnp.PyArray_DATA(self.packed))[0] = Header(
+            solver.problem.design.n_inputs, solver.triangle.p, solver.triangle.k,
+            solver.problem.design.basis, solver.tally, solver.results.frame.root_scale,
+        )
+        return <int>outcome, self.coef, self.packed
+
+
+cdef Call prepare(const Data* data, Terms terms, bint keep_target_axis):
+    cdef Py_ssize_t m = data.n_inputs, p = terms.design.n_terms, k = data.n_targets
+    cdef cnp.npy_intp[2] shape = [k, p]
+    cdef cnp.npy_intp size
+    cdef Arena arena = Arena(NULL, HEADER_BYTES)
+    cdef Call call = Call.__new__(Call)
+    cdef Solver* solver = &call.solver
+    cdef int threads = threads_for(<double>data.n_rows * (p + k) * p)
+    check_shapes(data, terms)
+    if k != 1 and not keep_target_axis:
+        raise ValueError("the table has several targets")
+    plan_results(m, p, k, &arena)
+    size = arena.used // 8
+    call.packed = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+    call.coef = cnp.PyArray_EMPTY(
+        1 + keep_target_axis, &shape[1 - keep_target_axis], cnp.NPY_DOUBLE, 0
+    )
+    cnp.PyArray_CLEARFLAGS(call.coef, cnp.NPY_ARRAY_WRITEABLE)
+    arena = Arena(cnp.PyArray_BYTES(call.packed), HEADER_BYTES)
+    solver.results = plan_results(m, p, k, &arena)
+    solver.problem = Problem(active_kernels(), data[0], terms.design, solver.results.frame)
+    arena = Arena(NULL, 63)
+    plan_solver(solver, threads, &call.watch, &arena)
+    call.scratch = PyMem_RawMalloc(arena.used)
+    if call.scratch == NULL:
+        raise MemoryError(f"no room for {arena.used >> 20} MB of scratch")
+    arena = arena_at(call.scratch)
+    plan_solver(solver, threads, &call.watch, &arena)
+    return call
+
+
+def solve_table(Table table not None, Terms terms not None, bint keep_target_axis):
+    """Fit each target. Returns the Outcome, the coefficients, and an array for `unpack`."""
+    cdef Call call = prepare(&table.data, terms, keep_target_axis)
+    cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
+    cdef Outcome outcome
+    with nogil:
+        outcome = solve(&call.solver, coef)
+    return call.finish(outcome)
+
+
+def factor_table(Table table not None, Terms terms not None, like=None):
+    """The Outcome, and an array that `unpack` finds the factor in.
+
+    With `like`, the inputs get its scales, offsets and stretches.
+    """
+    cdef Call call = prepare(&table.data, terms, True)
+    cdef Py_ssize_t m = table.data.n_inputs
+    cdef double[:, ::1] given
+    cdef Frame frame
+    cdef Outcome outcome
+    if like is not None and m:
+        room = np.empty((3, m))
+        room[:] = like.scales[:m], like.offsets[:m], like.stretches
+        given = room
+        frame = Frame(&given[0, 0], &given[1, 0], &given[2, 0], 1)
+        call.solver.given = &frame
+    with nogil:
+        outcome = factor_rows(&call.solver)
+    return call.finish(outcome)[::2]
+
+
+def solve_from_factor(factor, Terms terms not None):
+    """As solve_table, from a Factor instead of its rows."""
+    cdef Data data
+    memset(&data, 0, sizeof(Data))
+    data.n_inputs, data.n_targets = len(factor.stretches), len(factor.rss)
+    cdef Call call = prepare(&data, terms, True)
+    cdef Solver* solver = &call.solver
+    cdef Triangle* triangle = &solver.triangle
+    cdef Frame* frame = &solver.results.frame
+    cdef Py_ssize_t m = data.n_inputs, p = triangle.p, k = triangle.k
+    cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
+    cdef Outcome outcome
+    if (factor.basis == COLUMNS) != (terms.design.basis == COLUMNS):
+        raise ValueError("the factor does not suit the terms")
+    columns = writable(triangle.r, (p + k) * triangle.ld).reshape(p + k, triangle.ld)
+    columns[:, :p], columns[:, p:] = factor.r.T, 0
+    writable(triangle.squares, k)[:] = factor.rss
+    writable(frame.scales, m + k)[:] = factor.scales
+    writable(frame.offsets, m + k)[:] = factor.offsets
+    writable(frame.stretches, m)[:] = factor.stretches
+    writable(solver.results.origins, m)[:] = factor.origins
+    frame.root_scale, solver.problem.design.basis = factor.root_scale, <Basis><int>factor.basis
+    solver.tally = Tally(factor.nobs, factor.weight_sum, factor.log_weight_sum, 1, 1)
+    with nogil:
+        outcome = solve_factor(solver, coef)
+    return call.finish(outcome)
+
+
+cdef writable(double* first, cnp.npy_intp count):
+    return cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_DOUBLE, first)
+
+
+cdef dict describe(Basis basis, const Tally* tally, double root_scale):
+    return {
+        "basis": <int>basis,
+        "nobs": <Py_ssize_t>tally.count,
+        "weight_sum": tally.sum,
+        "log_weight_sum": tally.log_sum,
+        "root_scale": root_scale,
+    }
+
+
+def unpack(cnp.ndarray packed not None):
+    """The Results of solver.pxd by name, as views."""
+    cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
+    cdef Py_ssize_t m = header.m, p = header.p, k = header.k, ld = triangle_ld(p)
+    cdef Arena arena = Arena(cnp.PyArray_BYTES(packed), HEADER_BYTES)
+    cdef Results at = plan_results(m, p, k, &arena)
+    cnp.PyArray_CLEARFLAGS(packed, cnp.NPY_ARRAY_WRITEABLE)
+    parts = describe(header.basis, &header.tally, header.root_scale)
+    parts["scales"] = view(packed, at.frame.scales, m + k)
+    parts["offsets"] = view(packed, at.frame.offsets, m + k)
+    parts["stretches"] = view(packed, at.frame.stretches, m)
+    parts["origins"] = view(packed, at.origins, m)
+    parts["rss"], parts["tss"] = view(packed, at.rss, k), view(packed, at.tss, k)
+    parts["noise"] = view(packed, at.noise, p)
+    parts["beta"] = view(packed, at.beta, k * ld).reshape(k, ld)[:, :p]
+    parts["root"] = view(packed, at.root, p * ld).reshape(p, ld)[:, :p]
+    return parts
+
+
+cdef view(cnp.ndarray packed, const double* first, Py_ssize_t count):
+    cdef Py_ssize_t start = first - <double*>cnp.PyArray_DATA(packed)
+    return (<object>packed)[start:start + count]
+
+
+def survey_table(Table table not None, Terms terms not None):
+    """The Outcome of a survey of every row, and the frame and tally by name, as in `unpack`."""
+    cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
+    cdef Watch watch = Watch(False, 0, 0)
+    cdef Arena arena = Arena(NULL, 63)
+    cdef Sweeper sweeper
+    cdef Outcome outcome
+    cdef int threads = threads_for(<double>table.data.n_rows * width)
+    check_shapes(&table.data, terms)
+    found = np.zeros((4, width + 1))
+    cdef double[:, ::1] at = found
+    cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
+                                   Frame(&at[0, 0], &at[1, 0], &at[2, 0], 1))
+    plan_sweeps(&problem, survey_sums(&problem), width, threads, &watch, &arena, &sweeper)
+    cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+    with nogil:
+        arena = arena_at(&scratch[0])
+        plan_sweeps(&problem, survey_sums(&problem), width, threads, &watch, &arena, &sweeper)
+        outcome = survey(&sweeper, &problem)
+        read_origins(&problem, &at[3, 0])
+    raise_if_interrupted(&watch)
+    parts = describe(problem.design.basis, &sweeper.tally, problem.frame.root_scale)
+    parts["scales"], parts["offsets"] = found[0, :width], found[1, :width]
+    parts["stretches"], parts["origins"] = found[2, :m], found[3, :m]
+    return <int>outcome, parts

@@ -1,0 +1,14 @@
+# Polynomials whose rows vary in one input only: any curve, and each line of an image.
+
+from lsqcore._core.kernels cimport Tally, Triangle
+from lsqcore._core.linear.tile cimport Design, Problem, Tile
+
+
+cdef int varying_input(const Problem* problem) noexcept nogil
+cdef void add_polynomial(const Problem* problem, Tile* tile, int along, const double* coef,
+                         double* out) noexcept nogil
+cdef Py_ssize_t count_moments(const Design* design) noexcept nogil
+cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                      void* coef) noexcept nogil
+cdef void gram_from_moments(const Problem* problem, const double* sums,
+                            Triangle* gram) noexcept nogil

@@ -1,0 +1,15 @@
+# From all the rows to one triangle.
+
+from lsqcore._core.kernels cimport Triangle
+from lsqcore._core.linear.sweep cimport Sweeper
+from lsqcore._core.linear.tile cimport Problem
+
+
+cdef enum Route:
+    GRAM
+    HOUSEHOLDER
+
+cdef Py_ssize_t reduction_sums(const Problem* problem) noexcept nogil
+cdef double row_cost(const Problem* problem, Route route) noexcept nogil
+cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const double* guess,
+                 Triangle* triangle) noexcept nogil

@@ -1,0 +1,105 @@
+"""The heavy pass: a Gram matrix, or Householder's factor at twice the work."""
+
+from libc.string cimport memcpy
+
+from lsqcore._core.kernels cimport FactorKernels, Tally
+from lsqcore._core.linear.lines cimport add_moments, count_moments, gram_from_moments, varying_input
+from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
+from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_rows, weigh
+from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_ld, triangle_size
+from lsqcore._core.runtime cimport run_tasks
+
+cdef struct Merging:
+    Sweeper* sweeper
+    const Problem* problem
+    Py_ssize_t step
+
+
+cdef inline bint has_moments(const Problem* problem) noexcept nogil:
+    return problem.data.n_targets == 1 and varying_input(problem) >= 0
+
+
+cdef Py_ssize_t reduction_sums(const Problem* problem) noexcept nogil:
+    cdef Py_ssize_t size = triangle_size(problem.design.n_terms, problem.data.n_targets)
+    return max(size, count_moments(&problem.design)) if has_moments(problem) else size
+
+
+cdef double row_cost(const Problem* problem, Route route) noexcept nogil:
+    """Rough nanoseconds, for sharing out work."""
+    cdef double p = problem.design.n_terms, k = problem.data.n_targets
+    if route == GRAM and has_moments(problem):
+        return 0.6 + 0.2 * problem.design.degrees[varying_input(problem)]
+    return (
+        0.3 * (p + k) * (1 if problem.design.basis == COLUMNS else 2)
+        + 0.02 * p * (p + 2 * k) * (1 if route == GRAM else 2.5)
+    )
+
+
+cdef inline Triangle fill(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                          const double* guess) noexcept nogil:
+    cdef Py_ssize_t j, p = problem.design.n_terms, k = problem.data.n_targets
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    for j in range(k if guess != NULL else 0):
+        problem.kernels.factor.combine(tile.terms, p, tile.rows, tile.ld,
+                                       guess + j * triangle_ld(p), tile.targets + j * tile.ld)
+    weigh(problem, tile)
+    return triangle_at(sums, p, k)
+
+
+cdef void add_gram(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                   void* guess) noexcept nogil:
+    cdef const FactorKernels* kernels = problem.kernels.factor
+    cdef Triangle gram = fill(problem, tile, tally, sums, <const double*>guess)
+    cdef const double* y
+    cdef Py_ssize_t j
+    kernels.cross(tile.terms, gram.p, tile.terms, gram.p + gram.k, tile.rows, tile.ld, gram.r,
+                  gram.ld, True, &tile.ahead)
+    for j in range(gram.k):
+        y = tile.targets + j * tile.ld
+        gram.squares[j] += kernels.dot(y, y, tile.rows)
+
+
+cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                     void* guess) noexcept nogil:
+    cdef Triangle factor = fill(problem, tile, tally, sums, <const double*>guess)
+    problem.kernels.factor.householder(tile.terms, tile.rows, tile.ld, &factor, &tile.ahead)
+
+
+cdef void merge_pair(void* argument, Py_ssize_t pair, int thread) noexcept nogil:
+    cdef const Merging* job = <Merging*>argument
+    cdef const Tile* tile = &job.sweeper.tiles[thread]
+    cdef Py_ssize_t p = job.problem.design.n_terms, k = job.problem.data.n_targets
+    cdef double* sums = job.sweeper.sums + 2 * pair * job.step * job.sweeper.stride
+    cdef Triangle factor = triangle_at(sums, p, k)
+    cdef Triangle other = triangle_at(sums + job.step * job.sweeper.stride, p, k)
+    merge(job.problem.kernels.factor, &factor, &other, tile.terms, tile.capacity, tile.ld)
+
+
+cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const double* guess,
+                 Triangle* triangle) noexcept nogil:
+    """The Gram matrix or the factor of [terms | targets + terms @ guess]. False on Ctrl-C.
+
+    `guess` is NULL, or a vector for each target.
+    """
+    cdef Py_ssize_t size = triangle_size(triangle.p, triangle.k)
+    cdef double cost = row_cost(problem, route)
+    cdef Merging merging = Merging(sweeper, problem, 1)
+    if route == GRAM and has_moments(problem):
+        size = count_moments(&problem.design)
+        if not sweep(sweeper, problem, add_moments, <void*>guess, size, cost):
+            return False
+        add_up_blocks(sweeper, size)
+        gram_from_moments(problem, sweeper.sums, triangle)
+        return True
+    if not sweep(sweeper, problem, add_gram if route == GRAM else add_factor, <void*>guess, size,
+                 cost):
+        return False
+    if route == GRAM:
+        add_up_blocks(sweeper, size)
+    while route == HOUSEHOLDER and merging.step < sweeper.n_blocks:
+        run_tasks(merge_pair, &merging, sweeper.n_blocks // (2 * merging.step),
+                  sweeper.most_threads if triangle.p > 64 else 1)
+        merging.step *= 2
+    memcpy(triangle.squares, sweeper.sums, size * sizeof(double))
+    return True

@@ -1,0 +1,124 @@
+"""Refinement of the coefficients and residual sums, and of the root behind the errors."""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Tally
+from lsqcore._core.linear.pairs cimport plus
+from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
+from lsqcore._core.linear.table cimport UNWEIGHTED
+from lsqcore._core.linear.tile cimport Tile, load_precisely, weigh
+from lsqcore._core.linear.triangle cimport cholesky, invert, triangle_at, triangle_ld, triangle_size
+
+cdef enum:
+    MOST_STEPS = 10
+
+
+cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
+    cdef Py_ssize_t p = problem.design.n_terms, k = problem.data.n_targets
+    return max(2 * (p + 1) * k, triangle_size(p, 0) + 2 * p)
+
+
+cdef void add_gradients(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                        void* beta) noexcept nogil:
+    """For each target, p + 1 pairs: terms.T @ (w * r), then r @ (w * r)."""
+    cdef const CompensatedKernels* precise = problem.kernels.compensated
+    cdef Py_ssize_t j, p = problem.design.n_terms, ld = tile.ld, low = tile.low
+    cdef double* residual
+    cdef double* weighted
+    cdef Pair* gradient
+    load_precisely(problem, tile, tally)
+    for j in range(problem.data.n_targets):
+        weighted = residual = tile.targets + j * ld
+        gradient = <Pair*>sums + j * (p + 1)
+        precise.subtract(tile.terms, p, tile.rows, ld, low, <const Pair*>beta + j * p, residual)
+        if problem.data.weighting != UNWEIGHTED:
+            weighted = tile.spare
+            precise.multiply(1, residual, tile.weights, NULL, tile.rows, low, weighted)
+        precise.add_dots(tile.terms, p, tile.rows, ld, low, weighted, gradient)
+        precise.add_dots(residual, 1, tile.rows, ld, low, weighted, gradient + p)
+
+
+cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
+                 double condition, Pair* beta, double* rss, double* scratch) noexcept nogil:
+    """Newton steps from exact gradients. Each shrinks the error by about eps * `condition`.
+
+    `scratch` holds two vectors. False on Ctrl-C.
+    """
+    cdef const FactorKernels* kernels = problem.kernels.factor
+    cdef Py_ssize_t i, j, block, p = problem.design.n_terms, k = problem.data.n_targets
+    cdef Py_ssize_t ld = triangle_ld(p)
+    cdef Pair* sums = <Pair*>sweeper.sums
+    cdef double* gradient = scratch
+    cdef double* step = scratch + ld  # in the basis where the Gram matrix is the identity
+    cdef double change, gain, size, worst, before = INFINITY
+    for _ in range(MOST_STEPS):
+        if not sweep(sweeper, problem, add_gradients, beta, 2 * (p + 1) * k, 0.5 * p * (1 + k)):
+            return False
+        for block in range(1, sweeper.n_blocks):
+            for i in range((p + 1) * k):
+                sums[i] = plus(sums[i], (<Pair*>(sweeper.sums + block * sweeper.stride))[i])
+        worst = 0
+        for j in range(k):
+            for i in range(p):
+                gradient[i] = sums[j * (p + 1) + i].high
+            memset(step, 0, ld * sizeof(double))
+            kernels.combine(root, p, ld, ld, gradient, step)
+            gain, size = kernels.dot(step, step, ld), 0
+            rss[j] = max(0.0, sums[j * (p + 1) + p].high - gain)
+            for i in range(p):
+                change = kernels.dot(root + i * ld, step, ld)
+                beta[j * p + i] = plus(beta[j * p + i], Pair(change, 0))
+                size += (beta[j * p + i].high * norms[i]) ** 2
+            if gain > 0:
+                worst = max(worst, gain / (size + DBL_EPSILON * rss[j]))
+        # What is left is about eps * condition² * step; stop once that is far below rounding.
+        if worst * condition ** 4 < 1e-8 or not worst < before / 4:
+            break
+        before = worst
+    return True
+
+
+cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                              void* root) noexcept nogil:
+    """The Gram matrix of terms @ root, whose products cancel and so need double-double."""
+    cdef Py_ssize_t i, j, p = problem.design.n_terms
+    cdef Triangle gram = triangle_at(sums, p, 0)
+    cdef Pair* column = <Pair*>(sums + triangle_size(p, 0))
+    cdef size_t size
+    load_precisely(problem, tile, tally)
+    size = tile.rows * sizeof(double)
+    for j in range(p - 1, -1, -1):
+        for i in range(j + 1):
+            column[i] = Pair((<const double*>root)[i * gram.ld + j], 0)
+        memset(tile.spare, 0, size)
+        memset(tile.spare + tile.low, 0, size)
+        problem.kernels.compensated.subtract(tile.terms, j + 1, tile.rows, tile.ld, tile.low,
+                                             column, tile.spare)
+        memcpy(tile.terms + j * tile.ld, tile.spare, size)
+    weigh(problem, tile)
+    problem.kernels.factor.cross(tile.terms, p, tile.terms, p, tile.rows, tile.ld, gram.r, gram.ld,
+                                 True, &tile.ahead)
+
+
+cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root, Triangle* spare,
+                  double* scratch) noexcept nogil:
+    """Correct the root to working precision: terms @ root is nearly orthonormal, so its own
+    Cholesky factor is accurate. Overwrites `spare`. False on Ctrl-C.
+    """
+    cdef const FactorKernels* kernels = problem.kernels.factor
+    cdef Py_ssize_t j, top, p = spare.p, ld = spare.ld, size = triangle_size(p, 0)
+    cdef Triangle gram = triangle_at(sweeper.sums, p, 0)
+    if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.15 * p * p):
+        return False
+    add_up_blocks(sweeper, size)
+    if cholesky(kernels, &gram):
+        invert(kernels, &gram, spare.r)
+        for j in range(p):  # root = root @ correction
+            top = j // 8 * 8
+            memset(scratch, 0, ld * sizeof(double))
+            kernels.combine(spare.r + j * ld + top, p - j, ld - top, ld, root + j * ld + j,
+                            scratch + top)
+            memcpy(root + j * ld, scratch, ld * sizeof(double))
+    return True

@@ -1,0 +1,1 @@
+NOISE_ROUNDINGS: float

@@ -1,0 +1,386 @@
+"""Chooses the cheapest route that keeps the digits, and follows it.
+
+To use it: set solver.problem (kernels, data, design) and solver.results, call plan_solver once
+to measure the scratch and once to carve it, then solve. A plan serves any fewer rows too.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy, memset
+
+from lsqcore._core.kernels cimport FactorKernels
+from lsqcore._core.linear.pairs cimport plus
+from lsqcore._core.linear.reduce cimport GRAM, HOUSEHOLDER, Route, reduce, reduction_sums, row_cost
+from lsqcore._core.linear.refine cimport refine, refinement_sums, sharpen
+from lsqcore._core.linear.survey cimport (
+    BAD_VALUE, DEFICIENT, INTERRUPTED, OVERFLOW, SOLVED, has_bad_weights, spread_sample, survey,
+    survey_sums,
+)
+from lsqcore._core.linear.sweep cimport plan_sweeps
+from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, POWERS, Design
+from lsqcore._core.linear.triangle cimport (
+    back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
+)
+from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_user_units
+from lsqcore._core.runtime cimport take, take_bytes
+
+# Gram's errors are about eps * condition², Householder's eps * condition. These keep both
+# several times below 1e-13.
+cdef double GRAM_CONDITION = 14
+cdef double HOUSEHOLDER_CONDITION = 100
+# Past this, the points crowd a small part of their range, and plain powers may do better.
+cdef double CHEBYSHEV_CONDITION = 1e4
+# A column within this many roundings of the others' span counts as collinear.
+cdef double ROUNDINGS = 128
+# Problems with so few values are always refined, since it costs next to nothing.
+cdef double TINY = 1024
+
+NOISE_ROUNDINGS = ROUNDINGS
+
+
+cdef Results plan_results(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k, Arena* arena) noexcept nogil:
+    cdef Results results
+    cdef double* small = take(arena, 4 * m + 4 * k + p)
+    memset(&results, 0, sizeof(Results))
+    results.beta = take(arena, k * triangle_ld(p))
+    results.root = take(arena, p * triangle_ld(p))
+    if small != NULL:
+        results.frame = Frame(small, small + m + k, small + 2 * (m + k), 1)
+        results.origins = results.frame.stretches + m
+        results.rss = results.origins + m
+        results.tss = results.rss + k
+        results.noise = results.tss + k
+    return results
+
+
+cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* arena) noexcept nogil:
+    cdef const Problem* problem = &solver.problem
+    cdef const Design* design = &problem.design
+    cdef Py_ssize_t i, p = design.n_terms, k = problem.data.n_targets, ld = triangle_ld(p)
+    cdef Py_ssize_t n_sums = max(survey_sums(problem), reduction_sums(problem))
+    cdef double* memory = take(arena, triangle_size(p, k))
+    solver.given, solver.sample_size = NULL, 4 * p + 64
+    for i in range(design.n_inputs if design.basis == CHEBYSHEV else 0):
+        # Chebyshev polynomials shoot up just outside the range, so the sample must nearly reach it.
+        solver.sample_size += 4 * design.degrees[i] * design.degrees[i]
+    plan_sweeps(problem, max(n_sums, refinement_sums(problem)), row_cost(problem, HOUSEHOLDER),
+                most_threads, watch, arena, &solver.sweeper)
+    solver.sample = <Py_ssize_t*>take_bytes(arena, solver.sample_size * sizeof(Py_ssize_t))
+    solver.norms, solver.scratch = take(arena, ld), take(arena, 2 * ld)
+    solver.guess, solver.target_squares = take(arena, k * ld), take(arena, k)
+    solver.precise_beta = <Pair*>take(arena, 2 * k * p)
+    solver.expansions = <Pair*>take(arena, 2 * count_expansions(design))
+    if memory != NULL:
+        solver.triangle = triangle_at(memory, p, k)
+
+
+cdef void read_origins(const Problem* problem, double* origins) noexcept nogil:
+    cdef Py_ssize_t block = 0, i = 0
+    while i < problem.data.n_inputs:
+        for _ in range(problem.data.blocks[block].columns):
+            origins[i] = problem.data.blocks[block].origin
+            i += 1
+        block += 1
+
+
+cdef bint factorise(Solver* solver, const Problem* problem, Route route,
+                    const double* guess) noexcept nogil:
+    """Set the factor, its root, the norms and the condition. False on Ctrl-C."""
+    if not reduce(&solver.sweeper, problem, route, guess, &solver.triangle):
+        return False
+    solver.tally = solver.sweeper.tally
+    examine(solver, problem, route)
+    return True
+
+
+cdef void examine(Solver* solver, const Problem* problem, Route route) noexcept nogil:
+    cdef const FactorKernels* kernels = problem.kernels.factor
+    cdef Triangle* triangle = &solver.triangle
+    cdef Py_ssize_t j, p = triangle.p, ld = triangle.ld
+    cdef double* column
+    for j in range(triangle.k):
+        column = triangle.r + (p + j) * ld
+        solver.target_squares[j] = triangle.squares[j]
+        if route == HOUSEHOLDER:
+            solver.target_squares[j] += kernels.dot(column, column, ld)
+    for j in range(p):
+        column = triangle.r + j * ld
+        if column[j] == 0 and problem != &solver.problem:
+            column[j] = 1  # a rare category that the sample missed
+        solver.norms[j] = sqrt(column[j] if route == GRAM else kernels.dot(column, column, ld))
+        if problem.design.basis == CHEBYSHEV and solver.norms[j] < solver.norms[0] / 4:
+            solver.norms[j] = solver.norms[0] / 4  # its rounding errors are no smaller
+    solver.condition = INFINITY
+    if route == HOUSEHOLDER or cholesky(kernels, triangle):
+        invert(kernels, triangle, solver.results.root)
+        solver.condition = scaled_norm(kernels, triangle, solver.results.root, solver.norms,
+                                       GRAM_CONDITION, solver.scratch)
+
+
+cdef bint guess_from_pilot(Solver* solver) noexcept nogil:
+    """Negate the pilot's coefficients into solver.guess. False if they explain too little.
+
+    Taking the guess off the targets lets the one full pass find a small residual sum without
+    subtracting large squares.
+    """
+    cdef const Triangle* triangle = &solver.triangle
+    cdef Py_ssize_t i, j, p = triangle.p, ld = triangle.ld
+    cdef double rss, dof = solver.tally.count - p
+    cdef bint useful = False
+    memset(solver.guess, 0, triangle.k * ld * sizeof(double))
+    for j in range(triangle.k if dof > 0 else 0):
+        rss = triangle.squares[j]
+        if rss < solver.target_squares[j] / 8 and rss * 16 * p < solver.target_squares[j] * dof:
+            for i in range(p):
+                solver.guess[j * ld + i] = -triangle.r[(p + j) * ld + i]
+            back_substitute(triangle, solver.guess + j * ld)
+            useful = True
+    return useful
+
+
+cdef bint frame_suits(const Solver* solver, Route route, bint guessed) noexcept nogil:
+    """Whether the frame from a sample kept all the rows' squares in range, and near the centre."""
+    cdef const Triangle* triangle = &solver.triangle
+    cdef double size, weight = solver.tally.sum
+    cdef Py_ssize_t j
+    if not 1e-100 < weight < 1e100:
+        return False
+    for j in range(triangle.p):
+        if not 1e-40 < solver.norms[j] / sqrt(weight) < 1e40:
+            return False
+        if j and route == HOUSEHOLDER and solver.problem.design.centred:
+            if fabs(triangle.r[j * triangle.ld]) > 0.9999 * solver.norms[j]:
+                return False
+    for j in range(triangle.k):
+        size = solver.target_squares[j] / weight
+        if not (size < 1e80 and (size > 1e-80 or guessed and triangle.k == 1)):
+            return False
+    return True
+
+
+cdef bint may_sample(const Solver* solver) noexcept nogil:
+    cdef const Design* design = &solver.problem.design
+    cdef Py_ssize_t i
+    for i in range(design.n_inputs if design.basis != COLUMNS else 0):
+        if design.degrees[i] == 0:
+            return False  # no sum would show a NaN in this input
+    return solver.problem.data.n_rows >= 3 * solver.sample_size
+
+
+cdef Outcome choose_frame(Solver* solver, Problem* problem) noexcept nogil:
+    cdef Outcome outcome = survey(&solver.sweeper, problem)
+    cdef size_t size = problem.data.n_inputs * sizeof(double)
+    if solver.given != NULL:
+        memcpy(problem.frame.scales, solver.given.scales, size)
+        memcpy(problem.frame.offsets, solver.given.offsets, size)
+        memcpy(problem.frame.stretches, solver.given.stretches, size)
+    return outcome
+
+
+cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
+    """Frame the problem, and factor it by `route`, or by Householder if the condition asks."""
+    cdef Problem* problem = &solver.problem
+    cdef Triangle* triangle = &solver.triangle
+    cdef Problem sample
+    cdef bint framed = False, sampled = False, guessed = False
+    cdef bint chebyshev = problem.design.basis == CHEBYSHEV and solver.given == NULL
+    cdef Py_ssize_t j
+    cdef Outcome outcome
+    if may_sample(solver):
+        spread_sample(problem, solver.sample_size, solver.sample)
+        sample = problem[0]
+        sample.data.index, sample.data.n_rows = solver.sample, solver.sample_size
+        framed = sampled = choose_frame(solver, &sample) == SOLVED
+        problem.frame = sample.frame
+    if sampled and route[0] == GRAM and problem.data.n_rows >= 8 * solver.sample_size:
+        if not factorise(solver, &sample, GRAM, NULL):
+            return INTERRUPTED
+        if solver.condition <= 3 * GRAM_CONDITION:
+            guessed = guess_from_pilot(solver)
+        elif chebyshev:
+            framed = False
+        elif solver.tally.count > 2 * triangle.p:
+            route[0] = HOUSEHOLDER
+    while True:
+        if not framed:
+            outcome = choose_frame(solver, problem)
+            if outcome != SOLVED:
+                return outcome
+            framed, sampled, guessed = True, False, False
+        if not factorise(solver, problem, route[0], solver.guess if guessed else NULL):
+            return INTERRUPTED
+        if has_bad_weights(problem, &solver.tally):
+            return BAD_VALUE
+        if sampled and not frame_suits(solver, route[0], guessed):
+            framed = False
+        elif route[0] == GRAM and not solver.condition <= GRAM_CONDITION:
+            framed = not (sampled and chebyshev)
+            route[0] = HOUSEHOLDER if framed else GRAM
+        else:
+            break
+    for j in range(triangle.k if guessed else 0):  # Q'y = Q'(y + X @ guess) - R @ guess
+        negate(solver.guess + j * triangle.ld, triangle.p)
+        problem.kernels.factor.combine(
+            triangle.r, triangle.p, triangle.ld, triangle.ld, solver.guess + j * triangle.ld,
+            triangle.r + (triangle.p + j) * triangle.ld,
+        )
+    return SOLVED
+
+
+cdef inline void negate(double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = -x[i]
+
+
+cdef Outcome find_best_factor(Solver* solver, Route* route) noexcept nogil:
+    cdef Design* design = &solver.problem.design
+    cdef Outcome outcome = find_factor(solver, route)
+    cdef double condition = solver.condition
+    if outcome != SOLVED or design.basis != CHEBYSHEV or condition <= CHEBYSHEV_CONDITION:
+        return outcome
+    design.basis, route[0] = POWERS, HOUSEHOLDER
+    outcome = find_factor(solver, route)
+    if outcome != SOLVED or solver.condition < condition:
+        return outcome
+    design.basis = CHEBYSHEV
+    return find_factor(solver, route)
+
+
+cdef bint is_deficient(Solver* solver) noexcept nogil:
+    """Whether rounding errors, ours or those in the stored values, could make R singular."""
+    cdef const Problem* problem = &solver.problem
+    cdef double* noise = solver.results.noise
+    cdef Py_ssize_t j
+    for j in range(solver.triangle.p):
+        noise[j] = ROUNDINGS * DBL_EPSILON * solver.norms[j]
+        if j and problem.design.basis == COLUMNS and problem.design.centred:
+            noise[j] += DBL_EPSILON * fabs(problem.frame.offsets[j - 1]) * solver.norms[0] / 2
+    if solver.tally.count < solver.triangle.p:
+        return True
+    return not scaled_norm(problem.kernels.factor, &solver.triangle, solver.results.root, noise, 1,
+                           solver.scratch) <= 1
+
+
+cdef bint lost_residuals_to_squares(const Solver* solver, Route route) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(solver.triangle.k if route == GRAM else 0):
+        if not solver.target_squares[j] <= 50 * solver.triangle.squares[j]:
+            return True
+    return False
+
+
+cdef bint needs_refining(const Solver* solver, Route route) noexcept nogil:
+    cdef const Triangle* triangle = &solver.triangle
+    cdef const double* projected
+    cdef double rss, total
+    cdef Py_ssize_t j
+    if solver.condition > HOUSEHOLDER_CONDITION or solver.tally.count * triangle.p <= TINY:
+        return True
+    for j in range(triangle.k):
+        projected, rss = triangle.r + (triangle.p + j) * triangle.ld, triangle.squares[j]
+        total = rss + solver.problem.kernels.factor.dot(projected, projected, triangle.ld)
+        # Each row's y - X @ beta is rounded, though that averages out.
+        if not total <= 1e4 * solver.tally.count * rss:
+            return True
+    return lost_residuals_to_squares(solver, route)
+
+
+cdef void report_factor(Solver* solver) noexcept nogil:
+    """Everything in the results but R itself."""
+    cdef Results* results = &solver.results
+    cdef const Triangle* triangle = &solver.triangle
+    cdef Py_ssize_t i, j, p = triangle.p, ld = triangle.ld
+    results.frame = solver.problem.frame
+    memcpy(results.beta, triangle.r + p * ld, triangle.k * ld * sizeof(double))
+    for j in range(triangle.k):
+        results.rss[j], results.tss[j] = max(0.0, triangle.squares[j]), 0
+        for i in range(solver.problem.design.has_constant, p):
+            results.tss[j] += results.beta[j * ld + i] * results.beta[j * ld + i]
+
+
+cdef void report_r(Solver* solver) noexcept nogil:
+    memcpy(solver.results.root, solver.triangle.r,
+           solver.triangle.p * solver.triangle.ld * sizeof(double))
+
+
+cdef Outcome substitute(Solver* solver) noexcept nogil:
+    cdef const Triangle* triangle = &solver.triangle
+    cdef double* beta = solver.results.beta
+    cdef Py_ssize_t i, j
+    report_factor(solver)
+    if is_deficient(solver):
+        report_r(solver)
+        return DEFICIENT
+    for j in range(triangle.k):
+        back_substitute(triangle, beta + j * triangle.ld)
+        for i in range(triangle.p):
+            solver.precise_beta[j * triangle.p + i] = Pair(beta[j * triangle.ld + i], 0)
+    return SOLVED
+
+
+cdef Outcome report_solution(Solver* solver, double* coef) noexcept nogil:
+    cdef const Problem* problem = &solver.problem
+    cdef Results* results = &solver.results
+    cdef Py_ssize_t i, j, m = problem.design.n_inputs, p = solver.triangle.p
+    cdef Outcome outcome = SOLVED
+    cdef Pair* beta
+    expand_in_powers(&problem.design, &problem.frame, results.origins, solver.expansions)
+    for j in range(solver.triangle.k):
+        beta = solver.precise_beta + j * p
+        beta[0] = plus(beta[0], Pair(problem.frame.offsets[m + j], 0))
+        results.tss[j] += results.rss[j]
+        for i in range(p):
+            results.beta[j * solver.triangle.ld + i] = beta[i].high
+        if not to_user_units(&problem.design, &problem.frame, solver.expansions, beta,
+                             problem.frame.scales[m + j], coef + j * p):
+            outcome = OVERFLOW
+    return outcome
+
+
+cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
+    """Fit every target. `coef` gets (n_targets, n_terms), in the user's units."""
+    cdef Results* results = &solver.results
+    cdef Route route = GRAM
+    cdef Outcome outcome
+    solver.problem.frame = results.frame
+    read_origins(&solver.problem, results.origins)
+    outcome = find_best_factor(solver, &route)
+    if outcome == SOLVED:
+        outcome = substitute(solver)
+    if outcome != SOLVED or not needs_refining(solver, route):
+        return report_solution(solver, coef) if outcome == SOLVED else outcome
+    # The root's errors average out over the rows.
+    if solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8):
+        if not sharpen(&solver.sweeper, &solver.problem, results.root, &solver.triangle,
+                       solver.scratch):
+            return INTERRUPTED
+    if not refine(&solver.sweeper, &solver.problem, results.root, solver.norms, solver.condition,
+                  solver.precise_beta, results.rss, solver.scratch):
+        return INTERRUPTED
+    return report_solution(solver, coef)
+
+
+cdef Outcome factor_rows(Solver* solver) noexcept nogil:
+    """Stop at the factor, which is as accurate as Householder's whatever the route."""
+    cdef Route route = GRAM if solver.problem.data.n_rows > 2 * solver.triangle.p else HOUSEHOLDER
+    cdef Outcome outcome
+    solver.problem.frame = solver.results.frame
+    read_origins(&solver.problem, solver.results.origins)
+    outcome = find_factor(solver, &route)
+    if outcome == SOLVED and lost_residuals_to_squares(solver, route):
+        route = HOUSEHOLDER
+        outcome = find_factor(solver, &route)
+    if outcome == SOLVED:
+        report_factor(solver)
+        report_r(solver)
+    return outcome
+
+
+cdef Outcome solve_factor(Solver* solver, double* coef) noexcept nogil:
+    """Solve without the rows: the caller has set the triangle, the tally, frame and origins."""
+    cdef Outcome outcome
+    solver.problem.frame = solver.results.frame
+    examine(solver, &solver.problem, HOUSEHOLDER)
+    outcome = substitute(solver)
+    return report_solution(solver, coef) if outcome == SOLVED else outcome

@@ -1,0 +1,20 @@
+from enum import IntEnum
+
+from numpy.typing import ArrayLike
+
+HIGHEST_DEGREE: int
+
+class Basis(IntEnum):
+    COLUMNS = 0
+    CHEBYSHEV = 1
+    POWERS = 2
+
+class Terms:
+    n_terms: int
+    def __init__(
+        self,
+        n_inputs: int,
+        has_constant: bool,
+        powers: ArrayLike | None = None,
+        centred: bool = True,
+    ) -> None: ...

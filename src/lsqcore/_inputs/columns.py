@@ -1,0 +1,109 @@
+"""Arguments as columns: a vector, an N-D array, or a matrix with names and categories."""
+
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table
+from lsqcore._inputs import frames
+from lsqcore._inputs.schema import Schema, array_schema
+from lsqcore._inputs.sources import Source, as_source
+from lsqcore._limits import check_columns
+from lsqcore._types import Data, Flags, Floats
+
+
+def read_array(value: Data, label: str) -> Source:
+    """Numbers or times of any shape. A data frame reads as (rows, columns)."""
+    frame = frames.as_frame_or_series(value, label)
+    if frame is None:
+        return as_source(value, label)
+    if frames.is_series(frame):
+        return frames.numbers_of(frame, label)
+    columns = [
+        frames.numbers_of(column, f"column {name!r} of {label}")
+        for name, column in frames.named_columns(frame, label).items()
+    ]
+    if not columns:
+        return Source(np.empty((len(frame), 0)))
+    if len({column.values.dtype for column in columns}) > 1:
+        return Source(np.array([to_floats(column) for column in columns]).T)
+    return Source(np.array([column.values for column in columns]).T)
+
+
+def to_floats(source: Source) -> Floats:
+    """The values as float64, times as seconds, with no regard to the mask."""
+    if source.values.dtype.kind not in "mM":
+        return np.asarray(source.values, np.float64)
+    flat = Table([Source(source.values.reshape(-1))])
+    return flat.read(0, flat.n_rows)[0][:, 0].reshape(source.values.shape)
+
+
+def name_of(value: Data, default: str) -> str:
+    name = getattr(value, "name", None)
+    return name if isinstance(name, str) and name else default
+
+
+def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Schema, int]:
+    """The columns of `X`, its schema, and its length. Categories come from the `usable` rows."""
+    frame = frames.as_frame_or_series(X, "X")
+    if frame is None:
+        source = as_source(X, "X")
+        if source.values.ndim not in (1, 2):
+            raise ValueError(f"X must be (rows,) or (rows, columns), not {source.values.shape}")
+        n_columns = source.values[:0].shape[-1] if source.values.ndim == 2 else 1
+        check_columns(len(source.values), n_columns)
+        return [source], array_schema(n_columns), len(source.values)
+    by_name = not frames.is_series(frame)
+    columns = frames.named_columns(frame, "X") if by_name else {name_of(X, "x"): frame}
+    sources, levels = [], {}
+    for name, column in columns.items():
+        if not frames.is_categorical(column):
+            sources.append(frames.numbers_of(column, f"column {name!r} of X" if by_name else "X"))
+            continue
+        coded = frames.codes_of(column)
+        codes = coded.codes if usable is None else coded.codes[usable]
+        seen = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
+        levels[name] = tuple(coded.labels[code] for code in seen)
+        check_columns(len(frame), len(sources) + len(seen) - 1)
+        sources += _indicators(coded, levels[name], name, allow_unseen=True)
+    return sources, Schema(tuple(columns), levels, by_name), len(frame)
+
+
+def read_like(frame: Any, schema: Schema) -> list[Source]:
+    """The columns of a frame or series that a fit with this schema needs, in its order."""
+    if frames.is_series(frame):
+        columns = {schema.variables[0]: frame}
+    else:
+        columns = frames.named_columns(frame, "X")
+    if not schema.by_name and not all(name in columns for name in schema.variables):
+        if len(columns) != len(schema.variables):
+            raise ValueError(f"X has {len(columns)} columns, and the fit {len(schema.variables)}")
+        columns = dict(zip(schema.variables, columns.values(), strict=True))
+    sources = []
+    for name in schema.variables:
+        if name not in columns:
+            raise ValueError(f"X has no column {name!r}, which the fit needs")
+        if name in schema.levels:
+            coded = frames.codes_of(columns[name])
+            sources += _indicators(coded, schema.levels[name], name, allow_unseen=False)
+        else:
+            sources.append(frames.numbers_of(columns[name], f"column {name!r} of X"))
+    return sources
+
+
+def _indicators(
+    coded: frames.Coded, levels: tuple[Any, ...], name: str, allow_unseen: bool
+) -> list[Source]:
+    position = {level: code for code, level in enumerate(levels)}
+    unseen = -2
+    recode = np.array([position.get(label, unseen) for label in coded.labels] + [-1], np.int32)
+    codes = recode[coded.codes]
+    if not allow_unseen and (codes == unseen).any():
+        row = int(np.argmax(codes == unseen))
+        raise ValueError(
+            f"column {name!r} of X has the category {coded.labels[coded.codes[row]]!r} at row "
+            f"{row}, which the fit has not seen"
+        )
+    if len(levels) < 2 and (codes == -1).any():
+        raise ValueError(f"column {name!r} of X has only one category, and missing values")
+    return [Source(codes, level=level) for level in range(1, len(levels))]

@@ -1,0 +1,126 @@
+"""Data frames and series: pandas directly, which is quicker, and the rest through Narwhals."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._inputs.sources import Source, as_source, text_error
+from lsqcore._types import Array, Data
+
+_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
+
+
+class Coded(NamedTuple):
+    """A categorical column. Code -1 is missing."""
+
+    codes: Array
+    labels: list[Any]
+
+
+def is_pandas(value: Data, *classes: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, tuple(getattr(pandas, c) for c in classes))
+
+
+def as_frame_or_series(value: Data, label: str) -> Any:
+    """`value` as a pandas or Narwhals object, or None if it is neither frame nor series."""
+    if isinstance(value, _NEVER_FRAMES):
+        return None
+    if is_pandas(value, "DataFrame", "Series"):
+        return value
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return pandas.Series(value, copy=False)
+    if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
+        raise TypeError(f"{label} is a Dask collection, which this call would have to load whole")
+    if hasattr(value, "tocsr"):
+        raise TypeError(f"{label} is a sparse matrix, which this call does not take")
+    import narwhals
+
+    wrapped = narwhals.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(wrapped, narwhals.LazyFrame):
+        raise TypeError(f"{label} is a lazy frame; collect it first")
+    return wrapped if isinstance(wrapped, narwhals.DataFrame | narwhals.Series) else None
+
+
+def is_series(value: Any) -> bool:
+    return len(value.shape) == 1
+
+
+def named_columns(frame: Any, label: str) -> dict[str, Any]:
+    if is_pandas(frame, "DataFrame"):
+        pairs = [(str(name), column) for name, column in frame.items()]
+    else:
+        pairs = [(str(column.name), column) for column in frame.iter_columns()]
+    columns = dict(pairs)
+    if len(columns) < len(pairs):
+        repeated = next(name for name, column in pairs if columns[name] is not column)
+        raise ValueError(f"{label} has several columns named {repeated!r}")
+    return columns
+
+
+def is_categorical(series: Any) -> bool:
+    if is_pandas(series, "Series"):
+        return bool(series.dtype.name == "category")
+    import narwhals
+
+    return series.dtype in (narwhals.Categorical, narwhals.Enum)
+
+
+def numbers_of(series: Any, label: str) -> Source:
+    """A column of numbers or times. Nulls become NaN or NaT."""
+    if is_pandas(series, "Series") and isinstance(series.dtype, np.dtype):
+        return as_source(series.to_numpy(), label)
+    if is_categorical(series):
+        raise TypeError(f"{label} is categorical, and must be numbers here")
+    import narwhals
+
+    column = narwhals.from_native(series, series_only=True)
+    dtype = column.dtype
+    if dtype == narwhals.String:
+        raise text_error(label)
+    if isinstance(dtype, narwhals.Datetime) and dtype.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    elif dtype.is_decimal() or ((dtype.is_numeric() or dtype.is_boolean()) and column.null_count()):
+        column = column.cast(narwhals.Float64)
+    return as_source(column.to_numpy(), label)
+
+
+def codes_of(series: Any) -> Coded:
+    """A column's values as codes. Labels keep their declared order, or else are sorted."""
+    if is_pandas(series, "Series"):
+        column = series.astype("category").cat
+        return Coded(column.codes.to_numpy(), [_plain(label) for label in column.categories])
+    import narwhals
+
+    if isinstance(series.dtype, narwhals.Enum):
+        labels = list(series.dtype.categories)
+    else:
+        labels = sorted(label for label in series.unique().to_list() if label is not None)
+    if all(isinstance(label, str) for label in labels):
+        series = series.cast(narwhals.String)
+    codes = series.replace_strict(
+        labels, range(len(labels)), default=-1, return_dtype=narwhals.Int32
+    )
+    return Coded(codes.fill_null(-1).to_numpy(), [_plain(label) for label in labels])
+
+
+def _plain(label: Any) -> Any:
+    """A label that pickles without the library it came from."""
+    label = label.item() if isinstance(label, np.number | np.bool_) else label
+    return label if isinstance(label, str | int | float) else str(label)
+
+
+def check_indexes(arguments: Sequence[tuple[str, Data]]) -> None:
+    """Rows pair up by position, which would be a silent mistake if pandas labels disagree."""
+    indexed = [
+        (n, value.index) for n, value in arguments if is_pandas(value, "DataFrame", "Series")
+    ]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise ValueError(
+                f"the indexes of {indexed[0][0]} and {name} differ. Align them, or pass "
+                ".to_numpy() to pair rows by position"
+            )

@@ -1,0 +1,127 @@
+"""New points to evaluate a fit at. NaN and masks pass through to the result."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._inputs import frames
+from lsqcore._inputs.columns import read_array, read_like, to_floats
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.sources import Source, as_source
+from lsqcore._inputs.tables import Options, as_lines, broadcast_shape
+from lsqcore._types import Array, Data, Floats
+
+
+class Points(NamedTuple):
+    """Rows for the core, and how to lay one result for each out as the user's points were."""
+
+    sources: Sequence[Source]
+    shape: tuple[int, ...]
+    transposed: bool = False
+
+    def table(self, origins: Sequence[float] | Floats = ()) -> Table:
+        """The rows, with masked ones still in, counted from the origins that a fit used."""
+        sources = self.sources
+        if any(origins):
+            sources = [
+                column._replace(origin=float(origin))
+                for column, origin in zip(_single_columns(sources), origins, strict=True)
+            ]
+        table = Table(sources)
+        table.points = self.shape, self.transposed
+        return table
+
+    def arrange(self, rows: Floats, axis: int = 0) -> Any:
+        """From (batch..., rows) to the points' shape, placed at `axis` among the batch axes."""
+        values = self._unflatten(rows)
+        masks = [source.mask for source in self.sources if source.mask is not None]
+        if masks:
+            hidden = [mask.reshape(rows.shape[-1], -1).any(axis=1) for mask in masks if mask.size]
+            mask = self._unflatten(np.any([np.zeros(rows.shape[-1], bool), *hidden], axis=0))
+            mask = np.broadcast_to(mask, values.shape).copy()
+            values = np.ma.masked_array(np.where(mask, np.nan, values), mask)
+        batch = rows.ndim - 1
+        if axis < batch:
+            order = [*range(axis), *range(batch, values.ndim), *range(axis, batch)]
+            values = values.transpose(order)
+        return values if values.ndim else values[()]
+
+    def _unflatten(self, rows: Array) -> Array:
+        if not self.transposed:
+            return rows.reshape(rows.shape[:-1] + self.shape)
+        batch = rows.ndim - 1
+        values = rows.reshape(rows.shape[:-1] + self.shape[::-1])
+        return values.transpose(*range(batch), *range(values.ndim - 1, batch - 1, -1))
+
+
+def _single_columns(sources: Sequence[Source]) -> list[Source]:
+    columns = []
+    for source in sources:
+        if source.values.ndim == 2:
+            n_columns = source.values.shape[1]
+            columns += [source.apply(lambda a, j=j: a[:, j]) for j in range(n_columns)]
+        else:
+            columns.append(source)
+    return columns
+
+
+def read_points(X: Sequence[Data], schema: Schema) -> Points:
+    """The arguments of `predict`, for a fit with this schema."""
+    if len(X) != len(schema.arguments):
+        raise TypeError(f"this fit is evaluated at {' and '.join(schema.arguments)}")
+    if schema.arguments == ("X",):
+        return _matrix_points(X[0], schema)
+    if len(X) == 1 and type(X[0]) is np.ndarray and X[0].ndim == 1 and X[0].dtype == np.float64:
+        return Points([Source(X[0])], X[0].shape)
+    frames.check_indexes(list(zip(schema.arguments, X, strict=True)))
+    return _elementwise({n: read_array(x, n) for n, x in zip(schema.arguments, X, strict=True)})
+
+
+def _elementwise(parts: dict[str, Source]) -> Points:
+    shape = broadcast_shape(parts)
+    like = max((part.values for part in parts.values()), key=np.size)
+    sources, transposed = as_lines(list(parts.values()), shape, like)
+    return Points(sources, shape, transposed)
+
+
+def _matrix_points(X: Data, schema: Schema) -> Points:
+    width = len(schema.variables)
+    frame = frames.as_frame_or_series(X, "X")
+    if frame is not None and frames.is_series(frame) and width != 1:  # one row
+        if schema.by_name and frames.is_pandas(frame, "Series"):
+            return Points(read_like(frame.to_frame().T, schema), ())
+        X, frame = frames.numbers_of(frame, "X").values, None
+    if frame is not None:
+        sources = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
+        return Points(sources, (len(frame),))
+    if schema.levels:
+        raise TypeError("this fit has categorical columns, so X must be a data frame")
+    source = as_source(X, "X")
+    shape = source.values.shape
+    if len(shape) == 2 and shape[1] == width:
+        return Points([source], shape[:1])
+    if width == 1 and len(shape) < 2:
+        return _elementwise({"X": source})
+    if shape[-1:] != (width,):
+        raise ValueError(f"X has shape {shape}, but the fit needs {width} columns")
+    return Points([source.apply(lambda a: a.reshape(-1, width))], shape[:-1])
+
+
+def read_noise(options: Options, shape: tuple[int, ...]) -> tuple[Floats, Weighting]:
+    """The weights or sigmas of new points, checked and broadcast. Masked ones read as NaN."""
+    source, weighting, label = options.read()
+    if source is None:
+        return np.ones(shape), weighting
+    flat = source.apply(np.ravel)
+    table = Table([np.zeros(flat.values.size)], (), flat, weighting, options.missing == "drop")
+    check_values(table, Schema(("x",), {}))
+    values = to_floats(source)
+    if source.mask is not None:
+        values = np.where(source.mask, np.nan, values)
+    try:
+        return np.broadcast_to(values, shape), weighting
+    except ValueError:
+        raise ValueError(f"{label} has shape {values.shape}, and the points {shape}") from None

@@ -1,0 +1,75 @@
+"""Which rows count, and the first one that breaks a rule.
+
+The core notices a bad value from its sums. Only then does this slower search find it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._inputs.schema import Schema
+from lsqcore._types import Flags, Floats
+
+_VALUES_PER_CHUNK = 1 << 17
+
+
+def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:
+    """(first row, [inputs | targets | weights], usable), a piece at a time."""
+    step = _VALUES_PER_CHUNK // (table.n_inputs + table.n_targets + 1) + 1
+    for start in range(0, table.n_rows, step):
+        values, left_out = table.read(start, start + step)
+        if table.weighting == Weighting.WEIGHTS:
+            left_out |= values[:, -1] == 0
+        if table.drop_nan:
+            left_out |= np.isnan(values).any(axis=1)
+        yield start, values, ~left_out
+
+
+def usable_rows(table: Table) -> Flags:
+    return np.concatenate([np.zeros(0, bool), *(usable for _, _, usable in chunks(table))])
+
+
+def check_values(table: Table, schema: Schema, allow_nan: bool = False) -> None:
+    """Raise for the first usable row with NaN, infinity, or a weight that is not positive."""
+    for start, values, usable in chunks(table):
+        bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        bad[:, -1] |= values[:, -1] <= 0
+        bad &= usable[:, None]
+        if bad.any():
+            row, column = (int(i) for i in np.argwhere(bad)[0])
+            value, where = values[row, column], _describe_row(table, start + row)
+            message = f"{_describe_column(table, schema, column)} {_describe(value)} at {where}"
+            hint = ". Pass missing='drop' to leave out such rows" if np.isnan(value) else ""
+            raise ValueError(message + hint)
+
+
+def no_rows_error(table: Table) -> ValueError:
+    if table.n_rows == 0:
+        return ValueError("no usable rows: the data is empty")
+    return ValueError(f"no usable rows: all {table.n_rows} are masked, missing or of zero weight")
+
+
+def _describe(value: float) -> str:
+    if np.isnan(value):
+        return "is missing (NaN)"
+    if np.isinf(value):
+        return f"is infinite ({value})"
+    return f"is negative ({value:g})" if value < 0 else "is zero"
+
+
+def _describe_column(table: Table, schema: Schema, column: int) -> str:
+    if column < table.n_inputs:
+        return schema.describe_input(column)
+    column -= table.n_inputs
+    if column == table.n_targets:
+        return "sigma" if table.weighting == Weighting.SIGMAS else "weights"
+    return schema.target_argument if table.n_targets == 1 else f"column {column} of y"
+
+
+def _describe_row(table: Table, row: int) -> str:
+    if table.points is None or len(table.points[0]) < 2:
+        return f"row {row}"
+    shape, transposed = table.points
+    index = np.unravel_index(row, shape, order="F" if transposed else "C")
+    return f"row {index[0]}, column {index[1]}" if len(shape) == 2 else str(list(map(int, index)))

@@ -1,0 +1,165 @@
+"""The data of a fit, as a Table whose `schema` says what its columns are."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._inputs.columns import name_of, read_array, read_matrix
+from lsqcore._inputs.frames import check_indexes
+from lsqcore._inputs.rows import usable_rows
+from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
+from lsqcore._inputs.sources import Source
+from lsqcore._types import Array, Data, Missing
+
+#: Shorter lines would make tiles too small to be worth reading an array in place.
+_SHORTEST_LINE = 32
+
+
+class Options(NamedTuple):
+    """What every fitting function takes."""
+
+    weights: Data = None
+    sigma: Data = None
+    missing: Missing = "raise"
+
+    def read(self) -> tuple[Source | None, Weighting, str]:
+        """The weights or sigmas, which of the two they are, and their argument's name."""
+        if self.missing not in ("raise", "drop"):
+            raise ValueError(f"missing must be 'raise' or 'drop', not {self.missing!r}")
+        if self.weights is not None and self.sigma is not None:
+            raise ValueError("pass weights or sigma, not both")
+        if self.weights is not None:
+            return read_array(self.weights, "weights"), Weighting.WEIGHTS, "weights"
+        if self.sigma is not None:
+            return read_array(self.sigma, "sigma"), Weighting.SIGMAS, "sigma"
+        return None, Weighting.UNWEIGHTED, ""
+
+    def check_indexes(self, *arguments: tuple[str, Data]) -> None:
+        check_indexes([*arguments, ("weights", self.weights), ("sigma", self.sigma)])
+
+
+class Dataset(NamedTuple):
+    table: Table
+    #: The shape of the series in `y`: empty for a plain vector.
+    batch: tuple[int, ...] = ()
+    #: Where `y` has its samples.
+    axis: int = 0
+
+
+def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
+    """For a function of a matrix `X`. If `centred`, times may count from an origin."""
+    options.check_indexes(("X", X), ("y", y))
+    data = _with_targets(*read_matrix(X), y, options, axis, centred)
+    if data.table.schema.levels and not (usable := usable_rows(data.table)).all():
+        data = _with_targets(*read_matrix(X, usable), y, options, axis, centred)
+    return data
+
+
+def curve_data(x: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
+    """For a function of one variable `x`."""
+    options.check_indexes(("x", x), ("y", y))
+    source = read_array(x, "x")
+    if source.values.ndim == 0 or source.values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"x must be one-dimensional, not {source.values.shape}")
+    schema = CURVE_SCHEMA.named((name_of(x, "x"),), "y")
+    return _with_targets([source], schema, len(source.values), y, options, axis, centred)
+
+
+def _with_targets(
+    inputs: list[Source],
+    schema: Schema,
+    n_rows: int,
+    y: Data,
+    options: Options,
+    axis: int,
+    centred: bool,
+) -> Dataset:
+    target = read_array(y, "y")
+    shape = target.values.shape
+    if not shape:
+        raise ValueError(f"y must have a value for each row, not be a single {type(y).__name__}")
+    axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "y")
+    if shape[axis] != n_rows:
+        along = f" along axis {axis}" if len(shape) > 1 else ""
+        raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
+    batch = shape[:axis] + shape[axis + 1 :]
+    if batch:
+        target = target.apply(lambda a: np.moveaxis(a, axis, 0).reshape(n_rows, prod(batch)))
+    weights, weighting, label = options.read()
+    if weights is not None:
+        if weights.values.shape not in ((), (n_rows,)):
+            raise ValueError(
+                f"{label} must be one number or one for each of the {n_rows} rows, "
+                f"not {weights.values.shape}"
+            )
+        weights = weights.apply(lambda a: np.broadcast_to(a, n_rows))
+    if centred:
+        inputs = [source.near_its_origin() for source in inputs]
+    table = Table(inputs, [target], weights, weighting, options.missing == "drop")
+    table.schema = schema.named(schema.variables, name_of(y, "y"))
+    return Dataset(table, batch, axis)
+
+
+def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:
+    options.check_indexes(("x", x), ("y", y), ("z", z))
+    parts = dict(zip("xyz", read_surface(x, y, z), strict=True))
+    weights, weighting, label = options.read()
+    shape = broadcast_shape(parts)
+    if weights is not None:
+        parts[label] = weights
+        if broadcast_shape(parts) != shape:
+            raise ValueError(f"{label} has shape {weights.values.shape}, and the points {shape}")
+    if centred:
+        parts["x"], parts["y"] = parts["x"].near_its_origin(), parts["y"].near_its_origin()
+    lined, transposed = as_lines(list(parts.values()), shape, like=parts["z"].values)
+    weights = None if weights is None else lined[3]
+    table = Table(lined[:2], lined[2:3], weights, weighting, options.missing == "drop")
+    table.schema = SURFACE_SCHEMA.named((name_of(x, "x"), name_of(y, "y")), name_of(z, "z"))
+    table.points = shape, transposed
+    return Dataset(table)
+
+
+def read_surface(x: Data, y: Data, z: Data) -> tuple[Source, Source, Source]:
+    """The three arguments, with a grid's axes turned so that they broadcast."""
+    across, down, height = read_array(x, "x"), read_array(y, "y"), read_array(z, "z")
+    if (across.values.ndim, down.values.ndim, height.values.ndim) == (1, 1, 2):
+        wanted = len(down.values), len(across.values)
+        if height.values.shape != wanted:
+            raise ValueError(
+                f"on a grid z must be (len(y), len(x)) = {wanted}, not {height.values.shape}"
+            )
+        down = down.apply(lambda a: a[:, None])
+    return across, down, height
+
+
+def broadcast_shape(parts: dict[str, Source]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*(part.values.shape for part in parts.values()))
+    except ValueError:
+        shapes = ", ".join(f"{name} {part.values.shape}" for name, part in parts.items())
+        raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
+
+
+def as_lines(
+    sources: Sequence[Source], shape: tuple[int, ...], like: Array
+) -> tuple[list[Source], bool]:
+    """Views of the sources with the same rows, in the memory order of `like`.
+
+    Also says whether that order is the transposed one.
+    """
+    transposed = len(shape) > 1 and (
+        (like.shape == shape and like.flags.fnc and shape[0] >= _SHORTEST_LINE)
+        or shape[-1] < _SHORTEST_LINE <= shape[0]
+    )
+
+    def spread(array: Array) -> Array:
+        array = array if array.shape == shape else np.broadcast_to(array, shape)
+        return array.T if transposed else array
+
+    sources = [source.apply(spread) for source in sources]
+    if len(shape) < 2 or 0 in shape or all(s.values.flags.c_contiguous for s in sources):
+        return [source.apply(lambda a: a.reshape(-1)) for source in sources], transposed
+    return [source.apply(lambda a: a.reshape(-1, a.shape[-1], 1)) for source in sources], transposed

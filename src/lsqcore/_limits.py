@@ -1,0 +1,15 @@
+"""Sizes past which a call is refused before it allocates."""
+
+MOST_COLUMNS = 1_000_000
+#: The side of the triangle, whose memory grows with its square: 800 MB at this size.
+LARGEST_TRIANGLE = 10_000
+
+
+def check_columns(n_rows: int, n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise ValueError(f"{n_columns:,} columns are past the limit of {MOST_COLUMNS:,}")
+    if min(n_rows, n_columns) > LARGEST_TRIANGLE:
+        raise ValueError(
+            f"{n_rows:,} rows by {n_columns:,} columns is past the limit: one of the two must "
+            f"be at most {LARGEST_TRIANGLE:,}"
+        )

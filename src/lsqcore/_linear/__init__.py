@@ -1,0 +1,1 @@
+"""Models that are linear in their coefficients, and the calls that fit them."""

@@ -1,0 +1,140 @@
+"""Linear models: the user's columns, or products of their powers."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.linear.evaluation import Framed
+from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.tile import Terms
+from lsqcore._inputs.points import Points
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.schema import Schema
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import exponent_of
+from lsqcore._storage import stored
+from lsqcore._types import Array, Floats
+
+
+class LinearModel(Model):
+    #: Whether dependent terms get the solution of least norm, or else an error.
+    may_be_collinear = False
+
+    @property
+    @abstractmethod
+    def terms(self) -> Terms:
+        """The terms, as the core knows them."""
+
+    def framed(self, solution: Solution) -> Framed:
+        found = solution
+        return Framed(self.terms, found.basis, found.scales, found.offsets, found.stretches)
+
+    def values(self, solution: Solution, points: Points) -> Floats:
+        def compute(framed: Framed, table: Table) -> tuple[Floats, bool]:
+            return framed.values(table, solution.beta, 1 / solution.target_scale)
+
+        values = self._evaluate(solution, points, compute)
+        return values.reshape(*solution.shape, values.shape[-1])
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        return self._evaluate(solution, points, lambda f, table: f.norms(table, solution.root))
+
+    def _evaluate(
+        self,
+        solution: Solution,
+        points: Points,
+        compute: Callable[[Framed, Table], tuple[Floats, bool]],
+    ) -> Floats:
+        table = points.table(solution.origins)
+        values, finite = compute(self.framed(solution), table)
+        if not finite:
+            check_values(table, self.schema, allow_nan=True)
+        return values
+
+
+@stored("columns")
+@dataclass(frozen=True, eq=False)
+class Columns(LinearModel):
+    schema: Schema
+    intercept: bool
+
+    may_be_collinear = True
+
+    @property
+    def title(self) -> str:
+        return "Linear fit"
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.intercept
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return ("intercept",) * self.intercept + self.schema.inputs
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(len(self.schema.inputs), self.intercept)
+
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        root, exponents = solution.root, exponent_of(solution.scales)
+        if not self.intercept:
+            return root, exponents
+        shifts = solution.offsets + solution.origins * solution.scales
+        constant = root[..., :1, :] - shifts[..., None, :] @ root[..., 1:, :]
+        exponents = np.insert(exponents, 0, 0, axis=-1)
+        return np.concatenate([constant, root[..., 1:, :]], axis=-2), exponents
+
+
+@stored("products")
+@dataclass(frozen=True, eq=False)
+class Products(LinearModel):
+    schema: Schema
+    #: For each term, the power of each input.
+    powers: tuple[tuple[int, ...], ...]
+    #: What the user asked for: a degree, or one for each input.
+    degree: Any
+
+    @property
+    def title(self) -> str:
+        kind = "Polynomial" if len(self.schema.inputs) == 1 else "Surface"
+        return f"{kind} fit (degree {self.degree})"
+
+    @property
+    def has_intercept(self) -> bool:
+        return not any(self.powers[0])
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        def name(powers: tuple[int, ...]) -> str:
+            pairs = zip(self.schema.inputs, powers, strict=True)
+            return " ".join(x if power == 1 else f"{x}^{power}" for x, power in pairs if power)
+
+        return tuple(name(powers) or "intercept" for powers in self.powers)
+
+    def over(self, schema: Schema) -> "Products":
+        return self if schema is self.schema else Products(schema, self.powers, self.degree)
+
+    @cached_property
+    def centred(self) -> bool:
+        """Whether each term's lower terms are there too, so that inputs can be shifted."""
+        present = set(self.powers)
+        return all(
+            (*term[:i], power - 1, *term[i + 1 :]) in present
+            for term in self.powers
+            for i, power in enumerate(term)
+            if power
+        )
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(len(self.schema.inputs), self.has_intercept, self.powers, self.centred)
+
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        to_powers = self.framed(solution).to_powers(solution.origins)
+        return to_powers @ solution.root, exponent_of(solution.scales) @ np.transpose(self.powers)

@@ -1,0 +1,178 @@
+"""Runs the core on a table, and turns what it reports into a solution or an error."""
+
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.linear.fitting import factor_table, solve_from_factor, solve_table, unpack
+from lsqcore._core.linear.survey import Outcome
+from lsqcore._core.linear.table import Table
+from lsqcore._errors import RankWarning, warn
+from lsqcore._inputs.rows import check_values, chunks, no_rows_error
+from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import Dataset
+from lsqcore._linear.factor import Factor
+from lsqcore._linear.models import LinearModel
+from lsqcore._results.solution import Solution
+from lsqcore._types import Floats
+
+_SOLVED = int(Outcome.SOLVED)
+_MOST_NAMES = 12
+
+
+def solve_single(table: Table, model: LinearModel) -> Solution:
+    """The least-squares solution for a table with one target."""
+    terms = model.terms
+    if table.n_rows >= terms.n_terms > 0:
+        outcome, coef, packed = solve_table(table, terms, False)
+        if outcome == _SOLVED:
+            return Solution.deferred(coef, _from_packed, packed, noise_of(table))
+        return as_solution(*_settle(table, model, outcome, coef, packed), noise_of(table))
+    return as_solution(*_solve_targets(table, model), noise_of(table))
+
+
+def solve(data: Dataset, model: LinearModel) -> Solution:
+    """The same for any number of series, which share one factorisation."""
+    table = data.table
+    if not data.batch:
+        return solve_single(table, model)
+    if table.n_targets == 0:
+        raise ValueError("y has no series to fit")
+    if table.n_targets > 1 and _has_separate_gaps(table):
+        raise ValueError("the series of y have gaps in different rows; fit them one at a time")
+    return as_solution(*_solve_targets(table, model), noise_of(table), data.batch, data.axis)
+
+
+def factorise(table: Table, model: LinearModel, like: Factor | None = None) -> Factor | None:
+    """The factor of a table's rows, or None if none is usable.
+
+    Polynomial factors merge only if their inputs share a frame: pass the first as `like`.
+    """
+    if table.n_rows == 0:
+        return None
+    outcome, packed = factor_table(table, model.terms, like)
+    if outcome == Outcome.NO_ROWS:
+        return None
+    raise_for(outcome, table, model)
+    return Factor.of(unpack(packed), model.has_intercept)
+
+
+def solve_factor(
+    factor: Factor,
+    model: LinearModel,
+    noise: tuple[int, float | None] = (0, None),
+    batch: tuple[int, ...] = (),
+) -> Solution:
+    """The least-squares solution of the rows behind a factor, to QR's accuracy."""
+    coef, parts = _settle(None, model, *solve_from_factor(factor, model.terms))
+    return as_solution(coef, parts, noise, batch)
+
+
+def _has_separate_gaps(table: Table) -> bool:
+    mask = table.targets[0].mask
+    if mask is not None and (mask != mask[:, :1]).any():
+        return True
+    for _, values, _ in chunks(table) if table.drop_nan else ():
+        gaps = np.isnan(values[:, table.n_inputs : -1])
+        if (gaps != gaps[:, :1]).any():
+            return True
+    return False
+
+
+def noise_of(table: Table) -> tuple[int, float | None]:
+    """The Weighting, and the one weight or sigma of all the rows if a single one was given."""
+    weights = table.weights
+    if weights is None:
+        return 0, None
+    is_single = isinstance(weights, Source) and not any(weights.values.strides[:2])
+    return int(table.weighting), float(table.read(0, 1)[0][0, -1]) if is_single else None
+
+
+def raise_for(outcome: int, table: Table | None, model: LinearModel) -> None:
+    """Raise the error that explains an outcome, if it is one."""
+    if table is not None and outcome == Outcome.NO_ROWS:
+        raise no_rows_error(table)
+    if table is not None and outcome == Outcome.BAD_VALUE:
+        check_values(table, model.schema)
+        raise ValueError("the data holds a value that is not finite, or changed during the fit")
+    if outcome == Outcome.OVERFLOW:
+        raise ValueError("a coefficient is too large for float64; change the units of the data")
+
+
+def _solve_targets(table: Table, model: LinearModel) -> tuple[Floats, dict[str, Any]]:
+    if model.terms.n_terms == 0:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    if table.n_rows == 0:
+        raise no_rows_error(table)
+    if table.n_rows < model.terms.n_terms:
+        return _settle(table, model, Outcome.DEFICIENT, np.empty(0), None)
+    return _settle(table, model, *solve_table(table, model.terms, True))
+
+
+def _settle(
+    table: Table | None, model: LinearModel, outcome: int, coef: Floats, packed: Floats | None
+) -> tuple[Floats, dict[str, Any]]:
+    raise_for(outcome, table, model)
+    parts = None if packed is None else unpack(packed)
+    if parts is not None and outcome != Outcome.DEFICIENT:
+        return coef, parts
+    if not model.may_be_collinear:
+        if table is not None:
+            check_values(table, model.schema)
+        raise ValueError(
+            f"the points do not determine these {model.terms.n_terms} coefficients: there are "
+            "too few distinct ones for this degree, or they lie on a curve of lower degree"
+        )
+    from lsqcore._linear import collinear
+
+    if parts is None:
+        assert table is not None
+        outcome, parts = collinear.reduce_wide(table, model.terms)
+        raise_for(outcome, table, model)
+    coef, parts = collinear.least_norm(parts, model.has_intercept)
+    raise_for(_SOLVED if np.isfinite(coef).all() else Outcome.OVERFLOW, table, model)
+    if parts["rank"] < coef.shape[-1]:
+        _warn_of_rank(model, parts)
+    return coef, parts
+
+
+def _warn_of_rank(model: LinearModel, parts: dict[str, Any]) -> None:
+    names = [model.names[j] for j in np.flatnonzero(parts["undetermined"])]
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    warn(
+        f"the columns are collinear (rank {parts['rank']} of {len(model.names)}), so the data does "
+        f"not determine {', '.join(names[:_MOST_NAMES])}{more}; this is the solution of least norm",
+        RankWarning,
+    )
+
+
+def _from_packed(coef: Floats, packed: Floats, noise: tuple[int, float | None]) -> Solution:
+    return as_solution(coef, unpack(packed), noise)
+
+
+def as_solution(
+    coef: Floats,
+    parts: dict[str, Any],
+    noise: tuple[int, float | None],
+    batch: tuple[int, ...] = (),
+    axis: int = 0,
+) -> Solution:
+    """From the core's results, which have one axis of targets, to a Solution."""
+    m, p = len(parts["stretches"]), coef.shape[-1]
+    shared = "nobs", "weight_sum", "log_weight_sum", "root_scale", "basis", "stretches", "origins"
+    return Solution(
+        **{name: parts[name] for name in shared},
+        coef=coef.reshape(*batch, p),
+        beta=parts["beta"].reshape(*batch, p),
+        rss=parts["rss"].reshape(batch),
+        tss=parts["tss"].reshape(batch),
+        target_scale=parts["scales"][m:].reshape(batch),
+        root=parts["root"],
+        rank=parts.get("rank", p),
+        undetermined=parts.get("undetermined"),
+        scales=parts["scales"][:m],
+        offsets=parts["offsets"][:m],
+        weighting=noise[0],
+        common_noise=noise[1],
+        axis=axis,
+    )

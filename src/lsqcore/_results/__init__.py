@@ -1,0 +1,1 @@
+"""What a fit holds, and everything derived from it."""

@@ -1,0 +1,195 @@
+"""The result of every fitting function."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+
+import numpy as np
+
+from lsqcore._core.linear.table import Weighting
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.points import read_noise
+from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import Options
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution, take_members
+from lsqcore._results.statistics import Statistics, row_norms
+from lsqcore._storage import read_only, stored
+from lsqcore._types import Data, Floats, Missing, PerFit
+
+if TYPE_CHECKING:
+    from lsqcore._results.summary import Summary
+
+
+@stored("fit")
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Statistics):
+    """A fitted model: immutable, callable, and free of any reference to the data.
+
+    Methods that take `X` take `x, y` for a surface. With many fits, the batch axes come first
+    in every statistic, predictions are laid out like the fitted `y`, and `fits[i]` is one member.
+    """
+
+    @classmethod
+    def _of(cls, model: Model, solution: Solution) -> Self:
+        """The constructor, at a third of the cost."""
+        self = cls.__new__(cls)
+        state = self.__dict__
+        state["_model"], state["_solution"], state["_details"] = model, solution, {}
+        return self
+
+    def predict(self, *X: Data) -> Any:
+        """The model's values. NaN gives NaN, and masked points give masked values."""
+        points = self._model.read(X)
+        return points.arrange(self._model.values(self._solution, points), self._solution.axis)
+
+    __call__ = predict
+
+    def interval(
+        self,
+        *X: Data,
+        kind: Literal["confidence", "prediction"] = "confidence",
+        level: float = 0.95,
+        weights: Data = None,
+        sigma: Data = None,
+    ) -> tuple[Any, Any]:
+        """(low, high) around the model's values, or with kind="prediction", around new points.
+
+        `weights` or `sigma` are those of the new points.
+        """
+        count = len(self._model.schema.arguments)
+        if len(X) > count and isinstance(X[count], str):  # interval(X, kind, level)
+            X, kind, level = X[:count], X[count], (*X, level)[count + 1]
+        if kind not in ("confidence", "prediction"):
+            raise ValueError(f"kind must be 'confidence' or 'prediction', not {kind!r}")
+        if kind == "confidence" and not (weights is None and sigma is None):
+            raise ValueError("weights and sigma apply only to kind='prediction'")
+        self._root  # noqa: B018
+        points, quantile = self._model.read(X), self._quantile(level)
+        unit = np.asarray(self._unit_noise)[..., None]
+        values = self._model.values(self._solution, points)
+        with np.errstate(all="ignore"):
+            spread = unit * self._model.leverage(self._solution, points)
+            if kind == "prediction":
+                noise, weighting = read_noise(self._new_noise(weights, sigma), points.shape)
+                noise = noise.ravel("F" if points.transposed else "C")
+                if weighting != Weighting.SIGMAS:
+                    root_scale = np.asarray(self._solution.root_scale)[..., None]
+                    noise = unit / (np.sqrt(noise) * root_scale)
+                spread = np.hypot(spread, noise)
+            half, axis = quantile * spread, self._solution.axis
+            return points.arrange(values - half, axis), points.arrange(values + half, axis)
+
+    def _new_noise(self, weights: Data, sigma: Data) -> Options:
+        found = self._solution
+        if weights is None and sigma is None and found.weighting != Weighting.UNWEIGHTED:
+            name = "sigma" if self._knows_sigma else "weights"
+            if found.common_noise is None:
+                raise ValueError(
+                    f"this fit's points each had their own {name}, so a prediction interval "
+                    f"needs {name}= for the new points"
+                )
+            return Options(**{name: found.common_noise})  # type: ignore[arg-type]
+        if weights is not None and self._knows_sigma:
+            raise ValueError("this fit used sigma, so the new points need sigma=, not weights=")
+        return Options(weights, sigma)
+
+    def _split(self, data: Sequence[Data]) -> tuple[Sequence[Data], Source]:
+        """The arguments of `predict`, and the observed values."""
+        schema = self._model.schema
+        names = (*schema.arguments, schema.target_argument)
+        if len(data) != len(names):
+            raise TypeError(f"this needs {', '.join(names[:-1])} and {names[-1]}")
+        Options().check_indexes(*zip(names, data, strict=True))
+        return data[:-1], read_array(data[-1], names[-1])
+
+    def _compare(self, data: Sequence[Data]) -> tuple[Any, Any]:
+        """The observed and the predicted values, in the same shape."""
+        X, source = self._split(data)
+        observed, predicted = to_floats(source), self.predict(*X)
+        name = self._model.schema.target_argument
+        if observed.shape != np.shape(predicted):
+            raise ValueError(
+                f"{name} has shape {observed.shape}, and the predictions {np.shape(predicted)}"
+            )
+        if source.mask is not None:
+            return np.ma.masked_array(observed, source.mask.copy()), predicted
+        return observed, predicted
+
+    def residuals(self, *data: Data) -> Any:
+        """residuals(X, y) is y - predict(X)."""
+        observed, predicted = self._compare(data)
+        return observed - predicted
+
+    def score(
+        self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
+    ) -> PerFit:
+        """score(X, y) is R² on these points, defined as for `r2`."""
+        pair = self._compare(data)
+        left_out = np.ma.getmaskarray(pair[0]) | np.ma.getmaskarray(pair[1])
+        axis, extra = self._solution.axis, left_out.ndim - len(self.shape)
+        samples = range(axis, axis + extra)
+        shape = left_out.shape[axis : axis + extra]
+        observed, predicted, left_out = (
+            np.moveaxis(np.ma.getdata(a), samples, range(-extra, 0)).reshape(*self.shape, -1)
+            for a in (*pair, left_out)
+        )
+        noise, weighting = read_noise(Options(weights, sigma, missing), shape)
+        roots = (1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise)).ravel()
+        left_out = left_out | ~(roots > 0)
+        gaps = np.isnan(observed) | (np.isnan(predicted) & ~np.isnan(self.coef[..., :1]))
+        bad = (np.isinf(observed) | (gaps & (missing == "raise"))) & ~left_out
+        if bad.any():
+            row = np.argwhere(bad)[0, -1]
+            raise ValueError(f"row {row} is infinite or missing (which missing='drop' leaves out)")
+        return read_only(self._r2(observed, predicted, np.where(left_out | gaps, 0, roots)))
+
+    def _r2(self, observed: Floats, predicted: Floats, roots: Floats) -> PerFit:
+        used = roots > 0
+        if not self.shape and not used.any():
+            raise ValueError("no usable rows: all are masked, missing or of zero weight")
+        with np.errstate(all="ignore"):
+            roots = roots / row_norms(roots)[..., None]
+            observed = np.where(used, observed, 0)
+            error = row_norms(np.where(used, observed - predicted, 0) * roots)
+            for _ in range(2 * self._model.explains_mean):  # the second takes off the first's error
+                observed = observed - np.sum(observed * roots**2, axis=-1, keepdims=True)
+            total = row_norms(observed * roots)
+            return np.where(total > 0, 1 - (error / total) ** 2, np.nan)
+
+    def summary(self) -> "Summary":
+        """A table of the coefficients and statistics, as text that also renders in notebooks."""
+        from lsqcore._results.summary import summarise
+
+        return summarise(self)
+
+    def plot(self, *data: Data, ax: Any = None) -> Any:
+        """plot(X, y) draws the data with the fit, and returns Matplotlib's axes."""
+        from lsqcore._results.plots import plot_fit
+
+        return plot_fit(self, data, ax)
+
+    def __getitem__(self, index: Any) -> Self:
+        if not self.shape:
+            raise TypeError("one fit has no members to index; its coefficients are in .coef")
+        index = index if isinstance(index, tuple) else (index,)
+        details = {
+            name: take_members(value, self.shape, value.ndim - len(self.shape), index)
+            if isinstance(value, np.ndarray)
+            else value
+            for name, value in self._details.items()
+        }
+        return dataclasses.replace(self, _solution=self._solution.take(index), _details=details)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a Fit is not a sequence: use .coef (constant first), or call the fit")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError("a Fit is not an array: use .coef (constant first), or call the fit")
+
+    def __repr__(self) -> str:
+        if self.shape:
+            return f"<{self._model.title}: {' × '.join(map(str, self.shape))} members>"
+        coef = np.array2string(self.coef, precision=6, threshold=8, max_line_width=1000)
+        return f"<{self._model.title}: coef={coef}, nobs={self.nobs}, r2={self.r2:.6g}>"

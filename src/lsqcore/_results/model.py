@@ -1,0 +1,50 @@
+"""What a Fit needs to know about the function that was fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from lsqcore._inputs.points import Points, read_points
+from lsqcore._inputs.schema import Schema
+from lsqcore._results.solution import Solution
+from lsqcore._types import Array, Data, Floats
+
+
+class Model(ABC):
+    """A family of functions. A Solution picks one from it, or one for each batch member."""
+
+    schema: Schema
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What kind of fit this is, to head a summary."""
+
+    @property
+    @abstractmethod
+    def names(self) -> tuple[str, ...]:
+        """One for each coefficient."""
+
+    @property
+    @abstractmethod
+    def has_intercept(self) -> bool:
+        """Whether the first coefficient is a constant term."""
+
+    @property
+    def explains_mean(self) -> bool:
+        """Whether R² is measured about the mean."""
+        return self.has_intercept
+
+    def read(self, X: Sequence[Data]) -> Points:
+        return read_points(X, self.schema)
+
+    @abstractmethod
+    def values(self, solution: Solution, points: Points) -> Floats:
+        """(batch..., rows), in the user's units."""
+
+    @abstractmethod
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        """The norm of (d value / d beta) @ root for each row. Shared batch axes may be left out."""
+
+    @abstractmethod
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        """(matrix, exponents): matrix * 2**exponents[..., None] is to `coef` as root is to beta."""

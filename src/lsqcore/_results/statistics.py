@@ -1,0 +1,247 @@
+"""Statistics, each derived from the solution on first use."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsqcore._core.linear.table import Weighting
+from lsqcore._errors import Status
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._storage import read_only
+from lsqcore._types import Floats, PerFit
+
+if TYPE_CHECKING:
+    statistic = functools.cached_property
+else:
+
+    def statistic(method: Callable[[Any], Any]) -> Any:
+        """A cached, read-only value. Where it is undefined it is NaN, without a warning."""
+
+        @functools.wraps(method)
+        def compute(self: Any) -> Any:
+            with np.errstate(all="ignore"):
+                return read_only(method(self))
+
+        return functools.cached_property(compute)
+
+
+def exponent_of(power_of_two: Any) -> Any:
+    return np.frexp(power_of_two)[1] - 1
+
+
+def row_norms(matrix: Floats) -> Floats:
+    """Norms along the last axis, whose squares may be out of range."""
+    shift = np.frexp(np.max(np.abs(matrix), axis=-1, initial=0))[1]
+    return np.ldexp(np.linalg.norm(np.ldexp(matrix, -shift[..., None]), axis=-1), shift)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistics:
+    _model: Model
+    _solution: Solution
+    #: What only some kinds of fit have, such as `alpha`. Arrays start with the batch axes;
+    #: anything else is shared by the members.
+    _details: dict[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        details = self.__dict__.get("_details", {})
+        if name in details:
+            return read_only(details[name])
+        if hasattr(type(self), name):
+            raise AttributeError(f"{name} has no valid meaning for this kind of fit")
+        raise AttributeError(f"this fit has no attribute {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._details]
+
+    @property
+    def coef(self) -> Floats:
+        """Every coefficient in the user's units, constant first."""
+        return self._solution.coef
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coefficient."""
+        return list(self._model.names)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The batch axes of many fits; empty for one."""
+        return self._solution.shape
+
+    def _per_fit(self, value: Any) -> PerFit:
+        return np.broadcast_to(value, self.shape)
+
+    @statistic
+    def status(self) -> PerFit:
+        """A `Status`, or an array of their values."""
+        return self._per_fit(self._solution.status) if self.shape else Status(self._solution.status)
+
+    @statistic
+    def intercept(self) -> PerFit:
+        """The constant term, or 0 without one."""
+        return self.coef[..., 0] if self._model.has_intercept else np.zeros(self.shape)
+
+    @statistic
+    def nobs(self) -> PerFit:
+        """The number of rows that were used."""
+        return self._per_fit(self._solution.nobs)
+
+    @statistic
+    def rank(self) -> PerFit:
+        """The number of independent terms."""
+        if self._solution.rank is None:
+            raise AttributeError
+        return self._per_fit(self._solution.rank)
+
+    @statistic
+    def dof(self) -> PerFit:
+        """The residual degrees of freedom, nobs - rank."""
+        return self.nobs - self.rank
+
+    @property
+    def _residual_exponent(self) -> PerFit:
+        """From the solution's weighted residuals to the user's, as a power of two."""
+        return -exponent_of(self._solution.target_scale) - exponent_of(self._solution.root_scale)
+
+    @statistic
+    def rss(self) -> PerFit:
+        """The weighted sum of squared residuals: chi-square, given `sigma`."""
+        return np.ldexp(self._solution.rss, 2 * self._residual_exponent)
+
+    @statistic
+    def rmse(self) -> PerFit:
+        """The root of the weighted mean squared residual."""
+        found = self._solution
+        return np.sqrt(np.divide(found.rss, found.weight_sum)) / found.target_scale
+
+    @statistic
+    def _mean_square(self) -> PerFit:
+        return np.where(self.dof > 0, np.divide(self._solution.rss, self.dof), np.nan)
+
+    @statistic
+    def residual_std(self) -> PerFit:
+        """sqrt(rss / dof)"""
+        return np.ldexp(np.sqrt(self._mean_square), self._residual_exponent)
+
+    @statistic
+    def r2(self) -> PerFit:
+        """The share of the variation explained: about the mean, or about 0 without an intercept."""
+        found = self._solution
+        return np.where(found.tss > 0, 1 - np.divide(found.rss, found.tss), np.nan)
+
+    @statistic
+    def r2_adj(self) -> PerFit:
+        """R², adjusted for the number of terms."""
+        penalty = np.divide(self.nobs - self._model.explains_mean, self.dof)
+        return np.where(self.dof > 0, 1 - (1 - self.r2) * penalty, np.nan)
+
+    @property
+    def _knows_sigma(self) -> bool:
+        return self._solution.weighting == Weighting.SIGMAS
+
+    @property
+    def _root(self) -> Floats:
+        if self._solution.root is None:
+            raise AttributeError("errors have no valid meaning for this kind of fit")
+        return self._solution.root
+
+    @statistic
+    def _deviance(self) -> PerFit:
+        """-2 log-likelihood, for normal errors."""
+        found, n = self._solution, self.nobs
+        shared = n * np.log(2 * np.pi) - found.log_weight_sum
+        if self._knows_sigma:
+            return shared + 2 * n * np.log(found.root_scale) + self.rss
+        return shared + n * (np.log(np.divide(found.rss, n)) - 2 * np.log(found.target_scale) + 1)
+
+    @statistic
+    def aic(self) -> PerFit:
+        """Akaike's information criterion, as in statsmodels."""
+        return self._deviance + 2 * self.rank
+
+    @statistic
+    def bic(self) -> PerFit:
+        """The Bayesian information criterion, as in statsmodels."""
+        return self._deviance + np.log(self.nobs) * self.rank
+
+    @statistic
+    def cond(self) -> PerFit:
+        """The condition number of the terms as solved: centred, and scaled to equal norms."""
+        first = int(self._model.has_intercept and self._root.shape[-1] > 1)
+        root = self._root[..., first:, first:]
+        cond = np.full(root.shape[:-2], np.inf)
+        if root.shape[-1] == root.shape[-2]:
+            known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
+            factor = np.linalg.inv(root[known])
+            cond[known] = np.linalg.cond(factor / np.linalg.norm(factor, axis=-2, keepdims=True))
+        cond = np.where(self.rank < self.coef.shape[-1], np.inf, cond)
+        return self._per_fit(np.where(np.isnan(self.coef[..., 0]), np.nan, cond))
+
+    @statistic
+    def _unit_noise(self) -> PerFit:
+        """The standard deviation of a point whose scaled weight is 1, in the user's units."""
+        found = self._solution
+        if self._knows_sigma:
+            return self._per_fit(found.root_scale)
+        return np.sqrt(self._mean_square) / found.target_scale
+
+    @functools.cached_property
+    def _errors(self) -> tuple[Floats, Floats]:
+        """The standard errors, and unit rows whose products are the correlations."""
+        self._root  # noqa: B018
+        with np.errstate(all="ignore"):
+            matrix, exponents = self._model.user_root(self._solution)
+            norms = row_norms(matrix)
+            noise, noise_exponent = np.frexp(np.asarray(self._unit_noise)[..., None])
+            errors = np.ldexp(norms * noise, exponents + noise_exponent)
+            unknown = np.isnan(self.coef)
+            if self._solution.undetermined is not None:
+                unknown = unknown | self._solution.undetermined
+            directions = matrix / np.where(norms > 0, norms, 1)[..., None]
+            return np.where(unknown, np.nan, errors), directions
+
+    @statistic
+    def stderr(self) -> Floats:
+        """The standard error of each coefficient; NaN where the data does not determine it."""
+        return self._errors[0]
+
+    @statistic
+    def cov(self) -> Floats:
+        """The covariance matrix of `coef`."""
+        errors, rows = self._errors
+        return errors[..., :, None] * (rows @ rows.mT) * errors[..., None, :]
+
+    @statistic
+    def tvalues(self) -> Floats:
+        """coef / stderr"""
+        return self.coef / self.stderr
+
+    @statistic
+    def pvalues(self) -> Floats:
+        """Two-sided, from Student's t, or from the normal distribution given `sigma`."""
+        from scipy import special
+
+        tail = -np.abs(self.tvalues)
+        if self._knows_sigma:
+            return 2 * special.ndtr(tail)
+        return 2 * special.stdtr(np.asarray(self.dof)[..., None], tail)
+
+    def _quantile(self, level: float) -> Floats:
+        """The half-width of an interval in standard errors, with a last axis of length 1."""
+        from scipy import special
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, not {level!r}")
+        tail = (1 - level) / 2
+        lower = special.ndtri(tail) if self._knows_sigma else special.stdtrit(self.dof, tail)
+        return -np.asarray(lower)[..., None]
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """A row (low, high) for each coefficient."""
+        half = self.stderr * self._quantile(level)
+        return np.stack([self.coef - half, self.coef + half], axis=-1)
