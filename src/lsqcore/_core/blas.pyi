@@ -1,0 +1,1 @@
+"""SciPy's BLAS and LAPACK, for other extensions only: see blas.pxd."""
