@@ -1,0 +1,365 @@
+#include "elimination.h"
+
+#include <float.h>
+
+#include "simd.h"
+
+/* A tile of TILE_ROWS x STRIP sums stays in registers. */
+#define TILE_ROWS 6
+#define VECTORS (REGISTERS / 8)
+#define STRIP (VECTORS * LANES)
+#define PANEL LSQ_PANEL
+
+static const double LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7};
+
+INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+static double copy_rows(const double *from, ptrdiff_t from_ld, double *to, ptrdiff_t to_ld,
+                        ptrdiff_t rows, ptrdiff_t n)
+{
+    enum { COUNT = PANEL / LANES };
+    vec largest[COUNT], poison[COUNT];
+    UNROLL for (int v = 0; v < COUNT; v++) largest[v] = poison[v] = v_zero();
+    for (ptrdiff_t i = 0; i < rows; i++, from += from_ld, to += to_ld)
+        for (ptrdiff_t j = 0; j < n; j += PANEL) {
+            UNROLL for (int v = 0; v < COUNT; v++) {
+                const ptrdiff_t at = j + v * LANES;
+                const vec x = j + PANEL <= n ? v_load(from + at)
+                              : at < n       ? v_load_n(from + at, smaller(n - at, LANES))
+                                             : v_zero();
+                v_store(to + at, x);
+                largest[v] = v_max(largest[v], v_abs(x));
+                poison[v] = v_add(poison[v], v_sub(x, x));
+            }
+        }
+    UNROLL for (int v = 1; v < COUNT; v++)
+        largest[0] = v_max(largest[0], largest[v]), poison[0] = v_add(poison[0], poison[v]);
+    return v_largest(largest[0]) + v_sum(poison[0]);
+}
+
+static void swap_rows(double *a, ptrdiff_t ld, ptrdiff_t width, const ptrdiff_t *swaps,
+                      ptrdiff_t first, ptrdiff_t last)
+{
+    for (ptrdiff_t i = first; i < last; i++) {
+        double *upper = a + i * ld, *lower = a + swaps[i] * ld;
+        for (ptrdiff_t j = 0; j < width; j += PANEL) {
+            UNROLL for (int v = 0; v < PANEL; v += LANES) {
+                const vec x = v_load(upper + j + v);
+                v_store(upper + j + v, v_load(lower + j + v));
+                v_store(lower + j + v, x);
+            }
+        }
+    }
+}
+
+/* ------------------------------------------------------------------- panel */
+
+/* The panel is kept in groups of LANES rows, one vector per column. */
+INLINE double *panel_row(double *panel, size_t i)
+{
+    return panel + i / LANES * (LANES * PANEL) + i % LANES;
+}
+
+/* The largest magnitude that each lane has seen, and the first row that had it. */
+typedef struct {
+    vec size, row;
+} Search;
+
+INLINE void consider(Search *best, vec column, vec row)
+{
+    const vec size = v_abs(column);
+    best->row = v_select(v_lt(best->size, size), row, best->row);
+    best->size = v_max(best->size, size);
+}
+
+/* In range even if the search met NaN. */
+INLINE ptrdiff_t best_row(Search best, ptrdiff_t rows)
+{
+    const mask winners = v_eq(best.size, v_set(v_largest(best.size)));
+    return (ptrdiff_t)v_smallest(v_select(winners, best.row, v_set((double)(rows - 1))));
+}
+
+static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
+                         double *panel)
+{
+    const ptrdiff_t rows = n - first;
+    Search best = {v_zero(), v_zero()};
+    vec row = v_load(LANE_NUMBERS);
+    a += first * ld + first;
+
+    for (ptrdiff_t i = 0; i < rows; i += LANES, row = v_add(row, v_set(LANES))) {
+        UNROLL for (int j = 0; j < PANEL; j += LANES) {
+            vec block[LANES];
+            UNROLL for (int r = 0; r < LANES; r++)
+                block[r] = i + r < rows ? v_load(a + (i + r) * ld + j) : v_zero();
+            v_transpose(block);
+            UNROLL for (int c = 0; c < LANES; c++)
+                v_store(panel + i * PANEL + (j + c) * LANES, block[c]);
+            if (j == 0) consider(&best, block[0], row);
+        }
+    }
+
+    UNROLL for (int k = 0; k < PANEL; k++) {
+        if (k >= rows) return;
+        /* The pivot row is final and leaves the panel. Zeros take its place, so no masks. */
+        const ptrdiff_t chosen = best_row(best, rows);
+        double *pivot_row = panel_row(panel, (size_t)chosen), *top = panel_row(panel, (size_t)k);
+        const double pivot = pivot_row[k * LANES];
+        const vec reciprocal = v_set(fabs(pivot) >= DBL_MIN ? 1 / pivot : 0);
+        vec u[PANEL];
+        swaps[first + k] = first + chosen;
+        UNROLL for (int j = 0; j < PANEL; j++) {
+            const double value = pivot_row[j * LANES];
+            pivot_row[j * LANES] = top[j * LANES];
+            top[j * LANES] = 0;
+            a[k * ld + j] = value;
+            u[j] = v_set(value);
+        }
+        best.size = v_zero(), best.row = v_set(k + 1);
+        row = v_add(v_load(LANE_NUMBERS), v_set((k + 1) / LANES * LANES));
+        for (ptrdiff_t i = (k + 1) / LANES * LANES; i < rows; i += LANES) {
+            double *group = panel + i * PANEL;
+            const vec multiplier = v_mul(v_load(group + k * LANES), reciprocal);
+            v_store(group + k * LANES, multiplier);
+            UNROLL for (int j = k + 1; j < PANEL; j++) {
+                const vec x = v_fnma(multiplier, u[j], v_load(group + j * LANES));
+                v_store(group + j * LANES, x);
+                if (j == k + 1) consider(&best, x, row);
+            }
+            row = v_add(row, v_set(LANES));
+        }
+    }
+
+    for (ptrdiff_t i = PANEL; i < rows; i += LANES) {
+        UNROLL for (int j = 0; j < PANEL; j += LANES) {
+            vec block[LANES];
+            UNROLL for (int c = 0; c < LANES; c++)
+                block[c] = v_load(panel + i * PANEL + (j + c) * LANES);
+            v_transpose(block);
+            UNROLL for (int r = 0; r < LANES; r++)
+                if (i + r < rows) v_store(a + (i + r) * ld + j, block[r]);
+        }
+    }
+}
+
+/* ------------------------------------------------------------------- tiles */
+
+typedef vec StripRow[VECTORS];
+
+/* The first `width` values at p, as `vectors` vectors. Only the last of them may be partial. */
+INLINE void load_row(vec *row, const double *p, ptrdiff_t width, const int vectors)
+{
+    UNROLL for (int v = 0; v < vectors; v++)
+        row[v] = v < vectors - 1 || width == vectors * LANES
+                     ? v_load(p + v * LANES)
+                     : v_load_n(p + v * LANES, width - v * LANES);
+}
+
+INLINE void store_row(double *p, const vec *row, ptrdiff_t width, const int vectors)
+{
+    UNROLL for (int v = 0; v < vectors; v++) {
+        if (v < vectors - 1 || width == vectors * LANES) v_store(p + v * LANES, row[v]);
+        else v_store_n(p + v * LANES, row[v], width - v * LANES);
+    }
+}
+
+/* tile = a @ strip. Summing apart from the target rounds less than subtracting term by term. */
+INLINE void multiply_tile(StripRow *tile, const double *a, ptrdiff_t lda, StripRow *strip,
+                          ptrdiff_t depth, const int rows, const int vectors)
+{
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++) tile[r][v] = v_zero();
+    for (ptrdiff_t k = 0; k < depth; k++) {
+        UNROLL for (int r = 0; r < rows; r++) {
+            const vec factor = v_set(a[r * lda + k]);
+            UNROLL for (int v = 0; v < vectors; v++)
+                tile[r][v] = v_fma(factor, strip[k][v], tile[r][v]);
+        }
+    }
+}
+
+/* Runs `step` with a constant `rows`, the height of a tile, while advancing `done` up to n. */
+#define FOR_EACH_TILE(n, step)                                                                     \
+    do {                                                                                           \
+        ptrdiff_t done = 0;                                                                        \
+        for (; n - done >= TILE_ROWS && n - done != 8; done += TILE_ROWS) {                        \
+            const int rows = TILE_ROWS;                                                            \
+            step;                                                                                  \
+        }                                                                                          \
+        for (; n - done >= 4; done += 4) {                                                         \
+            const int rows = 4;                                                                    \
+            step;                                                                                  \
+        }                                                                                          \
+        for (; done < n; done++) {                                                                 \
+            const int rows = 1;                                                                    \
+            step;                                                                                  \
+        }                                                                                          \
+    } while (0)
+
+/* Runs `step` with a constant `vectors` on the `columns` columns from `left`, across `width`. */
+#define FOR_EACH_STRIP(width, step)                                                                \
+    do {                                                                                           \
+        ptrdiff_t left = 0;                                                                        \
+        for (; width - left > STRIP - LANES; left += STRIP) {                                      \
+            const ptrdiff_t columns = smaller(width - left, STRIP);                                \
+            const int vectors = VECTORS;                                                           \
+            step;                                                                                  \
+        }                                                                                          \
+        for (; left < width; left += LANES) {                                                      \
+            const ptrdiff_t columns = smaller(width - left, LANES);                                \
+            const int vectors = 1;                                                                 \
+            step;                                                                                  \
+        }                                                                                          \
+    } while (0)
+
+INLINE void subtract_tile(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda, StripRow *strip,
+                          ptrdiff_t width, ptrdiff_t depth, const int rows, const int vectors)
+{
+    StripRow tile[TILE_ROWS], row;
+    if (depth >= 32) {
+        UNROLL for (int r = 0; r < rows; r++) prefetch(c + r * ldc + width - 1);
+    }
+    multiply_tile(tile, a, lda, strip, depth, rows, vectors);
+    UNROLL for (int r = 0; r < rows; r++) {
+        load_row(row, c + r * ldc, width, vectors);
+        UNROLL for (int v = 0; v < vectors; v++) row[v] = v_sub(row[v], tile[r][v]);
+        store_row(c + r * ldc, row, width, vectors);
+    }
+}
+
+static void subtract_product(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda,
+                             const double *b, ptrdiff_t ldb, ptrdiff_t height, ptrdiff_t width,
+                             ptrdiff_t depth)
+{
+    StripRow strip[LSQ_DEPTH];
+    FOR_EACH_STRIP(width, {
+        for (ptrdiff_t k = 0; k < depth; k++) load_row(strip[k], b + k * ldb + left, columns, vectors);
+        FOR_EACH_TILE(height, subtract_tile(c + done * ldc + left, ldc, a + done * lda, lda, strip,
+                                            columns, depth, rows, vectors));
+    });
+}
+
+/* Solves the rows from `top`, given those above them in `strip`. */
+INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, double *b, ptrdiff_t ldb,
+                             StripRow *strip, ptrdiff_t width, const int rows, const int vectors)
+{
+    StripRow tile[TILE_ROWS], row;
+    lu += top * ld, b += top * ldb;
+    multiply_tile(tile, lu, ld, strip, top, rows, vectors);
+    UNROLL for (int r = 0; r < rows; r++) {
+        load_row(row, b + r * ldb, width, vectors);
+        UNROLL for (int v = 0; v < vectors; v++)
+            strip[top + r][v] = row[v] = v_sub(row[v], tile[r][v]);
+        store_row(b + r * ldb, row, width, vectors);
+        UNROLL for (int below = r + 1; below < rows; below++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                tile[below][v] = v_fma(v_set(lu[below * ld + top + r]), row[v], tile[below][v]);
+    }
+}
+
+static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width, int triangular)
+{
+    StripRow strip[LSQ_DEPTH];
+    FOR_EACH_STRIP(width, {
+        const ptrdiff_t zeros = triangular ? left : 0;
+        const ptrdiff_t height = n - zeros;
+        FOR_EACH_TILE(height, solve_lower_tile(lu + zeros * (ld + 1), ld, done, b + zeros * ldb + left,
+                                               ldb, strip, columns, rows, vectors));
+    });
+}
+
+/* Solves the rows from `top`, given the `solved` rows below them in `strip`. */
+INLINE void solve_upper_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, ptrdiff_t solved,
+                             const double *reciprocals, double *b, ptrdiff_t ldb, StripRow *strip,
+                             ptrdiff_t width, const int rows, const int vectors)
+{
+    StripRow tile[TILE_ROWS], row;
+    lu += top * ld + top, b += top * ldb, strip += top;
+    multiply_tile(tile, lu + rows, ld, strip + rows, solved, rows, vectors);
+    UNROLL for (int up = 1; up <= rows; up++) {
+        const int r = rows - up;
+        load_row(row, b + r * ldb, width, vectors);
+        UNROLL for (int v = 0; v < vectors; v++)
+            strip[r][v] = row[v] = v_mul(v_sub(row[v], tile[r][v]), v_set(reciprocals[top + r]));
+        store_row(b + r * ldb, row, width, vectors);
+        UNROLL for (int above = 0; above < r; above++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                tile[above][v] = v_fma(v_set(lu[above * ld + r]), row[v], tile[above][v]);
+    }
+}
+
+static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width)
+{
+    StripRow strip[LSQ_DEPTH];
+    double reciprocals[LSQ_DEPTH];
+    for (ptrdiff_t i = 0; i < n; i++) reciprocals[i] = 1 / lu[i * ld + i];
+    FOR_EACH_STRIP(width,
+                   FOR_EACH_TILE(n, solve_upper_tile(lu, ld, n - done - rows, done, reciprocals,
+                                                     b + left, ldb, strip, columns, rows, vectors)));
+}
+
+/* ------------------------------------------------------------- one vector */
+
+/* sums[r] = a[r, :n] @ x[:n] for four rows. */
+INLINE void dot4(double *sums, const double *a, ptrdiff_t ld, const double *x, ptrdiff_t n)
+{
+    vec partial[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+    ptrdiff_t j = 0;
+    for (; j + LANES <= n; j += LANES) {
+        UNROLL for (int r = 0; r < 4; r++)
+            partial[r] = v_fma(v_load(a + r * ld + j), v_load(x + j), partial[r]);
+    }
+    if (j < n) {
+        UNROLL for (int r = 0; r < 4; r++)
+            partial[r] = v_fma(v_load_n(a + r * ld + j, n - j), v_load_n(x + j, n - j), partial[r]);
+    }
+    UNROLL for (int r = 0; r < 4; r++) sums[r] = 0;
+    v_add_sums4(sums, partial[0], partial[1], partial[2], partial[3]);
+}
+
+INLINE double dot(const double *a, const double *x, ptrdiff_t n)
+{
+    double sum = 0;
+    for (ptrdiff_t j = 0; j < n; j++) sum += a[j] * x[j];
+    return sum;
+}
+
+INLINE double pushed(double value, double push) { return value + copysign(push, value); }
+
+static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x, double push)
+{
+    double sums[4];
+    ptrdiff_t top = 0, end = n;
+    for (; top + 4 <= n; top += 4) {
+        const double *rows = lu + top * ld;
+        dot4(sums, rows, ld, x, top);
+        UNROLL for (int r = 0; r < 4; r++) {
+            const double value = x[top + r] -= sums[r];
+            UNROLL for (int below = r + 1; below < 4; below++)
+                sums[below] += rows[below * ld + top + r] * value;
+        }
+    }
+    for (; top < n; top++) x[top] -= dot(lu + top * ld, x, top);
+
+    for (; end % 4; end--) {
+        const double *diagonal = lu + (end - 1) * (ld + 1);
+        x[end - 1] = pushed(x[end - 1] - dot(diagonal + 1, x + end, n - end), push) / *diagonal;
+    }
+    for (; end > 0; end -= 4) {
+        const double *corner = lu + (end - 4) * (ld + 1);
+        dot4(sums, corner + 4, ld, x + end, n - end);
+        UNROLL for (int up = 1; up <= 4; up++) {
+            const int r = 4 - up;
+            const double value = pushed(x[end - up] - sums[r], push) / corner[r * ld + r];
+            x[end - up] = value;
+            UNROLL for (int above = 0; above < r; above++)
+                sums[above] += corner[above * ld + r] * value;
+        }
+    }
+}
+
+const EliminationKernels KERNEL_TABLE(lsq_elimination) = {
+    copy_rows, swap_rows, factor_panel, subtract_product, solve_lower, solve_upper, solve_vector,
+};

@@ -1,0 +1,53 @@
+/* The inner steps of Gaussian elimination on one matrix.
+ * Matrices are row-major doubles, and `ld` is the distance between their rows. */
+#ifndef LSQ_ELIMINATION_H
+#define LSQ_ELIMINATION_H
+
+#include <stddef.h>
+
+#include "dispatch.h"
+
+enum {
+    LSQ_PANEL = 8,   /* columns that factor_panel eliminates at once */
+    LSQ_DEPTH = 128, /* the most terms in subtract_product, and rows in solve_lower and _upper */
+};
+
+typedef struct {
+    /* Copies n values from each row, in place or not, and pads it with zeros to whole panels.
+     * Returns the largest magnitude, or NaN if a value is not finite. */
+    double (*copy_rows)(const double *from, ptrdiff_t from_ld, double *to, ptrdiff_t to_ld,
+                        ptrdiff_t rows, ptrdiff_t n);
+
+    /* Exchanges rows i and swaps[i], for each i from first to before last, over a `width` that is
+     * a whole number of panels. */
+    void (*swap_rows)(double *a, ptrdiff_t ld, ptrdiff_t width, const ptrdiff_t *swaps,
+                      ptrdiff_t first, ptrdiff_t last);
+
+    /* Factors the LSQ_PANEL columns from a[first][first] down to row n, with partial pivoting, and
+     * sets their `swaps`. A zero or subnormal pivot eliminates nothing. `scratch` holds LSQ_PANEL
+     * values for each row, with n rounded up to whole panels. */
+    void (*factor_panel)(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
+                         double *scratch);
+
+    /* c -= a @ b, where c is (rows, width) and b is (depth, width). */
+    void (*subtract_product)(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda,
+                             const double *b, ptrdiff_t ldb, ptrdiff_t rows, ptrdiff_t width,
+                             ptrdiff_t depth);
+
+    /* b = inv(L) @ b for the (n, n) triangle L below the diagonal of `lu`, with a unit diagonal.
+     * Setting `triangular` promises that b is zero above its own diagonal. */
+    void (*solve_lower)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width, int triangular);
+
+    /* b = inv(U) @ b for the upper triangle U of `lu`. */
+    void (*solve_upper)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width);
+
+    /* x = inv(U) @ (inv(L) @ x + e), for any n. Each entry of e is `push` or its negative,
+     * whichever makes that entry of x larger. */
+    void (*solve_vector)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x, double push);
+} EliminationKernels;
+
+LSQ_FAMILY(EliminationKernels, lsq_elimination)
+
+#endif

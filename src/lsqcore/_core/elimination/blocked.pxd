@@ -1,0 +1,36 @@
+from lsqcore._core.elimination.kernels cimport PANEL, EliminationKernels
+from lsqcore._core.runtime cimport Watch
+
+
+# Who does the work: `n_threads` threads, of which the caller is number `thread` to the watch.
+cdef struct Crew:
+    int n_threads
+    int thread
+    Watch* watch
+
+# P @ A = L @ U, row-major, with rows padded by zeros to whole panels.
+cdef struct Factors:
+    Py_ssize_t n, ld
+    double* lu
+    ptrdiff_t* swaps  # step i exchanged rows i and swaps[i]
+
+
+cdef const EliminationKernels* kernels() noexcept nogil
+
+# Overwrites A in `lu`. `scratch` holds PANEL * padded(n) values.
+cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil
+
+# b = inv(U) @ inv(L) @ b for a row-major (n, width) block. If `identity_from` is not negative,
+# b holds the identity's columns from that one on, and is at most DEPTH wide.
+cdef void substitute(
+    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
+) noexcept nogil
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    return (n + PANEL - 1) // PANEL * PANEL
+
+
+cdef inline Py_ssize_t leading_dimension(Py_ssize_t n) noexcept nogil:
+    """An odd number of cache lines, so that a column spreads over the whole cache."""
+    return padded(n) | PANEL

@@ -1,0 +1,124 @@
+# distutils: sources = csrc/kernels/elimination.c
+"""LU factors with partial pivoting, and substitution, blocked over the micro-kernels."""
+
+from lsqcore._core.elimination.kernels cimport DEPTH, lsq_elimination
+from lsqcore._core.runtime cimport active_isa, interrupted, run_tasks
+
+cdef enum:
+    CACHED_ROWS = 144  # this many rows of DEPTH values stay in the second-level cache
+    ONE_BLOCK = 128  # a matrix up to this size is not split into blocks of columns
+
+
+cdef const EliminationKernels* kernels() noexcept nogil:
+    return lsq_elimination(active_isa())
+
+
+cdef inline double* at(const Factors* f, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return f.lu + row * f.ld + column
+
+
+cdef void subtract_product(
+    const Factors* f, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t first, Py_ssize_t last,
+    double* b, Py_ssize_t ldb, Py_ssize_t width,
+) noexcept nogil:
+    """b[top:bottom] -= lu[top:bottom, first:last] @ b[first:last]"""
+    cdef Py_ssize_t rows
+    while top < bottom:
+        rows = bottom - top if bottom - top < 3 * CACHED_ROWS // 2 else CACHED_ROWS
+        kernels().subtract_product(
+            b + top * ldb, ldb, at(f, top, first), f.ld, b + first * ldb, ldb,
+            rows, width, last - first,
+        )
+        top += rows
+
+
+cdef void eliminate(
+    const Factors* f, Py_ssize_t first, Py_ssize_t last,
+    double* b, Py_ssize_t ldb, Py_ssize_t width, bint triangular,
+) noexcept nogil:
+    """Apply the elimination steps first:last to the block of columns b."""
+    kernels().solve_lower(
+        at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width, triangular
+    )
+    subtract_product(f, last, f.n, first, last, b, ldb, width)
+
+
+cdef void factor_columns(
+    const Factors* f, Py_ssize_t first, Py_ssize_t last, Py_ssize_t left, Py_ssize_t right,
+    double* scratch,
+) noexcept nogil:
+    """Factor columns first:last by halves, exchanging rows within columns left:right only."""
+    cdef Py_ssize_t middle = first + padded((last - first) // 2), end = min(last, f.n)
+    if last - first == PANEL:
+        kernels().factor_panel(f.lu, f.ld, first, f.n, f.swaps, scratch)
+        if left < first:
+            kernels().swap_rows(f.lu + left, f.ld, first - left, f.swaps, first, end)
+        if last < right:
+            kernels().swap_rows(f.lu + last, f.ld, right - last, f.swaps, first, end)
+        return
+    factor_columns(f, first, middle, left, right, scratch)
+    eliminate(f, first, middle, f.lu + middle, f.ld, last - middle, False)
+    factor_columns(f, middle, last, left, right, scratch)
+
+
+cdef struct Sweep:
+    const Factors* f
+    Py_ssize_t first  # of the block of columns that was factored last
+    Py_ssize_t block
+    double* scratch
+    Crew crew
+
+
+cdef void update_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
+    """Update one later block. The nearest is factored at once, while other threads update."""
+    cdef Sweep* sweep = <Sweep*>job
+    cdef const Factors* f = sweep.f
+    cdef Py_ssize_t first = sweep.first, last = first + sweep.block
+    cdef Py_ssize_t left = last + index * sweep.block, right = min(left + sweep.block, padded(f.n))
+    cdef double nanoseconds = 0.05 * (f.n - first) * sweep.block * sweep.block
+    if interrupted(sweep.crew.watch, sweep.crew.thread + thread, nanoseconds):
+        return
+    kernels().swap_rows(f.lu + left, f.ld, right - left, f.swaps, first, last)
+    eliminate(f, first, last, f.lu + left, f.ld, right - left, False)
+    if index == 0:
+        factor_columns(f, left, right, left, right, sweep.scratch)
+
+
+cdef void finish_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
+    """Make the row exchanges that were chosen after this block was factored."""
+    cdef Sweep* sweep = <Sweep*>job
+    cdef const Factors* f = sweep.f
+    cdef Py_ssize_t left = index * sweep.block
+    kernels().swap_rows(f.lu + left, f.ld, sweep.block, f.swaps, left + sweep.block, f.n)
+
+
+cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil:
+    cdef Py_ssize_t n = f.n, step
+    cdef Py_ssize_t block = padded(n) if n <= ONE_BLOCK else 32 if n < 400 else 64 if n < 1200 else DEPTH
+    if n == 0:
+        return
+    cdef Py_ssize_t n_later = (n - 1) // block
+    cdef Sweep sweep = Sweep(f, 0, block, scratch, crew)
+    factor_columns(f, 0, block, 0, block, scratch)
+    for step in range(n_later):
+        sweep.first = step * block
+        run_tasks(update_block, &sweep, n_later - step, crew.n_threads)
+        if interrupted(crew.watch, crew.thread, 0):
+            return
+    run_tasks(finish_block, &sweep, n_later, crew.n_threads)
+
+
+cdef void substitute(
+    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
+) noexcept nogil:
+    cdef Py_ssize_t first = max(identity_from, 0), last
+    while first < f.n:
+        last = min(first + DEPTH, f.n)
+        eliminate(f, first, last, b, ldb, width, first == identity_from)
+        first = last
+    last = f.n
+    while last > 0:
+        first = max(last - DEPTH, 0)
+        kernels().solve_upper(at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width)
+        subtract_product(f, 0, first, first, last, b, ldb, width)
+        last = first

@@ -1,0 +1,5 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def reduce(a: NDArray[Any], tolerance: float) -> tuple[int, ...]: ...

@@ -1,0 +1,227 @@
+"""Factoring one square matrix: when to rescale it, when it is singular, and its determinant.
+
+Most matrices are factored as they are, and cleared by solving for one probe vector. The others
+are rescaled if their rows differ in size, then judged by a measure that units do not change.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, copysign, fabs, isnan, sqrt
+
+from lsqcore._core.elimination.blocked cimport factor_in_place, kernels
+from lsqcore._core.elimination.kernels cimport SAFE_CONDITION, SAFE_MAGNITUDE, probe_entry
+from lsqcore._core.elimination.scaling cimport balance, exponent_of, times_power_of_two
+from lsqcore._core.elimination.strided cimport entry, read
+from lsqcore._core.runtime cimport interrupted
+
+# Partial pivoting ignores the units of columns, but needs rows of about one size.
+cdef double EVEN_ROWS = 1e3
+# Entries that are all this close in size leave rescaling nothing to repair.
+cdef double EVEN_ENTRIES = 1e6
+
+
+cdef struct Sizes:
+    double least_entry  # other than zero
+    double least_row  # the smallest of the rows' largest entries
+
+
+cdef Sizes measure(Strided a, Py_ssize_t n) noexcept nogil:
+    cdef Sizes sizes = Sizes(INFINITY, INFINITY)
+    cdef Py_ssize_t i, j
+    cdef double size, row
+    for i in range(n):
+        row = 0
+        for j in range(n):
+            size = fabs(entry(a, i, j))
+            row = max(row, size)
+            sizes.least_entry = min(sizes.least_entry, size if size != 0 else INFINITY)
+        sizes.least_row = min(sizes.least_row, row)
+    return sizes
+
+
+cdef double load(const Factors* f, Strided a) noexcept nogil:
+    """Make the working copy. Its largest magnitude, or NaN if it is not finite."""
+    if not a.single and a.column_step == sizeof(double):
+        return kernels().copy_rows(
+            <double*>a.data, a.row_step // <Py_ssize_t>sizeof(double), f.lu, f.ld, f.n, f.n
+        )
+    read(a, f.n, f.n, f.lu, f.ld)
+    return kernels().copy_rows(f.lu, f.ld, f.lu, f.ld, f.n, f.n)
+
+
+cdef Outcome factor_unscaled(
+    Factorization* s, Strided a, Crew crew, double* largest
+) noexcept nogil:
+    cdef Py_ssize_t i
+    s.scaled = False
+    for i in range(s.f.n):
+        s.row_exponents[i] = s.column_exponents[i] = 0
+    largest[0] = load(&s.f, a)
+    if isnan(largest[0]):
+        return NOT_FINITE
+    factor_in_place(&s.f, s.scratch, crew)
+    return INTERRUPTED if interrupted(crew.watch, crew.thread, 0) else SOLVED
+
+
+cdef Outcome factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept nogil:
+    """SINGULAR here means that the zeros alone make it so."""
+    cdef Py_ssize_t n = s.f.n, i, j
+    cdef double* row
+    load(&s.f, a)
+    s.scaled = balance(s.f.lu, s.f.ld, n, s.row_exponents, s.column_exponents, s.scratch, crew)
+    if s.scaled:
+        load(&s.f, a)
+        for i in range(n):
+            row = s.f.lu + i * s.f.ld
+            for j in range(n):
+                row[j] = times_power_of_two(row[j], s.row_exponents[i] + s.column_exponents[j])
+        factor_in_place(&s.f, s.scratch, crew)
+    if interrupted(crew.watch, crew.thread, 0):
+        return INTERRUPTED
+    return SOLVED if s.scaled else SINGULAR
+
+
+cdef inline bint moderate(double size) noexcept nogil:
+    return 1 / SAFE_MAGNITUDE < size < SAFE_MAGNITUDE
+
+
+cdef double probe(const Factorization* s) noexcept nogil:
+    """Leave inv(A) @ p at the start of the scratch, for some p of size 1, and return its 1-norm."""
+    cdef Py_ssize_t i
+    cdef double norm = 0
+    for i in range(s.f.n):
+        s.scratch[i] = probe_entry(i)
+    kernels().solve_vector(s.f.lu, s.f.ld, s.f.n, s.scratch, 1)
+    for i in range(s.f.n):
+        norm += fabs(s.scratch[i])
+    return norm
+
+
+cdef bint survives_rounding(const Factorization* s) noexcept nogil:
+    """Whether the matrix is further from singular than the rounding errors in its factors reach.
+
+    If u and v are nearly null vectors, A + E is singular once u @ E @ v cancels u @ A @ v. Rounding
+    each product L[i, k] * U[k, j] contributes to E, so the measure is the root sum of squares of
+    u[i] * L[i, k] * U[k, j] * v[j], over u @ A @ v. Scaling a row or a column cancels out of it.
+    v is the probe's solution, and u solves u @ A = q for a q with the signs of v.
+    """
+    cdef Py_ssize_t n = s.f.n, i, j
+    cdef double* v = s.scratch
+    cdef double* u = v + n
+    cdef double* upper_squares = u + n
+    cdef double* lower_squares = upper_squares + n
+    cdef const double* row
+    cdef double u_a_v = 0, total = 0, term, weight, squares
+
+    for j in range(n):
+        u[j] = lower_squares[j] = 0
+    for i in range(n):
+        row = s.f.lu + i * s.f.ld
+        for j in range(i, n):
+            u[j] += fabs(row[j])
+    for j in range(n):
+        u[j] = copysign(u[j], v[j])
+        u_a_v += u[j] * v[j]
+    for j in range(n):
+        v[j] /= u_a_v
+
+    for i in range(n):  # u = u @ inv(U)
+        row = s.f.lu + i * s.f.ld
+        weight = u[i] / row[i]
+        squares = 0
+        for j in range(i, n):
+            u[j] -= weight * row[j]
+            term = row[j] * v[j]
+            squares += term * term
+        u[i], upper_squares[i] = weight, squares
+    for i in reversed(range(n)):  # u = u @ inv(L)
+        row = s.f.lu + i * s.f.ld
+        weight = u[i]
+        for j in range(i):
+            term = weight * row[j]
+            u[j] -= term
+            lower_squares[j] += term * term
+        total += upper_squares[i] * (lower_squares[i] + weight * weight)
+    return u_a_v < INFINITY and 2 * n * DBL_EPSILON * sqrt(total) < 1
+
+
+cdef Outcome factor_and_judge(Factorization* s, Strided a, Crew crew) noexcept nogil:
+    cdef double largest, inverse_size
+    cdef Sizes sizes
+    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
+    if outcome != SOLVED:
+        return outcome
+    if moderate(largest):
+        inverse_size = probe(s)
+        if largest * inverse_size < SAFE_CONDITION:
+            return SOLVED
+        sizes = measure(a, s.f.n)
+        if largest < EVEN_ROWS * sizes.least_row:
+            if inverse_size < SAFE_MAGNITUDE and survives_rounding(s):
+                return SOLVED
+            if inverse_size < SAFE_MAGNITUDE or least_pivot(&s.f) == 0:
+                if largest < EVEN_ENTRIES * sizes.least_entry:
+                    return SINGULAR
+    outcome = factor_rescaled(s, a, crew)
+    if outcome != SOLVED:
+        return outcome
+    return SOLVED if probe(s) < SAFE_CONDITION or survives_rounding(s) else SINGULAR
+
+
+cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
+    cdef Py_ssize_t i, other
+    cdef Outcome outcome = factor_and_judge(s, a, crew) if s.f.n else SOLVED
+    if outcome == SOLVED:
+        for i in range(s.f.n):
+            s.order[i] = i
+        for i in range(s.f.n):
+            other = s.f.swaps[i]
+            s.order[i], s.order[other] = s.order[other], s.order[i]
+    return outcome
+
+
+cdef double least_pivot(const Factors* f) noexcept nogil:
+    cdef double least = INFINITY
+    cdef Py_ssize_t i
+    for i in range(f.n):
+        least = min(least, fabs(f.lu[i * f.ld + i]))
+    return least
+
+
+cdef bint pivots_need_rescaling(const Factors* f, Strided a, double largest) noexcept nogil:
+    cdef double least = least_pivot(f)
+    cdef Sizes sizes
+    if not moderate(largest):
+        return True
+    if largest < SAFE_CONDITION * least:
+        return False
+    sizes = measure(a, f.n)
+    if least == 0:
+        return largest >= EVEN_ENTRIES * sizes.least_entry
+    return largest >= EVEN_ROWS * sizes.least_row or not moderate(least)
+
+
+cdef Outcome determinant(
+    Factorization* s, Strided a, Crew crew, Determinant* result
+) noexcept nogil:
+    cdef double largest, pivot, mantissa = 1
+    cdef Py_ssize_t i, exponent = 0
+    cdef int shift
+    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
+    result[0] = Determinant(0, 0)
+    if outcome == SOLVED and pivots_need_rescaling(&s.f, a, largest):
+        outcome = factor_rescaled(s, a, crew)
+    if outcome != SOLVED:
+        return SOLVED if outcome == SINGULAR else outcome
+    for i in range(s.f.n):
+        pivot = s.f.lu[i * s.f.ld + i]
+        if pivot == 0:
+            return SOLVED
+        shift = exponent_of(pivot)
+        mantissa *= times_power_of_two(pivot if s.f.swaps[i] == i else -pivot, -shift)
+        exponent += shift - s.row_exponents[i] - s.column_exponents[i]
+        if i % 512 == 511 or i == s.f.n - 1:  # each factor is below 2
+            shift = exponent_of(mantissa)
+            mantissa = times_power_of_two(mantissa, -shift)
+            exponent += shift
+    result[0] = Determinant(mantissa, exponent)
+    return SOLVED

@@ -1,0 +1,47 @@
+# The contracts are in the headers.
+
+from libc.stdint cimport int32_t
+
+ctypedef ptrdiff_t Size
+
+
+cdef extern from "kernels/elimination.h" nogil:
+    enum:
+        PANEL "LSQ_PANEL"
+        DEPTH "LSQ_DEPTH"
+
+    ctypedef struct EliminationKernels:
+        double (*copy_rows)(const double*, Size, double*, Size, Size, Size) noexcept nogil
+        void (*swap_rows)(double*, Size, Size, const ptrdiff_t*, Size, Size) noexcept nogil
+        void (*factor_panel)(double*, Size, Size, Size, ptrdiff_t*, double*) noexcept nogil
+        void (*subtract_product)(
+            double*, Size, const double*, Size, const double*, Size, Size, Size, Size
+        ) noexcept nogil
+        void (*solve_lower)(const double*, Size, Size, double*, Size, Size, bint) noexcept nogil
+        void (*solve_upper)(const double*, Size, Size, double*, Size, Size) noexcept nogil
+        void (*solve_vector)(const double*, Size, Size, double*, double) noexcept nogil
+
+    const EliminationKernels* lsq_elimination(int isa)
+
+
+cdef extern from "kernels/lockstep.h" nogil:
+    enum:
+        MOST_LANES "LSQ_MOST_LANES"
+    const double SAFE_CONDITION "LSQ_SAFE_CONDITION"
+    const double SAFE_MAGNITUDE "LSQ_SAFE_MAGNITUDE"
+    double probe_entry "lsq_probe"(Py_ssize_t i)
+
+    ctypedef struct Lockstep:
+        Py_ssize_t count, n, n_rhs
+        const double* a
+        const double* b
+        Py_ssize_t a_step, b_step
+        double* result
+        double* scratch
+        int32_t* doubtful
+
+    ctypedef struct LockstepKernels:
+        int lanes
+        Size (*eliminate)(const Lockstep* job) noexcept nogil
+
+    const LockstepKernels* lsq_lockstep(int isa)

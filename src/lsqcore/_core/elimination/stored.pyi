@@ -1,0 +1,20 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class StoredFactors:
+    lu: NDArray[np.float64]
+    order: NDArray[np.intp]
+    row_exponents: NDArray[np.intc]
+    column_exponents: NDArray[np.intc]
+    def __init__(self, n: int) -> None: ...
+    def factor(self, a: NDArray[Any]) -> tuple[int, bool] | None: ...
+    def restore(
+        self,
+        lu: NDArray[np.float64],
+        order: NDArray[np.intp],
+        row_exponents: NDArray[np.intc],
+        column_exponents: NDArray[np.intc],
+    ) -> None: ...
+    def solve(self, b: NDArray[Any], x: NDArray[Any]) -> bool: ...

@@ -1,0 +1,88 @@
+"""Factors that outlive one call, held in plain NumPy arrays."""
+
+cimport numpy as cnp
+
+from lsqcore._core.elimination.arrays cimport Members, members_of, new_bytes
+from lsqcore._core.elimination.blocked cimport Crew, leading_dimension
+from lsqcore._core.elimination.factoring cimport (
+    SINGULAR,
+    SOLVED,
+    Factorization,
+    Outcome,
+    factor,
+    take_factorization,
+)
+from lsqcore._core.elimination.solving cimport block_size, solve_factored
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef class StoredFactors:
+    """The factors of a[i, j] * 2**(row_exponents[i] + column_exponents[j]), with rows in `order`.
+
+    The arrays are views of this object's memory. Fill them by `factor` or by `restore`.
+    """
+
+    cdef Factorization s
+    cdef readonly object lu, order, row_exponents, column_exponents
+
+    def __cinit__(self, Py_ssize_t n):
+        cdef Arena arena = Arena(NULL, 0)
+        take_factorization(&arena, n)
+        cdef cnp.ndarray memory = new_bytes(arena.used + 63)
+        cdef char* start = cnp.PyArray_BYTES(memory)
+        arena = arena_at(start)
+        self.s = take_factorization(&arena, n)
+        self.lu = np.ndarray(
+            (n, leading_dimension(n)), np.float64, memory, <char*>self.s.f.lu - start
+        )[:, :n]
+        self.order = np.ndarray(n, np.intp, memory, <char*>self.s.order - start)
+        self.row_exponents = np.ndarray(n, np.intc, memory, <char*>self.s.row_exponents - start)
+        self.column_exponents = np.ndarray(
+            n, np.intc, memory, <char*>self.s.column_exponents - start
+        )
+
+    def factor(self, cnp.ndarray a not None):
+        """None, or a failure in the form that the stack functions give it."""
+        cdef Members matrix
+        cdef Watch watch = Watch(False, 0, 0)
+        cdef double n = self.s.f.n
+        cdef Outcome outcome
+        members_of(&matrix, a, 2, NULL, 0)
+        with nogil:
+            outcome = factor(&self.s, matrix.first, Crew(threads_for(0.01 * n * n * n), 0, &watch))
+        raise_if_interrupted(&watch)
+        return None if outcome == SOLVED else (0, outcome == SINGULAR)
+
+    def restore(
+        self,
+        const double[:, :] lu,
+        const Py_ssize_t[:] order,
+        const int[:] row_exponents,
+        const int[:] column_exponents,
+    ):
+        if not np.array_equal(np.sort(order), np.arange(self.s.f.n)):
+            raise ValueError("the stored row order is not a permutation")
+        self.lu[...], self.order[...] = lu, order
+        self.row_exponents[...], self.column_exponents[...] = row_exponents, column_exponents
+        self.s.scaled = self.row_exponents.any() or self.column_exponents.any()
+
+    def solve(self, cnp.ndarray b not None, cnp.ndarray x not None):
+        """Fill the new array x, of b's one or two dimensions. False if b is not finite."""
+        cdef Members given, wanted
+        cdef Watch watch = Watch(False, 0, 0)
+        cdef int ndim = cnp.PyArray_NDIM(b)
+        cdef Py_ssize_t n = self.s.f.n, n_rhs = cnp.PyArray_DIM(b, 1) if ndim == 2 else 1
+        cdef Crew crew = Crew(threads_for(0.05 * n * n * n_rhs), 0, &watch)
+        cdef Outcome outcome
+        members_of(&given, b, ndim, NULL, 0)
+        members_of(&wanted, x, ndim, NULL, 0)
+        memory = new_bytes(crew.n_threads * block_size(n, n_rhs) * sizeof(double) + 63)
+        cdef double* blocks = <double*>arena_at(cnp.PyArray_DATA(memory)).base
+        with nogil:
+            outcome = solve_factored(&self.s, given.first, n_rhs, wanted.first, blocks, crew)
+        raise_if_interrupted(&watch)
+        return outcome == SOLVED

@@ -1,0 +1,112 @@
+"""NumPy's rules for the arguments of `linalg`, and the errors that name what is wrong with them."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class SingularMatrixError(LinAlgError):
+    """A matrix is singular to working precision. `index` is its place in the stack, or `()`."""
+
+    index: tuple[int, ...] = ()
+
+
+def as_array(value: ArrayLike, name: str) -> Array:
+    """An aligned, native array of single or double precision. Masked entries become NaN."""
+    array = np.asarray(value)
+    dtype = array.dtype
+    if not (dtype is FLOAT64 or dtype is FLOAT32) or not array.flags.aligned:
+        if dtype.kind not in "biu" and dtype.char not in "fdFD":
+            raise TypeError(
+                f"array type {dtype.name} is unsupported in linalg: convert {name} to float64"
+            )
+        array = np.require(array, FLOAT64 if dtype.kind in "biu" else dtype.char, "A")
+    if array is not value and getattr(value, "_mask", None) is not None and np.ma.is_masked(value):
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
+    return array
+
+
+def as_matrices(value: ArrayLike, name: str = "a") -> Array:
+    array = as_array(value, name)
+    if array.ndim < 2:
+        raise LinAlgError(
+            f"{array.ndim}-dimensional array given. {name} must be at least two-dimensional"
+        )
+    return array
+
+
+def as_squares(value: ArrayLike) -> Array:
+    array = as_matrices(value)
+    shape = array.shape
+    if shape[-1] != shape[-2]:
+        raise LinAlgError(f"Last 2 dimensions of the array must be square, but a has shape {shape}")
+    return array
+
+
+def require_one_matrix(a: Array, function: str) -> None:
+    if a.ndim != 2:
+        raise LinAlgError(f"{function} takes one matrix, but a has shape {a.shape}")
+
+
+def stack_shape(a: Array, b: Array) -> tuple[int, ...]:
+    """The stack that two arrays of matrices broadcast to."""
+    of_a, of_b = a.shape[:-2], b.shape[:-2]
+    if of_a == of_b or not of_b:
+        return of_a
+    try:
+        return np.broadcast_shapes(of_a, of_b)
+    except ValueError:
+        raise ValueError(
+            f"the stacks in a and b do not broadcast: their shapes are {a.shape} and {b.shape}"
+        ) from None
+
+
+def wrapped_like(original: ArrayLike, result: Array) -> Array:
+    """The result in the class of an argument, such as `numpy.matrix`."""
+    if type(original) is np.ndarray:
+        return result
+    wrap = getattr(original, "__array_wrap__", None)
+    return result if wrap is None else wrap(result)
+
+
+def subscript(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def require_finite(array: Array, name: str, member: tuple[int, ...] = ()) -> None:
+    """Name the first bad entry of array[member], if there is one."""
+    finite = np.isfinite(array[member])
+    if not finite.all():
+        index = (*member, *map(int, np.unravel_index(finite.argmin(), finite.shape)))
+        value = "NaN or masked" if np.isnan(array[index]) else array[index]
+        raise LinAlgError(f"{subscript(name, index)} is {value}, but every entry must be finite")
+
+
+def own_member(array: Array, stack: tuple[int, ...], position: int) -> tuple[int, ...]:
+    """The matrix of `array` that broadcasting puts at this flat position in the stack."""
+    own = array.shape[:-2]
+    index = np.unravel_index(position, stack)[len(stack) - len(own) :]
+    return tuple(int(i) % size for i, size in zip(index, own, strict=True))
+
+
+def raise_failure(
+    failure: tuple[int, bool], stack: tuple[int, ...], a: Array, b: Array | None = None
+) -> NoReturn:
+    """Turn the core's report, a flat position and whether it is singular, into an exception."""
+    position, singular = failure
+    member = own_member(a, stack, position)
+    if singular:
+        name = subscript("a", member)
+        error = SingularMatrixError(f"Singular matrix: {name} is singular to working precision")
+        error.index = member
+        raise error
+    require_finite(a, "a", member)
+    if b is not None:
+        require_finite(b, "b", own_member(b, stack, position))
+    raise LinAlgError("an argument changed while it was being read")
