@@ -52,6 +52,8 @@ def solve(a: ArrayLike, b: ArrayLike, *, singular: OnSingular = "raise") -> Arra
     A matrix that is singular to working precision raises `SingularMatrixError`, and NaN or
     infinity raises `LinAlgError`. With `singular="nan"`, either gives NaN for that member.
     """
+    if singular == "raise" and (x := stack.quick_solve(a, b)) is not None:
+        return x
     matrices = as_squares(a)
     sides = as_right_side(b, matrices.shape[-1])
     dtype = matrices.dtype
@@ -64,6 +66,8 @@ def solve(a: ArrayLike, b: ArrayLike, *, singular: OnSingular = "raise") -> Arra
 
 def inv(a: ArrayLike, *, singular: OnSingular = "raise") -> Array:
     """The inverse of each matrix in `a`, which is `(..., n, n)`. Errors are as in `solve`."""
+    if singular == "raise" and (x := stack.quick_inverse(a)) is not None:
+        return x
     matrices = as_squares(a)
     x = np.empty(matrices.shape, matrices.dtype)
     fill_solution(matrices, None, x, singular)
@@ -72,6 +76,8 @@ def inv(a: ArrayLike, *, singular: OnSingular = "raise") -> Array:
 
 def det(a: ArrayLike) -> Any:
     """The determinant of each matrix in `a`. It overflows only if the answer itself does."""
+    if (value := stack.quick_determinant(a)) is not None:
+        return value
     matrices = as_squares(a)
     if matrices.dtype.kind == "c":
         require_finite(matrices, "a")

@@ -13,9 +13,13 @@ cdef struct Factors:
     Py_ssize_t n, ld
     double* lu
     ptrdiff_t* swaps  # step i exchanged rows i and swaps[i]
+    bint blas  # large products go to SciPy's BLAS, which brings its own threads
 
 
 cdef const EliminationKernels* kernels() noexcept nogil
+
+# Whether BLAS is the faster for a matrix of this size. If so, it is now loaded.
+cdef bint prepare_blas(Py_ssize_t n) except -1
 
 # Overwrites A in `lu`. `scratch` holds PANEL * padded(n) values.
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil

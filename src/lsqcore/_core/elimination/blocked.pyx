@@ -1,16 +1,30 @@
 # distutils: sources = csrc/kernels/elimination.c
 """LU factors with partial pivoting, and substitution, blocked over the micro-kernels."""
 
+from lsqcore._core.blas cimport dgemm, load_blas
 from lsqcore._core.elimination.kernels cimport DEPTH, lsq_elimination
 from lsqcore._core.runtime cimport active_isa, interrupted, run_tasks
+
+from lsqcore._core import runtime
 
 cdef enum:
     CACHED_ROWS = 144  # this many rows of DEPTH values stay in the second-level cache
     ONE_BLOCK = 128  # a matrix up to this size is not split into blocks of columns
+    THREADED_SIZE = 384  # below it, moving rows between cores can cost more than threads gain
+    BLAS_SIZE = 768
+    BLAS_WIDTH = 2048  # of one update, between two looks at Ctrl-C
 
 
 cdef const EliminationKernels* kernels() noexcept nogil:
     return lsq_elimination(active_isa())
+
+
+cdef bint prepare_blas(Py_ssize_t n) except -1:
+    # With threads and wide vectors, the kernels keep up with BLAS and LAPACK at every size.
+    if n < BLAS_SIZE or (runtime.has_openmp() and runtime.kernel_set() in ("avx2", "avx512")):
+        return False
+    load_blas()
+    return True
 
 
 cdef inline double* at(const Factors* f, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -23,6 +37,13 @@ cdef void subtract_product(
 ) noexcept nogil:
     """b[top:bottom] -= lu[top:bottom, first:last] @ b[first:last]"""
     cdef Py_ssize_t rows
+    if f.blas and top < bottom and last - first > 2 * PANEL:
+        # Row-major matrices are the transposes of column-major ones.
+        dgemm(
+            False, False, width, bottom - top, last - first,
+            -1, b + first * ldb, ldb, at(f, top, first), f.ld, 1, b + top * ldb, ldb,
+        )
+        return
     while top < bottom:
         rows = bottom - top if bottom - top < 3 * CACHED_ROWS // 2 else CACHED_ROWS
         kernels().subtract_product(
@@ -65,22 +86,24 @@ cdef struct Sweep:
     const Factors* f
     Py_ssize_t first  # of the block of columns that was factored last
     Py_ssize_t block
+    Py_ssize_t width  # of one update
     double* scratch
     Crew crew
 
 
 cdef void update_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    """Update one later block. The nearest is factored at once, while other threads update."""
+    """Update some later columns. The next block is factored at once, while other threads update."""
     cdef Sweep* sweep = <Sweep*>job
     cdef const Factors* f = sweep.f
     cdef Py_ssize_t first = sweep.first, last = first + sweep.block
-    cdef Py_ssize_t left = last + index * sweep.block, right = min(left + sweep.block, padded(f.n))
-    cdef double nanoseconds = 0.05 * (f.n - first) * sweep.block * sweep.block
+    cdef Py_ssize_t left = last + index * sweep.width, right = min(left + sweep.width, padded(f.n))
+    cdef double nanoseconds = 0.05 * (f.n - first) * sweep.block * sweep.width
     if interrupted(sweep.crew.watch, sweep.crew.thread + thread, nanoseconds):
         return
     kernels().swap_rows(f.lu + left, f.ld, right - left, f.swaps, first, last)
     eliminate(f, first, last, f.lu + left, f.ld, right - left, False)
     if index == 0:
+        right = min(right, left + sweep.block)
         factor_columns(f, left, right, left, right, sweep.scratch)
 
 
@@ -92,20 +115,28 @@ cdef void finish_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
     kernels().swap_rows(f.lu + left, f.ld, sweep.block, f.swaps, left + sweep.block, f.n)
 
 
+cdef Py_ssize_t columns_per_block(const Factors* f) noexcept nogil:
+    if f.n <= ONE_BLOCK:
+        return padded(f.n)
+    if f.blas or f.n >= 1200:
+        return DEPTH
+    return DEPTH // 2
+
+
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil:
-    cdef Py_ssize_t n = f.n, step
-    cdef Py_ssize_t block = padded(n) if n <= ONE_BLOCK else 32 if n < 400 else 64 if n < 1200 else DEPTH
-    if n == 0:
+    cdef Py_ssize_t block = columns_per_block(f)
+    cdef Py_ssize_t width = BLAS_WIDTH if f.blas else block
+    cdef int n_threads = 1 if f.blas or f.n < THREADED_SIZE else crew.n_threads
+    cdef Sweep sweep = Sweep(f, 0, block, width, scratch, crew)
+    if f.n == 0:
         return
-    cdef Py_ssize_t n_later = (n - 1) // block
-    cdef Sweep sweep = Sweep(f, 0, block, scratch, crew)
     factor_columns(f, 0, block, 0, block, scratch)
-    for step in range(n_later):
-        sweep.first = step * block
-        run_tasks(update_block, &sweep, n_later - step, crew.n_threads)
+    while sweep.first + block < f.n:
+        run_tasks(update_block, &sweep, (f.n - sweep.first - block - 1) // width + 1, n_threads)
         if interrupted(crew.watch, crew.thread, 0):
             return
-    run_tasks(finish_block, &sweep, n_later, crew.n_threads)
+        sweep.first += block
+    run_tasks(finish_block, &sweep, sweep.first // block, n_threads)
 
 
 cdef void substitute(

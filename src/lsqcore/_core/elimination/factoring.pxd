@@ -33,7 +33,7 @@ cdef Outcome determinant(Factorization* s, Strided a, Crew crew, Determinant* re
 
 cdef inline Factorization take_factorization(Arena* arena, Py_ssize_t n) noexcept nogil:
     cdef Factorization s
-    s.f.n, s.f.ld, s.scaled = n, leading_dimension(n), False
+    s.f.n, s.f.ld, s.f.blas, s.scaled = n, leading_dimension(n), False, False
     s.f.lu = take(arena, n * s.f.ld)
     s.f.swaps = <ptrdiff_t*>take_bytes(arena, n * sizeof(ptrdiff_t))
     s.order = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))

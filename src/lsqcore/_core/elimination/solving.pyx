@@ -32,7 +32,7 @@ cdef struct Job:
 
 
 cdef inline Py_ssize_t block_width(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
-    return 1 if n_rhs <= 2 else min(n_rhs, 32 if n <= 600 else WIDEST_BLOCK)
+    return 1 if n_rhs <= 2 else min(n_rhs, 32 if n < 512 else 64 if n < 768 else WIDEST_BLOCK)
 
 
 cdef inline Py_ssize_t block_ld(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
@@ -168,11 +168,13 @@ cdef void reorder_columns(void* shared, Py_ssize_t index, int thread) noexcept n
 cdef Outcome solve_factored(
     const Factorization* s, Strided b, Py_ssize_t n_rhs, Strided x, double* blocks, Crew crew
 ) noexcept nogil:
-    cdef Job job = Job(s, b, x, n_rhs, blocks, crew, False)
     cdef Py_ssize_t width = block_width(s.f.n, n_rhs)
+    cdef Job job
+    job.s, job.b, job.x, job.n_rhs = s, b, x, n_rhs
+    job.blocks, job.crew, job.not_finite = blocks, crew, False
     if s.f.n == 0 or n_rhs == 0:
         return SOLVED
-    run_tasks(solve_block, &job, (n_rhs + width - 1) // width, crew.n_threads)
+    run_tasks(solve_block, &job, (n_rhs + width - 1) // width, 1 if s.f.blas else crew.n_threads)
     if interrupted(crew.watch, crew.thread, 0):
         return INTERRUPTED
     if b.data == NULL:

@@ -10,7 +10,7 @@ from libc.math cimport M_LN2, NAN, fabs, log
 from libc.stdint cimport int32_t
 
 from lsqcore._core.elimination.arrays cimport Members, member, members_of, new_bytes
-from lsqcore._core.elimination.blocked cimport Crew
+from lsqcore._core.elimination.blocked cimport Crew, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
     INTERRUPTED,
     SINGULAR,
@@ -42,6 +42,7 @@ from lsqcore._core.runtime cimport (
 cnp.import_array()
 
 cdef enum:
+    QUICK_SIZE = 128  # up to here the checks in Python would cost a noticeable part of a call
     LOCKSTEP_SIZE = 32  # the most rows, and right-hand sides, that go one per lane
     BATCH_VALUES = 2048  # in one call of the lockstep kernel, so that copies stay in the cache
 
@@ -76,6 +77,7 @@ cdef struct Job:
     Py_ssize_t batch, span  # members in one call of the kernel, and in one task
     double nanoseconds  # for each member
     int threads_per_member
+    bint blas
     Watch watch
     Worker** workers
 
@@ -204,7 +206,7 @@ cdef int plan(Job* job) noexcept nogil:
     job.span = job.batch * (1 + <Py_ssize_t>(NANOSECONDS_PER_TASK / (job.batch * job.nanoseconds)))
     n_threads = threads_for(job.count * job.nanoseconds)
     job.threads_per_member = threads_for(job.nanoseconds / 2)
-    if job.count < 4 * n_threads and job.threads_per_member > 1:
+    if job.blas or (job.count < 4 * n_threads and job.threads_per_member > 1):
         return 1
     job.threads_per_member = 1
     return <int>min(n_threads, job.count)
@@ -218,6 +220,7 @@ cdef void take_workers(Job* job, Arena* arena, int n_threads) noexcept nogil:
     job.workers = <Worker**>take_bytes(arena, n_threads * sizeof(Worker*))
     for thread in range(n_threads):
         w.s, w.factored, w.failed = take_factorization(arena, n), NULL, job.count
+        w.s.f.blas = job.blas
         w.blocks = take(arena, job.threads_per_member * block_size(n, n_rhs))
         if job.lockstep != NULL:
             w.lanes = take(arena, n * (n + n_rhs + 1) * MOST_LANES)
@@ -242,6 +245,7 @@ cdef object run(Job* job, cnp.ndarray a, cnp.ndarray x, int batch_ndim):
     members_of(&job.a, a, 2, cnp.PyArray_DIMS(x), batch_ndim)
     job.x = one_row_each(x, max(job.n * job.n_rhs, 1))
     job.watch = Watch(False, 0, 0)
+    job.blas = prepare_blas(job.n)
     n_threads = plan(job)
     take_workers(job, &arena, n_threads)
     memory = new_bytes(arena.used + 63)
@@ -264,7 +268,7 @@ cdef Strided one_row_each(cnp.ndarray result, Py_ssize_t size) noexcept:
     return Strided(cnp.PyArray_BYTES(result), size * item, item, item == sizeof(float))
 
 
-def solve(cnp.ndarray a not None, cnp.ndarray b, cnp.ndarray x not None, bint fill_nan):
+cpdef solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray x, bint fill_nan):
     """Fill the new array x with inv(a) @ b. A 1-D b is one vector, and None is the identity."""
     cdef Job job
     cdef int ndim = cnp.PyArray_NDIM(x)
@@ -275,7 +279,7 @@ def solve(cnp.ndarray a not None, cnp.ndarray b, cnp.ndarray x not None, bint fi
     return run(&job, a, x, ndim - core_ndim)
 
 
-def determinants(cnp.ndarray a not None, cnp.ndarray x not None, cnp.ndarray signs):
+cpdef determinants(cnp.ndarray a, cnp.ndarray x, cnp.ndarray signs):
     """Fill the new array x with determinants or, given `signs`, logarithms of their magnitudes."""
     cdef Job job
     job.operation, job.fill_nan, job.n_rhs = DETERMINANT, False, 0
@@ -283,3 +287,49 @@ def determinants(cnp.ndarray a not None, cnp.ndarray x not None, cnp.ndarray sig
     if signs is not None:
         job.operation, job.signs = LOG_DETERMINANT, one_row_each(signs, 1)
     return run(&job, a, x, cnp.PyArray_NDIM(x))
+
+
+# Shortcuts for the commonest call: one small float64 matrix, and nothing wrong. They return None
+# for anything else, which the caller then checks and converts.
+
+cdef inline bint is_plain(value) noexcept:
+    return (
+        type(value) is cnp.ndarray
+        and cnp.PyArray_TYPE(value) == cnp.NPY_DOUBLE
+        and cnp.PyArray_ISBEHAVED_RO(value)
+    )
+
+
+cdef inline bint is_small_square(a) noexcept:
+    return (
+        is_plain(a)
+        and cnp.PyArray_NDIM(a) == 2
+        and cnp.PyArray_DIM(a, 0) == cnp.PyArray_DIM(a, 1) <= QUICK_SIZE
+    )
+
+
+cdef inline cnp.ndarray new_like(cnp.ndarray a):
+    return cnp.PyArray_EMPTY(cnp.PyArray_NDIM(a), cnp.PyArray_DIMS(a), cnp.NPY_DOUBLE, False)
+
+
+def quick_solve(a, b):
+    if not (is_small_square(a) and is_plain(b) and 1 <= cnp.PyArray_NDIM(b) <= 2):
+        return None
+    if cnp.PyArray_DIM(b, 0) != cnp.PyArray_DIM(a, 0):
+        return None
+    x = new_like(b)
+    return None if solve(a, b, x, False) else x
+
+
+def quick_inverse(a):
+    if not is_small_square(a):
+        return None
+    x = new_like(a)
+    return None if solve(a, None, x, False) else x
+
+
+def quick_determinant(a):
+    if not is_small_square(a):
+        return None
+    x = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_DOUBLE, False)
+    return None if determinants(a, x, None) else x[()]

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from lsqcore._core.elimination.arrays cimport Members, members_of, new_bytes
-from lsqcore._core.elimination.blocked cimport Crew, leading_dimension
+from lsqcore._core.elimination.blocked cimport Crew, leading_dimension, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
     SINGULAR,
     SOLVED,
@@ -36,6 +36,7 @@ cdef class StoredFactors:
         cdef char* start = cnp.PyArray_BYTES(memory)
         arena = arena_at(start)
         self.s = take_factorization(&arena, n)
+        self.s.f.blas = prepare_blas(n)
         self.lu = np.ndarray(
             (n, leading_dimension(n)), np.float64, memory, <char*>self.s.f.lu - start
         )[:, :n]
