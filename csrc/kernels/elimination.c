@@ -80,7 +80,7 @@ INLINE ptrdiff_t best_row(Search best, ptrdiff_t rows)
 }
 
 static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
-                         double *panel)
+                         double loyalty, double *panel)
 {
     const ptrdiff_t rows = n - first;
     Search best = {v_zero(), v_zero()};
@@ -102,10 +102,13 @@ static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, 
     UNROLL for (int k = 0; k < PANEL; k++) {
         if (k >= rows) return;
         /* The pivot row is final and leaves the panel. Zeros take its place, so no masks. */
-        const ptrdiff_t chosen = best_row(best, rows);
+        ptrdiff_t chosen = best_row(best, rows);
         double *pivot_row = panel_row(panel, (size_t)chosen), *top = panel_row(panel, (size_t)k);
+        if (loyalty > 1 && loyalty * fabs(top[k * LANES]) >= fabs(pivot_row[k * LANES]))
+            chosen = k, pivot_row = top;
         const double pivot = pivot_row[k * LANES];
-        const vec reciprocal = v_set(fabs(pivot) >= DBL_MIN ? 1 / pivot : 0);
+        const double divisor = fabs(pivot) >= DBL_MIN ? pivot : INFINITY;
+        const vec reciprocal = v_set(1 / divisor);
         vec u[PANEL];
         swaps[first + k] = first + chosen;
         UNROLL for (int j = 0; j < PANEL; j++) {
@@ -119,7 +122,10 @@ static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, 
         row = v_add(v_load(LANE_NUMBERS), v_set((k + 1) / LANES * LANES));
         for (ptrdiff_t i = (k + 1) / LANES * LANES; i < rows; i += LANES) {
             double *group = panel + i * PANEL;
-            const vec multiplier = v_mul(v_load(group + k * LANES), reciprocal);
+            /* True quotients make equal rows of a small matrix cancel exactly. */
+            const vec column = v_load(group + k * LANES);
+            const vec multiplier =
+                n <= PANEL ? v_div(column, v_set(divisor)) : v_mul(column, reciprocal);
             v_store(group + k * LANES, multiplier);
             UNROLL for (int j = k + 1; j < PANEL; j++) {
                 const vec x = v_fnma(multiplier, u[j], v_load(group + j * LANES));

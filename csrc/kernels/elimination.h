@@ -24,10 +24,11 @@ typedef struct {
                       ptrdiff_t first, ptrdiff_t last);
 
     /* Factors the LSQ_PANEL columns from a[first][first] down to row n, with partial pivoting, and
-     * sets their `swaps`. A zero or subnormal pivot eliminates nothing. `scratch` holds LSQ_PANEL
-     * values for each row, with n rounded up to whole panels. */
+     * sets their `swaps`. A diagonal entry gives way only to one over `loyalty` times its size.
+     * A zero or subnormal pivot eliminates nothing. `scratch` holds LSQ_PANEL values for each row,
+     * with n rounded up to whole panels. */
     void (*factor_panel)(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
-                         double *scratch);
+                         double loyalty, double *scratch);
 
     /* c -= a @ b, where c is (rows, width) and b is (depth, width). */
     void (*subtract_product)(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda,

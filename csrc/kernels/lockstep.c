@@ -130,9 +130,7 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
             record_pivot(&pivots, rows[k][k]);
             reciprocals[k] = v_div(v_set(1), rows[k][k]);
             UNROLL for (int i = k + 1; i < n; i++) {
-                /* A true quotient makes the determinant of proportional rows exactly zero. */
-                const vec multiplier =
-                    n_rhs ? v_mul(rows[i][k], reciprocals[k]) : v_div(rows[i][k], rows[k][k]);
+                const vec multiplier = v_mul(rows[i][k], reciprocals[k]);
                 UNROLL for (int j = k + 1; j < width; j++)
                     rows[i][j] = v_fnma(multiplier, rows[k][j], rows[i][j]);
             }

@@ -13,6 +13,7 @@ cdef struct Factors:
     Py_ssize_t n, ld
     double* lu
     ptrdiff_t* swaps  # step i exchanged rows i and swaps[i]
+    double loyalty  # a diagonal entry gives way only to a pivot over this many times its size
     bint blas  # large products go to SciPy's BLAS, which brings its own threads
 
 

@@ -71,7 +71,7 @@ cdef void factor_columns(
     """Factor columns first:last by halves, exchanging rows within columns left:right only."""
     cdef Py_ssize_t middle = first + padded((last - first) // 2), end = min(last, f.n)
     if last - first == PANEL:
-        kernels().factor_panel(f.lu, f.ld, first, f.n, f.swaps, scratch)
+        kernels().factor_panel(f.lu, f.ld, first, f.n, f.swaps, f.loyalty, scratch)
         if left < first:
             kernels().swap_rows(f.lu + left, f.ld, first - left, f.swaps, first, end)
         if last < right:

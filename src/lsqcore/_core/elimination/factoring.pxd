@@ -28,12 +28,14 @@ cdef struct Determinant:
 
 
 cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil
+# Works in s, but leaves no usable factors there.
 cdef Outcome determinant(Factorization* s, Strided a, Crew crew, Determinant* result) noexcept nogil
 
 
 cdef inline Factorization take_factorization(Arena* arena, Py_ssize_t n) noexcept nogil:
     cdef Factorization s
-    s.f.n, s.f.ld, s.f.blas, s.scaled = n, leading_dimension(n), False, False
+    s.f.n, s.f.ld = n, leading_dimension(n)
+    s.f.loyalty, s.f.blas, s.scaled = 1, False, False
     s.f.lu = take(arena, n * s.f.ld)
     s.f.swaps = <ptrdiff_t*>take_bytes(arena, n * sizeof(ptrdiff_t))
     s.order = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))

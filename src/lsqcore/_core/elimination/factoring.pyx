@@ -14,28 +14,58 @@ from lsqcore._core.elimination.strided cimport entry, read
 from lsqcore._core.runtime cimport interrupted
 
 # Partial pivoting ignores the units of columns, but needs rows of about one size.
-cdef double EVEN_ROWS = 1e3
+cdef double EVEN_ROWS = 16
 # Entries that are all this close in size leave rescaling nothing to repair.
 cdef double EVEN_ENTRIES = 1e6
+# Rescaling can leave other entries level with those it chose for the diagonal. Pivoting on them
+# instead would lose digits at every step along a band.
+cdef double RESCALED_LOYALTY = 4
 
 
-cdef struct Sizes:
-    double least_entry  # other than zero
-    double least_row  # the smallest of the rows' largest entries
-
-
-cdef Sizes measure(Strided a, Py_ssize_t n) noexcept nogil:
-    cdef Sizes sizes = Sizes(INFINITY, INFINITY)
+cdef bint has_even_rows(Strided a, Py_ssize_t n, double largest) noexcept nogil:
     cdef Py_ssize_t i, j
-    cdef double size, row
     for i in range(n):
-        row = 0
+        for j in range(n):
+            if largest < EVEN_ROWS * fabs(entry(a, i, j)):
+                break
+        else:
+            return False
+    return True
+
+
+cdef bint only_columns_differ(Strided a, Py_ssize_t n, double* column_sizes) noexcept nogil:
+    """Whether dividing each column by its largest entry would leave even rows and entries."""
+    cdef Py_ssize_t i, j
+    cdef double size
+    cdef bint even_row
+    for j in range(n):
+        column_sizes[j] = 0
+    for i in range(n):
+        for j in range(n):
+            column_sizes[j] = max(column_sizes[j], fabs(entry(a, i, j)))
+    for i in range(n):
+        even_row = False
         for j in range(n):
             size = fabs(entry(a, i, j))
-            row = max(row, size)
-            sizes.least_entry = min(sizes.least_entry, size if size != 0 else INFINITY)
-        sizes.least_row = min(sizes.least_row, row)
-    return sizes
+            if 0 < EVEN_ENTRIES * size < column_sizes[j]:
+                return False
+            even_row |= column_sizes[j] < EVEN_ROWS * size
+        if not even_row:
+            return False
+    return True
+
+
+cdef inline bint suits_pivoting(const Factorization* s, Strided a, double largest) noexcept nogil:
+    return has_even_rows(a, s.f.n, largest) or only_columns_differ(a, s.f.n, s.scratch + s.f.n)
+
+
+cdef bint has_even_entries(Strided a, Py_ssize_t n, double largest) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        for j in range(n):
+            if 0 < EVEN_ENTRIES * fabs(entry(a, i, j)) < largest:
+                return False
+    return True
 
 
 cdef double load(const Factors* f, Strided a) noexcept nogil:
@@ -48,36 +78,45 @@ cdef double load(const Factors* f, Strided a) noexcept nogil:
     return kernels().copy_rows(f.lu, f.ld, f.lu, f.ld, f.n, f.n)
 
 
+cdef Outcome factor_copy(Factorization* s, Crew crew) noexcept nogil:
+    cdef Py_ssize_t i, other
+    s.f.loyalty = RESCALED_LOYALTY if s.scaled else 1
+    factor_in_place(&s.f, s.scratch, crew)
+    if interrupted(crew.watch, crew.thread, 0):
+        return INTERRUPTED
+    for i in range(s.f.n):
+        other = s.f.swaps[i]
+        s.order[i], s.order[other] = s.order[other], s.order[i]
+    return SOLVED
+
+
 cdef Outcome factor_unscaled(
     Factorization* s, Strided a, Crew crew, double* largest
 ) noexcept nogil:
     cdef Py_ssize_t i
     s.scaled = False
     for i in range(s.f.n):
-        s.row_exponents[i] = s.column_exponents[i] = 0
+        s.order[i], s.row_exponents[i], s.column_exponents[i] = i, 0, 0
     largest[0] = load(&s.f, a)
-    if isnan(largest[0]):
-        return NOT_FINITE
-    factor_in_place(&s.f, s.scratch, crew)
-    return INTERRUPTED if interrupted(crew.watch, crew.thread, 0) else SOLVED
+    return NOT_FINITE if isnan(largest[0]) else factor_copy(s, crew)
 
 
 cdef Outcome factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept nogil:
     """SINGULAR here means that the zeros alone make it so."""
-    cdef Py_ssize_t n = s.f.n, i, j
-    cdef double* row
+    cdef Py_ssize_t n = s.f.n, i, j, row
     load(&s.f, a)
-    s.scaled = balance(s.f.lu, s.f.ld, n, s.row_exponents, s.column_exponents, s.scratch, crew)
-    if s.scaled:
-        load(&s.f, a)
-        for i in range(n):
-            row = s.f.lu + i * s.f.ld
-            for j in range(n):
-                row[j] = times_power_of_two(row[j], s.row_exponents[i] + s.column_exponents[j])
-        factor_in_place(&s.f, s.scratch, crew)
-    if interrupted(crew.watch, crew.thread, 0):
-        return INTERRUPTED
-    return SOLVED if s.scaled else SINGULAR
+    s.scaled = True
+    if not balance(
+        s.f.lu, s.f.ld, n, s.row_exponents, s.column_exponents, s.order, s.scratch, crew
+    ):
+        return INTERRUPTED if interrupted(crew.watch, crew.thread, 0) else SINGULAR
+    for i in range(n):
+        row = s.order[i]
+        for j in range(n):
+            s.f.lu[i * s.f.ld + j] = times_power_of_two(
+                entry(a, row, j), s.row_exponents[row] + s.column_exponents[j]
+            )
+    return factor_copy(s, crew)
 
 
 cdef inline bint moderate(double size) noexcept nogil:
@@ -144,41 +183,6 @@ cdef bint survives_rounding(const Factorization* s) noexcept nogil:
     return u_a_v < INFINITY and 2 * n * DBL_EPSILON * sqrt(total) < 1
 
 
-cdef Outcome factor_and_judge(Factorization* s, Strided a, Crew crew) noexcept nogil:
-    cdef double largest, inverse_size
-    cdef Sizes sizes
-    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
-    if outcome != SOLVED:
-        return outcome
-    if moderate(largest):
-        inverse_size = probe(s)
-        if largest * inverse_size < SAFE_CONDITION:
-            return SOLVED
-        sizes = measure(a, s.f.n)
-        if largest < EVEN_ROWS * sizes.least_row:
-            if inverse_size < SAFE_MAGNITUDE and survives_rounding(s):
-                return SOLVED
-            if inverse_size < SAFE_MAGNITUDE or least_pivot(&s.f) == 0:
-                if largest < EVEN_ENTRIES * sizes.least_entry:
-                    return SINGULAR
-    outcome = factor_rescaled(s, a, crew)
-    if outcome != SOLVED:
-        return outcome
-    return SOLVED if probe(s) < SAFE_CONDITION or survives_rounding(s) else SINGULAR
-
-
-cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
-    cdef Py_ssize_t i, other
-    cdef Outcome outcome = factor_and_judge(s, a, crew) if s.f.n else SOLVED
-    if outcome == SOLVED:
-        for i in range(s.f.n):
-            s.order[i] = i
-        for i in range(s.f.n):
-            other = s.f.swaps[i]
-            s.order[i], s.order[other] = s.order[other], s.order[i]
-    return outcome
-
-
 cdef double least_pivot(const Factors* f) noexcept nogil:
     cdef double least = INFINITY
     cdef Py_ssize_t i
@@ -187,17 +191,47 @@ cdef double least_pivot(const Factors* f) noexcept nogil:
     return least
 
 
-cdef bint pivots_need_rescaling(const Factors* f, Strided a, double largest) noexcept nogil:
-    cdef double least = least_pivot(f)
-    cdef Sizes sizes
+cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
+    cdef double largest, inverse_size
+    cdef Py_ssize_t n = s.f.n
+    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
+    if outcome != SOLVED or n == 0:
+        return outcome
+    if moderate(largest):
+        inverse_size = probe(s)
+        if largest * inverse_size < SAFE_CONDITION:
+            return SOLVED
+        if inverse_size < SAFE_MAGNITUDE and suits_pivoting(s, a, largest):
+            if survives_rounding(s):
+                return SOLVED
+            if has_even_entries(a, n, largest):
+                return SINGULAR
+        elif least_pivot(&s.f) == 0 and has_even_entries(a, n, largest):
+            return SINGULAR
+    outcome = factor_rescaled(s, a, crew)
+    if outcome != SOLVED:
+        return outcome
+    return SOLVED if probe(s) < SAFE_CONDITION or survives_rounding(s) else SINGULAR
+
+
+cdef bint pivots_are_sound(const Factorization* s, Strided a, double largest) noexcept nogil:
+    cdef double least = least_pivot(&s.f)
     if not moderate(largest):
-        return True
-    if largest < SAFE_CONDITION * least:
         return False
-    sizes = measure(a, f.n)
     if least == 0:
-        return largest >= EVEN_ENTRIES * sizes.least_entry
-    return largest >= EVEN_ROWS * sizes.least_row or not moderate(least)
+        return has_even_entries(a, s.f.n, largest)
+    return largest < SAFE_CONDITION * least or (moderate(least) and suits_pivoting(s, a, largest))
+
+
+cdef int sort_for_sign(Py_ssize_t* order, Py_ssize_t n) noexcept nogil:
+    """Sort a permutation, and return its sign."""
+    cdef Py_ssize_t i, other
+    cdef int sign = 1
+    for i in range(n):
+        while order[i] != i:
+            other = order[i]
+            order[i], order[other], sign = order[other], other, -sign
+    return sign
 
 
 cdef Outcome determinant(
@@ -208,7 +242,7 @@ cdef Outcome determinant(
     cdef int shift
     cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
     result[0] = Determinant(0, 0)
-    if outcome == SOLVED and pivots_need_rescaling(&s.f, a, largest):
+    if outcome == SOLVED and not pivots_are_sound(s, a, largest):
         outcome = factor_rescaled(s, a, crew)
     if outcome != SOLVED:
         return SOLVED if outcome == SINGULAR else outcome
@@ -217,11 +251,11 @@ cdef Outcome determinant(
         if pivot == 0:
             return SOLVED
         shift = exponent_of(pivot)
-        mantissa *= times_power_of_two(pivot if s.f.swaps[i] == i else -pivot, -shift)
+        mantissa *= times_power_of_two(pivot, -shift)
         exponent += shift - s.row_exponents[i] - s.column_exponents[i]
         if i % 512 == 511 or i == s.f.n - 1:  # each factor is below 2
             shift = exponent_of(mantissa)
             mantissa = times_power_of_two(mantissa, -shift)
             exponent += shift
-    result[0] = Determinant(mantissa, exponent)
+    result[0] = Determinant(sort_for_sign(s.order, s.f.n) * mantissa, exponent)
     return SOLVED

@@ -13,7 +13,7 @@ cdef extern from "kernels/elimination.h" nogil:
     ctypedef struct EliminationKernels:
         double (*copy_rows)(const double*, Size, double*, Size, Size, Size) noexcept nogil
         void (*swap_rows)(double*, Size, Size, const ptrdiff_t*, Size, Size) noexcept nogil
-        void (*factor_panel)(double*, Size, Size, Size, ptrdiff_t*, double*) noexcept nogil
+        void (*factor_panel)(double*, Size, Size, Size, ptrdiff_t*, double, double*) noexcept nogil
         void (*subtract_product)(
             double*, Size, const double*, Size, const double*, Size, Size, Size, Size
         ) noexcept nogil

@@ -6,10 +6,11 @@ from lsqcore._core.elimination.blocked cimport Crew
 
 
 # Finds exponents such that each a[i, j] * 2**(rows[i] + columns[j]) is below 2 in magnitude, and
-# some permutation puts entries of at least 1 all along the diagonal. Overwrites the finite matrix
-# `a` and 4 * n values of `scratch`. False if every permutation leaves a zero there, or on Ctrl-C.
+# at least 1 where i is order[j]. Overwrites the finite matrix `a` and 3 * n values of `scratch`.
+# False if every order of the rows leaves a zero on the diagonal, or on Ctrl-C.
 cdef bint balance(
-    double* a, Py_ssize_t ld, Py_ssize_t n, int* rows, int* columns, double* scratch, Crew crew
+    double* a, Py_ssize_t ld, Py_ssize_t n, int* rows, int* columns, Py_ssize_t* order,
+    double* scratch, Crew crew,
 ) noexcept nogil
 
 

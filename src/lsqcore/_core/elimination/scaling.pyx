@@ -58,11 +58,12 @@ cdef Py_ssize_t assign(Assignment* s, Py_ssize_t start) noexcept nogil:
 
 
 cdef bint balance(
-    double* a, Py_ssize_t ld, Py_ssize_t n, int* rows, int* columns, double* scratch, Crew crew
+    double* a, Py_ssize_t ld, Py_ssize_t n, int* rows, int* columns, Py_ssize_t* order,
+    double* scratch, Crew crew,
 ) noexcept nogil:
     cdef Assignment s = Assignment(
-        n, ld, a, rows, columns, scratch,
-        <Py_ssize_t*>(scratch + n), <Py_ssize_t*>(scratch + 2 * n), <Py_ssize_t*>(scratch + 3 * n),
+        n, ld, a, rows, columns, scratch, order,
+        <Py_ssize_t*>(scratch + n), <Py_ssize_t*>(scratch + 2 * n),
     )
     cdef double* column_least = scratch
     cdef double* row
