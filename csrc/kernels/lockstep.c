@@ -223,10 +223,10 @@ INLINE mask raise_pivots(vec *rows, int width, int n, int k)
     return moved;
 }
 
-static ptrdiff_t eliminate_any(const Lockstep *shared)
+INLINE ptrdiff_t eliminate_any(const Lockstep *shared, const int n, const int n_rhs)
 {
     const Lockstep job = *shared;
-    const int n = (int)job.n, n_rhs = (int)job.n_rhs, width = n_rhs ? n + n_rhs + 1 : n;
+    const int width = n_rhs ? n + n_rhs + 1 : n;
     vec *const rows = (vec *)job.scratch;
     ptrdiff_t listed = 0;
     for (ptrdiff_t first = 0; first < job.count; first += LANES) {
@@ -235,6 +235,9 @@ static ptrdiff_t eliminate_any(const Lockstep *shared)
 
         for (int i = 0; i < n; i++) {
             vec *row = rows + i * width, size = v_zero();
+            UNROLL for (int lane = 0; lane < LANES; lane++) /* the next group */
+                if (first + LANES < job.count)
+                    prefetch(job.a + (first + LANES + lane) * job.a_step + i * n);
             load_members(row, job.a + first * job.a_step + i * n, job.a_step, n);
             for (int j = 0; j < n; j++) size = v_add(size, v_abs(row[j]));
             a_size = v_add(a_size, size);
@@ -278,15 +281,15 @@ static ptrdiff_t eliminate_any(const Lockstep *shared)
 
 static ptrdiff_t eliminate(const Lockstep *job)
 {
-#define TRY_TINY(size, sides)                                                                      \
-    if (job->n == size && job->n_rhs == sides) return eliminate_tiny(job, size, sides)
-#define TRY_SIZE(size) TRY_TINY(size, 0); TRY_TINY(size, 1); TRY_TINY(size, size)
-    TRY_TINY(1, 0);
-    TRY_TINY(1, 1);
-    TRY_SIZE(2);
-    TRY_SIZE(3);
-    TRY_SIZE(4);
-    return eliminate_any(job);
+#define TRY(route, size, sides)                                                                    \
+    if (job->n == size && job->n_rhs == sides) return eliminate_##route(job, size, sides)
+    TRY(tiny, 1, 0); TRY(tiny, 1, 1);
+    TRY(tiny, 2, 0); TRY(tiny, 2, 1); TRY(tiny, 2, 2);
+    TRY(tiny, 3, 0); TRY(tiny, 3, 1); TRY(tiny, 3, 2); TRY(tiny, 3, 3);
+    TRY(tiny, 4, 0); TRY(tiny, 4, 1); TRY(tiny, 4, 2); TRY(tiny, 4, 3); TRY(tiny, 4, 4);
+    /* Constant sizes let the compiler unroll the short loops. */
+    TRY(any, 8, 1); TRY(any, 8, 8);
+    return eliminate_any(job, (int)job->n, (int)job->n_rhs);
 }
 
 const LockstepKernels KERNEL_TABLE(lsq_lockstep) = {LANES, eliminate};

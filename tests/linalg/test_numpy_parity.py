@@ -77,7 +77,7 @@ def test_layouts(kernel_set, dtype, shape):
 
 @given(
     mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=5, max_dims=3),
-    st.sampled_from([1, 2, 4, 5, 33]),
+    st.sampled_from([1, 2, 4, 5, 49]),
     st.sampled_from([1, 2, 4, 34]),
     st.sampled_from(["f8", "f4", "c16"]),
 )

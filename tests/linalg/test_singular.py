@@ -141,7 +141,7 @@ def test_one_member_does_not_abort_a_stack(kernel_set):
 
 
 @pytest.mark.parametrize("dtype", [float, np.float32, complex])
-@pytest.mark.parametrize("n", [2, 7, 40])
+@pytest.mark.parametrize("n", [2, 7, 50])
 def test_the_first_singular_member_is_named(n, dtype):
     a = np.tile(np.eye(n, dtype=dtype), (3, 40000 // n**2, 1, 1))
     a[1, 5] = a[2, 3] = 1
@@ -152,7 +152,7 @@ def test_the_first_singular_member_is_named(n, dtype):
         linalg.solve(a[:, 5:6], np.ones((2, 1, 4, n, 1)))
 
 
-@pytest.mark.parametrize("n", [1, 3, 6, 35])
+@pytest.mark.parametrize("n", [1, 3, 6, 50])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_entries_that_are_not_finite(kernel_set, n, bad, dtype):

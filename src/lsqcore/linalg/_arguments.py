@@ -26,8 +26,9 @@ def as_array(value: ArrayLike, name: str) -> Array:
             raise TypeError(
                 f"array type {dtype.name} is unsupported in linalg: convert {name} to float64"
             )
-        array = np.require(array, FLOAT64 if dtype.kind in "biu" else dtype.char, "A")
-    if array is not value and getattr(value, "_mask", None) is not None and np.ma.is_masked(value):
+        native = FLOAT64 if dtype.kind in "biu" else dtype.char
+        array = array.astype(native, copy=not array.flags.aligned)
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
 

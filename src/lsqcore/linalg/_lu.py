@@ -76,8 +76,9 @@ class LU:
         rows_first = np.moveaxis(sides, -min(sides.ndim, 2), 0)
         columns = rows_first.reshape(n, sides.size // max(n, 1))
         if self._dtype.kind == "c":
-            x = self._solve_real(_complex.real_columns(columns), np.finfo(dtype).dtype, sides)
-            x = _complex.complex_columns(x)
+            parts = self._solve_real(_complex.real_columns(columns), np.finfo(dtype).dtype, sides)
+            x = np.empty(columns.shape, dtype)
+            _complex.fill_from_real_columns(x, parts)
         elif dtype.kind == "c":  # real and imaginary parts are separate columns
             parts = np.ascontiguousarray(columns).view(columns.real.dtype)
             x = self._solve_real(parts, np.finfo(dtype).dtype, sides).view(dtype)

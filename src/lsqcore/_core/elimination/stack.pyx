@@ -46,7 +46,9 @@ cdef enum:
     LOCKSTEP_SIZE = 32  # the most rows, and right-hand sides, that go one per lane
     BATCH_VALUES = 2048  # in one call of the lockstep kernel, so that copies stay in the cache
 
-cdef double NANOSECONDS_PER_TASK = 20e3
+# In nanoseconds. Long tasks keep threads from faulting in the same huge page of the result.
+cdef double SHORTEST_TASK = 20e3
+cdef double LONGEST_TASK = 5e6
 
 cdef enum Operation:
     SOLVE
@@ -193,7 +195,7 @@ cdef void run_span(void* shared, Py_ssize_t index, int thread) noexcept nogil:
 cdef int plan(Job* job) noexcept nogil:
     """Choose the route and the size of tasks. Returns how many threads share the members."""
     cdef Py_ssize_t n = job.n, n_rhs = job.n_rhs
-    cdef double products = n * (n * (n / 3.0 + n_rhs))
+    cdef double products = n * (n * (n / 3.0 + n_rhs)), task
     cdef int n_threads
     if 0 < n <= LOCKSTEP_SIZE and n_rhs <= LOCKSTEP_SIZE and (n <= 4 or job.count >= 4):
         job.lockstep = lsq_lockstep(active_isa())
@@ -203,8 +205,9 @@ cdef int plan(Job* job) noexcept nogil:
     else:
         job.lockstep, job.batch = NULL, 1
         job.nanoseconds = 0.05 * products + n * (n + n_rhs) + 100
-    job.span = job.batch * (1 + <Py_ssize_t>(NANOSECONDS_PER_TASK / (job.batch * job.nanoseconds)))
     n_threads = threads_for(job.count * job.nanoseconds)
+    task = max(SHORTEST_TASK, min(job.count * job.nanoseconds / (8 * n_threads), LONGEST_TASK))
+    job.span = job.batch * (1 + <Py_ssize_t>(task / (job.batch * job.nanoseconds)))
     job.threads_per_member = threads_for(job.nanoseconds / 2)
     if job.blas or (job.count < 4 * n_threads and job.threads_per_member > 1):
         return 1
