@@ -239,15 +239,17 @@ static void subtract_product(double *c, ptrdiff_t ldc, const double *a, ptrdiff_
 {
     StripRow strip[LSQ_DEPTH];
     FOR_EACH_STRIP(width, {
-        for (ptrdiff_t k = 0; k < depth; k++) load_row(strip[k], b + k * ldb + left, columns, vectors);
+        for (ptrdiff_t k = 0; k < depth; k++)
+            load_row(strip[k], b + k * ldb + left, columns, vectors);
         FOR_EACH_TILE(height, subtract_tile(c + done * ldc + left, ldc, a + done * lda, lda, strip,
                                             columns, depth, rows, vectors));
     });
 }
 
 /* Solves the rows from `top`, given those above them in `strip`. */
-INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, double *b, ptrdiff_t ldb,
-                             StripRow *strip, ptrdiff_t width, const int rows, const int vectors)
+INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, double *b,
+                             ptrdiff_t ldb, StripRow *strip, ptrdiff_t width, const int rows,
+                             const int vectors)
 {
     StripRow tile[TILE_ROWS], row;
     lu += top * ld, b += top * ldb;
@@ -270,8 +272,9 @@ static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, 
     FOR_EACH_STRIP(width, {
         const ptrdiff_t zeros = triangular ? left : 0;
         const ptrdiff_t height = n - zeros;
-        FOR_EACH_TILE(height, solve_lower_tile(lu + zeros * (ld + 1), ld, done, b + zeros * ldb + left,
-                                               ldb, strip, columns, rows, vectors));
+        FOR_EACH_TILE(height,
+                      solve_lower_tile(lu + zeros * (ld + 1), ld, done, b + zeros * ldb + left, ldb,
+                                       strip, columns, rows, vectors));
     });
 }
 
@@ -301,9 +304,10 @@ static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, 
     StripRow strip[LSQ_DEPTH];
     double reciprocals[LSQ_DEPTH];
     for (ptrdiff_t i = 0; i < n; i++) reciprocals[i] = 1 / lu[i * ld + i];
-    FOR_EACH_STRIP(width,
-                   FOR_EACH_TILE(n, solve_upper_tile(lu, ld, n - done - rows, done, reciprocals,
-                                                     b + left, ldb, strip, columns, rows, vectors)));
+    FOR_EACH_STRIP(width, {
+        FOR_EACH_TILE(n, solve_upper_tile(lu, ld, n - done - rows, done, reciprocals, b + left, ldb,
+                                          strip, columns, rows, vectors));
+    });
 }
 
 /* ------------------------------------------------------------- one vector */

@@ -10,7 +10,8 @@ INLINE void load_block(vec *to, const double *from, ptrdiff_t step, const int co
 {
     vec block[LANES];
     UNROLL for (int lane = 0; lane < LANES; lane++)
-        block[lane] = count == LANES ? v_load(from + lane * step) : v_load_n(from + lane * step, count);
+        block[lane] = count == LANES ? v_load(from + lane * step)
+                                     : v_load_n(from + lane * step, count);
     v_transpose(block);
     UNROLL for (int i = 0; i < LANES; i++)
         if (i < count) to[i] = block[i];
@@ -109,7 +110,8 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
         load_members(flat, job.a + first * job.a_step, job.a_step, n * n);
         UNROLL for (int i = 0; i < n; i++) {
             vec size = v_abs(rows[i][0] = flat[i * n]);
-            UNROLL for (int j = 1; j < n; j++) size = v_add(size, v_abs(rows[i][j] = flat[i * n + j]));
+            UNROLL for (int j = 1; j < n; j++)
+                size = v_add(size, v_abs(rows[i][j] = flat[i * n + j]));
             a_size = v_add(a_size, size);
         }
         if (n_rhs && job.b) load_members(flat, job.b + first * job.b_step, job.b_step, n * n_rhs);
@@ -145,12 +147,14 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
         UNROLL for (int up = 1; up <= n; up++) {
             const int i = n - up;
             vec bound = v_set(1);
-            UNROLL for (int k = i + 1; k < n; k++) bound = v_fma(v_abs(rows[i][k]), probe[k], bound);
+            UNROLL for (int k = i + 1; k < n; k++)
+                bound = v_fma(v_abs(rows[i][k]), probe[k], bound);
             probe[i] = v_mul(bound, v_abs(reciprocals[i]));
             probe_size = v_add(probe_size, probe[i]);
             UNROLL for (int j = 0; j < n_rhs; j++) {
                 vec x = rows[i][n + j];
-                UNROLL for (int k = i + 1; k < n; k++) x = v_fnma(rows[i][k], flat[k * n_rhs + j], x);
+                UNROLL for (int k = i + 1; k < n; k++)
+                    x = v_fnma(rows[i][k], flat[k * n_rhs + j], x);
                 x = n_rhs == 1 ? v_div(x, rows[i][i]) : v_mul(x, reciprocals[i]);
                 flat[i * n_rhs + j] = x;
                 /* NaN or infinity anywhere in a column reaches its top row. */
@@ -256,7 +260,8 @@ INLINE ptrdiff_t eliminate_any(const Lockstep *shared, const int n, const int n_
             pivots.product = v_negate_if(raise_pivots(rows, width, n, k), pivots.product);
             record_pivot(&pivots, top[k]);
             const vec reciprocal = top[k] = v_div(v_set(1), top[k]);
-            for (int i = 1; i < n - k; i++) top[i * width + k] = v_mul(top[i * width + k], reciprocal);
+            for (int i = 1; i < n - k; i++)
+                top[i * width + k] = v_mul(top[i * width + k], reciprocal);
             subtract_rows(top + width, width, n - k - 1, k, top, k + 1);
         }
         if (!n_rhs) {

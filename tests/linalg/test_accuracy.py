@@ -100,7 +100,9 @@ def exact_determinant(a):
             return 0
         top = rows.pop(i)
         result *= (-1) ** i * top[0]
-        rows = [[x - row[0] / top[0] * y for x, y in zip(row, top, strict=True)][1:] for row in rows]
+        rows = [
+            [x - row[0] / top[0] * y for x, y in zip(row, top, strict=True)][1:] for row in rows
+        ]
     return result
 
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from linalg.parity import compare, layouts
 from threadpoolctl import threadpool_limits
 
 from lsqcore import linalg
@@ -19,36 +20,10 @@ DTYPES = ["f8", "f4", ">f8", ">f4", "i8", "u1", "?", "c8", "c16"]
 UNARY = ["inv", "det", "slogdet"]
 
 
-def assert_same(ours, theirs):
-    if isinstance(theirs, tuple):
-        assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)
-        for pair in zip(ours, theirs, strict=True):
-            assert_same(*pair)
-        return
-    assert (type(ours), ours.shape, ours.dtype) == (type(theirs), theirs.shape, theirs.dtype)
-    tolerance = 1e-5 if theirs.dtype.char in "fF" else 1e-10
-    np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
-
-
-def compare(name, *arguments, **keywords):
-    ours = getattr(linalg, name)(*arguments, **keywords)
-    assert_same(ours, getattr(np.linalg, name)(*arguments, **keywords))
-
-
 def matrices(shape, dtype="f8"):
     rng = np.random.default_rng(0)
     a = 4 * np.eye(*shape[-2:]) + np.tril(rng.random(shape) * 2)
     return (a + 1j * rng.random(shape) if np.dtype(dtype).kind == "c" else a).astype(dtype)
-
-
-def layouts(a):
-    yield np.asfortranarray(a)
-    yield np.ascontiguousarray(a.mT).mT
-    yield np.flip(np.flip(a).copy())
-    yield np.repeat(a, 2, axis=-1)[..., ::2]
-    yield np.repeat(a, 2, axis=0)[::2]
-    yield np.broadcast_to(a, (2, *a.shape))
-    yield np.frombuffer(b"\0" + a.tobytes(), a.dtype, offset=1).reshape(a.shape)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

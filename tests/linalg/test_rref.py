@@ -25,7 +25,9 @@ def exact_rref(a):
 @given(*[st.integers(0, 12)] * 3, st.integers(0, 2**32), st.sampled_from([0.3, 1]))
 def test_agrees_with_exact_arithmetic_in_any_units(m, n, rank, seed, density):
     rng = np.random.default_rng(seed)
-    left, right = (rng.integers(-5, 6, s) * (rng.random(s) < density) for s in [(m, rank), (rank, n)])
+    left, right = (
+        rng.integers(-5, 6, s) * (rng.random(s) < density) for s in [(m, rank), (rank, n)]
+    )
     a = left @ right
     expected, pivots = exact_rref(a)
     for spread in 0, 100:
@@ -57,6 +59,10 @@ def test_large_and_ill_conditioned():
     )
     assert len(linalg.rref(rng.normal(size=(300, 300))).pivots) == 300
     np.testing.assert_array_equal(linalg.rref(scipy.linalg.hilbert(10)).matrix, np.eye(10))
+
+
+def test_columns_at_both_ends_of_the_range():
+    assert linalg.rref([[1e200, 1e-200], [1e200, 2e-200]]).pivots == (0, 1)
 
 
 def test_tolerance():

@@ -131,7 +131,9 @@ def test_determinants(kernel_set, count):
     assert det(np.diag([1e-200, 1e-200])) == 0
     assert det([[1e-200, 2e-200], [3e200, 4e200]]) == pytest.approx(-2, rel=1e-15)
     assert linalg.slogdet(np.zeros((3, 3))) == (0, -np.inf)
-    assert linalg.slogdet(np.diag([1 + 2.0**-40, 1])).logabsdet == pytest.approx(2.0**-40, abs=1e-23)
+    assert linalg.slogdet(np.diag([1 + 2.0**-40, 1])).logabsdet == pytest.approx(
+        2.0**-40, abs=1e-23
+    )
 
 
 def test_one_member_does_not_abort_a_stack(kernel_set):

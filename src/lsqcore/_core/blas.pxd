@@ -1,10 +1,8 @@
 # SciPy's BLAS and LAPACK, imported on first need. Matrices are column-major, as in Fortran.
+# The caller keeps dimensions and leading dimensions below 2**31.
 
 # Call once with the GIL before any routine below, which then needs none.
 cdef int load_blas() except -1
-
-# Whether a dimension or leading dimension fits the library's integers. The caller checks.
-cdef bint blas_accepts(Py_ssize_t size) noexcept nogil
 
 # c = alpha * op(a) @ op(b) + beta * c, where c is (m, n) and op transposes if asked to.
 cdef void dgemm(
@@ -13,7 +11,6 @@ cdef void dgemm(
     double beta, double* c, Py_ssize_t ldc,
 ) noexcept nogil
 
-# Factors the (m, n) matrix a in place. Step i exchanged rows i and swaps[i], counted from zero.
-cdef void dgetrf(
-    Py_ssize_t m, Py_ssize_t n, double* a, Py_ssize_t lda, Py_ssize_t* swaps
-) noexcept nogil
+# Overwrites `diagonal` with the singular values of a bidiagonal matrix, largest first. `above` has
+# room for n values and `work` for 4 * n. False if they did not converge.
+cdef bint dlasq1(Py_ssize_t n, double* diagonal, double* above, double* work) noexcept nogil

@@ -1,8 +1,7 @@
 """SciPy's BLAS and LAPACK. A cimport would load scipy.linalg along with lsqcore."""
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t
 
 # SciPy is built with either 32-bit or 64-bit integers.
 cdef union Integer:
@@ -13,10 +12,10 @@ ctypedef void (*Gemm)(
     char*, char*, Integer*, Integer*, Integer*, double*, const double*, Integer*,
     const double*, Integer*, double*, double*, Integer*,
 ) noexcept nogil
-ctypedef void (*Getrf)(Integer*, Integer*, double*, Integer*, void*, Integer*) noexcept nogil
+ctypedef void (*Lasq1)(Integer*, double*, double*, double*, Integer*) noexcept nogil
 
 cdef Gemm gemm = NULL
-cdef Getrf getrf = NULL
+cdef Lasq1 lasq1 = NULL
 cdef bint wide_integers = False
 
 
@@ -25,20 +24,16 @@ cdef void* address(capsule) except NULL:
 
 
 cdef int load_blas() except -1:
-    global gemm, getrf, wide_integers
+    global gemm, lasq1, wide_integers
     if gemm == NULL:
         from scipy.linalg import cython_blas, cython_lapack
 
         # A capsule's name is its C signature, and this routine starts with an integer.
-        capsule = cython_lapack.__pyx_capi__["dgetrf"]
+        capsule = cython_lapack.__pyx_capi__["dlasq1"]
         wide_integers = b"int64" in <bytes>PyCapsule_GetName(capsule)
-        getrf = <Getrf>address(capsule)
+        lasq1 = <Lasq1>address(capsule)
         gemm = <Gemm>address(cython_blas.__pyx_capi__["dgemm"])
     return 0
-
-
-cdef bint blas_accepts(Py_ssize_t size) noexcept nogil:
-    return wide_integers or size <= INT32_MAX
 
 
 cdef inline Integer integer(Py_ssize_t value) noexcept nogil:
@@ -62,15 +57,8 @@ cdef void dgemm(
     gemm(&op_a, &op_b, &rows, &columns, &depth, &alpha, a, &step_a, b, &step_b, &beta, c, &step_c)
 
 
-cdef void dgetrf(
-    Py_ssize_t m, Py_ssize_t n, double* a, Py_ssize_t lda, Py_ssize_t* swaps
-) noexcept nogil:
-    cdef Integer rows = integer(m), columns = integer(n), step = integer(lda), info
-    cdef Py_ssize_t i
-    cdef int32_t narrow
-    getrf(&rows, &columns, a, &step, swaps, &info)
-    for i in reversed(range(min(m, n))):  # backwards, so that they can widen in place
-        if not wide_integers:
-            memcpy(&narrow, <char*>swaps + i * sizeof(int32_t), sizeof(int32_t))
-            swaps[i] = narrow
-        swaps[i] -= 1
+cdef bint dlasq1(Py_ssize_t n, double* diagonal, double* above, double* work) noexcept nogil:
+    cdef Integer size = integer(n), info
+    info.wide = 0
+    lasq1(&size, diagonal, above, work, &info)
+    return info.wide == 0

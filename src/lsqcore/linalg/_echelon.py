@@ -14,6 +14,8 @@ from lsqcore.linalg._arguments import (
     wrapped_like,
 )
 
+BELOW_ANY_EXPONENT = -10_000
+
 
 class RrefResult(NamedTuple):
     matrix: Array
@@ -32,20 +34,19 @@ def rref(a: ArrayLike, *, rtol: float | None = None) -> RrefResult:
     require_finite(matrix, "a")
     if rtol is None:
         # Arithmetic is in double precision, so single-precision data adds only its own rounding.
-        rtol = max(8 * max(matrix.shape) * np.finfo(float).eps, 8 * float(np.finfo(matrix.dtype).eps))
+        rtol = max(
+            8 * max(matrix.shape) * np.finfo(float).eps, 8 * float(np.finfo(matrix.dtype).eps)
+        )
     elif not 0 <= rtol < 1:
         raise ValueError(f"rtol must be at least 0 and below 1, not {rtol}")
     work = np.array(matrix, np.promote_types(matrix.dtype, float), order="C")
     parts = work.view(float).reshape(*work.shape, work.itemsize // 8)
-
-    def normalize(axis: int) -> Array:
-        largest = np.abs(parts).max((axis, 2), initial=0, keepdims=True)
-        exponents: Array = np.frexp(largest)[1]
-        np.ldexp(parts, -exponents, out=parts)
-        return exponents
-
-    normalize(axis=1)
-    columns = normalize(axis=0)[0]
+    # Bring the largest entry of each row, then of each column, near 1, in one exact step.
+    sizes = np.abs(parts).max(-1, keepdims=True)
+    exponents = np.where(sizes > 0, np.frexp(sizes)[1], BELOW_ANY_EXPONENT)
+    rows = exponents.max(1, keepdims=True, initial=BELOW_ANY_EXPONENT // 2)
+    columns = (exponents - rows).max(0, initial=BELOW_ANY_EXPONENT)
+    np.ldexp(parts, -rows - columns, out=parts)
     pivots = echelon.reduce(work, rtol)
     reduced = parts[: len(pivots)]
     np.ldexp(reduced, columns - columns[list(pivots), None], out=reduced)

@@ -107,7 +107,9 @@ class LU:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > PICKLE_VERSION:
             raise ValueError("this LU was saved by a later release of lsqcore; upgrade to open it")
-        arrays: list[Array] = [np.asarray(state[name], kind) for name, kind in STORED_ARRAYS.items()]
+        arrays: list[Array] = [
+            np.asarray(state[name], kind) for name, kind in STORED_ARRAYS.items()
+        ]
         self._dtype = np.dtype(state["dtype"])
         self._factors = StoredFactors(len(state["order"]))
         self._factors.restore(*arrays)

@@ -25,10 +25,15 @@ cdef bint prepare_blas(Py_ssize_t n) except -1
 # Overwrites A in `lu`. `scratch` holds PANEL * padded(n) values.
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil
 
-# b = inv(U) @ inv(L) @ b for a row-major (n, width) block. If `identity_from` is not negative,
-# b holds the identity's columns from that one on, and is at most DEPTH wide.
-cdef void substitute(
+# b = inv(L) @ b for a row-major (n, width) block. If `identity_from` is not negative, b holds the
+# identity's columns from that one on, and is at most DEPTH wide.
+cdef void substitute_forward(
     const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
+) noexcept nogil
+
+# b = inv(U) @ b
+cdef void substitute_back(
+    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width
 ) noexcept nogil
 
 

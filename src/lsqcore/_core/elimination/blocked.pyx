@@ -139,7 +139,7 @@ cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept
     run_tasks(finish_block, &sweep, sweep.first // block, n_threads)
 
 
-cdef void substitute(
+cdef void substitute_forward(
     const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
 ) noexcept nogil:
     cdef Py_ssize_t first = max(identity_from, 0), last
@@ -147,7 +147,12 @@ cdef void substitute(
         last = min(first + DEPTH, f.n)
         eliminate(f, first, last, b, ldb, width, first == identity_from)
         first = last
-    last = f.n
+
+
+cdef void substitute_back(
+    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t first, last = f.n
     while last > 0:
         first = max(last - DEPTH, 0)
         kernels().solve_upper(at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width)

@@ -5,7 +5,13 @@ from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.elimination.blocked cimport kernels, leading_dimension, padded, substitute
+from lsqcore._core.elimination.blocked cimport (
+    kernels,
+    leading_dimension,
+    padded,
+    substitute_back,
+    substitute_forward,
+)
 from lsqcore._core.elimination.factoring cimport (
     INTERRUPTED,
     NOT_FINITE,
@@ -49,7 +55,8 @@ cdef void substitute_block(
     if ld == 1:
         kernels().solve_vector(s.f.lu, s.f.ld, s.f.n, block, 0)
     else:
-        substitute(&s.f, block, ld, width, identity_from)
+        substitute_forward(&s.f, block, ld, width, identity_from)
+        substitute_back(&s.f, block, ld, width)
 
 
 cdef void unscale(

@@ -1,0 +1,4 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def singular_values(square: NDArray[np.float64]) -> NDArray[np.float64]: ...

@@ -1,0 +1,122 @@
+"""`numpy.linalg.lstsq` on the fitting core."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from lsqcore._core import spectrum, tall
+from lsqcore.linalg._arguments import (
+    Array,
+    as_array,
+    as_matrices,
+    raise_failure,
+    require_finite,
+    stack_shape,
+    wrapped_like,
+)
+from lsqcore.linalg._least_norm import EPS, count_above, solve_least_norm
+
+# The solutions, residual sums, ranks and singular values.
+Solution = tuple[Array, Array, Array, Array]
+
+HEADROOM = 2.0**64
+# A wide matrix with singular values this close together needs no judgement of its rank.
+CLEARLY_FULL_RANK = 1e-4
+# LAPACK starts threads for these, which cost the next fit more than they save.
+THREADED_SVD_SIZES = range(80, 600)
+
+
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | None = None
+) -> tuple[Array, Array, Any, Array]:
+    """The least-squares solution of `a @ x = b`, and the one of least norm if there are many.
+
+    Returns `(x, residuals, rank, singular_values)` as NumPy does. By default the rank does not
+    depend on the columns' units. With `rcond`, singular values up to `rcond` times the largest
+    count as zero.
+
+    `a` is `(..., m, n)`, and `b` is `(m,)` or `(..., m, k)`. For a stack, `residuals` is
+    `(..., k)`, with NaN for the members where NumPy would leave it empty.
+    """
+    matrices, given = as_matrices(a), as_array(b, "b")
+    m, n = matrices.shape[-2:]
+    sides = given[:, None] if given.ndim == 1 else given
+    if sides.ndim == 0 or sides.shape[-2] != m:
+        raise LinAlgError(
+            f"Incompatible dimensions: a has shape {matrices.shape}, so b must have shape"
+            f" ({m},) or (..., {m}, k), not {given.shape}"
+        )
+    if rcond is not None:
+        if np.isnan(rcond):
+            raise ValueError("rcond is NaN")
+        rcond = float(rcond) if 0 < rcond < 1 else EPS / 2  # LAPACK's rule
+    stack = stack_shape(matrices, sides)
+    dtype = np.promote_types(matrices.dtype, sides.dtype)
+
+    if dtype.kind == "f" and m >= n > 0 and sides.shape[-1] > 0:
+        x, rss, rank, values = solve_tall(matrices, sides, stack, rcond, given)
+    else:
+        require_finite(matrices, "a")
+        require_finite(given, "b")
+        x, rss, rank, values = solve_directly(matrices, sides, stack, rcond)
+
+    if stack:
+        rss[(rank < n) | (m <= n)] = np.nan
+    elif m <= n or rank < n:
+        rss = rss[:0]
+    if dtype.char in "fF":
+        with np.errstate(over="ignore"):
+            x, rss, values = x.astype(dtype), rss.astype(np.float32), values.astype(np.float32)
+    x = x[..., 0] if given.ndim == 1 else x
+    return wrapped_like(b, x), wrapped_like(b, rss), rank[()], values
+
+
+def solve_tall(
+    a: Array, b: Array, stack: tuple[int, ...], rcond: float | None, given: Array
+) -> Solution:
+    x, rss, factors, states, (failed, any_deficient, huge) = tall.solve_members(a, b, stack)
+    if failed is not None:
+        raise_failure((failed, False), stack, a, given)
+    if huge:
+        x, rss, rank, values = solve_tall(a / HEADROOM, b / HEADROOM, stack, rcond, given)
+        with np.errstate(over="ignore"):
+            return x, rss * HEADROOM**2, rank, values * HEADROOM
+
+    m, n = a.shape[-2:]
+    if not stack and n in THREADED_SVD_SIZES and m > 10 * n:
+        values = spectrum.singular_values(factors)
+    else:
+        values = np.linalg.svd(factors, compute_uv=False)
+    rank = np.full(stack, n, np.int32)
+    if rcond is None and not any_deficient:
+        return x, rss, rank, values
+    redo = states == tall.State.RANK_DEFICIENT
+    if rcond is not None and (cut := ~redo & (count_above(values, rcond) < n)).any():
+        x[cut] = factors[cut] @ x[cut]  # Q.T @ b, as the deficient members hold
+        redo |= cut
+    if redo.any():
+        x[redo], rank[redo], _ = solve_least_norm(factors[redo], x[redo], rcond)
+    return x, rss, rank, values
+
+
+def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | None) -> Solution:
+    """Wide, complex and empty systems, which have no triangle of their own."""
+    (m, n), k = a.shape[-2:], b.shape[-1]
+    dtype = np.result_type(a, b, float)
+    if dtype.kind == "f" and 0 < m < n and a.shape[:-2] == stack:
+        cutoffs = np.array([max(rcond or 0, CLEARLY_FULL_RANK)])
+        inverses, factors, _, (_, unfinished, huge) = tall.invert_members(a.mT, cutoffs)
+        if not unfinished and not huge:
+            values = np.linalg.svd(factors, compute_uv=False)
+            return inverses.mT @ b, np.zeros((*stack, k)), np.full(stack, m, np.int32), values
+    a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
+    b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
+    x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.int32)
+    values = np.zeros((*stack, min(m, n)))
+    if a.size:
+        every = np.ones(stack, bool)
+        x[every], rank[every], values[every] = solve_least_norm(a[every], b[every], rcond)
+    with np.errstate(over="ignore"):
+        return x, np.square(np.abs(b - a @ x)).sum(-2), rank, values

@@ -1,0 +1,93 @@
+"""`numpy.linalg.pinv`, without the SVD wherever that would cut no singular value."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsqcore._core import tall
+from lsqcore.linalg._arguments import (
+    FLOAT64,
+    Array,
+    as_matrices,
+    raise_failure,
+    require_finite,
+    wrapped_like,
+)
+from lsqcore.linalg._least_norm import EPS
+from lsqcore.linalg._square import inv
+
+UNSET: Any = object()  # rtol=None has a meaning of its own
+DEFAULT_RCOND = 1e-15
+DEFAULT_CUTOFFS = np.array([DEFAULT_RCOND])
+
+
+def pinv(
+    a: ArrayLike,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = UNSET,
+) -> Array:
+    """The Moore-Penrose pseudo-inverse of each matrix in `a`, which is `(..., m, n)`.
+
+    Singular values up to `rcond` (or `rtol`) times the largest count as zero, as in NumPy.
+    """
+    matrices = as_matrices(a)
+    m, n = matrices.shape[-2:]
+    if rtol is not UNSET:
+        if rcond is not None:
+            raise ValueError("`rtol` and `rcond` can't be both set.")
+        rcond = max(m, n) * np.finfo(matrices.dtype).eps if rtol is None else rtol
+    if rcond is not None:
+        rcond = np.broadcast_to(rcond, matrices.shape[:-2]).astype(FLOAT64)
+        if np.isnan(rcond).any():
+            raise ValueError("rcond is NaN")
+    if matrices.size == 0:
+        return wrapped_like(a, np.linalg.pinv(np.asarray(a)))
+    if hermitian or matrices.dtype.kind == "c":
+        require_finite(matrices, "a")
+        cutoff = DEFAULT_RCOND if rcond is None else rcond
+        return wrapped_like(a, np.linalg.pinv(matrices, cutoff, hermitian))
+
+    if m == n:
+        result = invert_square(matrices, rcond)
+    elif m > n:
+        result = invert_tall(matrices, rcond, matrices)
+    else:
+        result = np.ascontiguousarray(invert_tall(matrices.mT, rcond, matrices).mT)
+    return wrapped_like(a, result.astype(matrices.dtype, copy=False))
+
+
+def fill_by_svd(
+    result: Array, chosen: Array, a: Array, rcond: Array | None, deficient: Array
+) -> None:
+    if rcond is None:
+        # NumPy's default can lie below the rounding errors of an SVD, and would then invert them.
+        noise = max(DEFAULT_RCOND, EPS * min(max(a.shape[-2:]), 128))
+        rcond = np.where(deficient, noise, DEFAULT_RCOND)
+    cutoffs = np.broadcast_to(rcond, chosen.shape)[chosen]
+    result[chosen] = np.linalg.pinv(a[chosen].astype(FLOAT64, copy=False), cutoffs)
+
+
+def invert_square(a: Array, rcond: Array | None) -> Array:
+    result = inv(a, singular="nan")
+    with np.errstate(all="ignore"):
+        squares = np.einsum("...ij,...ij", a, a), np.einsum("...ij,...ij", result, result)
+        # The product of Frobenius norms bounds the condition number.
+        done = np.sqrt(squares[0] * squares[1]) * (DEFAULT_RCOND if rcond is None else rcond) < 1
+    if not done.all():
+        require_finite(a, "a")
+        fill_by_svd(result, ~done, a, rcond, np.isnan(squares[1]))
+    return result
+
+
+def invert_tall(a: Array, rcond: Array | None, given: Array) -> Array:
+    cutoffs = DEFAULT_CUTOFFS if rcond is None else rcond.ravel()
+    result, _, states, (failed, unfinished, _) = tall.invert_members(a, cutoffs)
+    if failed is not None:
+        raise_failure((failed, False), given.shape[:-2], given)
+    if unfinished:
+        left, deficient = states != tall.State.DONE, states == tall.State.RANK_DEFICIENT
+        fill_by_svd(result, left, a, rcond, deficient)
+    return result
