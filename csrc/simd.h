@@ -32,6 +32,11 @@
 #endif
 #endif
 
+/* An unrolled loop over first <= i < end, for bounds that only inlining makes constant.
+ * Clang unrolls reliably only up to a literal, so `most` gives one. */
+#define UNROLLED(i, first, end, most)                                                              \
+    UNROLL for (int i = 0; i < (most); i++) if (i >= (first) && i < (end))
+
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 /* The name of a kernel table in this instruction set, as dispatch.h declares it. */

@@ -127,7 +127,7 @@ static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, 
             const vec multiplier =
                 n <= PANEL ? v_div(column, v_set(divisor)) : v_mul(column, reciprocal);
             v_store(group + k * LANES, multiplier);
-            UNROLL for (int j = k + 1; j < PANEL; j++) {
+            UNROLLED(j, k + 1, PANEL, PANEL) {
                 const vec x = v_fnma(multiplier, u[j], v_load(group + j * LANES));
                 v_store(group + j * LANES, x);
                 if (j == k + 1) consider(&best, x, row);
@@ -155,7 +155,7 @@ typedef vec StripRow[VECTORS];
 /* The first `width` values at p, as `vectors` vectors. Only the last of them may be partial. */
 INLINE void load_row(vec *row, const double *p, ptrdiff_t width, const int vectors)
 {
-    UNROLL for (int v = 0; v < vectors; v++)
+    UNROLLED(v, 0, vectors, VECTORS)
         row[v] = v < vectors - 1 || width == vectors * LANES
                      ? v_load(p + v * LANES)
                      : v_load_n(p + v * LANES, width - v * LANES);
@@ -163,7 +163,7 @@ INLINE void load_row(vec *row, const double *p, ptrdiff_t width, const int vecto
 
 INLINE void store_row(double *p, const vec *row, ptrdiff_t width, const int vectors)
 {
-    UNROLL for (int v = 0; v < vectors; v++) {
+    UNROLLED(v, 0, vectors, VECTORS) {
         if (v < vectors - 1 || width == vectors * LANES) v_store(p + v * LANES, row[v]);
         else v_store_n(p + v * LANES, row[v], width - v * LANES);
     }
@@ -173,12 +173,12 @@ INLINE void store_row(double *p, const vec *row, ptrdiff_t width, const int vect
 INLINE void multiply_tile(StripRow *tile, const double *a, ptrdiff_t lda, StripRow *strip,
                           ptrdiff_t depth, const int rows, const int vectors)
 {
-    UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int v = 0; v < vectors; v++) tile[r][v] = v_zero();
+    UNROLLED(r, 0, rows, TILE_ROWS)
+        UNROLLED(v, 0, vectors, VECTORS) tile[r][v] = v_zero();
     for (ptrdiff_t k = 0; k < depth; k++) {
-        UNROLL for (int r = 0; r < rows; r++) {
+        UNROLLED(r, 0, rows, TILE_ROWS) {
             const vec factor = v_set(a[r * lda + k]);
-            UNROLL for (int v = 0; v < vectors; v++)
+            UNROLLED(v, 0, vectors, VECTORS)
                 tile[r][v] = v_fma(factor, strip[k][v], tile[r][v]);
         }
     }
@@ -223,12 +223,12 @@ INLINE void subtract_tile(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t l
 {
     StripRow tile[TILE_ROWS], row;
     if (depth >= 32) {
-        UNROLL for (int r = 0; r < rows; r++) prefetch(c + r * ldc + width - 1);
+        UNROLLED(r, 0, rows, TILE_ROWS) prefetch(c + r * ldc + width - 1);
     }
     multiply_tile(tile, a, lda, strip, depth, rows, vectors);
-    UNROLL for (int r = 0; r < rows; r++) {
+    UNROLLED(r, 0, rows, TILE_ROWS) {
         load_row(row, c + r * ldc, width, vectors);
-        UNROLL for (int v = 0; v < vectors; v++) row[v] = v_sub(row[v], tile[r][v]);
+        UNROLLED(v, 0, vectors, VECTORS) row[v] = v_sub(row[v], tile[r][v]);
         store_row(c + r * ldc, row, width, vectors);
     }
 }
@@ -254,13 +254,13 @@ INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, doub
     StripRow tile[TILE_ROWS], row;
     lu += top * ld, b += top * ldb;
     multiply_tile(tile, lu, ld, strip, top, rows, vectors);
-    UNROLL for (int r = 0; r < rows; r++) {
+    UNROLLED(r, 0, rows, TILE_ROWS) {
         load_row(row, b + r * ldb, width, vectors);
-        UNROLL for (int v = 0; v < vectors; v++)
+        UNROLLED(v, 0, vectors, VECTORS)
             strip[top + r][v] = row[v] = v_sub(row[v], tile[r][v]);
         store_row(b + r * ldb, row, width, vectors);
-        UNROLL for (int below = r + 1; below < rows; below++)
-            UNROLL for (int v = 0; v < vectors; v++)
+        UNROLLED(below, r + 1, rows, TILE_ROWS)
+            UNROLLED(v, 0, vectors, VECTORS)
                 tile[below][v] = v_fma(v_set(lu[below * ld + top + r]), row[v], tile[below][v]);
     }
 }
@@ -286,14 +286,14 @@ INLINE void solve_upper_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, ptrd
     StripRow tile[TILE_ROWS], row;
     lu += top * ld + top, b += top * ldb, strip += top;
     multiply_tile(tile, lu + rows, ld, strip + rows, solved, rows, vectors);
-    UNROLL for (int up = 1; up <= rows; up++) {
+    UNROLLED(up, 1, rows + 1, TILE_ROWS + 1) {
         const int r = rows - up;
         load_row(row, b + r * ldb, width, vectors);
-        UNROLL for (int v = 0; v < vectors; v++)
+        UNROLLED(v, 0, vectors, VECTORS)
             strip[r][v] = row[v] = v_mul(v_sub(row[v], tile[r][v]), v_set(reciprocals[top + r]));
         store_row(b + r * ldb, row, width, vectors);
-        UNROLL for (int above = 0; above < r; above++)
-            UNROLL for (int v = 0; v < vectors; v++)
+        UNROLLED(above, 0, r, TILE_ROWS)
+            UNROLLED(v, 0, vectors, VECTORS)
                 tile[above][v] = v_fma(v_set(lu[above * ld + r]), row[v], tile[above][v]);
     }
 }
@@ -347,7 +347,7 @@ static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x,
         dot4(sums, rows, ld, x, top);
         UNROLL for (int r = 0; r < 4; r++) {
             const double value = x[top + r] -= sums[r];
-            UNROLL for (int below = r + 1; below < 4; below++)
+            UNROLLED(below, r + 1, 4, 4)
                 sums[below] += rows[below * ld + top + r] * value;
         }
     }
@@ -364,7 +364,7 @@ static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x,
             const int r = 4 - up;
             const double value = pushed(x[end - up] - sums[r], push) / corner[r * ld + r];
             x[end - up] = value;
-            UNROLL for (int above = 0; above < r; above++)
+            UNROLLED(above, 0, r, 4)
                 sums[above] += corner[above * ld + r] * value;
         }
     }

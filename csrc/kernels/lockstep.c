@@ -108,21 +108,21 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
         Pivots pivots = no_pivots();
 
         load_members(flat, job.a + first * job.a_step, job.a_step, n * n);
-        UNROLL for (int i = 0; i < n; i++) {
+        UNROLLED(i, 0, n, TINY) {
             vec size = v_abs(rows[i][0] = flat[i * n]);
-            UNROLL for (int j = 1; j < n; j++)
+            UNROLLED(j, 1, n, TINY)
                 size = v_add(size, v_abs(rows[i][j] = flat[i * n + j]));
             a_size = v_add(a_size, size);
         }
         if (n_rhs && job.b) load_members(flat, job.b + first * job.b_step, job.b_step, n * n_rhs);
-        UNROLL for (int i = 0; i < n; i++)
-            UNROLL for (int j = 0; j < n_rhs; j++)
+        UNROLLED(i, 0, n, TINY)
+            UNROLLED(j, 0, n_rhs, TINY)
                 rows[i][n + j] = job.b ? flat[i * n_rhs + j] : v_set(i == j);
 
-        UNROLL for (int k = 0; k < n; k++) {
-            UNROLL for (int i = k + 1; i < n; i++) {
+        UNROLLED(k, 0, n, TINY) {
+            UNROLLED(i, k + 1, n, TINY) {
                 const mask larger = v_lt(v_abs(rows[k][k]), v_abs(rows[i][k]));
-                UNROLL for (int j = k; j < width; j++) {
+                UNROLLED(j, k, width, 2 * TINY) {
                     const vec upper = rows[k][j];
                     rows[k][j] = v_select(larger, rows[i][j], upper);
                     rows[i][j] = v_select(larger, upper, rows[i][j]);
@@ -131,9 +131,9 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
             }
             record_pivot(&pivots, rows[k][k]);
             reciprocals[k] = v_div(v_set(1), rows[k][k]);
-            UNROLL for (int i = k + 1; i < n; i++) {
+            UNROLLED(i, k + 1, n, TINY) {
                 const vec multiplier = v_mul(rows[i][k], reciprocals[k]);
-                UNROLL for (int j = k + 1; j < width; j++)
+                UNROLLED(j, k + 1, width, 2 * TINY)
                     rows[i][j] = v_fnma(multiplier, rows[k][j], rows[i][j]);
             }
         }
@@ -144,16 +144,16 @@ INLINE ptrdiff_t eliminate_tiny(const Lockstep *shared, const int n, const int n
         }
 
         /* At this size inv(L) is small, so probing U is enough. */
-        UNROLL for (int up = 1; up <= n; up++) {
+        UNROLLED(up, 1, n + 1, TINY + 1) {
             const int i = n - up;
             vec bound = v_set(1);
-            UNROLL for (int k = i + 1; k < n; k++)
+            UNROLLED(k, i + 1, n, TINY)
                 bound = v_fma(v_abs(rows[i][k]), probe[k], bound);
             probe[i] = v_mul(bound, v_abs(reciprocals[i]));
             probe_size = v_add(probe_size, probe[i]);
-            UNROLL for (int j = 0; j < n_rhs; j++) {
+            UNROLLED(j, 0, n_rhs, TINY) {
                 vec x = rows[i][n + j];
-                UNROLL for (int k = i + 1; k < n; k++)
+                UNROLLED(k, i + 1, n, TINY)
                     x = v_fnma(rows[i][k], flat[k * n_rhs + j], x);
                 x = n_rhs == 1 ? v_div(x, rows[i][i]) : v_mul(x, reciprocals[i]);
                 flat[i * n_rhs + j] = x;
@@ -174,10 +174,10 @@ INLINE void subtract_columns(vec *rows, int width, int count, int k, const vec *
                              const int columns)
 {
     vec held[4];
-    UNROLL for (int j = 0; j < columns; j++) held[j] = source[left + j];
+    UNROLLED(j, 0, columns, 4) held[j] = source[left + j];
     for (int i = 0; i < count; i++, rows += width) {
         const vec multiplier = rows[k];
-        UNROLL for (int j = 0; j < columns; j++)
+        UNROLLED(j, 0, columns, 4)
             rows[left + j] = v_fnma(multiplier, held[j], rows[left + j]);
     }
 }
