@@ -17,7 +17,7 @@ T = TypeVar("T", bound=type)
 
 _classes: dict[str, Any] = {}
 #: Where to find the stored classes that `import lsqcore` does not load.
-_LAZY_MODULES: dict[str, str] = {}
+_LAZY_MODULES: dict[str, str] = {"LU": "lsqcore.linalg"}
 
 
 def stored(kind: str) -> Callable[[T], T]:

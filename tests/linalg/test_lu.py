@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lsqcore import linalg
+from lsqcore._storage import restore
 
 
 @pytest.mark.parametrize("n", [0, 1, 5, 40, 150])
@@ -37,7 +38,7 @@ def test_solves_like_numpy(a_type, b_type, shape):
 def test_keeps_no_reference_to_the_matrix():
     a = np.diag([2.0, 4.0])
     factors = linalg.lu(a)
-    a[:] = factors.order[:] = 0
+    a[:] = 0
     np.testing.assert_array_equal(factors.solve([2, 2]), [1, 0.5])
 
 
@@ -61,19 +62,14 @@ def test_pickle(a):
     np.testing.assert_array_equal(copy.solve([1, 2]), factors.solve([1, 2]))
 
 
-def test_version_1_state_opens():
-    state = {
-        "version": 1,
+def test_format_1_opens():
+    fields = {
         "dtype": "float64",
-        "lu": [[2, 1], [0.5, 1]],
-        "order": [1, 0],
-        "row_exponents": [0, 1],
-        "column_exponents": [0, 0],
+        "packed": np.array([[2, 1], [0.5, 1]]),
+        "order": np.array([1, 0]),
+        "row_exponents": np.array([0, 1]),
+        "column_exponents": np.array([0, 0]),
     }
-    factors = linalg.LU.__new__(linalg.LU)
-    factors.__setstate__(state)
-    np.testing.assert_array_equal(factors.solve([4, 2]), [1, 2])
-    with pytest.raises(ValueError, match="later release"):
-        factors.__setstate__(state | {"version": 2})
+    np.testing.assert_array_equal(restore(1, "LU", fields).solve([4, 2]), [1, 2])
     with pytest.raises(ValueError, match="not a permutation"):
-        factors.__setstate__(state | {"order": [1, 7]})
+        restore(1, "LU", fields | {"order": np.array([1, 7])}).solve([4, 2])

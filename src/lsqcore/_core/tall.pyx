@@ -11,7 +11,7 @@ from libc.string cimport memset
 from lsqcore._core.elimination.arrays cimport Members, member, members_of, new_bytes
 from lsqcore._core.elimination.strided cimport Strided
 from lsqcore._core.kernels cimport LSQ_F32, Triangle, active_kernels
-from lsqcore._core.linear.reduce cimport Route
+from lsqcore._core.linear.reduce cimport GRAM, Route
 from lsqcore._core.linear.solver cimport (
     Solver,
     find_factor,
@@ -100,7 +100,7 @@ cdef Outcome solve_member(Job* job, Worker* w, Py_ssize_t index) noexcept nogil:
     put_factor(job, w, index)
     job.states[index] = RANK_DEFICIENT if outcome == DEFICIENT else DONE
     for j in range(k):
-        scale = w.solver.results.frame.scales[n + j]
+        scale = w.solver.problem.frame.scales[n + j]
         job.rss[index * k + j] = w.solver.results.rss[j] / scale / scale
         for i in range(n):
             if outcome == DEFICIENT:
@@ -126,7 +126,7 @@ cdef State judge(Solver* solver, double cutoff) noexcept nogil:
 
 
 cdef Outcome invert_member(Job* job, Worker* w, Py_ssize_t index) noexcept nogil:
-    cdef Route route
+    cdef Route route = GRAM
     w.solver.problem.frame = w.solver.results.frame
     cdef Outcome outcome = find_factor(&w.solver, &route)
     if outcome != SOLVED:

@@ -1,12 +1,12 @@
 """NumPy's rules for the arguments of `linalg`, and the errors that name what is wrong with them."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from lsqcore._types import Array
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 

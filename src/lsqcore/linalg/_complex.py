@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from lsqcore._core.elimination import stack
-from lsqcore.linalg._arguments import Array
+from lsqcore._types import Array
 
 det, slogdet = np.linalg.det, np.linalg.slogdet
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqcore._core.elimination import echelon
+from lsqcore._types import Array
 from lsqcore.linalg._arguments import (
-    Array,
     as_matrices,
     require_finite,
     require_one_matrix,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsqcore.linalg._arguments import Array
+from lsqcore._types import Array
 
 EPS = float(np.finfo(float).eps)
 # Columns this close in norm lose at most two digits to an SVD that ignores their units.

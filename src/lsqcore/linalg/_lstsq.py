@@ -7,8 +7,8 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from lsqcore._core import spectrum, tall
+from lsqcore._types import Array
 from lsqcore.linalg._arguments import (
-    Array,
     as_array,
     as_matrices,
     raise_failure,

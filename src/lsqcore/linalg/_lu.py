@@ -1,14 +1,17 @@
 """A factorization to solve with many times."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqcore._core.elimination.stored import StoredFactors
+from lsqcore._storage import read_only, stored
+from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
-    Array,
     as_squares,
     raise_failure,
     require_finite,
@@ -17,38 +20,37 @@ from lsqcore.linalg._arguments import (
 )
 from lsqcore.linalg._square import as_right_side
 
-PICKLE_VERSION = 1
-STORED_ARRAYS = {
-    "lu": np.float64,
-    "order": np.intp,
-    "row_exponents": np.intc,
-    "column_exponents": np.intc,
-}
 
-
+@stored("LU")
+@dataclass(frozen=True, eq=False, repr=False)
 class LU:
-    """The factors of a square matrix: `a[order] == lower @ upper` up to rounding. See `lu`."""
+    """What `lu` returns: `a[order] == lower @ upper` up to rounding.
 
-    __slots__ = ("_dtype", "_factors")
+    `packed` holds both factors of `a[i, j] * 2**(row_exponents[i] + column_exponents[j])`. A
+    complex matrix is factored as the real one `[[a.real, -a.imag], [a.imag, a.real]]`.
+    """
 
-    def __init__(self, a: ArrayLike) -> None:
-        matrix = as_squares(a)
-        require_one_matrix(matrix, "lu")
-        self._dtype = matrix.dtype
-        real = _complex.real_form(matrix) if matrix.dtype.kind == "c" else matrix
-        self._factors = StoredFactors(len(real))
-        if failure := self._factors.factor(real):
-            raise_failure(failure, (), matrix)
+    dtype: str
+    packed: Array
+    order: Array
+    row_exponents: Array
+    column_exponents: Array
+
+    @cached_property
+    def _factors(self) -> StoredFactors:
+        """Only built here after unpickling."""
+        factors = StoredFactors(len(self.order))
+        factors.restore(self.packed, self.order, self.row_exponents, self.column_exponents)
+        return factors
+
+    @cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
 
     @property
     def shape(self) -> tuple[int, int]:
-        n = len(self._factors.order) // (2 if self._dtype.kind == "c" else 1)
+        n = len(self.order) // (2 if self._dtype.kind == "c" else 1)
         return n, n
-
-    @property
-    def order(self) -> Array:
-        """The row of `a` that each row of the factors stands for."""
-        return self._real_factors().order.copy()
 
     @property
     def lower(self) -> Array:
@@ -100,24 +102,19 @@ class LU:
     def __repr__(self) -> str:
         return f"LU(shape={self.shape}, dtype={self._dtype})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        arrays = {name: getattr(self._factors, name).copy() for name in STORED_ARRAYS}
-        return {"version": PICKLE_VERSION, "dtype": self._dtype.name, **arrays}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > PICKLE_VERSION:
-            raise ValueError("this LU was saved by a later release of lsqcore; upgrade to open it")
-        arrays: list[Array] = [
-            np.asarray(state[name], kind) for name, kind in STORED_ARRAYS.items()
-        ]
-        self._dtype = np.dtype(state["dtype"])
-        self._factors = StoredFactors(len(state["order"]))
-        self._factors.restore(*arrays)
-
 
 def lu(a: ArrayLike) -> LU:
     """Factor one square matrix, so that each later `.solve(b)` costs O(n²) and not O(n³).
 
     A matrix that is singular to working precision raises `SingularMatrixError`.
     """
-    return LU(a)
+    matrix = as_squares(a)
+    require_one_matrix(matrix, "lu")
+    real = _complex.real_form(matrix) if matrix.dtype.kind == "c" else matrix
+    factors = StoredFactors(len(real))
+    if failure := factors.factor(real):
+        raise_failure(failure, (), matrix)
+    arrays = factors.lu, factors.order, factors.row_exponents, factors.column_exponents
+    result = LU(matrix.dtype.name, *map(read_only, arrays))
+    vars(result)["_factors"] = factors
+    return result

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqcore._core import tall
+from lsqcore._types import Array
 from lsqcore.linalg._arguments import (
     FLOAT64,
-    Array,
     as_matrices,
     raise_failure,
     require_finite,

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqcore._core.elimination import stack
+from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
-    Array,
     as_array,
     as_squares,
     raise_failure,

@@ -12,9 +12,9 @@ class StoredFactors:
     def factor(self, a: NDArray[Any]) -> tuple[int, bool] | None: ...
     def restore(
         self,
-        lu: NDArray[np.float64],
-        order: NDArray[np.intp],
-        row_exponents: NDArray[np.intc],
-        column_exponents: NDArray[np.intc],
+        lu: NDArray[Any],
+        order: NDArray[Any],
+        row_exponents: NDArray[Any],
+        column_exponents: NDArray[Any],
     ) -> None: ...
     def solve(self, b: NDArray[Any], x: NDArray[Any]) -> bool: ...

@@ -58,13 +58,7 @@ cdef class StoredFactors:
         raise_if_interrupted(&watch)
         return None if outcome == SOLVED else (0, outcome == SINGULAR)
 
-    def restore(
-        self,
-        const double[:, :] lu,
-        const Py_ssize_t[:] order,
-        const int[:] row_exponents,
-        const int[:] column_exponents,
-    ):
+    def restore(self, lu, order, row_exponents, column_exponents):
         if not np.array_equal(np.sort(order), np.arange(self.s.f.n)):
             raise ValueError("the stored row order is not a permutation")
         self.lu[...], self.order[...] = lu, order

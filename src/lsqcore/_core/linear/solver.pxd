@@ -1,6 +1,7 @@
 # A whole linear fit, without the GIL, in memory that the caller provides.
 
 from lsqcore._core.kernels cimport Pair, Tally, Triangle
+from lsqcore._core.linear.reduce cimport Route
 from lsqcore._core.linear.survey cimport Outcome
 from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Frame, Problem
@@ -34,10 +35,14 @@ cdef struct Solver:
     double* target_squares
     Pair* precise_beta
     Pair* expansions
+    bint needs_errors  # clear it after planning to leave the root rough, and R in the triangle
 
 cdef Results plan_results(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k, Arena* arena) noexcept nogil
 cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* arena) noexcept nogil
 cdef Outcome solve(Solver* solver, double* coef) noexcept nogil
 cdef Outcome factor_rows(Solver* solver) noexcept nogil
 cdef Outcome solve_factor(Solver* solver, double* coef) noexcept nogil
+# The first half of `solve`: sets the triangle, the root and the condition. Set problem.frame first.
+cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil
+cdef bint is_deficient(Solver* solver) noexcept nogil
 cdef void read_origins(const Problem* problem, double* origins) noexcept nogil

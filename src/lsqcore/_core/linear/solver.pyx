@@ -60,6 +60,7 @@ cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* are
     cdef Py_ssize_t n_sums = max(survey_sums(problem), reduction_sums(problem))
     cdef double* memory = take(arena, triangle_size(p, k))
     solver.given, solver.sample_size = NULL, 4 * p + 64
+    solver.needs_errors = True
     for i in range(design.n_inputs if design.basis == CHEBYSHEV else 0):
         # Chebyshev polynomials shoot up just outside the range, so the sample must nearly reach it.
         solver.sample_size += 4 * design.degrees[i] * design.degrees[i]
@@ -351,7 +352,9 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     if outcome != SOLVED or not needs_refining(solver, route):
         return report_solution(solver, coef) if outcome == SOLVED else outcome
     # The root's errors average out over the rows.
-    if solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8):
+    if solver.needs_errors and (
+        solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8)
+    ):
         if not sharpen(&solver.sweeper, &solver.problem, results.root, &solver.triangle,
                        solver.scratch):
             return INTERRUPTED
