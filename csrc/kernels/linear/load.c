@@ -87,11 +87,16 @@ static void pack_column(const double *source, ptrdiff_t count, double scale, dou
 {
     const vec a = v_set(scale), b = v_set(offset);
     ptrdiff_t i = 0;
-    for (; i + 2 * LANES <= count; i += 2 * LANES) {
-        v_store(out + i, v_fms(v_load(source + i), a, b));
-        v_store(out + i + LANES, v_fms(v_load(source + i + LANES), a, b));
-    }
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+        UNROLL for (int d = 0; d < 4 * LANES; d += LANES)
+            v_store(out + i + d, v_fms(v_load(source + i + d), a, b));
+    for (; i + LANES <= count; i += LANES) v_store(out + i, v_fms(v_load(source + i), a, b));
     for (; i < count; i++) out[i] = source[i] * scale - offset;
+}
+
+static void fill(double value, ptrdiff_t count, double *out)
+{
+    for (ptrdiff_t i = 0; i < count; i++) out[i] = value;
 }
 
 /* Whole vectors of rows that hold `columns` values and nothing between. */
@@ -248,6 +253,6 @@ static void survey(const double *column, const double *weights, double scale, pt
 }
 
 const lsq_load_kernels KERNEL_TABLE(lsq_load) = {
-    convert, pack_column, pack_rows, leave_out_masked, leave_out_nan,
+    convert, pack_column, fill, pack_rows, leave_out_masked, leave_out_nan,
     make_weights, scale_rows, roots, sum, survey,
 };

@@ -30,7 +30,8 @@ typedef struct {
     /* out[i] = source[i] * scale - offset, for any count. The two may be the same. */
     void (*pack_column)(const double *source, ptrdiff_t count, double scale, double offset,
                         double *out);
-    /* The same for each column of `count` rows that lie `stride` doubles apart. */
+    void (*fill)(double value, ptrdiff_t count, double *out);
+    /* As pack_column, for each column of `count` rows that lie `stride` doubles apart. */
     void (*pack_rows)(const double *source, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t columns,
                       const double *scales, const double *offsets, double *out, ptrdiff_t ld);
     /* keep[i] = 0 where the byte, addressed as in convert, is set. */

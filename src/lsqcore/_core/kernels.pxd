@@ -42,6 +42,7 @@ cdef extern from "kernels/linear/load.h" nogil:
                         const ptrdiff_t* offsets, ptrdiff_t count, double* out) noexcept nogil
         void (*pack_column)(const double* source, ptrdiff_t count, double scale, double offset,
                             double* out) noexcept nogil
+        void (*fill)(double value, ptrdiff_t count, double* out) noexcept nogil
         void (*pack_rows)(const double* source, ptrdiff_t stride, ptrdiff_t count,
                           ptrdiff_t columns, const double* scales, const double* offsets,
                           double* out, ptrdiff_t ld) noexcept nogil
@@ -103,10 +104,13 @@ cdef extern from "kernels/linear/polynomial.h" nogil:
 
     ctypedef struct PolynomialKernels "lsq_polynomial_kernels":
         Multiply multiply
-        void (*clenshaw)(const double* x, double stretch, const double* coef, int degree,
-                         ptrdiff_t rows, double* out, Ahead* ahead) noexcept nogil
+        void (*add_series)(const double* x, double stretch, const double* coef, int degree,
+                           ptrdiff_t rows, double* out) noexcept nogil
+        void (*write_series)(const double* x, double stretch, const double* coef, int degree,
+                             ptrdiff_t rows, double factor, double* out,
+                             Ahead* ahead) noexcept nogil
         double (*moments)(const double* x, double stretch, const double* y, const double* w,
-                          int degree, ptrdiff_t rows, double* plain, double* with_y,
+                          int weighted, int degree, ptrdiff_t rows, double* plain, double* with_y,
                           Ahead* ahead) noexcept nogil
 
 

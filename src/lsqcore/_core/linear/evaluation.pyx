@@ -6,7 +6,7 @@ from libc.math cimport isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport Pair, Tally, active_kernels
-from lsqcore._core.linear.lines cimport add_polynomial, varying_input
+from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
 from lsqcore._core.linear.table cimport Table
 from lsqcore._core.linear.tile cimport (
@@ -32,47 +32,32 @@ cdef inline void note_if_not_finite(const Problem* problem, const Tile* tile, co
         flag[0] = 1
 
 
-cdef inline int prepare(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
-    cdef int along = varying_input(problem)
-    load_rows(problem, tile, tally, True)
-    if along < 0:
-        expand(problem, tile)
-    return along
-
-
-cdef inline void apply(const Problem* problem, Tile* tile, int along, const double* coef,
-                       double* out) noexcept nogil:
-    # out = terms @ coef
-    memset(out, 0, tile.rows * sizeof(double))
-    if along >= 0:
-        add_polynomial(problem, tile, along, coef, out)
-    else:
-        problem.kernels.factor.combine(tile.terms, problem.design.n_terms, tile.rows, tile.ld, coef,
-                                       out)
-
-
 cdef void write_values(const Problem* problem, Tile* tile, Tally* tally, double* flag,
                        void* argument) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef int along = prepare(problem, tile, tally)
+    cdef int along = load_to_evaluate(problem, tile, tally)
     cdef Py_ssize_t j
+    cdef bint padded = tile.rows > tile.run.count
+    cdef double* out
     for j in range(job.count):
-        apply(problem, tile, along, job.vectors + j * problem.design.n_terms, tile.spare)
+        out = job.out + j * problem.data.n_rows + tile.run.start
+        evaluate(problem, tile, along, job.vectors + j * problem.design.n_terms, job.factors[j],
+                 tile.spare if padded else out)
         if j == 0:
-            note_if_not_finite(problem, tile, tile.spare, flag)
-        problem.kernels.load.pack_column(tile.spare, tile.run.count, job.factors[j], 0,
-                                         job.out + j * problem.data.n_rows + tile.run.start)
+            note_if_not_finite(problem, tile, tile.spare if padded else out, flag)
+        if padded:
+            memcpy(out, tile.spare, tile.run.count * sizeof(double))
 
 
 cdef void write_norms(const Problem* problem, Tile* tile, Tally* tally, double* flag,
                       void* argument) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef int along = prepare(problem, tile, tally)
+    cdef int along = load_to_evaluate(problem, tile, tally)
     cdef double* squares = tile.spare + tile.ld
     cdef Py_ssize_t i, j
     memset(squares, 0, tile.rows * sizeof(double))
     for j in range(job.count):
-        apply(problem, tile, along, job.vectors + j * problem.design.n_terms, tile.spare)
+        evaluate(problem, tile, along, job.vectors + j * problem.design.n_terms, 1, tile.spare)
         for i in range(tile.rows):
             squares[i] += tile.spare[i] * tile.spare[i]
     note_if_not_finite(problem, tile, squares, flag)

@@ -5,8 +5,9 @@ from lsqcore._core.linear.tile cimport Design, Problem, Tile
 
 
 cdef int varying_input(const Problem* problem) noexcept nogil
-cdef void add_polynomial(const Problem* problem, Tile* tile, int along, const double* coef,
-                         double* out) noexcept nogil
+cdef int load_to_evaluate(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil
+cdef void evaluate(const Problem* problem, Tile* tile, int along, const double* coef, double factor,
+                   double* out) noexcept nogil
 cdef Py_ssize_t count_moments(const Design* design) noexcept nogil
 cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                       void* coef) noexcept nogil

@@ -4,7 +4,8 @@ from libc.stdlib cimport abs
 from libc.string cimport memset
 
 from lsqcore._core.kernels cimport MAX_DEGREE
-from lsqcore._core.linear.tile cimport CHEBYSHEV, clear_unusable, load_rows
+from lsqcore._core.linear.table cimport may_leave_out
+from lsqcore._core.linear.tile cimport CHEBYSHEV, clear_unusable, expand, load_rows
 
 
 cdef int varying_input(const Problem* problem) noexcept nogil:
@@ -45,45 +46,74 @@ cdef void climb_across(const Problem* problem, const Tile* tile, int along, int 
         ladder[k] = 2 * ladder[1] * ladder[k - 1] - ladder[k - 2]
 
 
-cdef void add_on_line(const Problem* problem, Tile* tile, int along, const double* ladder,
-                      const double* coef, double* out) noexcept nogil:
-    cdef const Design* design = &problem.design
-    cdef double[MAX_DEGREE + 1] line
+cdef inline bint is_full_grid(const Problem* problem, int along) noexcept nogil:
+    """Whether all lines have the same points, so that the Gram matrix separates by axis."""
+    return (
+        problem.design.n_inputs == 2 and problem.data.blocks[along].values.line == 0
+        and not may_leave_out(&problem.data)
+    )
+
+
+cdef void restrict_to_line(const Design* design, int along, const double* ladder,
+                           const double* coef, double* line) noexcept nogil:
     cdef Py_ssize_t j
     memset(line, 0, (design.degrees[along] + 1) * sizeof(double))
     for j in range(design.n_terms):
         line[power_along(design, along, j)] += coef[j] * ladder[power_across(design, along, j)]
-    problem.kernels.polynomial.clenshaw(
+
+
+cdef int load_to_evaluate(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+    """Load any design, expanding its terms only if it must. Returns `along` for `evaluate`."""
+    cdef int along = varying_input(problem)
+    load_rows(problem, tile, tally, True)
+    if along < 0:
+        expand(problem, tile)
+    return along
+
+
+cdef void evaluate(const Problem* problem, Tile* tile, int along, const double* coef, double factor,
+                   double* out) noexcept nogil:
+    # out = factor * (terms @ coef)
+    cdef const Design* design = &problem.design
+    cdef double[MAX_DEGREE + 2] ladder, line
+    if along < 0:
+        memset(tile.spare, 0, tile.rows * sizeof(double))
+        problem.kernels.factor.combine(tile.terms, design.n_terms, tile.rows, tile.ld, coef,
+                                       tile.spare)
+        if factor != 1 or out != tile.spare:
+            problem.kernels.load.pack_column(tile.spare, tile.rows, factor, 0, out)
+        return
+    climb_across(problem, tile, along, degree_across(design, along), ladder)
+    restrict_to_line(design, along, ladder, coef, line)
+    problem.kernels.polynomial.write_series(
         tile.inputs + along * tile.ld, problem.frame.stretches[along], line, design.degrees[along],
-        tile.rows, out, NULL if problem.data.n_targets else &tile.ahead,
+        tile.rows, factor, out, &tile.ahead,
     )
 
 
-cdef void add_polynomial(const Problem* problem, Tile* tile, int along, const double* coef,
-                         double* out) noexcept nogil:
-    # out += terms @ coef, from the tile's inputs alone
-    cdef double[MAX_DEGREE + 2] ladder
-    climb_across(problem, tile, along, degree_across(&problem.design, along), ladder)
-    add_on_line(problem, tile, along, ladder, coef, out)
-
-
 cdef Py_ssize_t count_moments(const Design* design) noexcept nogil:
-    """The sums are: y'y; X'y; then sum(w * T[a] * T[b]), with a along the line and fastest."""
+    """The sums are: y'y; X'y; then sum(w * T[a] * T[b]), with a along the line and fastest.
+
+    A full grid has sum(T[a]) over one line there instead, and then sum(T[b]) over the lines.
+    """
     cdef Py_ssize_t products = 2 * design.degrees[0] + 1
     if design.n_inputs == 2:
         products *= 2 * design.degrees[1] + 1
-    return 1 + design.n_terms + products
+    return 2 + design.n_terms + products
 
 
 cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                       void* coef) noexcept nogil:
     """A sweep's visit, for one target. Adds terms @ coef to it first, unless `coef` is NULL."""
     cdef const Design* design = &problem.design
-    cdef int a, b, along = varying_input(problem)
-    cdef int width = 2 * design.degrees[along] + 1, height = 2 * degree_across(design, along) + 1
+    cdef int a, b, along = varying_input(problem), degree = design.degrees[along]
+    cdef int width = 2 * degree + 1, height = 2 * degree_across(design, along) + 1
+    cdef bint full = is_full_grid(problem, along)
+    cdef bint needs_plain = not full or tile.run.start < problem.data.line_length
     cdef double[2 * MAX_DEGREE + 2] ladder, plain, with_y
     cdef double* products = sums + 1 + design.n_terms
-    cdef double count = tally.count
+    cdef const double* x = tile.inputs + along * tile.ld
+    cdef double count = tally.count, stretch = problem.frame.stretches[along]
     cdef Py_ssize_t j
     load_rows(problem, tile, tally, True)
     if tally.count == count:
@@ -91,27 +121,35 @@ cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* 
     climb_across(problem, tile, along, height - 1, ladder)
     clear_unusable(problem, tile)
     if coef != NULL:
-        add_on_line(problem, tile, along, ladder, <const double*>coef, tile.targets)
+        restrict_to_line(design, along, ladder, <const double*>coef, with_y)
+        problem.kernels.polynomial.add_series(x, stretch, with_y, degree, tile.rows, tile.targets)
     sums[0] += problem.kernels.polynomial.moments(
-        tile.inputs + along * tile.ld, problem.frame.stretches[along], tile.targets, tile.weights,
-        design.degrees[along], tile.rows, plain, with_y, &tile.ahead,
+        x, stretch, tile.targets, tile.weights, tile.weights != tile.keep, degree, tile.rows,
+        &plain[0] if needs_plain else NULL, with_y, &tile.ahead,
     )
     for j in range(design.n_terms):
         a, b = power_along(design, along, j), power_across(design, along, j)
         sums[1 + j] += with_y[a] * ladder[b]
-    for b in range(height):
+    for b in range(height if not full else 1 if needs_plain else 0):
         for a in range(width):
             products[b * width + a] += plain[a] * ladder[b]
+    if full and tile.run.start % problem.data.line_length == 0:
+        for b in range(height):
+            products[width + b] += ladder[b]
+
+
+cdef inline double product_sum(const double* sums, int a, int c) noexcept nogil:
+    # T[a] * T[c] = (T[a + c] + T[|a - c|]) / 2
+    return (sums[a + c] + sums[abs(a - c)]) / 2
 
 
 cdef void gram_from_moments(const Problem* problem, const double* sums,
                             Triangle* gram) noexcept nogil:
-    # T[a] * T[c] = (T[a + c] + T[|a - c|]) / 2, in each direction
     cdef const Design* design = &problem.design
     cdef int a, b, c, d, along = varying_input(problem), width = 2 * design.degrees[along] + 1
     cdef const double* products = sums + 1 + design.n_terms
-    cdef const double* high
-    cdef const double* low
+    cdef bint full = is_full_grid(problem, along)
+    cdef double entry
     cdef Py_ssize_t i, j, p = design.n_terms
     memset(gram.r, 0, gram.ld * (p + 1) * sizeof(double))
     gram.squares[0] = sums[0]
@@ -120,7 +158,11 @@ cdef void gram_from_moments(const Problem* problem, const double* sums,
         a, b = power_along(design, along, j), power_across(design, along, j)
         for i in range(j + 1):
             c, d = power_along(design, along, i), power_across(design, along, i)
-            high, low = products + (b + d) * width, products + abs(b - d) * width
-            gram.r[j * gram.ld + i] = 0.25 * (
-                (high[a + c] + high[abs(a - c)]) + (low[a + c] + low[abs(a - c)])
-            )
+            if full:
+                entry = product_sum(products, a, c) * product_sum(products + width, b, d)
+            else:
+                entry = (
+                    product_sum(products + (b + d) * width, a, c)
+                    + product_sum(products + abs(b - d) * width, a, c)
+                ) / 2
+            gram.r[j * gram.ld + i] = entry

@@ -28,7 +28,7 @@ cdef double row_cost(const Problem* problem, Route route) noexcept nogil:
     """Rough nanoseconds, for sharing out work."""
     cdef double p = problem.design.n_terms, k = problem.data.n_targets
     if route == GRAM and has_moments(problem):
-        return 0.6 + 0.2 * problem.design.degrees[varying_input(problem)]
+        return 0.8 + 0.3 * problem.design.degrees[varying_input(problem)]
     return (
         0.3 * (p + k) * (1 if problem.design.basis == COLUMNS else 2)
         + 0.02 * p * (p + 2 * k) * (1 if route == GRAM else 2.5)

@@ -1,4 +1,4 @@
-# Passes in double-double, which win back the digits that conditioning cost.
+# Second passes, which win back the digits that conditioning or cancellation cost.
 
 from lsqcore._core.kernels cimport Pair, Triangle
 from lsqcore._core.linear.sweep cimport Sweeper
@@ -6,6 +6,8 @@ from lsqcore._core.linear.tile cimport Problem
 
 
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil
+cdef bint sum_residuals(Sweeper* sweeper, const Problem* problem, const double* beta,
+                        double* rss) noexcept nogil
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
                  double condition, Pair* beta, double* rss, double* scratch) noexcept nogil
 cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root, Triangle* spare,

@@ -4,7 +4,8 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Tally
+from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally
+from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.pairs cimport plus
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.table cimport UNWEIGHTED
@@ -18,6 +19,35 @@ cdef enum:
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
     cdef Py_ssize_t p = problem.design.n_terms, k = problem.data.n_targets
     return max(2 * (p + 1) * k, triangle_size(p, 0) + 2 * p)
+
+
+cdef void add_squared_residuals(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                                void* beta) noexcept nogil:
+    cdef const Kernels* kernels = problem.kernels
+    cdef int along = load_to_evaluate(problem, tile, tally)
+    cdef Py_ssize_t j, ld = triangle_ld(problem.design.n_terms)
+    cdef double* residual = tile.spare
+    cdef double* weighted = tile.spare + tile.ld
+    for j in range(problem.data.n_targets):
+        evaluate(problem, tile, along, <const double*>beta + j * ld, 1, residual)
+        kernels.polynomial.multiply(1, residual, NULL, tile.targets + j * tile.ld, tile.rows, 0,
+                                    residual)
+        if tile.ones < 0:
+            kernels.load.scale_rows(residual, 1, tile.rows, 0, tile.keep)
+        kernels.polynomial.multiply(1, residual, tile.weights, NULL, tile.rows, 0, weighted)
+        sums[j] += kernels.factor.dot(residual, weighted, tile.rows)
+
+
+cdef bint sum_residuals(Sweeper* sweeper, const Problem* problem, const double* beta,
+                        double* rss) noexcept nogil:
+    """The residual sums from the rows themselves, in plain arithmetic. False on Ctrl-C."""
+    cdef Py_ssize_t k = problem.data.n_targets
+    if not sweep(sweeper, problem, add_squared_residuals, <void*>beta, k,
+                 0.2 * problem.design.n_terms * (1 + k)):
+        return False
+    add_up_blocks(sweeper, k)
+    memcpy(rss, sweeper.sums, k * sizeof(double))
+    return True
 
 
 cdef void add_gradients(const Problem* problem, Tile* tile, Tally* tally, double* sums,

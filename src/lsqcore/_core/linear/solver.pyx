@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from lsqcore._core.kernels cimport FactorKernels
 from lsqcore._core.linear.pairs cimport plus
 from lsqcore._core.linear.reduce cimport GRAM, HOUSEHOLDER, Route, reduce, reduction_sums, row_cost
-from lsqcore._core.linear.refine cimport refine, refinement_sums, sharpen
+from lsqcore._core.linear.refine cimport refine, refinement_sums, sharpen, sum_residuals
 from lsqcore._core.linear.survey cimport (
     BAD_VALUE, DEFICIENT, INTERRUPTED, OVERFLOW, SOLVED, has_bad_weights, spread_sample, survey,
     survey_sums,
@@ -131,7 +131,7 @@ cdef bint guess_from_pilot(Solver* solver) noexcept nogil:
     memset(solver.guess, 0, triangle.k * ld * sizeof(double))
     for j in range(triangle.k if dof > 0 else 0):
         rss = triangle.squares[j]
-        if rss < solver.target_squares[j] / 8 and rss * 16 * p < solver.target_squares[j] * dof:
+        if rss < solver.target_squares[j] / 20 and rss * 16 * p < solver.target_squares[j] * dof:
             for i in range(p):
                 solver.guess[j * ld + i] = -triangle.r[(p + j) * ld + i]
             back_substitute(triangle, solver.guess + j * ld)
@@ -271,20 +271,27 @@ cdef bint lost_residuals_to_squares(const Solver* solver, Route route) noexcept 
     return False
 
 
-cdef bint needs_refining(const Solver* solver, Route route) noexcept nogil:
+cdef bint is_ill_conditioned(const Solver* solver) noexcept nogil:
+    # Householder's errors average out over the rows.
+    return solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8)
+
+
+cdef bint needs_refining(const Solver* solver) noexcept nogil:
+    """Whether the coefficients or the residual sums could be off by more than about 2e-14."""
     cdef const Triangle* triangle = &solver.triangle
-    cdef const double* projected
-    cdef double rss, total
-    cdef Py_ssize_t j
-    if solver.condition > HOUSEHOLDER_CONDITION or solver.tally.count * triangle.p <= TINY:
+    cdef const double* beta
+    cdef double rss, size, n = solver.tally.count
+    cdef Py_ssize_t i, j
+    if n * triangle.p <= TINY or is_ill_conditioned(solver):
         return True
     for j in range(triangle.k):
-        projected, rss = triangle.r + (triangle.p + j) * triangle.ld, triangle.squares[j]
-        total = rss + solver.problem.kernels.factor.dot(projected, projected, triangle.ld)
-        # Each row's y - X @ beta is rounded, though that averages out.
-        if not total <= 1e4 * solver.tally.count * rss:
+        beta, rss, size = solver.results.beta + j * triangle.ld, solver.results.rss[j], 0
+        for i in range(triangle.p):
+            size += (beta[i] * solver.norms[i]) * (beta[i] * solver.norms[i])
+        # Each row's y - X @ beta is rounded. And large residuals cost the condition twice.
+        if not size <= 1e4 * n * rss or not solver.condition ** 4 * rss <= 1e4 * n * size:
             return True
-    return lost_residuals_to_squares(solver, route)
+    return False
 
 
 cdef void report_factor(Solver* solver) noexcept nogil:
@@ -341,6 +348,8 @@ cdef Outcome report_solution(Solver* solver, double* coef) noexcept nogil:
 
 cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     """Fit every target. `coef` gets (n_targets, n_terms), in the user's units."""
+    cdef const Problem* problem = &solver.problem
+    cdef Sweeper* sweeper = &solver.sweeper
     cdef Results* results = &solver.results
     cdef Route route = GRAM
     cdef Outcome outcome
@@ -349,18 +358,18 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     outcome = find_best_factor(solver, &route)
     if outcome == SOLVED:
         outcome = substitute(solver)
-    if outcome != SOLVED or not needs_refining(solver, route):
-        return report_solution(solver, coef) if outcome == SOLVED else outcome
-    # The root's errors average out over the rows.
-    if solver.needs_errors and (
-        solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8)
-    ):
-        if not sharpen(&solver.sweeper, &solver.problem, results.root, &solver.triangle,
-                       solver.scratch):
+    if outcome != SOLVED:
+        return outcome
+    if solver.needs_errors and is_ill_conditioned(solver):
+        if not sharpen(sweeper, problem, results.root, &solver.triangle, solver.scratch):
             return INTERRUPTED
-    if not refine(&solver.sweeper, &solver.problem, results.root, solver.norms, solver.condition,
-                  solver.precise_beta, results.rss, solver.scratch):
-        return INTERRUPTED
+    if needs_refining(solver):
+        if not refine(sweeper, problem, results.root, solver.norms, solver.condition,
+                      solver.precise_beta, results.rss, solver.scratch):
+            return INTERRUPTED
+    elif lost_residuals_to_squares(solver, route):
+        if not sum_residuals(sweeper, problem, results.beta, results.rss):
+            return INTERRUPTED
     return report_solution(solver, coef)
 
 

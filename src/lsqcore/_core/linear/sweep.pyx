@@ -11,8 +11,9 @@ from lsqcore._core.runtime cimport interrupted, run_tasks, take, take_bytes, thr
 cdef enum:
     MOST_BLOCKS = 64
     NANOSECONDS_PER_BLOCK = 25000
+    NANOSECONDS_PER_REPORT = 500000  # threads share the watch, so touching it is slow
     MEMORY_FOR_SUMS = 1 << 20  # doubles, or a 128th of the data if that is more
-    CACHED_BYTES = 1 << 19  # smaller tables gain nothing from prefetching
+    CACHED_BYTES = 1 << 23  # smaller tables gain nothing from prefetching
 
 cdef struct Pass:
     Sweeper* sweeper
@@ -65,8 +66,14 @@ cdef void sweep_block(void* argument, Py_ssize_t block, int thread) noexcept nog
     cdef Py_ssize_t stop = min(start + job.block_rows, problem.data.n_rows)
     cdef Py_ssize_t count = run_length(&problem.data, start, stop, tile.capacity)
     cdef bint fetch = 8 * problem.data.n_rows * (problem.data.n_inputs + 1) > CACHED_BYTES
+    cdef double unreported = 0
     memset(sums, 0, job.n_sums * sizeof(double))
-    while count > 0 and not interrupted(job.sweeper.watch, thread, count * job.row_cost):
+    while count > 0:
+        unreported += count * job.row_cost
+        if unreported > NANOSECONDS_PER_REPORT or start + count == stop:
+            if interrupted(job.sweeper.watch, thread, unreported):
+                break
+            unreported = 0
         tile.run.start, tile.run.count = start, count
         start += count
         count = run_length(&problem.data, start, stop, tile.capacity)

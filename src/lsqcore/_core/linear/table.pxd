@@ -75,3 +75,7 @@ cdef inline Py_ssize_t run_length(const Data* data, Py_ssize_t start, Py_ssize_t
     if data.index == NULL and data.line_length < data.n_rows:
         most = min(most, data.line_length - start % data.line_length)
     return min(most, stop - start)
+
+
+cdef inline bint may_leave_out(const Data* data) noexcept nogil:
+    return data.weighting != UNWEIGHTED or data.has_masks or data.drop_nan

@@ -269,9 +269,7 @@ cdef void load_block(const LoadKernels* load, const Data* data, const Block* blo
     elif direct and at.row == 0:
         for j in range(columns):
             load.convert(&block.format, source + j * at.column, 0, NULL, 1, &value)
-            value = value * scales[j] - offsets[j]
-            for i in range(count):
-                out[j * ld + i] = value
+            load.fill(value * scales[j] - offsets[j], count, out + j * ld)
     elif direct and at.column == block.format.size and (
         columns >= 8 or at.row == columns * at.column
     ):

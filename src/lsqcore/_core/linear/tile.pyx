@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport MAX_DEGREE, LoadKernels, Multiply, aligned
 from lsqcore._core.linear.table cimport (
-    SIGMAS, STAGING, UNWEIGHTED, Block, leave_out_masked, load_block,
+    SIGMAS, STAGING, UNWEIGHTED, Block, leave_out_masked, load_block, may_leave_out,
 )
 from lsqcore._core.runtime cimport take, take_bytes
 
@@ -78,10 +78,6 @@ cdef void plan_tile(const Problem* problem, Arena* arena, Tile* tile) noexcept n
         tile.ladders = tile.inputs + m * ld
 
 
-cdef inline bint may_leave_out(const Data* data) noexcept nogil:
-    return data.weighting != UNWEIGHTED or data.has_masks or data.drop_nan
-
-
 cdef inline void pad(const Tile* tile, double* columns, Py_ssize_t n_columns) noexcept nogil:
     """Zero the padding. Comes before loading, which overwrites the rest of the last 8 rows."""
     cdef Py_ssize_t j
@@ -106,10 +102,8 @@ cdef void load_rows(const Problem* problem, Tile* tile, Tally* tally, bint shift
                    offsets + j, out, ld)
         j += block.columns
     if tile.ones != tile.run.count:
-        out = tile.keep
-        pad(tile, out, 1)
-        for i in range(tile.run.count):
-            out[i] = 1
+        pad(tile, tile.keep, 1)
+        problem.kernels.load.fill(1, tile.run.count, tile.keep)
         tile.ones = tile.run.count
     if may_leave_out(data):
         choose_rows(problem, tile, tally)
