@@ -153,6 +153,7 @@ static double moments(const double *x, double stretch, const double *y, const do
                       lsq_ahead *ahead)
 {
     Sums sums[LSQ_MAX_DEGREE + 1];
+    if (degree < 0) return 0;
     if (weighted) sum_any(x, stretch, y, w, degree, rows, WEIGHTED | WITH_PLAIN, sums, ahead);
     else if (plain) sum_any(x, stretch, y, w, degree, rows, WITH_PLAIN, sums, ahead);
     else sum_any(x, stretch, y, w, degree, rows, 0, sums, ahead);
