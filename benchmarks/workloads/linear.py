@@ -140,6 +140,10 @@ WORKLOADS = [
     ),
     *(
         Workload(f"evaluate {name} at 10⁶ points, degree {degree}", partial(evaluation, m, degree))
-        for name, m, degree in [("a polynomial", 1, 3), ("a polynomial", 1, 10), ("a surface", 2, 3)]
+        for name, m, degree in [
+            ("a polynomial", 1, 3),
+            ("a polynomial", 1, 10),
+            ("a surface", 2, 3),
+        ]
     ),
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from lsqcore._core.linear.table import plain_table
 from lsqcore._inputs.schema import array_schema
@@ -20,6 +21,9 @@ from lsqcore._linear.solving import solve, solve_single
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Missing
 
+if TYPE_CHECKING:
+    from lsqcore._linear.bases.base import Basis
+
 
 @lru_cache(maxsize=64)
 def _array_model(n_columns: int, intercept: bool) -> Columns:
@@ -31,6 +35,7 @@ def fit(
     y: Data,
     *,
     intercept: bool = True,
+    basis: "Basis | None" = None,
     weights: Data = None,
     sigma: Data = None,
     missing: Missing = "raise",
@@ -49,11 +54,11 @@ def fit(
 
     Collinear columns give the solution of least norm, and a `RankWarning`.
     """
-    table = plain_table(X, y, weights, sigma, missing, 2)
+    table = plain_table(X, y, weights, sigma, missing, 2) if basis is None else None
     if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
         columns = _array_model(width, intercept)
         return Fit._of(columns, solve_single(table, columns))
-    data, model = matrix_problem(X, y, Options(weights, sigma, missing), intercept, axis=axis)
+    data, model = matrix_problem(X, y, Options(weights, sigma, missing), intercept, basis, axis)
     return Fit._of(model, solve(data, model))
 
 

@@ -53,8 +53,11 @@ class LinearModel(Model):
         table = points.table(solution.origins)
         values, finite = compute(self.framed(solution), table)
         if not finite:
-            check_values(table, self.schema, allow_nan=True)
+            self._check_points(table)
         return values
+
+    def _check_points(self, table: Table) -> None:
+        check_values(table, self.schema, allow_nan=True)
 
 
 @stored("columns")

@@ -69,6 +69,11 @@ class Statistics:
         return list(self._model.names)
 
     @property
+    def basis(self) -> Any:
+        """The fit's basis, with the range and knots that it used; None if it had none."""
+        return getattr(self._model, "basis", None)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The batch axes of many fits; empty for one."""
         return self._solution.shape

@@ -1,0 +1,27 @@
+"""Basis functions, for the `basis=` of any function that takes a matrix `X`.
+
+`a + b` joins two, `.on(columns)` limits one to some columns, and `.transform(X)` returns the
+columns. None includes the constant, which comes from `intercept`.
+"""
+
+from lsqcore._linear.bases.base import Basis
+from lsqcore._linear.bases.families import (
+    BSpline,
+    Chebyshev,
+    Custom,
+    Fourier,
+    Gaussian,
+    Legendre,
+    Polynomial,
+)
+
+__all__ = [
+    "BSpline",
+    "Basis",
+    "Chebyshev",
+    "Custom",
+    "Fourier",
+    "Gaussian",
+    "Legendre",
+    "Polynomial",
+]
