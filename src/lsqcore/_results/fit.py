@@ -66,6 +66,7 @@ class Fit(Statistics):
         if kind == "confidence" and not (weights is None and sigma is None):
             raise ValueError("weights and sigma apply only to kind='prediction'")
         self._root  # noqa: B018
+        Options(weights, sigma).check_indexes(*zip(self._model.schema.arguments, X, strict=False))
         points, quantile = self._model.read(X), self._quantile(level)
         unit = np.asarray(self._unit_noise)[..., None]
         values = self._model.values(self._solution, points)
@@ -126,7 +127,9 @@ class Fit(Statistics):
         self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
     ) -> PerFit:
         """score(X, y) is R² on these points, defined as for `r2`."""
-        pair = self._compare(data)
+        pair, schema = self._compare(data), self._model.schema
+        names = (*schema.arguments, schema.target_argument)
+        Options(weights, sigma).check_indexes(*zip(names, data, strict=True))
         left_out = np.ma.getmaskarray(pair[0]) | np.ma.getmaskarray(pair[1])
         axis, extra = self._solution.axis, left_out.ndim - len(self.shape)
         samples = range(axis, axis + extra)
@@ -193,3 +196,11 @@ class Fit(Statistics):
             return f"<{self._model.title}: {' × '.join(map(str, self.shape))} members>"
         coef = np.array2string(self.coef, precision=6, threshold=8, max_line_width=1000)
         return f"<{self._model.title}: coef={coef}, nobs={self.nobs}, r2={self.r2:.6g}>"
+
+
+def _refuse_change(self: Fit, name: str, value: Any = None) -> NoReturn:
+    raise dataclasses.FrozenInstanceError(f"a Fit is immutable, so {name} cannot change")
+
+
+# A frozen dataclass guards only its fields in a subclass, which would leave the statistics open.
+Fit.__setattr__ = Fit.__delattr__ = _refuse_change  # type: ignore[method-assign, assignment]

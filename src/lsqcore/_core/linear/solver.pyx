@@ -17,7 +17,7 @@ from lsqcore._core.linear.survey cimport (
     survey_sums,
 )
 from lsqcore._core.linear.sweep cimport plan_sweeps
-from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, POWERS, Design
+from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, POWERS, Basis, Design
 from lsqcore._core.linear.triangle cimport (
     back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
 )
@@ -234,18 +234,33 @@ cdef inline void negate(double* x, Py_ssize_t n) noexcept nogil:
         x[i] = -x[i]
 
 
+cdef Outcome factor_in(Solver* solver, Basis basis, bint centred) noexcept nogil:
+    cdef Route route = HOUSEHOLDER
+    cdef Outcome outcome
+    solver.problem.design.basis, solver.problem.design.centred = basis, centred
+    outcome = find_factor(solver, &route)
+    solver.problem.design.centred = True
+    return outcome
+
+
 cdef Outcome find_best_factor(Solver* solver, Route* route) noexcept nogil:
-    cdef Design* design = &solver.problem.design
+    """As find_factor, but tries plain powers too where Chebyshev polynomials do badly."""
     cdef Outcome outcome = find_factor(solver, route)
-    cdef double condition = solver.condition
-    if outcome != SOLVED or design.basis != CHEBYSHEV or condition <= CHEBYSHEV_CONDITION:
+    cdef double chebyshev = solver.condition, centred
+    if outcome != SOLVED or solver.problem.design.basis != CHEBYSHEV:
         return outcome
-    design.basis, route[0] = POWERS, HOUSEHOLDER
-    outcome = find_factor(solver, route)
-    if outcome != SOLVED or solver.condition < condition:
+    if chebyshev <= CHEBYSHEV_CONDITION:
         return outcome
-    design.basis = CHEBYSHEV
-    return find_factor(solver, route)
+    outcome = factor_in(solver, POWERS, True)
+    centred = solver.condition
+    if outcome == SOLVED:
+        outcome = factor_in(solver, POWERS, False)
+    # The user's own powers need no conversion, which costs the errors digits: worth a handicap.
+    if outcome != SOLVED or solver.condition < min(1e12, 1e3 * min(chebyshev, centred)):
+        return outcome
+    if solver.condition < min(chebyshev, centred):
+        return outcome
+    return factor_in(solver, POWERS if centred < chebyshev else CHEBYSHEV, True)
 
 
 cdef bint is_deficient(Solver* solver) noexcept nogil:
