@@ -110,6 +110,9 @@ class Fit(Statistics):
         X, source = self._split(data)
         observed, predicted = to_floats(source), self.predict(*X)
         name = self._model.schema.target_argument
+        if self.shape and "alpha" in self._details and observed.shape == predicted.shape[1:]:
+            source = source.apply(lambda a: np.broadcast_to(a, predicted.shape))  # along a path
+            observed = to_floats(source)
         if observed.shape != np.shape(predicted):
             raise ValueError(
                 f"{name} has shape {observed.shape}, and the predictions {np.shape(predicted)}"
@@ -172,6 +175,12 @@ class Fit(Statistics):
         from lsqcore._results.plots import plot_fit
 
         return plot_fit(self, data, ax)
+
+    def plot_history(self, *, ax: Any = None) -> Any:
+        """Draws an iterative fit's cost at each step, and returns Matplotlib's axes."""
+        from lsqcore._results.plots import plot_history
+
+        return plot_history(self, ax)
 
     def __getitem__(self, index: Any) -> Self:
         if not self.shape:

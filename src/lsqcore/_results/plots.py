@@ -49,6 +49,22 @@ def plot_fit(fit: Fit, data: Sequence[Data], ax: Any) -> Any:
     return ax
 
 
+def plot_history(fit: Fit, ax: Any) -> Any:
+    if not hasattr(fit, "history"):
+        raise TypeError("this fit has no history to plot: only an iterative fit keeps one")
+    if np.prod(fit.shape) > _MOST_SERIES:
+        raise ValueError(f"{np.prod(fit.shape)} fits are too many for one plot; index them first")
+    ax = new_axes() if ax is None else ax
+    costs = np.asarray(fit.history, float)
+    for series in costs.reshape(int(np.prod(fit.shape)), costs.shape[-1]):
+        ax.plot(np.arange(1, len(series) + 1), series, marker="." if len(series) < 50 else None)
+    known = costs[np.isfinite(costs)]
+    if known.size and 0 < known.min() < known.max() / 20:
+        ax.set_yscale("log")
+    label_axes(ax, "step", "cost", fit._model.title)
+    return ax
+
+
 def _series(fit: Fit, values: Any) -> Any:
     """One row for each member."""
     values = np.moveaxis(values, fit._solution.axis, -1) if fit.shape else values

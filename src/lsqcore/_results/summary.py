@@ -79,8 +79,10 @@ def _one_fit(fit: Fit, title: str) -> _Section:
     if hasattr(fit, "stderr"):
         low, high = fit.conf_int().T
         columns["std err"] = fit.stderr, 4
-        columns["z" if fit._knows_sigma else "t"] = fit.tvalues, 4
-        columns |= {"p": (fit.pvalues, 3), "2.5%": (low, 5), "97.5%": (high, 5)}
+        if hasattr(fit, "tvalues"):
+            columns["z" if fit._knows_sigma else "t"] = fit.tvalues, 4
+            columns["p"] = fit.pvalues, 3
+        columns |= {"2.5%": (low, 5), "97.5%": (high, 5)}
     statistics = [
         (label, _number(getattr(fit, name), 3 if name == "cond" else 6))
         for name, label in _STATISTICS.items()
