@@ -9,6 +9,10 @@ from lsqcore._linear.functions import fit, polyfit, polyfit2d
 from lsqcore._linear.polynomials import PolynomialFit, SurfaceFit
 from lsqcore._results.fit import Fit
 
+if TYPE_CHECKING:
+    from lsqcore._descent.functions import gradient_descent
+    from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
+
 __all__ = [
     "ConvergenceError",
     "ConvergenceWarning",
@@ -18,14 +22,25 @@ __all__ = [
     "Status",
     "SurfaceFit",
     "__version__",
+    "bayesian_ridge",
+    "elastic_net",
     "fit",
+    "gradient_descent",
+    "lasso",
     "polyfit",
     "polyfit2d",
+    "ridge",
     "show_config",
 ]
 
 #: The module of each name that loads on first use, which keeps `import lsqcore` quick.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "bayesian_ridge": "lsqcore._penalties.functions",
+    "elastic_net": "lsqcore._penalties.functions",
+    "gradient_descent": "lsqcore._descent.functions",
+    "lasso": "lsqcore._penalties.functions",
+    "ridge": "lsqcore._penalties.functions",
+}
 _SUBMODULES = ("basis", "estimators", "linalg", "models", "optimize")
 
 

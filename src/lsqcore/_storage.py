@@ -17,7 +17,7 @@ T = TypeVar("T", bound=type)
 
 _classes: dict[str, Any] = {}
 #: Where to find the stored classes that `import lsqcore` does not load.
-_LAZY_MODULES: dict[str, str] = {"LU": "lsqcore.linalg"}
+_LAZY_MODULES: dict[str, str] = {"bayesian fit": "lsqcore._penalties.bayes", "LU": "lsqcore.linalg"}
 _BASES = "joined", "polynomial", "chebyshev", "legendre", "spline", "fourier", "gaussian", "custom"
 _LAZY_MODULES |= {f"{kind} basis": "lsqcore.basis" for kind in _BASES}
 _LAZY_MODULES["expanded"] = "lsqcore._linear.bases.model"

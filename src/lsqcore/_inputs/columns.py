@@ -8,6 +8,7 @@ from lsqcore._core.linear.table import Table
 from lsqcore._inputs import frames
 from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._inputs.sources import Source, as_source
+from lsqcore._inputs.sparse import SparseSource, is_sparse, read_sparse
 from lsqcore._limits import check_columns
 from lsqcore._types import Data, Flags, Floats
 
@@ -45,9 +46,13 @@ def name_of(value: Data, default: str) -> str:
 
 def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Schema, int]:
     """The columns of `X`, its schema, and its length. Categories come from the `usable` rows."""
-    frame = frames.as_frame_or_series(X, "X")
+    is_dense = not is_sparse(X)
+    frame = frames.as_frame_or_series(X, "X") if is_dense else None
     if frame is None:
-        source = as_source(X, "X")
+        source: Any = as_source(X, "X") if is_dense else read_sparse(X)
+        if isinstance(source, SparseSource):
+            sparse: Any = source
+            return [sparse], array_schema(source.n_columns), source.n_rows
         if source.values.ndim not in (1, 2):
             raise ValueError(f"X must be (rows,) or (rows, columns), not {source.values.shape}")
         n_columns = source.values[:0].shape[-1] if source.values.ndim == 2 else 1

@@ -1,7 +1,7 @@
 """New points to evaluate a fit at. NaN and masks pass through to the result."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from lsqcore._inputs.columns import read_array, read_like, to_floats
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source, as_source
+from lsqcore._inputs.sparse import SparseSource, is_sparse, read_sparse
 from lsqcore._inputs.tables import Options, as_lines, broadcast_shape
 from lsqcore._types import Array, Data, Floats
+
+_NEEDS_FRAME = "this fit has categorical columns, so X must be a data frame"
 
 
 class Points(NamedTuple):
@@ -26,6 +29,8 @@ class Points(NamedTuple):
         """The rows, with masked ones still in, counted from the origins that a fit used."""
         sources = self.sources
         if any(origins):
+            if isinstance(sources[0], SparseSource):
+                raise TypeError("this fit has columns of times, so X cannot be sparse")
             sources = [
                 column._replace(origin=float(origin))
                 for column, origin in zip(_single_columns(sources), origins, strict=True)
@@ -89,6 +94,15 @@ def _elementwise(parts: dict[str, Source]) -> Points:
 
 def _matrix_points(X: Data, schema: Schema) -> Points:
     width = len(schema.variables)
+    if is_sparse(X):
+        if schema.levels:
+            raise TypeError(_NEEDS_FRAME)
+        rows = read_sparse(X)
+        if not isinstance(rows, SparseSource):
+            return _matrix_points(rows.values, schema)
+        if rows.n_columns != width:
+            raise ValueError(f"X has shape {X.shape}, but the fit needs {width} columns")
+        return Points(cast("list[Source]", [rows]), X.shape[:1])
     frame = frames.as_frame_or_series(X, "X")
     if frame is not None and frames.is_series(frame) and width != 1:  # one row
         if schema.by_name and frames.is_pandas(frame, "Series"):
@@ -98,7 +112,7 @@ def _matrix_points(X: Data, schema: Schema) -> Points:
         sources = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
         return Points(sources, (len(frame),))
     if schema.levels:
-        raise TypeError("this fit has categorical columns, so X must be a data frame")
+        raise TypeError(_NEEDS_FRAME)
     source = as_source(X, "X")
     shape = source.values.shape
     if len(shape) == 2 and shape[1] == width:

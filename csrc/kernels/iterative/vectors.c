@@ -1,0 +1,150 @@
+#include "simd.h"
+
+#include "vectors.h"
+
+/* Tails are scalar: a masked store would stall the load that follows it in the next update. */
+
+static double dot(const double *a, const double *b, ptrdiff_t n)
+{
+    vec sum = v_zero();
+    double tail = 0;
+    ptrdiff_t i = 0;
+    if (n >= 4 * LANES) {
+        vec sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+        for (; i + 4 * LANES <= n; i += 4 * LANES)
+            UNROLL for (int d = 0; d < 4; d++)
+                sums[d] = v_fma(v_load(a + i + d * LANES), v_load(b + i + d * LANES), sums[d]);
+        sum = v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3]));
+    }
+    for (; i + LANES <= n; i += LANES) sum = v_fma(v_load(a + i), v_load(b + i), sum);
+    UNROLL for (int d = 0; d < 7; d++)
+        if (d < LANES - 1 && i + d < n) tail += a[i + d] * b[i + d];
+    return v_sum(sum) + tail;
+}
+
+static void add(const double *a, double factor, ptrdiff_t n, double *out)
+{
+    const vec f = v_set(factor);
+    ptrdiff_t i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        UNROLL for (int d = 0; d < 4; d++) {
+            const ptrdiff_t at = i + d * LANES;
+            v_store(out + at, v_fma(v_load(a + at), f, v_load(out + at)));
+        }
+    for (; i + LANES <= n; i += LANES) v_store(out + i, v_fma(v_load(a + i), f, v_load(out + i)));
+    UNROLL for (int d = 0; d < 7; d++)
+        if (d < LANES - 1 && i + d < n) out[i + d] += a[i + d] * factor;
+}
+
+static void dots(const double *a, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t ld, const double *x,
+                 double *out)
+{
+    /* Four columns a quarter of the matrix apart make four long streams for the prefetcher. */
+    const ptrdiff_t quarter = columns / 4;
+    for (ptrdiff_t j = 0; j < quarter; j++) {
+        vec sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+        ptrdiff_t i = 0;
+        for (; i + LANES <= rows; i += LANES)
+            UNROLL for (int d = 0; d < 4; d++)
+                sums[d] = v_fma(v_load(a + (j + d * quarter) * ld + i), v_load(x + i), sums[d]);
+        UNROLL for (int d = 0; d < 4; d++) {
+            double sum = v_sum(sums[d]);
+            for (ptrdiff_t row = i; row < rows; row++) sum += a[(j + d * quarter) * ld + row] * x[row];
+            out[j + d * quarter] = sum;
+        }
+    }
+    for (ptrdiff_t j = 4 * quarter; j < columns; j++) out[j] = dot(a + j * ld, x, rows);
+}
+
+enum { HEIGHT = LANES == 2 ? 4 : 2, WIDTH = LANES == 2 ? 2 : LANES == 4 ? 6 : 8 };
+
+INLINE void multiply_block(const double *a, const int height, ptrdiff_t inner, ptrdiff_t ld,
+                           const double *b, const int width, double *out)
+{
+    vec sums[8][4], left[4];
+    UNROLL for (int j = 0; j < 8; j++)
+        UNROLL for (int d = 0; d < 4; d++) sums[j][d] = v_zero();
+    for (ptrdiff_t l = 0; l < inner; l++) {
+        UNROLL for (int d = 0; d < 4; d++)
+            if (d < height) left[d] = v_load(a + l * ld + d * LANES);
+        UNROLL for (int j = 0; j < 8; j++)
+            UNROLL for (int d = 0; d < 4; d++)
+                if (j < width && d < height)
+                    sums[j][d] = v_fma(left[d], v_set(b[j * inner + l]), sums[j][d]);
+    }
+    UNROLL for (int j = 0; j < 8; j++)
+        UNROLL for (int d = 0; d < 4; d++)
+            if (j < width && d < height) v_store(out + j * ld + d * LANES, sums[j][d]);
+}
+
+INLINE void multiply_columns(const double *a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t ld,
+                             const double *b, const int width, double *out)
+{
+    ptrdiff_t i = 0;
+    for (; i + HEIGHT * LANES <= rows; i += HEIGHT * LANES)
+        multiply_block(a + i, HEIGHT, inner, ld, b, width, out + i);
+    if (HEIGHT * LANES > 8 && i < rows) multiply_block(a + i, 1, inner, ld, b, width, out + i);
+}
+
+static void multiply(const double *a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t ld,
+                     const double *b, ptrdiff_t columns, double *out)
+{
+    ptrdiff_t j = 0;
+    for (; j + WIDTH <= columns; j += WIDTH)
+        multiply_columns(a, rows, inner, ld, b + j * inner, WIDTH, out + j * ld);
+    for (; j + 2 <= columns; j += 2)
+        multiply_columns(a, rows, inner, ld, b + j * inner, 2, out + j * ld);
+    if (j < columns) multiply_columns(a, rows, inner, ld, b + j * inner, 1, out + j * ld);
+}
+
+static double held_out(const double *y, const double *fitted, const double *leverage,
+                       ptrdiff_t rows)
+{
+    vec sum = v_zero();
+    for (ptrdiff_t i = 0; i < rows; i += LANES) {
+        const vec error = v_div(v_sub(v_load(y + i), v_load(fitted + i)),
+                                v_sub(v_set(1), v_load(leverage + i)));
+        sum = v_fma(error, error, sum);
+    }
+    return v_sum(sum);
+}
+
+enum { ROWS_AHEAD = 16, MOST_AHEAD = 256 };
+
+static void add_errors(const double *rows, ptrdiff_t width, const ptrdiff_t *order, ptrdiff_t count,
+                       ptrdiff_t known, const double *w, int has_targets, double factor,
+                       const double *drift, double *out)
+{
+    const ptrdiff_t whole = width / LANES * LANES, reach = width < MOST_AHEAD ? width : MOST_AHEAD;
+    const vec share = v_set(factor / 2);
+    for (ptrdiff_t k = 0; k < count; k++) {
+        const double *x = rows + order[k] * (width + 1);
+        double error = has_targets ? -x[width] : 0;
+        vec even = v_zero(), odd = v_zero(), step;
+        ptrdiff_t j = 0;
+        if (k + ROWS_AHEAD < known) {
+            const double *next = rows + order[k + ROWS_AHEAD] * (width + 1);
+            for (ptrdiff_t at = 0; at < reach; at += 8) prefetch(next + at);
+            prefetch(next + width);
+        }
+        for (; j + 2 * LANES <= width; j += 2 * LANES) {
+            even = v_fma(v_load(x + j), v_load(w + j), even);
+            odd = v_fma(v_load(x + j + LANES), v_load(w + j + LANES), odd);
+        }
+        if (j < whole) even = v_fma(v_load(x + j), v_load(w + j), even);
+        for (j = whole; LANES > 4 && j < width; j++) error += x[j] * w[j];
+        error = factor * (v_sum(v_add(even, odd)) + error);
+        step = v_set(error);
+        for (j = 0; j < whole; j += LANES) {
+            const vec old = v_load(out + j);
+            v_store(out + j, v_fma(v_load(x + j), step,
+                                   drift ? v_fma(v_load(drift + j), share, old) : old));
+        }
+        for (; LANES > 4 && j < width; j++)
+            out[j] += x[j] * error + (drift ? drift[j] * factor / 2 : 0);
+    }
+}
+
+const lsq_vector_kernels KERNEL_TABLE(lsq_vectors) = {
+    dot, add, dots, multiply, held_out, add_errors,
+};

@@ -1,0 +1,1 @@
+"""Solvers that revisit a problem many times: penalties and gradient descent."""

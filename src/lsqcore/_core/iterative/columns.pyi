@@ -1,0 +1,6 @@
+from lsqcore._core.linear.table import Table
+from lsqcore._types import Array, Floats
+
+def copy_columns(
+    table: Table, rows: Array, roots: Floats, centre: bool
+) -> tuple[Floats, Floats]: ...

@@ -1,0 +1,14 @@
+from lsqcore._core.iterative.matrix import Matrix
+from lsqcore._types import Floats
+
+def solve_path(
+    matrix: Matrix,
+    b: Floats,
+    norms: Floats,
+    l1: Floats,
+    l2: Floats,
+    alphas: Floats,
+    tol: float,
+    most_sweeps: int,
+    history_length: int,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...

@@ -1,0 +1,359 @@
+"""Minimises |b - a @ w|² / 2 + l1 @ |w| + l2 @ w² / 2, down to a certified duality gap.
+
+Coordinate descent runs on a working set of columns, with Anderson extrapolation. Whenever it has
+cost as much as an exact solve on the support would, that solve runs, so correlated columns cost a
+bounded factor more and not their condition number.
+"""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, copysign, fabs, hypot, isfinite, sqrt
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from lsqcore._core.iterative.matrix cimport (
+    Columns, Matrix, add_column, dot_column, fold_columns, settle, subtract_product,
+    transposed_product,
+)
+from lsqcore._core.kernels cimport Triangle
+from lsqcore._core.linear.triangle cimport back_substitute, triangle_at, triangle_size
+from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
+
+import numpy as np
+
+cdef enum:
+    DEPTH = 5  # sweeps between extrapolations
+    SMALLEST_SET = 128
+    LARGEST_EXACT_SOLVE = 5000
+
+cdef double LARGEST_PENALTY = 1e250
+# Added to the support's columns, relative to their norms, so that collinear ones have a factor.
+cdef double DAMPING = 1e-13
+
+
+cdef inline double shrink(double value, double by) noexcept nogil:
+    return value - by if value > by else value + by if value < -by else 0
+
+
+cdef double kth_smallest(double[::1] values, Py_ssize_t k) noexcept nogil:
+    """Reorders `values`."""
+    cdef Py_ssize_t i, j, low = 0, high = values.shape[0] - 1
+    cdef double pivot
+    while low < high:
+        pivot, i, j = values[k], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        if j < k:
+            low = i
+        if k < i:
+            high = j
+    return values[k]
+
+
+cdef void drop_column(Triangle* factor, Py_ssize_t column) noexcept nogil:
+    """Remove a term, and rotate the rest back into a triangle."""
+    cdef Py_ssize_t i, j, ld = factor.ld
+    cdef double* r = factor.r
+    cdef double length, cosine, sine, upper, lower
+    for j in range(column, factor.p):
+        memcpy(r + j * ld, r + (j + 1) * ld, min(j + 2, factor.p) * sizeof(double))
+    factor.p -= 1
+    for i in range(column, factor.p):
+        length = hypot(r[i * ld + i], r[i * ld + i + 1])
+        cosine, sine = r[i * ld + i] / length, r[i * ld + i + 1] / length
+        for j in range(i, factor.p + 1):
+            upper, lower = r[j * ld + i], r[j * ld + i + 1]
+            r[j * ld + i] = cosine * upper + sine * lower
+            r[j * ld + i + 1] = cosine * lower - sine * upper
+
+
+@cython.final
+cdef class Solver:
+    cdef Columns a
+    cdef Watch watch
+    cdef const double[::1] b, norms
+    cdef double[::1] w, r, gradient, l1, l2, scores, spare, trial, history
+    cdef double[:, ::1] iterates
+    cdef Py_ssize_t[::1] working, support
+    cdef Py_ssize_t size, n_sweeps, most_sweeps
+    cdef double b_norm, objective, tol
+
+    cdef double measure(self, const double* w, const double* r) noexcept nogil:
+        """The objective, for a `w` that is zero outside the working set."""
+        cdef double total = self.a.kernels.dot(r, r, self.a.n_rows) / 2
+        cdef Py_ssize_t i, j
+        for i in range(self.size):
+            j = self.working[i]
+            total += fabs(w[j]) * (self.l1[j] + self.l2[j] * fabs(w[j]) / 2)
+        return total
+
+    cdef double gap(self, bint everywhere) noexcept nogil:
+        """A bound on how far the objective is above its least, which it also sets.
+
+        A gradient's own rounding error is not held against it, or tiny penalties could never pass.
+        """
+        cdef double squares = self.a.kernels.dot(&self.r[0], &self.r[0], self.a.n_rows)
+        cdef double noise = self.b_norm, penalty = 0, slack = 0, curved = 0, scale = 1
+        cdef double w, pull, excess
+        cdef Py_ssize_t i, j
+        for i in range(self.size):
+            noise += self.norms[self.working[i]] * fabs(self.w[self.working[i]])
+        noise *= 4 * DBL_EPSILON
+        for i in range(self.a.n_columns if everywhere else self.size):
+            j = i if everywhere else self.working[i]
+            w, pull = self.w[j], self.gradient[j] - self.l2[j] * self.w[j]
+            if w == 0:
+                excess = fabs(shrink(pull, self.l1[j] + noise * self.norms[j]))
+                pull = self.l1[j] + excess
+            else:
+                excess = shrink(pull - copysign(self.l1[j], w), noise * self.norms[j])
+                pull = fabs(copysign(self.l1[j], w) + excess)
+                squares += self.l2[j] * w * w
+                penalty += self.l1[j] * fabs(w)
+                slack += fabs(w * excess)
+            if excess != 0:
+                scale = min(scale, self.l1[j] / pull)
+                curved += excess * excess / (2 * self.l2[j])
+        self.objective = squares / 2 + penalty
+        # The residual, shrunk until it is dual feasible; or the strong convexity that l2 gives.
+        # The second is loosened so that, like the first, it shrinks only as the errors in w do.
+        return min((1 - scale) * ((1 - scale) * squares / 2 + penalty) + scale * slack,
+                   sqrt(curved * self.objective))
+
+    cdef void choose_columns(self) noexcept nogil:
+        """The support, and the columns that are nearest to joining it."""
+        cdef Py_ssize_t j, p = self.a.n_columns, wanted = 0, ties
+        cdef double limit = INFINITY
+        for j in range(p):
+            wanted += 2 * (self.w[j] != 0)
+            if self.w[j] != 0:
+                self.scores[j] = -INFINITY
+            elif self.norms[j] > 0:
+                self.scores[j] = (self.l1[j] - fabs(self.gradient[j])) / self.norms[j]
+            else:
+                self.scores[j] = INFINITY
+        wanted = max(wanted, <Py_ssize_t>SMALLEST_SET)
+        if wanted < p:
+            memcpy(&self.spare[0], &self.scores[0], p * sizeof(double))
+            limit = kth_smallest(self.spare, wanted)
+        self.size, ties = 0, wanted if limit < INFINITY else 0
+        for j in range(p):
+            if self.scores[j] < limit or (self.scores[j] == limit and ties > 0):
+                ties -= self.scores[j] == limit
+                self.working[self.size] = j
+                self.size += 1
+
+    cdef void sweep(self, double* iterate) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef double old, new, square
+        for i in range(self.size):
+            j = self.working[i]
+            old, square = self.w[j], self.norms[j] * self.norms[j]
+            new = shrink(dot_column(&self.a, j, &self.r[0]) + square * old, self.l1[j])
+            if new != 0:
+                new /= square + self.l2[j]
+            if new != old:
+                add_column(&self.a, j, old - new, &self.r[0])
+            self.w[j] = iterate[i] = new
+        if self.n_sweeps < self.history.shape[0]:
+            settle(&self.a, &self.r[0])
+            self.history[self.n_sweeps] = self.measure(&self.w[0], &self.r[0])
+        self.n_sweeps += 1
+
+    cdef void try_spare(self) noexcept nogil:
+        """Move the working set to the values in `spare`, if that lowers the objective."""
+        cdef Py_ssize_t i, j
+        memcpy(&self.trial[0], &self.r[0], self.r.shape[0] * sizeof(double))
+        for i in range(self.size):
+            j = self.working[i]
+            if self.spare[j] != self.w[j]:
+                add_column(&self.a, j, self.w[j] - self.spare[j], &self.trial[0])
+        settle(&self.a, &self.trial[0])
+        if self.measure(&self.spare[0], &self.trial[0]) <= self.objective * (1 + 1e-12):
+            memcpy(&self.r[0], &self.trial[0], self.r.shape[0] * sizeof(double))
+            for i in range(self.size):
+                self.w[self.working[i]] = self.spare[self.working[i]]
+
+    cdef void extrapolate(self) noexcept nogil:
+        """Anderson's step: the mix of the last iterates whose changes cancel best."""
+        cdef double[DEPTH][DEPTH] gram
+        cdef double[DEPTH] mix
+        cdef double total = 0, ratio
+        cdef Py_ssize_t i, j, k
+        for k in range(DEPTH):
+            for i in range(self.size):
+                self.iterates[k, i] -= self.iterates[k + 1, i]
+                self.iterates[k, i] *= self.norms[self.working[i]]
+            for j in range(k + 1):
+                gram[j][k] = self.a.kernels.dot(&self.iterates[j, 0], &self.iterates[k, 0],
+                                                self.size)
+            gram[k][k] *= 1 + 1e-14
+            mix[k] = 1
+        for k in range(DEPTH):
+            for j in range(k + 1, DEPTH):
+                ratio = gram[k][j] / gram[k][k]
+                mix[j] -= ratio * mix[k]
+                for i in range(j, DEPTH):
+                    gram[j][i] -= ratio * gram[k][i]
+        for k in range(DEPTH - 1, -1, -1):
+            for j in range(k + 1, DEPTH):
+                mix[k] -= gram[k][j] * mix[j]
+            mix[k] /= gram[k][k]
+            total += mix[k]
+        if not isfinite(total) or total == 0:
+            return
+        for k in range(DEPTH):  # from shares of the iterates to shares of their changes
+            mix[k] = mix[k] / total + (mix[k - 1] if k else 0)
+        for i in range(self.size):
+            j, total = self.working[i], 0
+            for k in range(1, DEPTH):
+                total += mix[k - 1] * self.iterates[k, i]
+            total = self.w[j] + total / self.norms[j]
+            self.spare[j] = total if total * self.w[j] > 0 else 0
+        self.try_spare()
+
+    cdef Py_ssize_t list_support(self) noexcept nogil:
+        cdef Py_ssize_t i, count = 0
+        for i in range(self.size):
+            if self.w[self.working[i]] != 0:
+                self.support[count] = self.working[i]
+                count += 1
+        return count
+
+    cdef void solve_on_support(self, Py_ssize_t count) noexcept nogil:
+        """Newton's step with the signs held, dropping each coefficient that reaches zero."""
+        cdef double* memory = <double*>calloc(triangle_size(count, 1), sizeof(double))
+        cdef Triangle factor = triangle_at(memory, count, 1)
+        cdef double* step = &self.scores[0]
+        cdef Py_ssize_t i, j, ld = factor.ld
+        if memory == NULL:
+            return
+        for i in range(count):
+            j = self.support[i]
+            factor.r[i * ld + i] = hypot(sqrt(self.l2[j]), DAMPING * self.norms[j])
+        if fold_columns(&self.a, &self.support[0], &self.r[0], &factor, &self.watch):
+            for i in range(count):  # Q'r -= inv(R.T) @ the penalty's gradient
+                j = self.support[i]
+                step[i] = copysign(self.l1[j], self.w[j]) + self.l2[j] * self.w[j]
+                step[i] -= self.a.kernels.dot(factor.r + i * ld, step, i)
+                step[i] /= factor.r[i * ld + i]
+                factor.r[count * ld + i] -= step[i]
+            for i in range(self.size):
+                self.spare[self.working[i]] = self.w[self.working[i]]
+            while factor.p and self.step_to_first_zero(&factor, step):
+                if interrupted(&self.watch, 0, factor.p * factor.p):
+                    break
+            self.try_spare()
+        free(memory)
+
+    cdef bint step_to_first_zero(self, Triangle* factor, double* step) noexcept nogil:
+        """Moves `spare`. False if it took the whole step."""
+        cdef double* target = factor.r + factor.p * factor.ld
+        cdef double length = 1, w
+        cdef Py_ssize_t i, blocking = -1
+        memcpy(step, target, factor.p * sizeof(double))
+        back_substitute(factor, step)
+        for i in range(factor.p):
+            w = self.spare[self.support[i]]
+            if step[i] * self.w[self.support[i]] < 0 and fabs(w) < length * fabs(step[i]):
+                length, blocking = fabs(w / step[i]), i
+        for i in range(factor.p):
+            self.spare[self.support[i]] += length * step[i]
+            target[i] *= 1 - length
+        if blocking < 0:
+            return False
+        self.spare[self.support[blocking]] = 0
+        for i in range(blocking, factor.p - 1):
+            self.support[i] = self.support[i + 1]
+        drop_column(factor, blocking)
+        return True
+
+    cdef void improve_working_set(self, double outer_gap, double* credit) noexcept nogil:
+        """`credit` is the time spent on sweeps since the last exact solve."""
+        cdef double spent = 0, cost = 2 * self.size * self.a.column_cost, gap
+        cdef Py_ssize_t i, count
+        while True:
+            for i in range(self.size):
+                self.iterates[0, i] = self.w[self.working[i]]
+            for i in range(min(<Py_ssize_t>DEPTH, self.most_sweeps - self.n_sweeps)):
+                self.sweep(&self.iterates[i + 1, 0])
+            subtract_product(&self.a, &self.b[0], &self.w[0], &self.r[0])
+            if self.n_sweeps == self.most_sweeps or interrupted(&self.watch, 0, DEPTH * cost):
+                return
+            for i in range(self.size):
+                self.gradient[self.working[i]] = dot_column(&self.a, self.working[i], &self.r[0])
+            gap, count = self.gap(False), self.list_support()
+            spent, credit[0] = spent + (DEPTH + 2) * cost, credit[0] + (DEPTH + 2) * cost
+            if not gap > self.tol * self.objective / 2:
+                return
+            if gap < outer_gap / 3 and spent > 4 * self.a.n_columns * self.a.column_cost:
+                return
+            if 0 < count <= LARGEST_EXACT_SOLVE and (
+                credit[0] > self.a.n_rows * (0.06 * count + 1) * count
+            ):
+                self.solve_on_support(count)
+                credit[0] = 0
+            else:
+                self.extrapolate()
+
+    cdef bint solve(self) noexcept nogil:
+        """Needs, and leaves, the residual and the whole gradient of `w`."""
+        cdef double gap, credit = 0
+        self.n_sweeps = 0
+        while not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
+            gap = self.gap(True)
+            if gap <= self.tol * self.objective:
+                return True
+            if self.n_sweeps == self.most_sweeps:
+                break
+            self.choose_columns()
+            self.improve_working_set(gap, &credit)
+            transposed_product(&self.a, &self.r[0], &self.gradient[0])
+        return False
+
+
+def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] norms,
+               const double[::1] l1, const double[::1] l2, const double[::1] alphas, double tol,
+               Py_ssize_t most_sweeps, Py_ssize_t history_length):
+    """Solve with the penalties times each alpha in turn, each from the last solution.
+
+    Returns for each the solution, its squared residual, its sweeps and whether it converged; and
+    the objective after each of the last one's first `history_length` sweeps.
+    """
+    cdef Py_ssize_t i, j, n = matrix.columns.n_rows, p = matrix.columns.n_columns
+    cdef Py_ssize_t count = alphas.shape[0]
+    cdef Solver solver = Solver()
+    if b.shape[0] != n or not norms.shape[0] == l1.shape[0] == l2.shape[0] == p:
+        raise ValueError("a vector does not suit the matrix")
+    solutions, facts = np.zeros((count, p)), np.zeros((3, count))
+    history = np.empty(history_length)
+    cdef double[:, ::1] out = solutions, noted = facts
+    cdef double[:, ::1] by_column = np.zeros((7 + DEPTH, p)), by_row = np.empty((2, n + 1))
+    cdef Py_ssize_t[:, ::1] lists = np.empty((2, p), np.intp)
+    solver.a, solver.b, solver.norms, solver.history = matrix.columns, b, norms, history
+    solver.w, solver.gradient, solver.l1 = by_column[0], by_column[1], by_column[2]
+    solver.l2, solver.scores, solver.spare = by_column[3], by_column[4], by_column[5]
+    solver.iterates, solver.r, solver.trial = by_column[6:], by_row[0], by_row[1]
+    solver.working, solver.support = lists[0], lists[1]
+    solver.tol, solver.most_sweeps = tol, most_sweeps
+    with nogil:
+        solver.b_norm = sqrt(solver.a.kernels.dot(&b[0], &b[0], n))
+        subtract_product(&solver.a, &b[0], &solver.w[0], &solver.r[0])
+        transposed_product(&solver.a, &solver.r[0], &solver.gradient[0])
+        for i in range(count):
+            for j in range(p):
+                solver.l1[j] = min(alphas[i] * l1[j], LARGEST_PENALTY)
+                solver.l2[j] = min(alphas[i] * l2[j], LARGEST_PENALTY)
+            noted[2, i] = solver.solve()
+            noted[0, i] = solver.a.kernels.dot(&solver.r[0], &solver.r[0], n)
+            noted[1, i] = solver.n_sweeps
+            for j in range(p):
+                out[i, j] = solver.w[j]
+    raise_if_interrupted(&solver.watch)
+    return solutions, facts[0], facts[1], facts[2], history[:solver.n_sweeps]

@@ -1,0 +1,13 @@
+from typing import Any
+
+from lsqcore._types import Floats
+
+class Matrix:
+    def __init__(
+        self, values: Any, roots: Floats | None = None, means: Floats | None = None
+    ) -> None: ...
+    def residuals(self, b: Floats, w: Floats) -> Floats: ...
+    def correlate(self, r: Floats) -> Floats: ...
+    def factor(
+        self, targets: Floats, diagonal: Floats, solved: bool = False
+    ) -> tuple[Floats, Floats]: ...

@@ -1,0 +1,12 @@
+from typing import Any
+
+from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.tile import Terms
+from lsqcore._types import Floats
+
+def held_out_squares(
+    table: Table, terms: Terms, factor: Any, directions: Floats, shrinkage: Floats, loadings: Floats
+) -> Floats: ...
+def copy_rows(
+    table: Table, terms: Terms, factor: Any, shifts: Floats, factors: Floats, stride: int
+) -> Floats: ...

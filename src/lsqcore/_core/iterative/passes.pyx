@@ -1,0 +1,141 @@
+"""Passes over a table's tiles in a known frame: leave-one-out errors, and a copy by rows."""
+
+from libc.string cimport memset
+
+from lsqcore._core.iterative.matrix cimport VectorKernels, vector_kernels
+from lsqcore._core.kernels cimport Tally, active_kernels
+from lsqcore._core.linear.sweep cimport Sweeper, Visit, add_up_blocks, plan_sweeps, sweep
+from lsqcore._core.linear.table cimport Table
+from lsqcore._core.linear.tile cimport Basis, Frame, Problem, Terms, Tile, expand, load_rows, weigh
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+
+import numpy as np
+
+cdef enum:
+    GROUP = 24  # alphas at a time
+    LONGEST_LD = 520  # of a tile
+
+cdef struct HeldOut:
+    const VectorKernels* kernels
+    const double* directions  # (rank, n_terms)
+    const double* shrinkage  # (n_alphas, rank)
+    const double* loadings  # (n_targets, n_alphas, rank)
+    Py_ssize_t rank, n_alphas
+
+cdef struct Copy:
+    const double* shifts
+    const double* factors
+    double* out
+    Py_ssize_t stride
+
+
+cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_sums,
+         double row_cost):
+    """The sums of one sweep, in the frame of `factor`."""
+    cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
+    if m != terms.design.n_inputs:
+        raise ValueError("the table does not suit the terms")
+    found, totals = np.zeros((3, width)), np.empty(n_sums)
+    found[0], found[1], found[2, :m] = factor.scales, factor.offsets, factor.stretches
+    cdef double[:, ::1] at = found
+    cdef double[::1] total = totals
+    cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
+                                   Frame(&at[0, 0], &at[1, 0], &at[2, 0], factor.root_scale))
+    cdef Watch watch = Watch(False, 0, 0)
+    cdef Arena arena = Arena(NULL, 63)
+    cdef Sweeper sweeper
+    cdef Py_ssize_t i
+    cdef int threads = threads_for(table.data.n_rows * row_cost)
+    problem.design.basis = <Basis><int>factor.basis
+    plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
+    cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+    with nogil:
+        arena = arena_at(&scratch[0])
+        plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
+        sweep(&sweeper, &problem, visit, job, n_sums, row_cost)
+        add_up_blocks(&sweeper, n_sums)
+        for i in range(n_sums):
+            total[i] = sweeper.sums[i]
+    raise_if_interrupted(&watch)
+    return totals
+
+
+cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                       void* argument) noexcept nogil:
+    cdef const HeldOut* job = <HeldOut*>argument
+    cdef Py_ssize_t i, j, target, count, first = 0, ld = tile.ld, rank = job.rank
+    cdef double[GROUP * LONGEST_LD] leverages, fitted
+    cdef double* scores = tile.terms + tile.low  # only precise passes use the tile's low half
+    cdef double* squares = tile.terms
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    weigh(problem, tile)
+    job.kernels.multiply(tile.terms, tile.rows, problem.design.n_terms, ld, job.directions, rank,
+                         scores)
+    for j in range(rank):
+        for i in range(tile.rows):
+            squares[j * ld + i] = scores[j * ld + i] * scores[j * ld + i]
+    while first < job.n_alphas:
+        count = min(job.n_alphas - first, GROUP * LONGEST_LD // ld, <Py_ssize_t>GROUP)
+        job.kernels.multiply(squares, tile.rows, rank, ld, job.shrinkage + first * rank, count,
+                             leverages)
+        for target in range(problem.data.n_targets):
+            i = target * job.n_alphas + first
+            job.kernels.multiply(scores, tile.rows, rank, ld, job.loadings + i * rank, count,
+                                 fitted)
+            for j in range(count):
+                sums[i + j] += job.kernels.held_out(tile.targets + target * ld, fitted + j * ld,
+                                                    leverages + j * ld, tile.rows)
+        first += count
+
+
+def held_out_squares(Table table not None, Terms terms not None, factor,
+                     const double[:, ::1] directions, const double[:, ::1] shrinkage,
+                     const double[:, :, ::1] loadings):
+    """The weighted sums of squared leave-one-out errors, as (targets, alphas).
+
+    With scores = terms @ directions.T, the leverages are scores² @ shrinkage.T, and the fitted
+    values scores @ loadings[target].T.
+    """
+    cdef Py_ssize_t p = terms.design.n_terms, k = table.data.n_targets
+    cdef Py_ssize_t rank = directions.shape[0], count = shrinkage.shape[0]
+    if not (
+        0 < rank == shrinkage.shape[1] == loadings.shape[2] <= p == directions.shape[1]
+        and loadings.shape[0] == k and loadings.shape[1] == count > 0
+    ):
+        raise ValueError("the directions do not suit the terms")
+    cdef HeldOut job = HeldOut(vector_kernels(), &directions[0, 0], &shrinkage[0, 0],
+                               &loadings[0, 0, 0], rank, count)
+    cdef double cost = p + 0.05 * rank * (p + count * (1 + k)) + 0.4 * count * k
+    return run(table, terms, factor, add_held_out, &job, k * count, cost).reshape(k, count)
+
+
+cdef void write_rows(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                     void* argument) noexcept nogil:
+    cdef const Copy* job = <Copy*>argument
+    cdef Py_ssize_t i, j, p = problem.design.n_terms, ld = tile.ld
+    cdef double* row
+    cdef double root
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    weigh(problem, tile)
+    for i in range(tile.run.count):
+        row = job.out + (tile.run.start + i) * job.stride
+        root = tile.terms[i] if problem.design.has_constant else 0
+        for j in range(p):
+            row[j] = (tile.terms[j * ld + i] - root * job.shifts[j]) * job.factors[j]
+        memset(row + p, 0, (job.stride - p) * sizeof(double))
+        row[job.stride - 1] = (tile.targets[i] - root * job.shifts[p]) * job.factors[p]
+
+
+def copy_rows(Table table not None, Terms terms not None, factor, const double[::1] shifts,
+              const double[::1] factors, Py_ssize_t stride):
+    """Weighted rows of ([terms | target] - shifts) * factors, with zeros before the target."""
+    cdef Py_ssize_t p = terms.design.n_terms
+    if not (shifts.shape[0] == factors.shape[0] == p + 1 <= stride and table.data.n_targets == 1):
+        raise ValueError("the shifts do not suit the terms")
+    rows = np.empty((table.data.n_rows, stride))
+    cdef double[:, ::1] out = rows
+    cdef Copy job = Copy(&shifts[0], &factors[0], &out[0, 0], stride)
+    run(table, terms, factor, write_rows, &job, 1, 2 * stride)
+    return rows

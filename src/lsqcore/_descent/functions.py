@@ -1,0 +1,87 @@
+"""gradient_descent."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from lsqcore._descent.running import Settings, descend
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.tables import Options
+from lsqcore._linear.one_by_one import column_problem, fit_series
+from lsqcore._linear.stopping import read_count, read_number
+from lsqcore._results.fit import Fit
+from lsqcore._types import Data, Floats, Missing
+
+if TYPE_CHECKING:
+    from lsqcore._linear.bases.base import Basis
+
+#: Each method's default batch size.
+_METHODS = {"nesterov": None, "plain": None, "sgd": 1, "adam": 32}
+
+
+def gradient_descent(
+    X: Data,
+    y: Data,
+    *,
+    method: Literal["nesterov", "plain", "sgd", "adam"] = "nesterov",
+    learning_rate: float | None = None,
+    max_iter: int | None = None,
+    tol: float = 1e-10,
+    batch_size: int | None = None,
+    standardize: bool = True,
+    start: Data = None,
+    seed: int | np.random.Generator | None = None,
+    progress: bool = False,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+    axis: int = 0,
+) -> Fit:
+    """Least squares by descent on the mean squared error, whose gradient is 2/n · Xᵀ(Xw − y).
+
+    Args:
+        method: "nesterov" (momentum, with restarts), "plain", "sgd" or "adam".
+        learning_rate: The step size. By default it comes from the data.
+        max_iter: The most steps, or epochs for "sgd" and "adam". Given this and a learning rate,
+            those two run as in the textbook; otherwise they reduce their variance, and converge.
+        tol: Stop once the fitted values are this near their final ones, relative to their spread.
+            With 0 and a `max_iter`, take every step.
+        batch_size: The rows in each step of "sgd" (1 by default) or "adam" (32).
+        standardize: Whether to descend on centred columns of unit variance. The result is in the
+            user's units either way.
+        start: The first coefficients, laid out like `coef`. Zero by default.
+        seed: For the shuffling of "sgd" and "adam".
+        progress: Whether to show a tqdm bar.
+
+    The other arguments are as for `fit`. The result's `history` is the cost after each step.
+    """
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}")
+    if batch_size is not None and _METHODS[method] is None:
+        raise ValueError(f"method {method!r} uses every row; batch_size is for 'sgd' and 'adam'")
+    data, model = column_problem(X, y, Options(weights, sigma, missing), intercept, basis, axis)
+    settings = Settings(
+        method,
+        None if learning_rate is None else read_number(learning_rate, "learning_rate", False),
+        None if max_iter is None else read_count(max_iter, "max_iter"),
+        read_number(tol, "tol"),
+        _METHODS[method] if batch_size is None else read_count(batch_size, "batch_size"),
+        bool(standardize),
+        None if start is None else _read_start(start, model.terms.n_terms),
+        seed,
+        bool(progress),
+    )
+    return fit_series(partial(descend, settings=settings), data, model, together=False)
+
+
+def _read_start(start: Data, n_terms: int) -> Floats:
+    source = read_array(start, "start")
+    coef = np.atleast_1d(to_floats(source))
+    if coef.shape != (n_terms,):
+        raise ValueError(f"start must hold the {n_terms} coefficients, not have shape {coef.shape}")
+    if not np.isfinite(coef).all() or (source.mask is not None and source.mask.any()):
+        raise ValueError("start must be finite, with nothing missing")
+    return coef

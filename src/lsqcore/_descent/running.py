@@ -1,0 +1,172 @@
+"""Runs one descent to its end, and reports it as a Fit or an error."""
+
+import dataclasses
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.iterative.descent import Descent, State
+from lsqcore._descent.coordinates import Coordinates
+from lsqcore._descent.epochs import Epochs, Rows
+from lsqcore._errors import ConvergenceError, RankWarning, warn
+from lsqcore._inputs.tables import Dataset
+from lsqcore._linear.centred import Centred, centre
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.singular import spectrum_of
+from lsqcore._linear.solving import noise_of
+from lsqcore._linear.stopping import conclude
+from lsqcore._results.fit import Fit
+from lsqcore._types import Floats
+
+MOST_STEPS = 100_000
+MOST_EPOCHS = 5_000
+#: The conditions past which columns are decorrelated too, for whole batches and for small ones.
+_CONDITIONS = 100, 3
+
+
+class Settings(NamedTuple):
+    method: str
+    rate: float | None
+    max_iter: int | None
+    tol: float
+    #: None for the full-batch methods.
+    batch_size: int | None
+    standardize: bool
+    start: Floats | None
+    seed: Any
+    progress: bool
+
+
+def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
+    problem = centre(data.table, model)
+    coordinates = Coordinates(problem, settings.standardize)
+    if settings.rate is None:
+        coordinates.decorrelate_beyond(_CONDITIONS[settings.batch_size is not None])
+    walker = _walker(data, model, coordinates, settings)
+    most = settings.max_iter or (MOST_STEPS if settings.batch_size is None else MOST_EPOCHS)
+    history, state = _run(walker, most, settings)
+    if isinstance(walker, Epochs) and walker.has_blown_up:
+        state = State.DIVERGED
+    fit = _report(data, model, coordinates, walker, history, state, settings)
+    if state == State.DIVERGED:
+        safe = walker.safe_rate() if isinstance(walker, Epochs) else 1 / coordinates.curvature
+        raise ConvergenceError(
+            f"the descent diverged, because learning_rate={walker.rate:g} is too large. "
+            f"learning_rate={_rounded_down(safe):.2g} is safe, and so is leaving it unset",
+            fit,
+        )
+    hint = "" if settings.standardize else " (standardize=True needs far fewer)"
+    shortfall = f"the descent did not converge in {most} iterations{hint}"
+    return conclude(fit, state == State.SOLVED, settings.max_iter, settings.tol, shortfall)
+
+
+def _walker(
+    data: Dataset, model: LinearModel, coordinates: Coordinates, settings: Settings
+) -> Descent | Epochs:
+    rate, is_limited = settings.rate, settings.max_iter is not None
+    tol = -1 if is_limited and settings.tol == 0 else settings.tol
+    descent = coordinates.descent(coordinates.point_of(settings.start), tol)
+    if not math.isfinite(descent.squares):
+        raise ValueError("the squared error at the start is too large for float64")
+    if settings.batch_size is None:
+        descent.rate = 1 / coordinates.curvature if rate is None else rate
+        descent.accelerated, descent.may_slow_down = settings.method == "nesterov", rate is None
+        return descent
+    return Epochs(
+        Rows(data.table, model, coordinates),
+        coordinates,
+        descent,
+        is_adam=settings.method == "adam",
+        batch_size=settings.batch_size,
+        rate=rate,
+        textbook=rate is not None and is_limited,
+        seed=settings.seed,
+    )
+
+
+def _run(walker: Descent | Epochs, most: int, settings: Settings) -> tuple[Floats, State]:
+    """In stretches, so that the history grows only with the steps that are taken."""
+    bar = _progress_bar(settings) if settings.progress else None
+    stretch, pieces, state = 1 if settings.progress else 4096, [], State.RUNNING
+    try:
+        while most and state == State.RUNNING:
+            piece, began = np.empty(min(stretch, most)), time.perf_counter()
+            steps, state = walker.run(piece)
+            pieces.append(piece[:steps])
+            most -= steps
+            if time.perf_counter() - began < 0.05:
+                stretch *= 2
+            if bar is not None:
+                bar.update(steps)
+    finally:
+        if bar is not None:
+            bar.close()
+    return np.concatenate(pieces), state
+
+
+def _progress_bar(settings: Settings) -> Any:
+    try:
+        from tqdm import tqdm
+    except ImportError as error:
+        message = "progress=True needs tqdm: install it, or lsqcore's 'progress' extra"
+        raise ImportError(message) from error
+    return tqdm(total=settings.max_iter, unit="step" if settings.batch_size is None else "epoch")
+
+
+def _report(
+    data: Dataset,
+    model: LinearModel,
+    coordinates: Coordinates,
+    walker: Descent | Epochs,
+    history: Floats,
+    state: State,
+    settings: Settings,
+) -> Fit:
+    problem = coordinates.problem
+    rest, scale = float(problem.rest[0]), float(problem.target_scales[0])
+    with np.errstate(over="ignore", invalid="ignore"):
+        slopes, constant = coordinates.slopes_of(walker.point)
+        history = (history + rest) * (1 / problem.frame.weight_sum / scale / scale)
+    if state == State.SOLVED:
+        slopes = _settle_collinear(problem, slopes, settings)
+    weighting, common_noise = noise_of(data.table)
+    solution = problem.solution(
+        slopes[None, None],
+        np.array([[walker.squares + rest]]),
+        (),
+        constant,
+        may_overflow=state == State.DIVERGED,
+        weighting=weighting,
+        common_noise=common_noise,
+    )
+    fit = Fit._of(model, solution)
+    fit._details.update(
+        history=history,
+        n_iter=len(history),
+        converged=state == State.SOLVED,
+        learning_rate=float(walker.rate),
+    )
+    return fit
+
+
+def _settle_collinear(problem: Centred, slopes: Floats, settings: Settings) -> Floats:
+    """Of the slopes that fit equally well, standardising would favour others than `fit` does."""
+    n, p = problem.values.shape
+    if (problem.roots is None and n == p) or (problem.roots is not None and n > p + 1):
+        return slopes
+    if problem.roots is None or problem.frame.nobs - problem.frame.has_constant < p:
+        warn("the columns are collinear, so other coefficients fit equally well", RankWarning)
+    if problem.is_sparse or not settings.standardize or settings.start is not None:
+        return slopes
+    fitted = problem.matrix.residuals(np.zeros(n), -slopes)
+    spectrum = spectrum_of(dataclasses.replace(problem, targets=fitted[None]))
+    return spectrum.slopes(np.zeros((1, 1)))[0, 0]
+
+
+def _rounded_down(value: float) -> float:
+    if not 0 < value < math.inf:
+        return value
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.floor(value / unit) * unit

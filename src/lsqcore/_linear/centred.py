@@ -1,0 +1,283 @@
+"""A linear problem with its intercept taken out, which penalties and gradient descent solve.
+
+Tall data shrinks to its triangle. Wide and large sparse data stand as their own rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.iterative.columns import copy_columns
+from lsqcore._core.iterative.matrix import Matrix
+from lsqcore._core.linear.solver import NOISE_ROUNDINGS
+from lsqcore._core.linear.survey import Outcome
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.linear.tile import Basis
+from lsqcore._inputs.rows import no_rows_error, usable_rows
+from lsqcore._inputs.sparse import checked_rows, sparse_source_of
+from lsqcore._linear.factor import Factor
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.solving import factorise, raise_for
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import exponent_of
+from lsqcore._types import Array, Flags, Floats
+
+EPS = float(np.finfo(float).eps)
+#: Past this, products with a sparse matrix cost less than its triangle.
+_WIDEST_SPARSE_TRIANGLE = 100
+
+
+class TooFewRowsError(ValueError):
+    """An error for one fit, and a status for one of many."""
+
+
+@dataclass(eq=False)
+class Centred:
+    """Slopes w leave a target the squared error |targets - values @ w|² + rest.
+
+    All of it is in the frame: a coefficient is w * scale / target scale.
+    """
+
+    #: The fields of a Factor, but for r and rss.
+    frame: Any
+    #: An array; or a CSC matrix, which stands for itself minus outer(roots, means).
+    values: Any
+    #: (targets, rows)
+    targets: Floats
+    rest: Floats
+    means: Floats
+    target_means: Floats
+    norms: Floats
+    #: The roots of the rows' weights, or None for a triangle, whose rows are independent.
+    roots: Floats | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        if self.is_sparse:
+            return Matrix(self.values, self.roots, self.means)
+        return Matrix(self.values)
+
+    @property
+    def scales(self) -> Floats:
+        return self.frame.scales[: len(self.means)]
+
+    @property
+    def target_scales(self) -> Floats:
+        return self.frame.scales[len(self.means) :]
+
+    @property
+    def tss(self) -> Floats:
+        return np.vecdot(self.targets, self.targets) + self.rest
+
+    def squared_errors(self, slopes: Floats) -> Floats:
+        """For slopes of (count, targets, columns)."""
+        errors = np.empty(slopes.shape[:2])
+        for i, k in np.ndindex(errors.shape):
+            residuals = self.matrix.residuals(self.targets[k], slopes[i, k])
+            errors[i, k] = np.square(residuals).sum()
+        return errors + self.rest
+
+    def solution(
+        self,
+        slopes: Floats,
+        rss: Floats,
+        shape: tuple[int, ...],
+        constant: float = 0.0,
+        may_overflow: bool = False,
+        rank: float | None = None,
+        **fields: Any,
+    ) -> Solution:
+        """From slopes of (count, targets, columns), with `shape` for their first two axes.
+
+        The intercept is the best for the slopes, plus `constant`.
+        """
+        frame, m = self.frame, len(self.means)
+        beta, target_scales = slopes, self.target_scales
+        with np.errstate(over="ignore", invalid="ignore"):
+            coef = np.ldexp(slopes, exponent_of(self.scales) - exponent_of(target_scales)[:, None])
+            if frame.has_constant:
+                level = self.target_means - np.vecdot(slopes, self.means) + frame.offsets[m:]
+                level += constant
+                shifts = frame.offsets[:m] + frame.origins * self.scales
+                intercept = (level - np.vecdot(slopes, shifts)) / target_scales
+                beta = np.concatenate([level[..., None], slopes], axis=-1)
+                coef = np.concatenate([intercept[..., None], coef], axis=-1)
+        if not (may_overflow or np.isfinite(coef).all()):
+            raise ValueError("a coefficient is too large for float64; change the units of the data")
+        each = np.empty((2, *rss.shape))
+        each[0], each[1] = self.tss, target_scales
+        return Solution(
+            coef=coef.reshape(*shape, -1),
+            beta=beta.reshape(*shape, -1),
+            rss=rss.reshape(shape),
+            tss=each[0].reshape(shape),
+            target_scale=each[1].reshape(shape),
+            scales=self.scales,
+            offsets=frame.offsets[:m],
+            stretches=frame.stretches,
+            origins=frame.origins,
+            nobs=frame.nobs,
+            weight_sum=frame.weight_sum,
+            log_weight_sum=frame.log_weight_sum,
+            root_scale=frame.root_scale,
+            rank=rank,
+            **fields,
+        )
+
+
+def is_tall(table: Table) -> bool:
+    """Whether the triangle is the smaller thing to work on."""
+    if table.n_inputs > _WIDEST_SPARSE_TRIANGLE and (source := sparse_source_of(table)):
+        is_thin = 4 * source.matrix.nnz < table.n_rows * table.n_inputs
+        return table.n_rows > table.n_inputs + 1 and not is_thin
+    return table.n_rows > table.n_inputs + 1 or table.n_inputs == 0
+
+
+def centre(table: Table, model: LinearModel) -> Centred:
+    if is_tall(table):
+        return from_factor(factor_of(table, model))
+    return from_rows(table, model, rows_in_use(table))
+
+
+def factor_of(table: Table, model: LinearModel) -> Factor:
+    if table.n_inputs == 0 and not model.has_intercept:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    factor = factorise(table, model)
+    if factor is None:
+        raise no_rows_error(table)
+    return factor
+
+
+def from_factor(factor: Factor) -> Centred:
+    """The factor's terms must be the user's own columns."""
+    if factor.basis != Basis.COLUMNS:
+        raise ValueError("a penalty needs a factor of the terms themselves, made with as_columns")
+    r, p, first = factor.r, len(factor.r), int(factor.has_constant)
+    means = r[0, 1:] / r[0, 0] if first else np.zeros(r.shape[1])
+    values, m = r[first:, first:p], p - first
+    norms = np.sqrt(np.vecdot(values.T, values.T))
+    targets = np.ascontiguousarray(r[first:, p:].T)
+    problem = Centred(factor, values, targets, factor.rss, means[:m], means[m:], norms)
+    noise = NOISE_ROUNDINGS * EPS * norms
+    if first:
+        blur = NOISE_ROUNDINGS * np.abs(problem.means) + np.abs(factor.offsets[:m]) / 2
+        noise += EPS * abs(r[0, 0]) * blur
+    if (np.abs(values.diagonal()) <= 1e4 * noise).any():
+        _drop_rounding(problem, np.where(noise > 0, noise, 1))
+    return problem
+
+
+def _drop_rounding(problem: Centred, noise: Floats) -> None:
+    """Leave out the rows that collinear columns fill with rounding, which a solver would fit."""
+    from scipy import linalg
+
+    from lsqcore._linear.collinear import _count_independent
+
+    q, r, order = linalg.qr(problem.values / noise, pivoting=True)
+    rank = min(_count_independent(r), problem.frame.nobs - problem.frame.has_constant)
+    if rank < len(noise):
+        targets = problem.targets @ q
+        r[:, np.linalg.norm(r, axis=0) < 1] = 0
+        problem.values = r[:rank, np.argsort(order)] * noise
+        problem.norms = np.linalg.norm(problem.values, axis=0)
+        problem.targets = np.ascontiguousarray(targets[:, :rank])
+        problem.rest = problem.rest + np.square(targets[:, rank:]).sum(axis=1)
+
+
+def find_usable(table: Table) -> Flags:
+    """As usable_rows, reading the inputs only if they can matter."""
+    if source := sparse_source_of(table):
+        return checked_rows(table, source)
+    if table.drop_nan or any(getattr(part, "mask", None) is not None for part in table.inputs):
+        return usable_rows(table)
+    return usable_rows(_without_inputs(table))
+
+
+def rows_in_use(table: Table) -> Array:
+    usable = find_usable(table)
+    if not usable.any():
+        raise no_rows_error(table)
+    return np.flatnonzero(usable)
+
+
+def _without_inputs(table: Table) -> Table:
+    return Table(table.targets, (), table.weights, table.weighting)
+
+
+def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
+    """The problem of these usable rows, each of which stays a row."""
+    others, centred = _without_inputs(table), model.has_intercept
+    given = others.read(0, table.n_rows)[0][rows, -1]
+    if not ((given > 0) & (given < np.inf)).all():
+        raise_for(Outcome.BAD_VALUE, table, model)
+    if table.weighting == Weighting.SIGMAS:
+        root_scale = np.ldexp(1.0, exponent_of(given.min()))
+        roots = root_scale / given
+    else:
+        root_scale = np.ldexp(1.0, -exponent_of(np.sqrt(given.max())))
+        roots = np.sqrt(given) * root_scale
+    targets, target_facts = copy_columns(others, rows, roots, centred)
+    if source := sparse_source_of(table):
+        values, facts = _sparse_columns(source.matrix, rows, roots, centred)
+    else:
+        values, facts = copy_columns(table, rows, roots, centred)
+    if not (np.isfinite(facts).all() and np.isfinite(target_facts).all()):
+        raise_for(Outcome.BAD_VALUE, table, model)
+    with np.errstate(divide="ignore"):
+        log_weight_sum = 2 * float(np.log(roots).sum())
+    frame = SimpleNamespace(
+        has_constant=centred,
+        nobs=len(rows),
+        weight_sum=float(np.square(roots).sum()),
+        log_weight_sum=log_weight_sum,
+        root_scale=float(root_scale),
+        basis=int(Basis.COLUMNS),
+        scales=np.append(facts[0], target_facts[0]),
+        offsets=np.append(facts[1], target_facts[1]),
+        stretches=np.ones(table.n_inputs),
+        origins=_origins(table),
+    )
+    rest = np.zeros(table.n_targets)
+    return Centred(frame, values, targets.T, rest, facts[2], target_facts[2], facts[3], roots)
+
+
+def _origins(table: Table) -> Floats:
+    origins = [getattr(part, "origin", 0.0) for part in table.inputs]
+    return np.repeat(origins, [Table([part]).n_inputs for part in table.inputs])
+
+
+def _sparse_columns(matrix: Any, rows: Array, roots: Floats, centred: bool) -> tuple[Any, Floats]:
+    """As copy_columns, but with the means left in the matrix."""
+    values = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
+    values.sum_duplicates()
+    counts, data = np.diff(values.indptr), values.data
+    scales, offsets, means, norms = facts = np.zeros((4, len(counts)))
+    filled = counts > 0
+
+    def by_column(reduction: np.ufunc, entries: Floats) -> Floats:
+        found = np.zeros(len(counts))
+        found[filled] = reduction.reduceat(entries, values.indptr[:-1][filled])
+        return found
+
+    exponents = np.frexp(by_column(np.maximum, np.abs(data)))[1]
+    scales[:] = np.ldexp(1.0, np.where(np.abs(exponents) > 100, -exponents.clip(-1021, 1021), 0))
+    if (scales != 1).any():
+        data *= np.repeat(scales, counts)
+    if centred and (full := counts == len(rows)).any():  # only these can hide a large offset
+        offsets[full] = data[values.indptr[:-1][full] + np.argmax(roots)]
+        data -= np.repeat(offsets, counts)
+    weight_sum, own_roots = np.square(roots).sum(), roots[values.indices]
+    data *= own_roots
+    if centred:
+        means[:] = by_column(np.add, data * own_roots) / weight_sum
+    absent = np.where(counts < len(rows), weight_sum - by_column(np.add, own_roots**2), 0)
+    squares = by_column(np.add, np.square(data - np.repeat(means, counts) * own_roots))
+    norms[:] = np.sqrt(squares + np.maximum(absent, 0) * means**2)
+    return values, facts

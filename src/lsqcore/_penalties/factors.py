@@ -1,0 +1,38 @@
+"""Penalised fits with given alphas, from a problem or from a Factor alone."""
+
+from typing import Any
+
+import numpy as np
+
+from lsqcore._linear.centred import Centred, from_factor
+from lsqcore._linear.factor import Factor
+from lsqcore._linear.stopping import conclude
+from lsqcore._penalties.net import Net, solve_net
+from lsqcore._penalties.results import Found, Layout, as_fit, read_alphas
+from lsqcore._penalties.ridge import solve_ridge
+from lsqcore._results.fit import Fit
+from lsqcore._types import Floats
+
+
+def penalise_factor(factor: Factor, layout: Layout, alpha: Any, net: Net | None = None) -> Fit:
+    """A ridge, or with `net` a lasso or elastic net. The factor's terms must be plain columns."""
+    if isinstance(alpha, str) and alpha == "cv":
+        raise ValueError("alpha='cv' needs the rows themselves: pass a number or a sequence")
+    return penalise(from_factor(factor), layout, read_alphas(alpha), net)
+
+
+def penalise(problem: Centred, layout: Layout, alphas: Floats, net: Net | None) -> Fit:
+    column = alphas.reshape(-1, 1)
+    found = solve_ridge(problem, column) if net is None else solve_net(problem, column, net)
+    return finish(problem, found, layout, net, alphas.shape)
+
+
+def finish(
+    problem: Centred, found: Found, layout: Layout, net: Net | None, path: tuple[int, ...] = ()
+) -> Fit:
+    fit = as_fit(problem, found, layout, path)
+    if np.all(found.details.get("converged", True)):
+        return fit
+    if net is None:
+        return conclude(fit, False, None, 0, "this sparse problem is too ill-conditioned to solve")
+    return conclude(fit, False, net.max_iter, net.tol, f"the duality gap is above tol={net.tol:g}")

@@ -1,0 +1,206 @@
+"""ridge, lasso, elastic_net and bayesian_ridge."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from lsqcore._core.linear.table import Table
+from lsqcore._inputs.sparse import sparse_source_of
+from lsqcore._inputs.tables import Dataset, Options
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._linear.centred import Centred, centre, factor_of, from_factor
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.one_by_one import column_problem, fit_series
+from lsqcore._linear.solving import noise_of
+from lsqcore._linear.stopping import read_count, read_number
+from lsqcore._penalties.factors import finish, penalise
+from lsqcore._penalties.folds import choose_net
+from lsqcore._penalties.net import Net
+from lsqcore._penalties.results import Layout, read_alphas
+from lsqcore._penalties.ridge import choose_ridge
+from lsqcore._results.fit import Fit
+from lsqcore._types import Data, Floats, Missing
+
+if TYPE_CHECKING:
+    from lsqcore._linear.bases.base import Basis
+
+Numbers: TypeAlias = Sequence[float] | Floats
+Alpha: TypeAlias = float | Numbers | Literal["cv"]
+
+
+def ridge(
+    X: Data,
+    y: Data,
+    alpha: Alpha,
+    *,
+    alphas: Numbers | None = None,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+    axis: int = 0,
+) -> Fit:
+    """Minimises sum(weights * residuals²) + alpha * sum(coef²), without the intercept in coef.
+
+    Args:
+        X: As for `fit`, or a SciPy sparse matrix.
+        alpha: A number; a sequence, which gives a path on the leading axis of the result; or
+            "cv", which chooses by exact leave-one-out error.
+        alphas: The candidates for "cv". By default they span the data's singular values.
+
+    The other arguments are as for `fit`.
+    """
+    given, candidates = _read_choice(alpha, alphas)
+
+    def solve(data: Dataset, model: LinearModel) -> Fit:
+        table, layout = data.table, _layout(data, model)
+        if given is not None:
+            return penalise(centre(table, model), layout, given, None)
+        problem = _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
+        return finish(problem, choose_ridge(problem, table, model, candidates), layout, None)
+
+    options = Options(weights, sigma, missing)
+    return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
+
+
+def lasso(
+    X: Data,
+    y: Data,
+    alpha: Alpha,
+    *,
+    alphas: Numbers | None = None,
+    folds: int = 5,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+    axis: int = 0,
+) -> Fit:
+    """Minimises mean(residuals²) / 2 + alpha * sum(|coef|): `elastic_net` with l1_ratio=1."""
+    return elastic_net(
+        X,
+        y,
+        alpha,
+        l1_ratio=1.0,
+        alphas=alphas,
+        folds=folds,
+        tol=tol,
+        max_iter=max_iter,
+        intercept=intercept,
+        basis=basis,
+        weights=weights,
+        sigma=sigma,
+        missing=missing,
+        axis=axis,
+    )
+
+
+def elastic_net(
+    X: Data,
+    y: Data,
+    alpha: Alpha,
+    *,
+    l1_ratio: float = 0.5,
+    alphas: Numbers | None = None,
+    folds: int = 5,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+    axis: int = 0,
+) -> Fit:
+    """Minimises mean(residuals²) / 2 + alpha * sum(l1_ratio * |coef| + (1 - l1_ratio) * coef² / 2).
+
+    The mean is weighted, and the intercept is not penalised.
+
+    Args:
+        X: As for `fit`, or a SciPy sparse matrix.
+        alpha: A number; a sequence, which gives a path on the leading axis of the result; or
+            "cv", which chooses by the error on held-out folds of consecutive rows.
+        alphas: The candidates for "cv". By default 100, from the least alpha that zeroes every
+            slope down to a thousandth of it.
+        folds: The number of folds for "cv".
+        tol: The duality gap to stop at, as a share of the objective.
+        max_iter: The most sweeps of coordinate descent for each alpha.
+
+    The other arguments are as for `fit`.
+    """
+    given, candidates = _read_choice(alpha, alphas)
+    net, n_folds = read_net(l1_ratio, tol, max_iter), read_count(folds, "folds")
+    if n_folds < 2:
+        raise ValueError("folds must be at least 2")
+
+    def solve(data: Dataset, model: LinearModel) -> Fit:
+        if given is not None:
+            return penalise(centre(data.table, model), _layout(data, model), given, net)
+        problem, found = choose_net(data.table, model, net, n_folds, candidates)
+        return finish(problem, found, _layout(data, model), net)
+
+    options = Options(weights, sigma, missing)
+    return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
+
+
+def bayesian_ridge(
+    X: Data,
+    y: Data,
+    *,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+    axis: int = 0,
+) -> Fit:
+    """The ridge whose alpha and noise maximise the evidence. With `sigma` the noise is known.
+
+    `cov`, `stderr`, `conf_int` and `interval` come from the posterior. The arguments are as for
+    `fit`.
+    """
+    from lsqcore._penalties.bayes import solve_bayes
+
+    def solve(data: Dataset, model: LinearModel) -> Fit:
+        table = data.table
+        problem = _with_spectrum(table, model, table.n_inputs, "a posterior covariance")
+        return solve_bayes(problem, _layout(data, model))
+
+    options = Options(weights, sigma, missing)
+    problem = column_problem(X, y, options, intercept, basis, axis)
+    return fit_series(solve, *problem, together=False)
+
+
+def read_net(l1_ratio: float, tol: float, max_iter: int | None) -> Net:
+    if read_number(l1_ratio, "l1_ratio") > 1:
+        raise ValueError(f"l1_ratio must lie between 0 and 1, not {l1_ratio}")
+    most = None if max_iter is None else read_count(max_iter, "max_iter")
+    return Net(float(l1_ratio), read_number(tol, "tol"), most)
+
+
+def _read_choice(alpha: Any, alphas: Any) -> tuple[Floats | None, Floats | None]:
+    """The alphas to fit, or else any candidates to choose from."""
+    if isinstance(alpha, str) and alpha == "cv":
+        return None, None if alphas is None else read_alphas(alphas, "alphas").reshape(-1)
+    if alphas is not None:
+        raise ValueError("alphas are the candidates for alpha='cv'; pass a path as alpha itself")
+    return read_alphas(alpha), None
+
+
+def _layout(data: Dataset, model: LinearModel) -> Layout:
+    return Layout(model, noise_of(data.table), data.batch, data.axis)
+
+
+def _with_spectrum(table: Table, model: LinearModel, side: int, purpose: str) -> Centred:
+    """The problem, in a form whose singular values take a square matrix of this side."""
+    if side > LARGEST_TRIANGLE:
+        raise ValueError(
+            f"{purpose} needs a square matrix of side {side:,}, past the limit of "
+            f"{LARGEST_TRIANGLE:,}; use ridge with a given alpha"
+        )
+    if side == table.n_inputs and sparse_source_of(table):
+        return from_factor(factor_of(table, model))
+    return centre(table, model)

@@ -1,0 +1,95 @@
+"""The lasso and the elastic net, with scikit-learn's objective."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqcore._core.iterative.lasso import solve_path
+from lsqcore._linear.centred import Centred
+from lsqcore._penalties.results import Found
+from lsqcore._penalties.ridge import solve_ridge
+from lsqcore._types import Floats
+
+MOST_SWEEPS = 100_000
+_CANDIDATES = 100
+_HEAVIEST = 1e300
+
+
+class Net(NamedTuple):
+    l1_ratio: float = 1.0
+    #: The duality gap to stop at, as a share of the objective.
+    tol: float = 1e-6
+    max_iter: int | None = None
+
+
+def solve_net(problem: Centred, alphas: Floats, net: Net) -> Found:
+    """For alphas of (count, targets or 1), in any order."""
+    shape = len(alphas), len(problem.targets)
+    slopes, facts = np.zeros((*shape, len(problem.norms))), np.zeros((3, *shape))
+    rss, sweeps, converged = facts
+    converged[:] = True
+    most_sweeps, histories = net.max_iter or MOST_SWEEPS, []
+    kept = min(most_sweeps, 10 * MOST_SWEEPS) if len(alphas) == 1 else 0
+    for k, target in enumerate(problem.targets):
+        own, history = alphas[:, k % alphas.shape[1]], np.empty(0)
+        order = np.argsort(-own, kind="stable")
+        order = order[own[order] * net.l1_ratio > 0]
+        if len(order) and target.any():
+            l1, l2 = _penalties(problem, k, net.l1_ratio)
+            slopes[order, k], *found, history = solve_path(
+                problem.matrix,
+                target,
+                problem.norms,
+                l1,
+                l2,
+                own[order],
+                net.tol,
+                most_sweeps,
+                kept,
+            )
+            facts[:, order, k] = found
+        histories.append(history)
+    rss += problem.rest
+    smooth = np.flatnonzero((alphas * net.l1_ratio == 0).any(axis=1))
+    if len(smooth):  # no l1 penalty is left: these are ridges
+        weight_sum = problem.frame.weight_sum / problem.frame.root_scale / problem.frame.root_scale
+        ridges = solve_ridge(problem, alphas[smooth] * weight_sum)
+        slopes[smooth], rss[smooth] = ridges.slopes, ridges.rss
+        converged[smooth] = ridges.details.get("converged", True)
+    details = {"alpha": alphas, "n_iter": sweeps.astype(int), "converged": converged > 0}
+    if kept:
+        details["history"] = _costs(problem, histories)[None]
+    return Found(slopes, rss, details)
+
+
+def _penalties(problem: Centred, k: int, l1_ratio: float) -> tuple[Floats, Floats]:
+    """Each slope's two penalties in the frame, at an alpha of 1."""
+    with np.errstate(over="ignore"):
+        weights = problem.frame.weight_sum * problem.scales
+        l1 = np.minimum(weights * problem.target_scales[k], _HEAVIEST)
+        l2 = np.minimum(weights * problem.scales, _HEAVIEST)
+    return l1 * l1_ratio, l2 * (1 - l1_ratio)
+
+
+def _costs(problem: Centred, histories: list[Floats]) -> Floats:
+    """The user's objective. A series that stopped sooner ends in NaN."""
+    costs = np.full((len(histories), max(map(len, histories))), np.nan)
+    for row, history in zip(costs, histories, strict=True):
+        row[: len(history)] = history
+    scales = problem.target_scales[:, None]
+    with np.errstate(over="ignore"):
+        return (costs + problem.rest[:, None] / 2) / problem.frame.weight_sum / scales / scales
+
+
+def candidates(problem: Centred, l1_ratio: float) -> Floats:
+    """(count, targets): from the least alpha that zeroes every slope to a thousandth of it."""
+    if l1_ratio == 0:
+        raise ValueError("alpha='cv' with l1_ratio=0 needs alphas=, or else use ridge")
+    largest = np.ones(len(problem.targets))
+    for k, target in enumerate(problem.targets):
+        with np.errstate(all="ignore"):
+            pulls = np.abs(problem.matrix.correlate(target)) / _penalties(problem, k, l1_ratio)[0]
+        largest[k] = pulls.max(initial=0) or 1
+    if not np.isfinite(largest).all():
+        raise ValueError("alpha would be too large for float64; change the units of the data")
+    return np.outer(np.logspace(0, -3, _CANDIDATES), largest)

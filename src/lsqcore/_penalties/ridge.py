@@ -1,0 +1,159 @@
+"""Ridge: the least weighted sum of squares plus alpha times the squared coefficients."""
+
+import numpy as np
+
+from lsqcore._core.iterative.passes import held_out_squares
+from lsqcore._core.linear.table import Table
+from lsqcore._linear.centred import EPS, Centred, TooFewRowsError
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.singular import Spectrum, gram_of_rows, spectrum_of
+from lsqcore._penalties.results import Found, warn_if_undetermined
+from lsqcore._results.statistics import exponent_of
+from lsqcore._types import Floats
+
+#: Its square is in range, and it leaves nothing of a slope.
+_HEAVIEST_DAMPING = 1e140
+#: Up to here, a factor for each alpha costs less than the singular values.
+_FEW_ALPHAS = 8
+_CANDIDATES = 47
+
+
+def solve_ridge(problem: Centred, alphas: Floats) -> Found:
+    """For alphas of (count, targets or 1)."""
+    details, slopes = {"alpha": alphas}, None
+    if problem.is_sparse:
+        slopes, details["converged"] = _iterate(problem, alphas)
+    elif alphas.size <= _FEW_ALPHAS and alphas.shape[1] == 1 and alphas.all():
+        solve = _solve_triangle if problem.roots is None else _solve_dual
+        slopes = solve(problem, alphas[:, 0])
+    if slopes is None:
+        spectrum = spectrum_of(problem)
+        slopes = spectrum.slopes(spectrum.to_frame(alphas))
+        if not alphas.all():
+            warn_if_undetermined(len(spectrum.singular), len(problem.norms))
+    return Found(slopes, problem.squared_errors(slopes), details)
+
+
+def _damping(problem: Centred, alpha: float) -> Floats:
+    """The root of each slope's penalty, in the frame."""
+    with np.errstate(over="ignore"):
+        return np.minimum(alpha**0.5 * problem.frame.root_scale * problem.scales, _HEAVIEST_DAMPING)
+
+
+def _solve_triangle(problem: Centred, alphas: Floats) -> Floats | None:
+    p = len(problem.norms)
+    if len(problem.values) < p:
+        return None  # only the penalty holds collinear columns, and it may be below their rounding
+    slopes = np.empty((len(alphas), len(problem.targets), p))
+    for i, alpha in enumerate(alphas):
+        damping = _damping(problem, alpha)
+        solved = problem.matrix.factor(problem.targets, damping, True)[0][p:]
+        slopes[i] = solved * (damping < _HEAVIEST_DAMPING)
+    return slopes
+
+
+def _solve_dual(problem: Centred, alphas: Floats) -> Floats | None:
+    """By Cholesky on the Gram matrix of the rows. None if that would lose digits."""
+    from scipy.linalg import lapack
+
+    if (problem.scales != 1).any() or problem.roots is None:
+        return None
+    gram = gram_of_rows(problem, exponent_of(problem.scales))
+    if problem.frame.has_constant:  # fill the direction that centring emptied
+        size = np.trace(gram) / len(gram) / problem.frame.weight_sum
+        gram += np.outer(size * problem.roots, problem.roots)
+    slopes = np.empty((len(alphas), len(problem.targets), len(problem.norms)))
+    for i, alpha in enumerate(alphas):
+        shifted = gram + np.diag(np.full(len(gram), _damping(problem, alpha)[0] ** 2))
+        factor, failed = lapack.dpotrf(shifted)
+        if failed or lapack.dpocon(factor, np.linalg.norm(shifted, 1))[0] < 1e-6:
+            return None
+        duals = lapack.dpotrs(factor, problem.targets.T)[0].T
+        slopes[i] = [problem.matrix.correlate(dual) for dual in duals]
+    return slopes
+
+
+def _iterate(problem: Centred, alphas: Floats) -> tuple[Floats, Floats]:
+    from lsqcore._linear.iterated import iterate
+
+    alphas = np.broadcast_to(alphas, (len(alphas), len(problem.targets)))
+    slopes, converged = np.empty((*alphas.shape, len(problem.norms))), np.empty_like(alphas, bool)
+    for i, k in np.ndindex(alphas.shape):
+        damping = _damping(problem, float(alphas[i, k]))
+        slopes[i, k], converged[i, k] = iterate(problem, problem.targets[k], damping)
+    return slopes, converged
+
+
+def choose_ridge(
+    problem: Centred, table: Table, model: LinearModel, alphas: Floats | None
+) -> Found:
+    """The ridge of least exact leave-one-out error, for each target."""
+    if problem.frame.nobs < 2:
+        raise TooFewRowsError("alpha='cv' needs at least 2 usable rows")
+    spectrum = spectrum_of(problem)
+    if alphas is None:
+        penalties = _candidates(spectrum)
+        alphas = spectrum.to_user(penalties)
+    else:
+        penalties = spectrum.to_frame(alphas)
+    with np.errstate(all="ignore"):
+        if problem.roots is None:
+            squares = _held_out_by_tiles(spectrum, table, model, penalties)
+        else:
+            squares = _held_out_by_rows(spectrum, problem.roots, penalties)
+        best = np.where(np.isnan(squares), np.inf, squares).argmin(axis=1)
+        scales = problem.target_scales[:, None]
+        errors = squares / problem.frame.weight_sum / scales / scales
+    if problem.is_sparse:
+        found = solve_ridge(problem, alphas[None, best])
+    else:
+        slopes = spectrum.slopes(penalties[None, best])
+        found = Found(slopes, problem.squared_errors(slopes), {"alpha": alphas[None, best]})
+    found.details.update(cv_alphas=alphas[None, None], cv_errors=errors[None])
+    return found
+
+
+def _candidates(spectrum: Spectrum) -> Floats:
+    """From a penalty that changes next to nothing to one that leaves next to nothing."""
+    squares, frame = spectrum.singular**2, spectrum.problem.frame
+    if not squares.size:
+        return spectrum.to_frame(np.ones(1))
+    lowest = squares.min() * max(1e-8, 1e-3 / frame.nobs)
+    lowest = lowest if spectrum.problem.roots is None else squares.min() * 1e-3
+    decades = np.log10(1e2 * squares.max()) - np.log10(lowest)
+    return np.geomspace(1e2 * squares.max(), lowest, max(_CANDIDATES, int(3 * decades)))
+
+
+def _held_out_by_tiles(
+    spectrum: Spectrum, table: Table, model: LinearModel, penalties: Floats
+) -> Floats:
+    problem, singular = spectrum.problem, spectrum.singular
+    assert spectrum.right is not None
+    directions = np.ldexp(spectrum.right.T, spectrum.exponents) / singular[:, None]
+    shrinkage = 1 / (1 + penalties[:, None] / singular**2)
+    projected = spectrum.projected
+    if problem.frame.has_constant:  # one more direction, which is never shrunk
+        root = np.sqrt(problem.frame.weight_sum)
+        slopes = np.column_stack([-np.vecdot(directions, problem.means), directions])
+        directions = np.vstack([np.eye(1, slopes.shape[1]) / root, slopes])
+        shrinkage = np.column_stack([np.ones(len(penalties)), shrinkage])
+        projected = np.column_stack([problem.target_means * root, projected])
+    if not len(directions):
+        return np.repeat(problem.tss[:, None], len(penalties), axis=1)
+    parts = directions, shrinkage, projected[:, None, :] * shrinkage
+    return held_out_squares(table, model.terms, problem.frame, *map(np.ascontiguousarray, parts))
+
+
+def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> Floats:
+    """Works with one minus the leverage, which is tiny on wide data, and never subtracts for it."""
+    problem, left, projected = spectrum.problem, spectrum.left, spectrum.projected
+    has_constant = problem.frame.has_constant
+    penalties = np.maximum(penalties, EPS**2 * spectrum.singular.min(initial=1) ** 2)
+    lost = 1 / (1 + spectrum.singular[:, None] ** 2 / penalties)
+    slack, residuals = left**2 @ lost, left @ (projected[:, :, None] * lost)
+    if left.shape[1] + has_constant < len(left):
+        leverage = np.vecdot(left, left) + has_constant * roots**2 / problem.frame.weight_sum
+        outside = 1 - leverage > len(left) * EPS
+        slack += (outside * (1 - leverage))[:, None]
+        residuals += (outside * (problem.targets - projected @ left.T))[:, :, None]
+    return np.square(residuals / slack).sum(axis=1)
