@@ -1,0 +1,8 @@
+from enum import IntEnum
+
+class Loss(IntEnum):
+    SQUARED = 0
+    HUBER = 1
+    TUKEY = 2
+
+def loss_named(name: str) -> Loss: ...
