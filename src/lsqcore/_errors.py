@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
 
@@ -34,8 +37,23 @@ class Status(IntEnum):
     NOT_FINITE = 4
 
 
+_muted = ContextVar("muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop this thread's warnings about fits that are only steps towards the user's."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called into this package."""
+    if _muted.get():
+        return
     level, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "lsqcore":
         level, frame = level + 1, frame.f_back

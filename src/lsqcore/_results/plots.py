@@ -128,5 +128,23 @@ def _surface(fit: Fit, data: Sequence[Data], residuals: Any, predicted: Any, ax:
     return axes if ax is None else ax
 
 
+def plot_degrees(fit: Fit, degree: int, ax: Any) -> Any:
+    degrees, train, validation = fit.degrees, fit.train_error, fit.validation_error
+    ax = new_axes() if ax is None else ax
+    ax.plot(degrees, train, "o-", markersize=4, label="training")
+    ax.plot(degrees, validation, "o-", markersize=4, label="validation (leave one out)")
+    ax.axvline(degree, color="black", linestyle=":", label=f"chosen: {degree}")
+    if train.max() > 0:
+        ax.set_yscale("log")
+        # Overfitting can raise the error by so much that nothing else would show.
+        ceiling = 10 * max(train.max(), validation.min())
+        if np.isfinite(ceiling) and validation.max() > ceiling:
+            ax.set_ylim(0.8 * train[train > 0].min(), ceiling)
+    ax.locator_params(axis="x", integer=True)
+    ax.legend()
+    label_axes(ax, "degree", f"RMS error in {fit._model.schema.target}", "Error by degree")
+    return ax
+
+
 def _is_sorted(values: Array) -> bool:
     return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())

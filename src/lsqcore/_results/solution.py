@@ -42,6 +42,10 @@ class Solution:
     beta: Floats = _field(1, None)
     #: root @ root.T is the covariance of `beta` at unit noise. None where it has no meaning.
     root: Floats = _field(2, None)
+    #: Where `root` is a sandwich's, the one that it replaced.
+    classic_root: Floats = _field(2, None)
+    #: A robust fit's standard deviation at a scaled weight of 1, which `rss` would overstate.
+    robust_noise: PerFit = _field(0, None)
     #: Which coefficients the data does not determine, or None for none.
     undetermined: Any = _field(1, None)
     #: The frame of the inputs, as in _core/linear/tile.pxd.

@@ -159,6 +159,8 @@ class Statistics:
     def _deviance(self) -> PerFit:
         """-2 log-likelihood, for normal errors."""
         found, n = self._solution, self.nobs
+        if found.robust_noise is not None:
+            raise AttributeError("a robust fit has no likelihood")
         shared = n * np.log(2 * np.pi) - found.log_weight_sum
         if self._knows_sigma:
             return shared + 2 * n * np.log(found.root_scale) + self.rss
@@ -178,7 +180,8 @@ class Statistics:
     def cond(self) -> PerFit:
         """The condition number of the terms as solved: centred, and scaled to equal norms."""
         first = int(self._model.has_intercept and self._root.shape[-1] > 1)
-        root = self._root[..., first:, first:]
+        classic = self._solution.classic_root
+        root = (self._root if classic is None else classic)[..., first:, first:]
         cond = np.full(root.shape[:-2], np.inf)
         if root.shape[-1] == root.shape[-2]:
             known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
@@ -191,6 +194,8 @@ class Statistics:
     def _unit_noise(self) -> PerFit:
         """The standard deviation of a point whose scaled weight is 1, in the user's units."""
         found = self._solution
+        if found.robust_noise is not None:
+            return self._per_fit(found.robust_noise)
         if self._knows_sigma:
             return self._per_fit(found.root_scale)
         return np.sqrt(self._mean_square) / found.target_scale

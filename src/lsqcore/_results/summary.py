@@ -21,6 +21,7 @@ _STATISTICS = {
     "bic": "BIC",
     "cond": "condition number",
     "alpha": "alpha",
+    "scale": "robust scale",
     "n_iter": "iterations",
     "converged": "converged",
 }
@@ -94,7 +95,7 @@ def _one_fit(fit: Fit, title: str) -> _Section:
     if fit.status != Status.OK:
         notes.append(f"Not fitted: {fit.status.name}.")
     elif np.any(fit._solution.undetermined):
-        notes.append("The data does not determine the coefficients whose error is nan.")
+        notes.append("An error of nan marks a coefficient that is undetermined or on a bound.")
     return _Section(title, _rows(fit.names, columns), statistics, notes)
 
 
