@@ -11,4 +11,6 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Data: TypeAlias = Any
 #: A number for one fit, and an array over the batch axes for many.
 PerFit: TypeAlias = Any
+Loss: TypeAlias = Literal["squared", "huber", "tukey"]
+Cov: TypeAlias = Literal["classic", "hc1", "hc3"]
 Missing: TypeAlias = Literal["raise", "drop"]

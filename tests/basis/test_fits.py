@@ -165,3 +165,24 @@ def test_limits_and_wrong_types():
         lsq.fit(np.ones((20_000, 200)), np.ones(20_000), basis=Polynomial(2))
     with pytest.raises(TypeError, match=r"lsqcore\.basis"):
         lsq.fit([1, 2], [1, 2], basis=np.polynomial.Polynomial([1]))
+
+
+def test_a_flag_among_the_columns_gives_the_least_norm():
+    k = np.arange(40)
+    X = np.column_stack([k / 8, k % 2])
+    y = 1 + X[:, 0] ** 2 + 4 * X[:, 1]
+    with pytest.warns(lsq.RankWarning, match=r"x1, x1\^2"):
+        fit = lsq.fit(X, y, basis=Polynomial(2))
+    assert_allclose(fit.coef, [1, 0, 2, 1, 0, 2], atol=1e-12)
+    with pytest.raises(ValueError, match="do not determine"):
+        lsq.fit(k % 2, y, basis=Polynomial(2))
+
+
+def test_bike_rentals(reference_data):
+    bikes = pd.read_csv(reference_data / "bike_sharing_hour.csv")
+    basis = Polynomial(3).on("temp", "hum") + Fourier(24, 5).on("hr") + BSpline(9).on("instant")
+    fit = lsq.fit(bikes[["temp", "hum", "hr", "instant"]], bikes.cnt, basis=basis, cov="hc3")
+    design = sm.add_constant(basis.transform(bikes[["temp", "hum", "hr", "instant"]]))
+    peer = sm.OLS(bikes.cnt.to_numpy(), design).fit(cov_type="HC3")
+    assert_allclose(fit.coef, peer.params, rtol=1e-9)
+    assert_allclose(fit.stderr, peer.bse, rtol=1e-9)

@@ -2,27 +2,30 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from lsqcore._core.linear.table import plain_table
 from lsqcore._inputs.schema import array_schema
-from lsqcore._inputs.tables import Options, curve_data, surface_data
+from lsqcore._inputs.tables import Dataset, Options, curve_data, matrix_data, surface_data
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.models import Columns
+from lsqcore._linear.models import Columns, LinearModel
 from lsqcore._linear.polynomials import (
     PolynomialFit,
     SurfaceFit,
     curve_model,
+    is_auto,
     read_degree,
     surface_model,
 )
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._linear.solving import solve, solve_single
 from lsqcore._results.fit import Fit
-from lsqcore._types import Data, Missing
+from lsqcore._types import Cov, Data, Loss, Missing
 
 if TYPE_CHECKING:
     from lsqcore._linear.bases.base import Basis
+
+F = TypeVar("F", bound=Fit)
 
 
 @lru_cache(maxsize=64)
@@ -36,6 +39,9 @@ def fit(
     *,
     intercept: bool = True,
     basis: "Basis | None" = None,
+    loss: Loss = "squared",
+    bounds: tuple[Data, Data] | None = None,
+    cov: Cov = "classic",
     weights: Data = None,
     sigma: Data = None,
     missing: Missing = "raise",
@@ -47,6 +53,11 @@ def fit(
         X: (rows,) or (rows, columns): an array, a list or a data frame.
         y: One value for each row. More dimensions hold several series, with samples along `axis`.
         intercept: Whether to fit a constant term.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        loss: "huber" limits the pull of outliers, and "tukey" ignores the far ones. These fits
+            add `weights`, `scale`, `history`, `n_iter` and `converged`.
+        bounds: (low, high), each a number or aligned with `coef`, intercept included.
+        cov: "hc1" and "hc3" give errors that hold when the noise differs from row to row.
         weights: Relative weights, which multiply the squared residuals.
         sigma: Known standard deviations, instead of weights. Errors are then not rescaled.
         missing: Whether NaN, NaT and null raise an error or drop their row.
@@ -54,20 +65,30 @@ def fit(
 
     Collinear columns give the solution of least norm, and a `RankWarning`.
     """
-    table = plain_table(X, y, weights, sigma, missing, 2) if basis is None else None
+    plain = loss == "squared" and cov == "classic" and bounds is None
+    table = plain_table(X, y, weights, sigma, missing, 2) if plain and basis is None else None
     if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
         columns = _array_model(width, intercept)
         return Fit._of(columns, solve_single(table, columns))
-    data, model = matrix_problem(X, y, Options(weights, sigma, missing), intercept, basis, axis)
-    return Fit._of(model, solve(data, model))
+    options = Options(weights, sigma, missing)
+    if plain and basis is None:
+        data, model = matrix_problem(X, y, options, intercept, axis=axis)
+        return Fit._of(model, solve(data, model))
+    from lsqcore._linear.estimates import estimate_matrix
+
+    data = matrix_data(X, y, options, axis, centred=intercept)
+    return estimate_matrix(data, intercept, basis, loss, cov, bounds)
 
 
 def polyfit(
     x: Data,
     y: Data,
-    deg: int | Sequence[int],
+    deg: int | Sequence[int] | Literal["auto"],
     *,
     intercept: bool = True,
+    loss: Loss = "squared",
+    cov: Cov = "classic",
+    max_degree: int | None = None,
     weights: Data = None,
     sigma: Data = None,
     missing: Missing = "raise",
@@ -75,35 +96,59 @@ def polyfit(
 ) -> PolynomialFit:
     """A polynomial in `x`, with `coef` from the lowest power to the highest.
 
-    `deg` is the degree, or a list of the powers to use. The other arguments are as for `fit`.
+    `deg` is the degree, a list of the powers to use, or "auto" for the degree up to `max_degree`
+    with the least leave-one-out error. Such a fit adds `degrees`, `train_error`,
+    `validation_error` and `plot_degrees()`. The other arguments are as for `fit`.
     """
-    table = plain_table(x, y, weights, sigma, missing, 1)
+    if (type(deg) is not int or max_degree is not None) and is_auto(deg, max_degree):
+        from lsqcore._linear.estimates import estimate_degree
+
+        data = curve_data(x, y, Options(weights, sigma, missing), axis, intercept)
+        return estimate_degree(PolynomialFit, data, curve_model, intercept, max_degree, loss, cov)
+    plain = loss == "squared" and cov == "classic"
+    table = plain_table(x, y, weights, sigma, missing, 1) if plain else None
     model = curve_model(read_degree(deg), intercept)
     if table is not None and axis == 0:
         return PolynomialFit._of(model, solve_single(table, model))
     data = curve_data(x, y, Options(weights, sigma, missing), axis, model.centred)
     model = model.over(data.table.schema)
-    return PolynomialFit._of(model, solve(data, model))
+    return _finish(PolynomialFit, data, model, loss, cov)
 
 
 def polyfit2d(
     x: Data,
     y: Data,
     z: Data,
-    deg: int | tuple[int, int],
+    deg: int | tuple[int, int] | Literal["auto"],
     *,
     intercept: bool = True,
+    loss: Loss = "squared",
+    cov: Cov = "classic",
+    max_degree: int | None = None,
     weights: Data = None,
     sigma: Data = None,
     missing: Missing = "raise",
 ) -> SurfaceFit:
     """A polynomial surface z(x, y).
 
-    `deg` is the total degree, or (dx, dy) for all products up to those powers. One-dimensional
-    `x` and `y` with a two-dimensional `z` mean a grid, with z[j, i] at (x[i], y[j]). Otherwise
-    the three broadcast together. The other arguments are as for `fit`.
+    `deg` is the total degree, (dx, dy) for all products up to those powers, or "auto" as in
+    `polyfit`. One-dimensional `x` and `y` with a two-dimensional `z` mean a grid, with z[j, i] at
+    (x[i], y[j]). Otherwise the three broadcast together. The other arguments are as for `fit`.
     """
+    if is_auto(deg, max_degree):
+        from lsqcore._linear.estimates import estimate_degree
+
+        data = surface_data(x, y, z, Options(weights, sigma, missing), intercept)
+        return estimate_degree(SurfaceFit, data, surface_model, intercept, max_degree, loss, cov)
     model = surface_model(read_degree(deg), intercept)
     data = surface_data(x, y, z, Options(weights, sigma, missing), model.centred)
     model = model.over(data.table.schema)
-    return SurfaceFit._of(model, solve(data, model))
+    return _finish(SurfaceFit, data, model, loss, cov)
+
+
+def _finish(kind: type[F], data: Dataset, model: LinearModel, loss: Loss, cov: Cov) -> F:
+    if loss == "squared" and cov == "classic":
+        return kind._of(model, solve(data, model))
+    from lsqcore._linear.estimates import estimate
+
+    return estimate(kind, data, model, loss, cov)

@@ -19,13 +19,15 @@ from lsqcore._storage import read_only, stored
 from lsqcore._types import Array, Data, Floats
 
 
-def _power(value: Any) -> int:
+def _power(value: Any, name: str = "deg") -> int:
     try:
         power = operator.index(value)
     except TypeError:
-        raise TypeError(f"deg takes whole numbers, not {value!r}") from None
+        raise TypeError(f"{name} takes whole numbers, not {value!r}") from None
     if not 0 <= power <= HIGHEST_DEGREE:
-        raise ValueError(f"deg must lie between 0 and the limit of {HIGHEST_DEGREE}, not {power}")
+        raise ValueError(
+            f"{name} must lie between 0 and the limit of {HIGHEST_DEGREE}, not {power}"
+        )
     return power
 
 
@@ -33,6 +35,19 @@ def read_degree(deg: Any) -> int | tuple[int, ...]:
     if isinstance(deg, list | tuple | range) or (isinstance(deg, np.ndarray) and deg.ndim):
         return tuple(map(_power, deg))
     return _power(deg)
+
+
+def is_auto(deg: Any, max_degree: Any) -> bool:
+    """Whether the degree is to be chosen. Checks `max_degree` too."""
+    if not isinstance(deg, str):
+        if max_degree is not None:
+            raise ValueError("max_degree applies only to deg='auto'")
+        return False
+    if deg != "auto":
+        raise ValueError(f"deg takes whole numbers or 'auto', not {deg!r}")
+    if max_degree is not None:
+        _power(max_degree, "max_degree")
+    return True
 
 
 def _products(schema: Schema, powers: list[Any], degree: Any, intercept: bool) -> Products:
@@ -70,6 +85,14 @@ class _ProductsFit(Fit):
     def degree(self) -> Any:
         """The highest power; for a surface, the total degree or (dx, dy)."""
         return self._model.degree
+
+    def plot_degrees(self, *, ax: Any = None) -> Any:
+        """Draw a deg="auto" fit's `train_error` and `validation_error` against `degrees`."""
+        from lsqcore._results.plots import plot_degrees
+
+        if "degrees" not in self._details:
+            raise ValueError("plot_degrees needs a fit with deg='auto'")
+        return plot_degrees(self, self.degree, ax)
 
     def _dense(self, coef: Floats) -> Floats:
         """Coefficients placed at their powers, with zeros between."""

@@ -1,0 +1,74 @@
+"""Robust losses, bounds and sandwich errors."""
+
+from functools import partial
+
+import numpy as np
+import statsmodels.api as sm
+from scipy import optimize
+from sklearn.linear_model import HuberRegressor
+
+import lsqcore
+from benchmarks.harness import Call, Contest, Workload
+
+
+def sample(n: int, p: int, outliers: float) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(n + p)
+    X = rng.standard_normal((n, p))
+    y = 2 + X @ rng.standard_normal(p) + 0.1 * rng.standard_normal(n)
+    return X, y + (rng.random(n) < outliers) * rng.normal(1, 3, n)
+
+
+def robust(n: int, p: int, loss: str) -> Contest:
+    """HuberRegressor estimates its scale in another way, so its answer differs a little."""
+    X, y = sample(n, p, 0.1)
+    A = sm.add_constant(X)
+    norm = sm.robust.norms.HuberT() if loss == "huber" else sm.robust.norms.TukeyBiweight()
+
+    def scikit_learn() -> np.ndarray:
+        model = HuberRegressor(epsilon=1.345, alpha=0).fit(X, y)
+        return np.append(model.intercept_, model.coef_)
+
+    peers: dict[str, Call] = {"RLM": lambda: sm.RLM(y, A, norm).fit().params}
+    if loss == "huber":
+        peers["HuberRegressor"] = scikit_learn
+    targets = {tuple(peers): 10.0 if n >= 10_000 else 2.0}
+    return Contest(lambda: lsqcore.fit(X, y, loss=loss).coef, peers, targets, 1e-2)
+
+
+def non_negative(n: int, p: int) -> Contest:
+    X, y = sample(n, p, 0)
+    peers: dict[str, Call] = {"nnls": lambda: optimize.nnls(X, y)[0]}
+    return Contest(
+        lambda: lsqcore.fit(X, y, intercept=False, bounds=(0, np.inf)).coef, peers, {("nnls",): 2}
+    )
+
+
+def sandwich(n: int, p: int, kind: str) -> Contest:
+    X, y = sample(n, p, 0.1)
+    A = sm.add_constant(X)
+    peers: dict[str, Call] = {"OLS": lambda: sm.OLS(y, A).fit(cov_type=kind).bse}
+    return Contest(lambda: lsqcore.fit(X, y, cov=kind).stderr, peers, {("OLS",): 2})
+
+
+WORKLOADS = [
+    *(
+        Workload(f"{loss} {n:,} × {p}", partial(robust, n, p, loss))
+        for n, p, loss in [
+            (200, 3, "huber"),
+            (10_000, 2, "huber"),
+            (10_000, 10, "huber"),
+            (100_000, 20, "huber"),
+            (30_000, 100, "huber"),
+            (1_000_000, 5, "huber"),
+            (100_000, 10, "tukey"),
+        ]
+    ),
+    *(
+        Workload(f"non-negative {n:,} × {p}", partial(non_negative, n, p))
+        for n, p in [(1000, 20), (100_000, 20), (5000, 300)]
+    ),
+    *(
+        Workload(f"{kind} 100,000 × 20", partial(sandwich, 100_000, 20, kind))
+        for kind in ("hc1", "hc3")
+    ),
+]

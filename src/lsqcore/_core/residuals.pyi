@@ -1,0 +1,29 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.tile import Terms
+from lsqcore._core.losses import Loss
+
+_Floats = NDArray[np.float64]
+
+class Passes:
+    def __init__(
+        self,
+        table: Table,
+        terms: Terms,
+        basis: int,
+        scales: ArrayLike,
+        offsets: ArrayLike,
+        stretches: ArrayLike,
+        target_scale: float,
+        root_scale: float,
+    ) -> None: ...
+    def pull(
+        self, beta: _Floats, residuals: _Floats, loss: Loss = ..., scale: float = 1
+    ) -> tuple[_Floats, float]: ...
+    def weights(self) -> _Floats: ...
+    def factor(self, root: _Floats, factors: _Floats | None = None) -> _Floats: ...
+    def left_out_squares(
+        self, root: _Floats, projected: _Floats, target_offset: float, blur: _Floats
+    ) -> _Floats: ...

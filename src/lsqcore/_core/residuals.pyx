@@ -1,0 +1,248 @@
+"""Passes over a solved problem: residuals, sandwich factors and leave-one-out errors."""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, fabs
+from libc.string cimport memcpy, memset
+
+from lsqcore._core.kernels cimport Kernels, Tally, Triangle, active_kernels
+from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
+from lsqcore._core.linear.table cimport UNWEIGHTED, Table
+from lsqcore._core.linear.tile cimport (
+    Basis, Frame, Problem, Terms, Tile, clear_unusable, expand, load_rows, weigh,
+)
+from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
+from lsqcore._core.losses cimport HUBER, SQUARED, Loss, cutoff
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+
+import numpy as np
+
+cdef struct Pulling:
+    const double* against  # -beta
+    double unit  # from the frame's residuals to the user's
+    Loss loss
+    double scale
+    double* residuals
+
+# The terms times a root, which makes them orthonormal.
+cdef struct Whitening:
+    const double* columns  # of the root, n_terms long
+    const Py_ssize_t* lengths  # up to each column's last nonzero entry
+    Py_ssize_t count
+    const double* factors  # one for each row, or for leaving out, Q'y
+    const double* blur  # for each term, 0 or the rounding error of the leverage up to it
+
+
+cdef inline void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+    load_rows(problem, tile, tally, True)
+    clear_unusable(problem, tile)
+    expand(problem, tile)
+
+
+cdef inline void bend(Loss loss, double* u, double* cost, Py_ssize_t rows) noexcept nogil:
+    """u = psi(u), and cost = 2 rho(u). Free of branches, which outliers would make slow."""
+    cdef double k = cutoff(loss), inverse = 1 / k, clipped, t
+    cdef Py_ssize_t i
+    if loss == HUBER:
+        for i in range(rows):
+            clipped = max(min(u[i], k), -k)
+            cost[i], u[i] = clipped * (2 * u[i] - clipped), clipped
+    else:
+        for i in range(rows):
+            u[i] = max(min(u[i], k), -k)
+        for i in range(rows):
+            t = 1 - (u[i] * inverse) * (u[i] * inverse)
+            cost[i], u[i] = k * k / 3 * (1 - t * t * t), u[i] * t * t
+
+
+cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                   void* argument) noexcept nogil:
+    """sums = [terms.T @ (roots * psi), the cost]"""
+    cdef const Pulling* job = <Pulling*>argument
+    cdef const Kernels* kernels = problem.kernels
+    cdef Py_ssize_t i, rows, p = problem.design.n_terms, ld = tile.ld
+    cdef bint weighted = problem.data.weighting != UNWEIGHTED
+    cdef double* r = tile.targets
+    cdef double* out = job.residuals + tile.run.start
+    load_terms(problem, tile, tally)
+    rows = tile.rows
+    kernels.factor.combine(tile.terms, p, rows, ld, job.against, r)
+    if weighted:
+        kernels.load.roots(tile.weights, rows, tile.spare)
+    if weighted or tile.ones < 0:
+        kernels.load.scale_rows(r, 1, rows, ld, tile.spare if weighted else tile.keep)
+    kernels.load.pack_column(r, tile.run.count, job.unit, 0, out)
+    for i in range(tile.run.count if tile.ones < 0 else 0):
+        out[i] = out[i] if tile.keep[i] != 0 else NAN
+    if job.loss == SQUARED:
+        return
+    kernels.load.pack_column(r, rows, job.unit / job.scale, 0, r)
+    bend(job.loss, r, tile.spare + ld, rows)
+    sums[p] += kernels.load.sum(tile.spare + ld, rows)
+    if weighted:
+        kernels.load.scale_rows(r, 1, rows, ld, tile.spare)
+    kernels.factor.cross(tile.terms, p, r, 1, rows, ld, sums + p + 1, 0, False, &tile.ahead)
+
+
+cdef void write_weights(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                        void* out) noexcept nogil:
+    load_rows(problem, tile, tally, True)
+    memcpy(<double*>out + tile.run.start, tile.weights, tile.run.count * sizeof(double))
+
+
+cdef double* whiten(const Problem* problem, Tile* tile, Tally* tally,
+                    const Whitening* job) noexcept nogil:
+    """The weighted terms @ root, in the half of the tile that only precise passes use."""
+    cdef double* out = tile.terms + tile.low
+    cdef Py_ssize_t j
+    load_terms(problem, tile, tally)
+    weigh(problem, tile)
+    for j in range(job.count):
+        memset(out + j * tile.ld, 0, tile.rows * sizeof(double))
+        problem.kernels.factor.combine(tile.terms, job.lengths[j], tile.rows, tile.ld,
+                                       job.columns + j * problem.design.n_terms, out + j * tile.ld)
+    return out
+
+
+cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                     void* argument) noexcept nogil:
+    cdef const Whitening* job = <Whitening*>argument
+    cdef double* q = whiten(problem, tile, tally, job)
+    cdef Triangle factor = triangle_at(sums, job.count, 0)
+    if job.factors != NULL:
+        memset(tile.spare, 0, tile.rows * sizeof(double))
+        memcpy(tile.spare, job.factors + tile.run.start, tile.run.count * sizeof(double))
+        problem.kernels.load.scale_rows(q, job.count, tile.rows, tile.ld, tile.spare)
+    problem.kernels.factor.householder(q, tile.rows, tile.ld, &factor, &tile.ahead)
+
+
+cdef void add_left_out(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                       void* argument) noexcept nogil:
+    # sums[j] = sum((r / (1 - leverage)) ** 2), for the fit of the terms up to j
+    cdef const Whitening* job = <Whitening*>argument
+    cdef const double* q = whiten(problem, tile, tally, job)
+    cdef double* r = tile.targets
+    cdef double* slack = tile.spare
+    cdef double* errors = tile.spare + tile.ld
+    cdef Py_ssize_t i, j, rows = tile.rows
+    cdef double share, blur, unsure
+    problem.kernels.load.fill(1, rows, slack)
+    for j in range(job.count):
+        share, blur = job.factors[j], job.blur[j]
+        for i in range(rows):
+            r[i] -= share * q[i]
+            slack[i] -= q[i] * q[i]
+        q += tile.ld
+        if blur == 0:
+            continue
+        for i in range(rows):  # infinite where a point alone decides its own fitted value
+            unsure = INFINITY if slack[i] <= blur else 0
+            errors[i] = fabs(r[i] / slack[i]) + unsure
+        sums[j] += problem.kernels.factor.dot(errors, errors, rows)
+
+
+@cython.final
+cdef class Passes:
+    """A table of one target in a solution's frame. Weights are scaled by `root_scale` squared."""
+
+    cdef Problem problem
+    cdef double[:, ::1] frame
+    cdef tuple owners
+
+    def __init__(self, Table table not None, Terms terms not None, Basis basis, scales, offsets,
+                 stretches, double target_scale, double root_scale):
+        cdef Py_ssize_t m = table.data.n_inputs
+        if m != terms.design.n_inputs or table.data.n_targets != 1 or table.data.n_rows == 0:
+            raise ValueError("the table does not suit the terms")
+        frame = np.zeros((3, m + 1))
+        frame[0, :m], frame[1, :m], frame[2, :m] = scales, offsets, stretches
+        frame[0, m] = target_scale
+        self.frame, self.owners = frame, (table, terms)
+        self.problem = Problem(
+            active_kernels(), table.data, terms.design,
+            Frame(&self.frame[0, 0], &self.frame[1, 0], &self.frame[2, 0], root_scale),
+        )
+        self.problem.design.basis = basis
+
+    cdef run(self, Visit visit, void* job, Py_ssize_t n_sums, double cost, double target_offset):
+        """A row of sums for each block."""
+        cdef Watch watch = Watch(False, 0, 0)
+        cdef Arena arena = Arena(NULL, 63)
+        cdef Sweeper sweeper
+        cdef const Problem* problem = &self.problem
+        cdef int threads = threads_for(problem.data.n_rows * cost)
+        cdef Py_ssize_t block
+        self.frame[1, problem.data.n_inputs] = target_offset
+        plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &sweeper)
+        cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+        with nogil:
+            arena = arena_at(&scratch[0])
+            plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &sweeper)
+            sweep(&sweeper, problem, visit, job, n_sums, cost)
+        raise_if_interrupted(&watch)
+        sums = np.empty((sweeper.n_blocks, n_sums))
+        cdef double[:, ::1] out = sums
+        for block in range(sweeper.n_blocks):
+            memcpy(&out[block, 0], sweeper.sums + block * sweeper.stride, n_sums * sizeof(double))
+        return sums
+
+    cdef int check_rows(self, Py_ssize_t length) except -1:
+        if length != self.problem.data.n_rows:
+            raise ValueError("needs a value for each row")
+        return 0
+
+    def pull(self, beta, double[::1] residuals not None, Loss loss=SQUARED, double scale=1):
+        """Write each residual times the root of its weight, or NaN for an unusable row.
+
+        With u = residuals / scale, returns terms.T @ (roots * psi(u)) and sum(2 rho(u)).
+        """
+        cdef Py_ssize_t p = self.problem.design.n_terms
+        cdef double[::1] against = np.negative(beta).reshape(p)
+        cdef double offset = 0, unit = 1 / self.frame[0, self.problem.data.n_inputs]
+        self.check_rows(residuals.shape[0])
+        if self.problem.design.has_constant:  # first, so that the rest is rounded at its own size
+            offset, against[0] = -against[0], 0
+        cdef Pulling job = Pulling(&against[0], unit, loss, scale, &residuals[0])
+        sums = np.add.reduce(self.run(add_pull, &job, 2 * p + 5, 1.5 + 0.5 * p, offset))
+        return sums[p + 1:2 * p + 1], float(sums[p])
+
+    def weights(self):
+        """Each row's scaled weight, which is 0 for an unusable one."""
+        weights = np.empty(self.problem.data.n_rows)
+        cdef double[::1] out = weights
+        self.run(write_weights, &out[0], 1, 1 + 0.3 * self.problem.data.n_inputs, 0)
+        return weights
+
+    cdef run_whitened(self, Visit visit, root, const double* factors, const double* blur,
+                      Py_ssize_t n_sums, double target_offset):
+        cdef Py_ssize_t j, p = self.problem.design.n_terms
+        cdef const double[:, ::1] columns = np.ascontiguousarray(root.T)
+        cdef Py_ssize_t[::1] lengths = np.full(columns.shape[0], p, np.intp)
+        if columns.shape[1] != p or not 0 < columns.shape[0] <= p:
+            raise ValueError("the root does not suit the terms")
+        for j in range(columns.shape[0]):
+            while lengths[j] > 1 and columns[j, lengths[j] - 1] == 0:
+                lengths[j] -= 1
+        cdef Whitening job = Whitening(&columns[0, 0], &lengths[0], columns.shape[0], factors, blur)
+        return self.run(visit, &job, n_sums, p + 0.1 * p * job.count, target_offset)
+
+    def factor(self, root, const double[::1] factors=None):
+        """R of the QR factorisation of (factors * roots)[:, None] * terms @ root."""
+        cdef Py_ssize_t k = root.shape[1]
+        cdef const double* first = NULL
+        if factors is not None:
+            self.check_rows(factors.shape[0])
+            first = &factors[0]
+        sums = self.run_whitened(add_factor, root, first, NULL, triangle_size(k, 0), 0)
+        blocks = sums.reshape(-1, k, triangle_ld(k))[:, :, :k].mT
+        return blocks[0] if len(blocks) == 1 else np.linalg.qr(blocks.reshape(-1, k), mode="r")
+
+    def left_out_squares(self, root, const double[::1] projected not None, double target_offset,
+                         const double[::1] blur not None):
+        """For the fit of the first 1, 2, ... terms, its sum of squared leave-one-out errors.
+
+        `root` and `projected` are inv(R) and Q'y. Fits whose `blur` is 0 are skipped.
+        """
+        if not root.shape[1] == projected.shape[0] == blur.shape[0] > 0:
+            raise ValueError("needs a value for each column of the root")
+        return np.add.reduce(self.run_whitened(add_left_out, root, &projected[0], &blur[0],
+                                               blur.shape[0], target_offset))

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from lsqcore._core.losses import Loss
+
+_Floats = NDArray[np.float64]
+
+def scale_of(
+    residuals: _Floats, count: int, guess: float, spread: float, scratch: _Floats
+) -> float: ...
+def weights_of(loss: Loss, residuals: _Floats, scale: float) -> _Floats: ...
+def curvatures_of(loss: Loss, residuals: _Floats, scale: float) -> _Floats: ...
+def noise_level(loss: Loss, usable: _Floats, rank: int, scale: float) -> float: ...

@@ -1,0 +1,106 @@
+"""Fits with a robust loss, bounds, sandwich errors or a chosen degree, in any combination."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table
+from lsqcore._core.losses import Loss, loss_named
+from lsqcore._errors import ConvergenceError, muted
+from lsqcore._inputs.tables import Dataset
+from lsqcore._linear.degrees import select_degree
+from lsqcore._linear.models import LinearModel, Products
+from lsqcore._linear.problems import model_of
+from lsqcore._linear.robust import Reweighting, Solver
+from lsqcore._linear.sandwich import with_sandwich
+from lsqcore._linear.solving import factorise, solve, solve_single
+from lsqcore._results.fit import Fit
+
+F = TypeVar("F", bound=Fit)
+
+
+def _check_one_series(data: Dataset, options: str) -> None:
+    if data.batch:
+        raise ValueError(
+            f"{options} one series at a time, and y has {' × '.join(map(str, data.batch))}: "
+            "pass a one-dimensional y"
+        )
+
+
+def estimate(
+    kind: type[F], data: Dataset, model: LinearModel, loss: str, cov: str, bounds: Any = None
+) -> F:
+    chosen_loss = loss_named(loss)
+    if cov not in ("classic", "hc1", "hc3"):
+        raise ValueError(f"cov must be 'classic', 'hc1' or 'hc3', not {cov!r}")
+    if chosen_loss == Loss.SQUARED and cov == "classic" and bounds is None:
+        return kind._of(model, solve(data, model))
+    _check_one_series(data, "loss, bounds and cov take")
+    solver: Solver = solve_single
+    if bounds is not None:
+        from lsqcore._linear.bounded import read_bounds, solve_bounded
+
+        solver = partial(solve_bounded, read_bounds(bounds, model))
+    table, robust = data.table, None
+    if chosen_loss == Loss.SQUARED:
+        found = solver(table, model)
+    else:
+        robust = Reweighting(table, model, chosen_loss, solver)
+        found = robust.solution()
+    if cov != "classic":
+        found = with_sandwich(table, model, found, cov, robust)
+    fit = kind._of(model, found)
+    if robust is not None:
+        fit._details.update(robust.details())
+        if not robust.converged:
+            raise ConvergenceError(f"the {loss} fit's weights did not settle", fit)
+    return fit
+
+
+def estimate_matrix(
+    data: Dataset, intercept: bool, basis: Any, loss: str, cov: str, bounds: Any
+) -> Fit:
+    expanded, model = model_of(data, intercept, basis, as_columns=bounds is not None)
+    try:
+        return estimate(Fit, expanded, model, loss, cov, bounds)
+    except ValueError:
+        # Among several columns, one with few values, such as a flag, makes its powers collinear.
+        if model.may_be_collinear or (data.table.n_inputs == 1 and len(basis.parts) == 1):
+            raise
+        columns = model_of(data, intercept, basis, as_columns=True)
+        rank = _rank(expanded.table, model)
+        if rank == model.terms.n_terms:
+            raise
+        with muted():
+            if np.max(solve(*columns).rank) < rank:  # plain powers lose digits that matter here
+                raise
+    return estimate(Fit, *columns, loss, cov)
+
+
+def _rank(table: Table, model: LinearModel) -> int:
+    """The rank of a polynomial's terms, in the core's well-conditioned frame."""
+    if (factor := factorise(table, model)) is None:
+        return model.terms.n_terms
+    return int(np.linalg.matrix_rank(factor.r[:, : model.terms.n_terms], rtol=1e-11))
+
+
+def estimate_degree(
+    kind: type[F],
+    data: Dataset,
+    family: Callable[[int, bool], Products],
+    intercept: bool,
+    most: int | None,
+    loss: str,
+    cov: str,
+) -> F:
+    _check_one_series(data, "deg='auto' takes")
+
+    def of_degree(degree: int) -> Products:
+        return family(int(degree), intercept).over(data.table.schema)
+
+    chosen = select_degree(data.table, of_degree, most, loss_named(loss))
+    fit = estimate(kind, data, of_degree(chosen.degree), loss, cov)
+    fit._details.update(chosen.details())
+    return fit
