@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -11,6 +12,8 @@ class Basis(IntEnum):
 
 class Terms:
     n_terms: int
+    basis: int
+    powers: Any
     def __init__(
         self,
         n_inputs: int,

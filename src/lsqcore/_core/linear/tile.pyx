@@ -41,6 +41,15 @@ cdef class Terms:
     def n_terms(self):
         return self.design.n_terms
 
+    @property
+    def basis(self):
+        """The Basis that a fit starts with."""
+        return <int>self.design.basis
+
+    @property
+    def powers(self):
+        return None if self.arrays is None else self.arrays[0].copy()
+
 
 cdef void plan_tile(const Problem* problem, Arena* arena, Tile* tile) noexcept nogil:
     cdef const Design* design = &problem.design
