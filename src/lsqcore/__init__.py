@@ -11,12 +11,16 @@ from lsqcore._results.fit import Fit
 
 if TYPE_CHECKING:
     from lsqcore._descent.functions import gradient_descent
+    from lsqcore._many.groups import GroupFits, fit_groups
+    from lsqcore._many.rolling import fit_rolling
+    from lsqcore._many.stack import fit_stack
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
 
 __all__ = [
     "ConvergenceError",
     "ConvergenceWarning",
     "Fit",
+    "GroupFits",
     "PolynomialFit",
     "RankWarning",
     "Status",
@@ -25,6 +29,9 @@ __all__ = [
     "bayesian_ridge",
     "elastic_net",
     "fit",
+    "fit_groups",
+    "fit_rolling",
+    "fit_stack",
     "gradient_descent",
     "lasso",
     "polyfit",
@@ -40,6 +47,10 @@ _LAZY: dict[str, str] = {
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",
+    "GroupFits": "lsqcore._many.groups",
+    "fit_groups": "lsqcore._many.groups",
+    "fit_rolling": "lsqcore._many.rolling",
+    "fit_stack": "lsqcore._many.stack",
 }
 _SUBMODULES = ("basis", "estimators", "linalg", "models", "optimize")
 

@@ -3,6 +3,10 @@
 MOST_COLUMNS = 1_000_000
 #: The side of the triangle, whose memory grows with its square: 800 MB at this size.
 LARGEST_TRIANGLE = 10_000
+#: Members times coefficients squared, the size of their covariances: 800 GB.
+MOST_VALUES_OF_MANY_FITS = 10**11
+#: Windows times their length, where each must be fitted anew: some minutes of work.
+MOST_ROWS_REFITTED = 10**11
 
 
 def check_columns(n_rows: int, n_columns: int) -> None:

@@ -72,4 +72,6 @@ def _describe_row(table: Table, row: int) -> str:
         return f"row {row}"
     shape, transposed = table.points
     index = np.unravel_index(row, shape, order="F" if transposed else "C")
+    if transposed is None:  # a stack
+        return f"row {index[-1]} of member {', '.join(map(str, index[:-1]))}"
     return f"row {index[0]}, column {index[1]}" if len(shape) == 2 else str(list(map(int, index)))

@@ -12,7 +12,7 @@ from lsqcore._inputs.frames import check_indexes
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
-from lsqcore._types import Array, Data, Missing
+from lsqcore._types import Array, Data, Flags, Missing
 
 #: Shorter lines would make tiles too small to be worth reading an array in place.
 _SHORTEST_LINE = 32
@@ -24,6 +24,8 @@ class Options(NamedTuple):
     weights: Data = None
     sigma: Data = None
     missing: Missing = "raise"
+    #: Whether the caller handles weights that differ among the series of y: see Dataset.noise.
+    per_series: bool = False
 
     def read(self) -> tuple[Source | None, Weighting, str]:
         """The weights or sigmas, which of the two they are, and their argument's name."""
@@ -47,15 +49,39 @@ class Dataset(NamedTuple):
     batch: tuple[int, ...] = ()
     #: Where `y` has its samples.
     axis: int = 0
+    #: Weights or sigmas with a column for each series. The table is then unweighted.
+    noise: tuple[Source, Weighting] | None = None
 
 
 def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
     """For a function of a matrix `X`. If `centred`, times may count from an origin."""
     options.check_indexes(("X", X), ("y", y))
     data = _with_targets(*read_matrix(X), y, options, axis, centred)
-    if data.table.schema.levels and not (usable := usable_rows(data.table)).all():
+    if data.table.schema.levels and not (usable := _used_by_any_series(data)).all():
         data = _with_targets(*read_matrix(X, usable), y, options, axis, centred)
     return data
+
+
+def _used_by_any_series(data: Dataset) -> Flags:
+    table = data.table
+    if table.n_targets == 1:
+        return usable_rows(table)
+    shared = usable_rows(Table(table.inputs, (), table.weights, table.weighting, table.drop_nan))
+    used = np.zeros(table.n_rows, bool)
+    for series in range(table.n_targets):
+        used |= usable_rows(one_series(data, series))
+        if np.array_equal(used, shared):
+            break
+    return used
+
+
+def one_series(data: Dataset, series: int) -> Table:
+    """The table of one of the series in y."""
+    table, weights, weighting = data.table, data.table.weights, data.table.weighting
+    if data.noise is not None:
+        weights, weighting = data.noise[0].apply(lambda a: a[:, series]), data.noise[1]
+    target = table.targets[0].apply(lambda a: a[:, series])
+    return Table(table.inputs, [target], weights, weighting, table.drop_nan)
 
 
 def curve_data(x: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
@@ -86,21 +112,36 @@ def _with_targets(
         along = f" along axis {axis}" if len(shape) > 1 else ""
         raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
     batch = shape[:axis] + shape[axis + 1 :]
+
+    def by_series(array: Array) -> Array:
+        return np.moveaxis(np.broadcast_to(array, shape), axis, 0).reshape(n_rows, prod(batch))
+
     if batch:
-        target = target.apply(lambda a: np.moveaxis(a, axis, 0).reshape(n_rows, prod(batch)))
-    weights, weighting, label = options.read()
+        target = target.apply(by_series)
+    (weights, weighting, label), noise = options.read(), None
     if weights is not None:
-        if weights.values.shape not in ((), (n_rows,)):
+        given = weights.values.shape
+        is_aligned = len(given) == len(shape) > 1 and all(
+            size in (1, full) for size, full in zip(given, shape, strict=True)
+        )
+        if given in ((), (n_rows,)):
+            weights = weights.apply(lambda a: np.broadcast_to(a, n_rows))
+        elif is_aligned and prod(given) == given[axis]:
+            weights = weights.apply(lambda a: np.broadcast_to(a.reshape(-1), n_rows))
+        elif is_aligned and options.per_series:
+            noise, weights = (weights.apply(by_series), weighting), None
+            weighting = Weighting.UNWEIGHTED
+        else:
+            like_y = f", or have y's shape {shape}" if batch and options.per_series else ""
             raise ValueError(
-                f"{label} must be one number or one for each of the {n_rows} rows, "
-                f"not {weights.values.shape}"
+                f"{label} must be one number or one for each of the {n_rows} rows{like_y}, "
+                f"not {given}"
             )
-        weights = weights.apply(lambda a: np.broadcast_to(a, n_rows))
     if centred:
         inputs = [source.near_its_origin() for source in inputs]
     table = Table(inputs, [target], weights, weighting, options.missing == "drop")
     table.schema = schema.named(schema.variables, name_of(y, "y"))
-    return Dataset(table, batch, axis)
+    return Dataset(table, batch, axis, noise)
 
 
 def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:

@@ -15,7 +15,7 @@ from lsqcore._linear.models import LinearModel, Products
 from lsqcore._linear.problems import model_of
 from lsqcore._linear.robust import Reweighting, Solver
 from lsqcore._linear.sandwich import with_sandwich
-from lsqcore._linear.solving import factorise, solve, solve_single
+from lsqcore._linear.solving import factorise, solve, solve_each, solve_single
 from lsqcore._results.fit import Fit
 
 F = TypeVar("F", bound=Fit)
@@ -36,7 +36,7 @@ def estimate(
     if cov not in ("classic", "hc1", "hc3"):
         raise ValueError(f"cov must be 'classic', 'hc1' or 'hc3', not {cov!r}")
     if chosen_loss == Loss.SQUARED and cov == "classic" and bounds is None:
-        return kind._of(model, solve(data, model))
+        return kind._of(*solve_each(data, model))
     _check_one_series(data, "loss, bounds and cov take")
     solver: Solver = solve_single
     if bounds is not None:

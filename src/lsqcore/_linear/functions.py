@@ -18,7 +18,7 @@ from lsqcore._linear.polynomials import (
     surface_model,
 )
 from lsqcore._linear.problems import matrix_problem
-from lsqcore._linear.solving import solve, solve_single
+from lsqcore._linear.solving import solve_each, solve_single
 from lsqcore._results.fit import Fit
 from lsqcore._types import Cov, Data, Loss, Missing
 
@@ -70,10 +70,10 @@ def fit(
     if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
         columns = _array_model(width, intercept)
         return Fit._of(columns, solve_single(table, columns))
-    options = Options(weights, sigma, missing)
+    options = Options(weights, sigma, missing, per_series=plain)
     if plain and basis is None:
         data, model = matrix_problem(X, y, options, intercept, axis=axis)
-        return Fit._of(model, solve(data, model))
+        return Fit._of(*solve_each(data, model))
     from lsqcore._linear.estimates import estimate_matrix
 
     data = matrix_data(X, y, options, axis, centred=intercept)
@@ -110,7 +110,7 @@ def polyfit(
     model = curve_model(read_degree(deg), intercept)
     if table is not None and axis == 0:
         return PolynomialFit._of(model, solve_single(table, model))
-    data = curve_data(x, y, Options(weights, sigma, missing), axis, model.centred)
+    data = curve_data(x, y, Options(weights, sigma, missing, per_series=plain), axis, model.centred)
     model = model.over(data.table.schema)
     return _finish(PolynomialFit, data, model, loss, cov)
 
@@ -148,7 +148,7 @@ def polyfit2d(
 
 def _finish(kind: type[F], data: Dataset, model: LinearModel, loss: Loss, cov: Cov) -> F:
     if loss == "squared" and cov == "classic":
-        return kind._of(model, solve(data, model))
+        return kind._of(*solve_each(data, model))
     from lsqcore._linear.estimates import estimate
 
     return estimate(kind, data, model, loss, cov)

@@ -8,16 +8,18 @@ from lsqcore._core.linear.fitting import factor_table, solve_from_factor, solve_
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table
 from lsqcore._errors import RankWarning, warn
-from lsqcore._inputs.rows import check_values, chunks, no_rows_error
+from lsqcore._inputs.rows import check_values, no_rows_error
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset
 from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
+from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
 _SOLVED = int(Outcome.SOLVED)
 _MOST_NAMES = 12
+_VALUES_PER_SEARCH = 1 << 16
 
 
 def solve_single(table: Table, model: LinearModel) -> Solution:
@@ -32,15 +34,24 @@ def solve_single(table: Table, model: LinearModel) -> Solution:
 
 
 def solve(data: Dataset, model: LinearModel) -> Solution:
-    """The same for any number of series, which share one factorisation."""
+    """The same for any number of series with the same rows, which share one factorisation."""
     table = data.table
     if not data.batch:
         return solve_single(table, model)
     if table.n_targets == 0:
         raise ValueError("y has no series to fit")
-    if table.n_targets > 1 and _has_separate_gaps(table):
+    if has_separate_gaps(table):
         raise ValueError("the series of y have gaps in different rows; fit them one at a time")
     return as_solution(*_solve_targets(table, model), noise_of(table), data.batch, data.axis)
+
+
+def solve_each(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
+    """The same, where each series may have its own gaps and weights. Use the model returned."""
+    if not data.batch:
+        return model, solve_single(data.table, model)
+    from lsqcore._linear.series import solve_series
+
+    return solve_series(data, model)
 
 
 def factorise(table: Table, model: LinearModel, like: Factor | None = None) -> Factor | None:
@@ -68,13 +79,18 @@ def solve_factor(
     return as_solution(coef, parts, noise, batch)
 
 
-def _has_separate_gaps(table: Table) -> bool:
-    mask = table.targets[0].mask
-    if mask is not None and (mask != mask[:, :1]).any():
-        return True
-    for _, values, _ in chunks(table) if table.drop_nan else ():
-        gaps = np.isnan(values[:, table.n_inputs : -1])
-        if (gaps != gaps[:, :1]).any():
+def has_separate_gaps(table: Table) -> bool:
+    """Whether some row is left out of one series and not of another."""
+    target = table.targets[0]
+    if table.n_targets < 2 or (target.mask is None and not table.drop_nan):
+        return False
+    step = _VALUES_PER_SEARCH // table.n_targets + 1
+    for start in range(0, table.n_rows, step):
+        rows = slice(start, start + step)
+        gaps = np.isnan(target.values[rows]) if table.drop_nan else target.mask[rows]
+        if table.drop_nan and target.mask is not None:
+            gaps |= target.mask[rows]
+        if gaps.any() and (gaps != gaps[:, :1]).any():
             return True
     return False
 

@@ -19,7 +19,7 @@ class Table:
     targets: tuple[Any, ...]
     weights: Any
     schema: Any
-    points: tuple[tuple[int, ...], bool] | None
+    points: tuple[tuple[int, ...], bool | None] | None
     n_rows: int
     n_inputs: int
     n_targets: int

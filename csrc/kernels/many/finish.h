@@ -1,0 +1,181 @@
+/* From the factors in the lanes to the members' records. */
+#ifndef LSQ_FINISH_H
+#define LSQ_FINISH_H
+
+#include <float.h>
+
+#include "simd.h"
+
+#include "lanes.h"
+
+/* These match the single solver, so that a member stays here only if that would not refine it. */
+#define WORST_CONDITION 100.0
+#define ROUNDINGS 128.0
+#define BEST_FIT_PER_ROW 1e4
+
+/* Entry (j, k >= j) of an upper triangle with n columns, stored by rows. */
+INLINE ptrdiff_t at(ptrdiff_t j, ptrdiff_t k, ptrdiff_t n) { return j * (2 * n - j - 1) / 2 + k; }
+
+/* A product of weights, as mantissa * 2^exponent. */
+typedef struct {
+    vec mantissa, exponent;
+} Product;
+
+INLINE Product multiplied(Product a, vec factor)
+{
+    const vec product = v_mul(a.mantissa, v_mul(factor, v_set(0x1p60))); /* never subnormal */
+    a.mantissa = v_mantissa(product);
+    a.exponent = v_add(a.exponent, v_sub(v_exponent(product), v_set(60)));
+    return a;
+}
+
+/* What is known of each lane's rows, besides the factor. */
+typedef struct {
+    vec count, weight;
+    Product product;
+    const vec *centres; /* for each term, then y */
+    unsigned flat;      /* lanes whose y is exactly its centre */
+    unsigned exact_rss; /* lanes whose residuals were taken in double-double */
+} Facts;
+
+INLINE mask is_positive(vec a) { return v_lt(v_zero(), a); }
+INLINE vec only(mask m, vec a) { return v_select(m, a, v_zero()); }
+
+/* Squares well inside the range of a double. */
+INLINE unsigned in_range(vec a)
+{
+    return m_bits(m_and(v_lt(v_set(1e-200), a), v_lt(a, v_set(1e200))));
+}
+
+INLINE unsigned is_finite(vec a) { return m_bits(v_lt(v_abs(a), v_set(INFINITY))); }
+
+/* Row i's weight: 0 if the row is left out, and NaN if the weight breaks the rules. */
+INLINE vec row_weight(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t i,
+                      ptrdiff_t n_inputs)
+{
+    const ptrdiff_t row = i * rows->step;
+    vec keep = rows->keep ? v_load(rows->keep + row) : v_set(1), given, weight;
+    mask legal;
+    if (batch->drop_nan) {
+        vec value = v_load(rows->y + row);
+        mask known = v_eq(value, value);
+        for (ptrdiff_t j = 0; j < n_inputs; j++) {
+            value = v_load(rows->inputs + j * rows->column_step + row);
+            known = m_and(known, v_eq(value, value));
+        }
+        keep = only(known, keep);
+    }
+    if (!rows->weights) return keep;
+    given = v_load(rows->weights + row);
+    if (batch->drop_nan) keep = only(v_eq(given, given), keep);
+    if (batch->are_sigmas) {
+        weight = v_div(v_set(batch->weight_scale), given);
+        weight = v_mul(weight, weight);
+    } else {
+        keep = v_select(v_eq(given, v_zero()), v_zero(), keep);
+        weight = v_mul(given, v_set(batch->weight_scale));
+    }
+    legal = m_and(is_positive(given), v_lt(given, v_set(INFINITY)));
+    return only(is_positive(keep), v_select(legal, v_max(weight, v_set(0x1p-1074)), v_set(NAN)));
+}
+
+INLINE void write_lane(const vec *fields, ptrdiff_t count, int lane, double *out)
+{
+    for (ptrdiff_t j = 0; j < count; j++)
+        memcpy(out + j, (const char *)(fields + j) + lane * sizeof(double), sizeof(double));
+}
+
+/* coef = to_user @ [constant, beta[1:]]. Returns the lanes where that is finite. */
+INLINE unsigned to_user(const double *matrix, const ptrdiff_t p, vec constant, const vec *beta,
+                        vec *coef)
+{
+    vec size = v_zero();
+    for (ptrdiff_t j = 0; j < p; j++) {
+        vec sum = v_zero();
+        for (ptrdiff_t k = p - 1; k >= j; k--)
+            sum = v_fma(v_set(matrix[j * p + k]), k ? beta[k] : constant, sum);
+        coef[j] = sum, size = v_add(size, v_abs(sum));
+    }
+    return is_finite(size);
+}
+
+/* `factor` is the triangle of [terms | y] without square roots: D on the diagonal and a unit
+ * triangle U above it, with R = sqrt(D) U. Lane l is member first + l * spacing. */
+INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restrict factor,
+                   const Facts *facts, ptrdiff_t first, ptrdiff_t spacing, unsigned wanted,
+                   vec *restrict scratch)
+{
+    const ptrdiff_t n = p + 1, lead = batch->weighted ? 3 : 1;
+    const int has_constant = batch->has_constant;
+    vec *const coef = scratch, *const sums = coef + p, *const beta = sums + 2;
+    vec *const inverse_roots = beta + p, *const own = inverse_roots + p, *const root = own + lead;
+    const vec rss = factor[at(p, p, n)];
+    vec tss = rss, total = rss, size = facts->weight, condition = v_zero(), noise = v_zero();
+    vec constant;
+    unsigned ranged = in_range(facts->weight), independent = ALL_LANES, few, solved, finite;
+    for (ptrdiff_t j = p - 1; j >= 0; j--) {
+        const vec d = factor[at(j, j, n)], u = factor[at(j, p, n)];
+        vec norm = d, squares, blur;
+        beta[j] = u, total = v_fma(v_mul(d, u), u, total);
+        if (j >= has_constant) tss = total;
+        root[at(j, j, p)] = inverse_roots[j] = v_div(v_set(1), v_sqrt(d));
+        squares = v_mul(inverse_roots[j], inverse_roots[j]);
+        for (ptrdiff_t k = j + 1; k < p; k++) {
+            vec entry = v_zero();
+            beta[j] = v_fnma(factor[at(j, k, n)], beta[k], beta[j]);
+            for (ptrdiff_t i = j + 1; i <= k; i++)
+                entry = v_fnma(factor[at(j, i, n)], root[at(i, k, p)], entry);
+            root[at(j, k, p)] = entry, squares = v_fma(entry, entry, squares);
+        }
+        for (ptrdiff_t i = 0; i < j; i++)
+            norm = v_fma(v_mul(factor[at(i, i, n)], factor[at(i, j, n)]), factor[at(i, j, n)], norm);
+        size = v_add(size, norm), independent &= m_bits(is_positive(d));
+        ranged &= in_range(norm) | m_bits(v_eq(norm, v_zero()));
+        norm = v_max(norm, v_mul(facts->weight, v_set(batch->least_norm * batch->least_norm)));
+        condition = v_fma(norm, squares, condition);
+        /* The stored values were rounded at their own size, before any shift. */
+        blur = v_mul(v_add(facts->centres[j], v_set(batch->shifts[j])), v_set(DBL_EPSILON / 2));
+        noise = v_fma(v_mul(v_mul(blur, blur), facts->weight), squares, noise);
+    }
+    noise = v_fma(condition, v_set(ROUNDINGS * ROUNDINGS * DBL_EPSILON * DBL_EPSILON), noise);
+    sums[0] = rss, sums[1] = tss, own[0] = facts->count;
+    constant = beta[0] = v_add(beta[0], facts->centres[p]);
+    for (ptrdiff_t j = 1; j < p; j++) constant = v_fnma(facts->centres[j], beta[j], constant);
+    if (batch->n_shifted)
+        for (ptrdiff_t j = 1; j < p; j++) root[p * n / 2 + j - 1] = facts->centres[j];
+    finite = is_finite(v_add(size, total));
+    ranged &= finite & (in_range(total) | facts->flat);
+    few = finite & m_bits(v_lt(facts->count, v_set(batch->fewest_rows)));
+    independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
+    solved = ranged & independent & ~few & to_user(batch->to_user, p, constant, beta, coef);
+    if (!batch->is_last_resort) {
+        const vec enough = v_mul(v_mul(rss, facts->count), v_set(BEST_FIT_PER_ROW));
+        solved &= m_bits(v_le(condition, v_set(WORST_CONDITION * WORST_CONDITION)));
+        solved &= m_bits(v_le(total, enough)) | facts->exact_rss;
+        wanted &= solved | few;
+    }
+    for (int l = 0; l < LANES; l++) {
+        const ptrdiff_t member = first + l * spacing;
+        double *record, product[2];
+        if (!(wanted >> l & 1)) continue;
+        record = batch->own + member * batch->own_width;
+        batch->routes[member] = LSQ_IN_LANES;
+        write_lane(coef, p, l, batch->coef + member * p);
+        write_lane(sums, p + 2, l, batch->sums + member * (p + 2));
+        write_lane(own, 1, l, record);
+        write_lane(root, p * n / 2, l, record + lead);
+        if (batch->n_shifted) write_lane(root + p * n / 2, p - 1, l, record + lead + p * n / 2);
+        if (lead > 1) {
+            write_lane(&facts->weight, 1, l, record + 1);
+            write_lane(&facts->product.mantissa, 1, l, product);
+            write_lane(&facts->product.exponent, 1, l, product + 1);
+            record[2] = log(product[0]) + product[1] * 0.693147180559945309417;
+        }
+        if (!(solved >> l & 1))
+            batch->status[member] = few >> l & 1                       ? LSQ_TOO_FEW_ROWS
+                                    : (ranged & ~independent) >> l & 1 ? LSQ_RANK_DEFICIENT
+                                                                       : LSQ_NOT_FINITE;
+    }
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* Many small fits, one in each vector lane. No lane's result depends on its neighbours. */
+#ifndef LSQ_LANES_H
+#define LSQ_LANES_H
+
+#include "../linear/tile.h"
+
+/* How a member was fitted, and so which of its records are written. */
+enum { LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE };
+/* As lsqcore.Status. */
+enum { LSQ_OK, LSQ_TOO_FEW_ROWS, LSQ_RANK_DEFICIENT, LSQ_NOT_FINITE = 4 };
+
+/* What the members share, and where their results go. The arrays have a record for each member. */
+typedef struct {
+    ptrdiff_t p;
+    int has_constant, weighted, are_sigmas, drop_nan;
+    double weight_scale;    /* multiplies a weight, or the inverse of a sigma */
+    const double *to_user;  /* (p, p): from the coefficients of unshifted terms to the user's */
+    const double *shifts;   /* for each term, what was subtracted before the kernels saw it */
+    double least_norm;      /* a term's rounding errors are as if its values were this large */
+    double fewest_rows;     /* at least p */
+    int is_last_resort;     /* whether doubtful members get a verdict, instead of LSQ_PENDING */
+    ptrdiff_t n_shifted;    /* terms that each member centres: 0, or all but the constant */
+    double *coef;           /* p */
+    double *sums;           /* rss, tss, then beta */
+    double *own;            /* nobs, [weight sum, log weight sum], the root's triangle, centres */
+    ptrdiff_t own_width;
+    unsigned char *routes, *status;
+} lsq_batch;
+
+/* Row i of lane l is at [i * step + l]. Rows that are left out may hold anything. */
+typedef struct {
+    const double *inputs; /* columns `column_step` apart, or NULL to use `terms` */
+    const double *terms;  /* shared by the lanes: (count, p) by rows */
+    const double *low;    /* what rounding took from `terms` */
+    const double *y;
+    const double *weights; /* as given, or NULL */
+    const double *keep;    /* 0 to leave a row out, or NULL */
+    ptrdiff_t count, step, column_step;
+} lsq_lane_rows;
+
+/* The factorisation of `terms`, for members that use every row. */
+typedef struct {
+    const double *roots; /* of the rows' weights */
+    const double *q;     /* (count, p) by rows */
+    const double *root;  /* (p, p): the inverse of R */
+    double weight;       /* the sum of the weights */
+} lsq_shared_factor;
+
+/* `scratch` is aligned, with LANES * (count + 2p + 16) * (p + 3) doubles.
+ * `wanted` has a bit for each lane to fit, and lane l is member `first + l`. */
+typedef struct {
+    int lanes;
+    /* out[i * lanes + l] = rows[l * stride + i], for `count` a multiple of LSQ_ROW_ALIGN. */
+    void (*interleave)(const double *rows, ptrdiff_t stride, ptrdiff_t count, double *out);
+    /* Factors each member's own rows. */
+    void (*fit)(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t first,
+                unsigned wanted, double *scratch, lsq_ahead *ahead);
+    /* Fits the members that have no gaps, and returns the lanes that remain. */
+    unsigned (*project)(const lsq_batch *batch, const lsq_lane_rows *rows,
+                        const lsq_shared_factor *shared, ptrdiff_t first, unsigned wanted,
+                        double *scratch, lsq_ahead *ahead);
+} lsq_lane_kernels;
+
+/* A summary is the factor of some rows, as `summary_size` numbers `ld` apart. Zeros are the
+ * summary of no rows. `scratch` is aligned, with LANES * (block + 8) * summary_size doubles. */
+typedef struct {
+    ptrdiff_t (*summary_size)(const lsq_batch *batch);
+    void (*summarise)(const lsq_batch *batch, const lsq_lane_rows *rows, double *out, ptrdiff_t ld,
+                      double *scratch);
+    /* total += other, for `count` summaries, a multiple of LANES. */
+    void (*merge)(const lsq_batch *batch, double *total, const double *other, ptrdiff_t count,
+                  ptrdiff_t ld, double *scratch);
+    /* Window i < block is old[i:], then `middle` unless NULL, then new[:i + 1]. In lane l it is
+     * member first + l * spacing + i, if that is below `n_members`. */
+    void (*roll)(const lsq_batch *batch, const lsq_lane_rows *old, const double *middle,
+                 ptrdiff_t ld, const lsq_lane_rows *new_, ptrdiff_t first, ptrdiff_t spacing,
+                 ptrdiff_t n_members, double *scratch);
+} lsq_window_kernels;
+
+LSQ_FAMILY(lsq_lane_kernels, lsq_lanes)
+LSQ_FAMILY(lsq_window_kernels, lsq_windows)
+
+#endif

@@ -1,0 +1,118 @@
+"""From labels in any order to the rows of each group."""
+
+cimport numpy as cnp
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+import os
+
+import numpy as np
+
+cnp.import_array()
+
+ctypedef fused Code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+# Unpredictable, so that no labels are slow every time. The results do not depend on it.
+cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
+
+
+cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept nogil:
+    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+    return state ^ (state >> 32)
+
+
+cdef inline uint64_t hash_of(const char* item, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t state = SEED, word
+    cdef Py_ssize_t i
+    for i in range(size // 8):
+        memcpy(&word, item + 8 * i, 8)
+        state = mix(state, word)
+    word = 0
+    for i in range(size & ~7, size):
+        word = word << 8 | <unsigned char>item[i]
+    return mix(mix(state, word), SEED)
+
+
+cdef inline Py_ssize_t* find_slot(Py_ssize_t* slots, Py_ssize_t n_slots, const char* distinct,
+                                  const char* item, Py_ssize_t size) noexcept nogil:
+    """The slot that holds the item's code plus one, or the empty one where it belongs."""
+    cdef Py_ssize_t slot = hash_of(item, size) & (n_slots - 1)
+    cdef const char* other
+    while slots[slot]:
+        other = distinct + (slots[slot] - 1) * size
+        if (memcmp(other, item, 8) if size == 8 else memcmp(other, item, size)) == 0:
+            break
+        slot = (slot + 1) & (n_slots - 1)
+    return slots + slot
+
+
+def code_by_bytes(cnp.ndarray labels not None):
+    """(codes, distinct) with labels = distinct[codes], for a vector of fixed-size plain items."""
+    cdef Py_ssize_t i = 0, j, count = 0, n_slots = 1024, n = len(labels), size = labels.itemsize
+    cdef Py_ssize_t stride = cnp.PyArray_STRIDE(labels, 0)
+    cdef const char* items = cnp.PyArray_BYTES(labels)
+    cdef Py_ssize_t* slot
+    cdef char* seen
+    cdef Py_ssize_t[::1] slots, out
+    out = codes = np.empty(n, np.intp)
+    distinct = labels[:0]
+    while i < n:
+        n_slots *= 4
+        slots = np.zeros(n_slots, np.intp)
+        distinct = np.concatenate([distinct, np.zeros(n_slots // 2 - count, labels.dtype)],
+                                  dtype=labels.dtype)
+        seen = cnp.PyArray_BYTES(distinct)
+        with nogil:
+            for j in range(count):
+                find_slot(&slots[0], n_slots, seen, seen + j * size, size)[0] = j + 1
+            while i < n and count < n_slots // 2:
+                slot = find_slot(&slots[0], n_slots, seen, items + i * stride, size)
+                if not slot[0]:
+                    memcpy(seen + count * size, items + i * stride, size)
+                    count += 1
+                    slot[0] = count
+                out[i] = slot[0] - 1
+                i += 1
+    return codes, distinct[:count]
+
+
+def code_objects(labels):
+    """The same for any hashable objects, with `distinct` as a list."""
+    cdef dict seen = {}
+    cdef Py_ssize_t i
+    cdef Py_ssize_t[::1] out
+    out = codes = np.empty(len(labels), np.intp)
+    for i, label in enumerate(labels):
+        code = seen.get(label)
+        if code is None:
+            code = seen[label] = len(seen)
+        out[i] = code
+    return codes, list(seen)
+
+
+def count_codes(const Code[:] codes not None, int64_t lowest, Py_ssize_t n_codes):
+    """How often each of lowest..lowest + n_codes occurs. Every code must be one of them."""
+    cdef Py_ssize_t i
+    cdef Py_ssize_t[::1] counts
+    counts = found = np.zeros(n_codes, np.intp)
+    with nogil:
+        for i in range(codes.shape[0]):
+            counts[codes[i] - lowest] += 1
+    return found
+
+
+def sort_rows(const Code[:] codes not None, int64_t lowest, Py_ssize_t[::1] places not None):
+    """The rows in order of their group. places[code - lowest] says where a code's rows start."""
+    cdef Py_ssize_t i, code
+    cdef Py_ssize_t[::1] out
+    out = index = np.empty(codes.shape[0], np.intp)
+    with nogil:
+        for i in range(codes.shape[0]):
+            code = codes[i] - lowest
+            out[places[code]] = i
+            places[code] += 1
+    return index

@@ -1,0 +1,77 @@
+"""Fits short members that have rows of their own, one in each vector lane."""
+
+from lsqcore._core.kernels cimport Ahead, Span
+from lsqcore._core.linear.table cimport Data, look_ahead
+from lsqcore._core.many.batch cimport (
+    MOST_LANES, Batch, LaneRows, Records, doubles, lane_kernels, lane_scratch, share_out,
+)
+from lsqcore._core.many.members cimport (
+    Layout, Loader, Members, Range, load_lanes, plan_loader, rows_of, take_lanes,
+)
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, take, take_bytes
+
+import numpy as np
+
+cdef struct Job:
+    const Layout* layout
+    const Records* records
+    const double* ones
+    Py_ssize_t most_rows
+
+cdef struct Room:
+    Loader loader
+    double* rows
+    double* scratch
+    Span* spans
+
+
+cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
+    cdef const Data* data = &job.layout.data
+    plan_loader(data, job.most_rows, job.ones, arena, &room.loader)
+    room.rows = take_lanes(data, job.most_rows, arena)
+    room.scratch = take(arena, lane_scratch(job.records.p, job.most_rows))
+    room.spans = <Span*>take_bytes(arena, (data.n_inputs + 2) * sizeof(Span))
+
+
+cdef void fit_vectors(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                      Watch* watch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef const Data* data = &job.layout.data
+    cdef int lane, lanes = lane_kernels().lanes
+    cdef Arena arena = arena_at(scratch)
+    cdef Range[MOST_LANES] ranges
+    cdef Py_ssize_t vector, member, end = 0
+    cdef unsigned wanted
+    cdef LaneRows rows
+    cdef Ahead ahead
+    cdef Room room
+    plan(job, &arena, &room)
+    for vector in range(first, stop):
+        wanted = 0
+        for lane in range(lanes):
+            member, ranges[lane] = vector * lanes + lane, Range(0, 0)
+            if member < job.layout.count:
+                ranges[lane] = rows_of(job.layout, member)
+                end = ranges[lane].stop
+                if end - ranges[lane].start <= job.most_rows:
+                    wanted |= 1U << lane
+                else:
+                    ranges[lane] = Range(0, 0)
+        if wanted:
+            rows = load_lanes(&room.loader, data, ranges, room.rows)
+            ahead = look_ahead(data, end, min(lanes * rows.count, data.n_rows - end), room.spans)
+            room.loader.kernels.fit(job.records, &rows, vector * lanes, wanted, room.scratch,
+                                    &ahead)
+
+
+def fit_in_lanes(Members members not None, Batch batch not None, Py_ssize_t most_rows):
+    """Fit the members of up to `most_rows` rows, but leave the doubtful ones pending."""
+    cdef Py_ssize_t p = batch.records.p, lanes = lane_kernels().lanes, count = members.count
+    ones = np.ones(members.layout.data.n_inputs + 2)
+    cdef Job job = Job(&members.layout, &batch.records, doubles(ones),
+                       min(most_rows, members.layout.most_rows))
+    cdef Arena arena = Arena(NULL, 0)
+    cdef Room measured
+    plan(&job, &arena, &measured)
+    share_out(fit_vectors, &job, (count + lanes - 1) // lanes,
+              100 * count + members.layout.data.n_rows * (2 + p + 0.1 * p * p), arena.used)

@@ -1,0 +1,167 @@
+"""Fits every window at a cost that does not depend on its length.
+
+The rows are cut into blocks, and each vector lane works on blocks of its own. A window that ends
+in some block is the merger of three factors: that block's rows so far, the `whole` blocks before
+it, and the older rows that are still inside, which come from a backward scan.
+"""
+
+from lsqcore._core.linear.table cimport Data
+from lsqcore._core.many.batch cimport (
+    MOST_LANES, Batch, LaneRows, Records, WindowKernels, doubles, lane_kernels, share_out,
+    window_kernels,
+)
+from lsqcore._core.many.members cimport Loader, Members, Range, load_lanes, plan_loader, take_lanes
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, take
+
+import numpy as np
+
+cdef enum:
+    LONGEST_BLOCK = 64
+    MERGED_AT_ONCE = 64  # a multiple of any number of lanes
+
+cdef struct Job:
+    const Data* data
+    const Records* records
+    const double* scales
+    Py_ssize_t window, block
+    Py_ssize_t older  # the rows before the whole blocks, in a block's first window
+    Py_ssize_t segment  # the rows that a lane takes at once: some blocks
+    double* summaries  # one for each block, or NULL
+    const double* others
+    Py_ssize_t ld
+
+cdef struct Room:
+    Loader loader
+    double* old
+    double* new
+    double* scratch
+
+
+cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
+    cdef Py_ssize_t rows = job.segment + job.older
+    cdef Py_ssize_t size = window_kernels().summary_size(job.records)
+    plan_loader(job.data, rows, job.scales, arena, &room.loader)
+    room.old, room.new = take_lanes(job.data, rows, arena), take_lanes(job.data, rows, arena)
+    room.scratch = take(arena, lane_kernels().lanes * (job.block + 8) * size)
+
+
+cdef LaneRows load(const Job* job, Room* room, Py_ssize_t start, Py_ssize_t count,
+                   double* out) noexcept nogil:
+    cdef Range[MOST_LANES] ranges
+    cdef int lane
+    for lane in range(room.loader.kernels.lanes):
+        ranges[lane] = Range(start + lane * job.segment, start + lane * job.segment + count)
+    return load_lanes(&room.loader, job.data, ranges, out)
+
+
+cdef inline LaneRows part(LaneRows rows, Py_ssize_t top, Py_ssize_t count) noexcept nogil:
+    top *= rows.step
+    rows.inputs, rows.y, rows.count = rows.inputs + top, rows.y + top, count
+    if rows.weights != NULL:
+        rows.weights += top
+    if rows.keep != NULL:
+        rows.keep += top
+    return rows
+
+
+cdef void summarise(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                    Watch* watch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef Py_ssize_t vector, lanes = lane_kernels().lanes
+    cdef Arena arena = arena_at(scratch)
+    cdef LaneRows rows
+    cdef Room room
+    plan(job, &arena, &room)
+    for vector in range(first, stop):
+        rows = load(job, &room, vector * lanes * job.block, job.block, room.new)
+        window_kernels().summarise(job.records, &rows, job.summaries + vector * lanes, job.ld,
+                                   room.scratch)
+
+
+cdef void merge(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                Watch* watch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    window_kernels().merge(job.records, job.summaries + first * MERGED_AT_ONCE,
+                           job.others + first * MERGED_AT_ONCE, (stop - first) * MERGED_AT_ONCE,
+                           job.ld, <double*>scratch)
+
+
+cdef void roll(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+               Watch* watch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef const WindowKernels* kernels = window_kernels()
+    cdef Py_ssize_t vector, start, top, lanes = lane_kernels().lanes
+    cdef Arena arena = arena_at(scratch)
+    cdef LaneRows old, new, old_part, new_part
+    cdef bint has_old
+    cdef Room room
+    plan(job, &arena, &room)
+    for vector in range(first, stop):
+        start, top = vector * lanes * job.segment, 0
+        has_old = start + lanes * job.segment + job.older > job.window
+        old = load(job, &room, start + 1 - job.window,
+                   job.segment - job.block + job.older if has_old else 0, room.old)
+        new = load(job, &room, start, job.segment, room.new)
+        while top < job.segment:
+            old_part = part(old, top, job.older) if has_old else old
+            new_part = part(new, top, job.block)
+            kernels.roll(job.records, &old_part,
+                         NULL if job.summaries == NULL else job.summaries + vector * lanes, job.ld,
+                         &new_part, start + top, job.segment, job.data.n_rows, room.scratch)
+            top += job.block
+
+
+cdef delayed(summaries, Py_ssize_t blocks):
+    later = np.zeros_like(summaries)
+    later[:, blocks:] = summaries[:, :max(0, summaries.shape[1] - blocks)]
+    return later
+
+
+cdef int merge_into(Job* job, total, other) except -1:
+    job.summaries, job.others = doubles(total), doubles(other)
+    return share_out(merge, job, job.ld // MERGED_AT_ONCE, total.size * job.records.p * 0.3,
+                     8 * len(total) * 8 * MOST_LANES)
+
+
+cdef sum_previous(Job* job, summaries, Py_ssize_t count):
+    """For each block, the summary of the `count` before it. By doubling, so errors stay small."""
+    cdef Py_ssize_t done = 0, span = 1
+    total = np.zeros_like(summaries)
+    while True:
+        if count & span:
+            merge_into(job, total, delayed(summaries, done + 1))
+            done += span
+        if done == count:
+            return total
+        merge_into(job, summaries, delayed(summaries, span))
+        span *= 2
+
+
+def fit_windows(Members members not None, Batch batch not None, scales):
+    """Fit each window, with the inputs, the target and the weights times `scales`."""
+    cdef Py_ssize_t n = members.count, p = batch.records.p, lanes = lane_kernels().lanes
+    cdef Py_ssize_t window = members.most_rows, whole
+    cdef Arena arena = Arena(NULL, 0)
+    cdef double cost = n * (10 + 0.5 * p * p)
+    cdef Room measured
+    cdef Job job
+    if n == 0:
+        return
+    if len(scales) != members.layout.data.n_inputs + 2:
+        raise ValueError("the scales do not suit the table")
+    job.data, job.records, job.scales = &members.layout.data, &batch.records, doubles(scales)
+    job.window, job.summaries, job.ld = window, NULL, 0
+    job.block = window // ((window + LONGEST_BLOCK - 1) // LONGEST_BLOCK)
+    whole = window // job.block - 1
+    job.older = window - 1 - whole * job.block
+    job.segment = job.block if whole else 2 * LONGEST_BLOCK // job.block * job.block
+    plan(&job, &arena, &measured)
+    cdef Py_ssize_t vectors = (n + lanes * job.segment - 1) // (lanes * job.segment)
+    if whole:
+        job.ld = (vectors * lanes // MERGED_AT_ONCE + 1) * MERGED_AT_ONCE
+        blocks = np.zeros((window_kernels().summary_size(job.records), job.ld))
+        job.summaries = doubles(blocks)
+        share_out(summarise, &job, vectors, cost, arena.used)
+        middles = sum_previous(&job, blocks, whole)
+        job.summaries = doubles(middles)
+    share_out(roll, &job, vectors, cost * (3 + 0.3 * p), arena.used)

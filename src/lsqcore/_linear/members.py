@@ -1,0 +1,230 @@
+"""Many fits whose members have their own rows, and so their own roots and frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.tile import Basis
+from lsqcore._core.many.alone import solve_alone
+from lsqcore._core.many.batch import ALONE, PENDING, SHARED, Batch
+from lsqcore._core.many.evaluation import evaluate, to_powers
+from lsqcore._core.many.members import Members
+from lsqcore._inputs.points import Points
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.sources import Source
+from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.solving import noise_of
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import exponent_of
+from lsqcore._storage import read_only, stored
+from lsqcore._types import Array, Data, Floats
+
+
+@stored("member model")
+@dataclass(frozen=True, eq=False)
+class MemberModel(Model):
+    """A linear model, for solutions whose members differ in more than their coefficients."""
+
+    linear: LinearModel
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "linear"), name)
+
+    @property
+    def schema(self) -> Schema:  # type: ignore[override]
+        return self.linear.schema
+
+    @property
+    def title(self) -> str:
+        return self.linear.title
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.linear.names
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.linear.has_intercept
+
+    def read(self, X: Sequence[Data]) -> Points:
+        return self.linear.read(X)
+
+    def values(self, solution: Solution, points: Points) -> Floats:
+        if not solution.shape:
+            return self.linear.values(solution, points)
+        values = self.evaluate(solution, points, False)
+        if np.any(solution.target_scale != 1):
+            values /= np.asarray(solution.target_scale)[..., None]
+        return values
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        if solution.root.ndim == 2:
+            return self.linear.leverage(solution, points)
+        return self.evaluate(solution, points, True)
+
+    def evaluate(self, solution: Solution, points: Points, wants_norms: bool) -> Floats:
+        values = evaluate_members(self.linear, solution, points, wants_norms)
+        return values.reshape(*solution.shape, values.shape[-1])
+
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        if solution.scales.ndim == 1 or is_of_columns(self.linear):
+            return self.linear.user_root(solution)
+        powers = np.transpose(self.linear.terms.powers)
+        shares = to_powers(self.linear.terms, solution)
+        return shares @ solution.root, exponent_of(solution.scales) @ powers
+
+
+def is_of_columns(model: LinearModel) -> bool:
+    """Whether the core's inputs are the model's terms."""
+    return model.terms.basis == Basis.COLUMNS
+
+
+def evaluate_members(
+    model: LinearModel,
+    solution: Solution,
+    points: Points,
+    wants_norms: bool,
+    bounds: Array | None = None,
+    index: Array | None = None,
+) -> Floats:
+    """As `evaluate` of the core, with an error for infinite points."""
+    table = points.table(solution.origins)
+    values, finite = evaluate(model.terms, solution, table, wants_norms, bounds, index)
+    if not finite:
+        check_values(table, model.schema, allow_nan=True)
+    return values
+
+
+class LaneFrame(NamedTuple):
+    """What the members that were not fitted alone have in common, as fields of a Solution."""
+
+    scales: Floats
+    offsets: Floats
+    stretches: Floats
+    origins: Floats
+    basis: int = Basis.COLUMNS
+    target_scale: float = 1.0
+    root_scale: float = 1.0
+
+    @classmethod
+    def plain(cls, table: Table) -> "LaneFrame":
+        """The inputs as they are read."""
+        origins = [
+            origin
+            for part in table.inputs
+            for origin in (
+                [part.origin] * prod(part.values.shape[1:])
+                if isinstance(part, Source)
+                else [0.0] * part.n_columns
+            )
+        ]
+        m = table.n_inputs
+        return cls(np.ones(m), np.zeros(m), np.ones(m), np.array(origins, float))
+
+    def to_user(self, model: LinearModel) -> Floats:
+        """The matrix that takes `beta` to `coef`."""
+        p = model.terms.n_terms
+        nothing: dict[str, Any] = dict.fromkeys(("nobs", "rank", "rss", "tss", "weight_sum"), 0)
+        identity = Solution(coef=np.zeros(p), root=np.eye(p), **nothing, **self._asdict())
+        with np.errstate(all="ignore"):
+            matrix, exponents = model.user_root(identity)
+            return np.ldexp(matrix, exponents[:, None] - exponent_of(self.target_scale))
+
+
+def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:
+    p = model.terms.n_terms
+    if p == 0:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    if members.count * p * p > MOST_VALUES_OF_MANY_FITS:
+        raise ValueError(
+            f"{members.count:,} fits of {p:,} coefficients are past the limit: their covariances "
+            f"may have at most {MOST_VALUES_OF_MANY_FITS:,} entries in all"
+        )
+    return Batch(members.count, members.table, model.terms, centres)
+
+
+def solve_pending(members: Members, model: LinearModel, batch: Batch) -> int | None:
+    """Fit the members that the lanes left. Returns the first that holds a bad value, if any."""
+    if batch.routes.all():
+        return None
+    if solve_alone(members, model.terms, batch, np.flatnonzero(batch.routes == PENDING)):
+        return None
+    return int(np.argmax(batch.routes == PENDING))
+
+
+def collect(
+    members: Members,
+    batch: Batch,
+    frame: LaneFrame,
+    shape: tuple[int, ...],
+    axis: int = 0,
+    shared: Floats | None = None,
+) -> Solution:
+    """The solution of a finished batch. `shared` stands for the `own` records of SHARED members."""
+    if batch.status.any():
+        batch.coef[np.flatnonzero(batch.status)] = np.nan
+    weighting, common_noise = noise_of(members.table)
+    others = {"weighting": weighting, "common_noise": common_noise, "axis": axis}
+    coef = read_only(batch.coef.reshape(*shape, batch.coef.shape[-1]))
+    return Solution.deferred(coef, _unpack, batch, frame, shared, others)
+
+
+def _unpack(
+    coef: Floats, batch: Batch, frame: LaneFrame, shared: Floats | None, others: dict[str, Any]
+) -> Solution:
+    """Safe to repeat, as threads that ask at the same time will."""
+    *shape, p = coef.shape
+    own, failed = batch.own, np.flatnonzero(batch.status)
+    lead = 3 if batch.weighted else 1
+    end = lead + p * (p + 1) // 2
+    if shared is not None and (batch.routes == SHARED).all():
+        own = shared
+    elif shared is not None:
+        own[batch.routes == SHARED] = shared
+    if len(failed):
+        batch.sums[failed], own[failed, 1:end], own[failed, end:] = np.nan, np.nan, 0
+    root = np.zeros((*own.shape[:-1], p, p))
+    for j in range(p):
+        start = lead + j * (2 * p - j + 1) // 2
+        root[..., j, j:] = own[..., start : start + p - j]
+    fields: dict[str, Any] = frame._asdict() | {
+        "rss": batch.sums[:, 0],
+        "tss": batch.sums[:, 1],
+        "beta": batch.sums[:, 2:],
+        "nobs": own[..., 0].astype(np.intp),
+        "weight_sum": own[..., int(batch.weighted)].copy(),
+        "log_weight_sum": own[..., 2].copy() if batch.weighted else 0.0,
+        "root": root,
+        "rank": np.where(batch.status, 0, p) if len(failed) else p,
+        "status": batch.status,
+    }
+    if own.shape[-1] > end:
+        fields["offsets"] = own[:, end:].copy()
+    fields |= _own_frames(batch, fields)
+    for name, value in fields.items():
+        if np.ndim(value) > Solution.__dataclass_fields__[name].metadata["dims"]:
+            fields[name] = value.reshape((*shape, *value.shape[1:]))
+    fields["basis"] = np.asarray(fields["basis"], np.int8)
+    return Solution(coef=coef, **fields, **others)
+
+
+def _own_frames(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
+    """The frame of every member, if some were fitted alone."""
+    alone = np.flatnonzero((batch.routes == ALONE) & (batch.status == 0))
+    if not len(alone):
+        return {}
+    records = batch.frames[alone]
+    names = "basis", "target_scale", "root_scale", "scales", "offsets", "stretches"
+    frames = {}
+    for name, own in zip(names, [*records.T[:3], *np.split(records[:, 3:], 3, 1)], strict=True):
+        frames[name] = np.empty((len(batch.routes), *own.shape[1:]))
+        frames[name][...] = fields[name]
+        frames[name][alone] = own
+    return frames

@@ -1,0 +1,145 @@
+"""An N-D `y`: series with the same inputs, each with its own gaps and weights."""
+
+import dataclasses
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from lsqcore._core.linear.fitting import survey_table
+from lsqcore._core.linear.survey import Outcome
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.linear.tile import Basis
+from lsqcore._core.many.batch import Batch
+from lsqcore._core.many.members import Members
+from lsqcore._core.many.series import fit_series, precise_terms
+from lsqcore._inputs.rows import check_values, chunks, no_rows_error
+from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._linear.members import LaneFrame, MemberModel, collect, new_batch, solve_pending
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.solving import has_separate_gaps, solve
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._types import Array, Floats
+
+#: Fewer series do not repay the preparation of the lanes.
+_FEWEST_FOR_LANES = 32
+#: Rows times terms. Past this, one series is work enough for the single solver.
+_LARGEST_FOR_LANES = 1 << 17
+_MOST_TERMS_FOR_LANES = 48
+#: As in the single solver, which refines past this.
+_WORST_CONDITION = 100
+
+
+class _Design(NamedTuple):
+    """The terms at the rows that the inputs and any shared weights allow."""
+
+    frame: LaneFrame
+    used: Array
+    #: High and low parts.
+    terms: Floats
+    weights: Floats
+
+
+def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
+    """The fit of each series on its own usable rows, and the model that evaluates it."""
+    table, p = data.table, model.terms.n_terms
+    if table.n_rows == 0:
+        raise no_rows_error(table)
+    if table.n_targets == 0:
+        raise ValueError("y has no series to fit")
+    design = factor = None
+    if (
+        table.n_targets >= _FEWEST_FOR_LANES
+        and 0 < p <= min(_MOST_TERMS_FOR_LANES, table.n_rows)
+        and table.n_rows * p <= _LARGEST_FOR_LANES
+    ):
+        design = _read_design(table, model)
+    if design is not None and data.noise is None:
+        factor = _factorise(design)
+    if data.noise is not None:
+        table = Table(table.inputs, table.targets, *data.noise, table.drop_nan)
+    elif factor is None and not has_separate_gaps(table) and _has_rows(data):
+        return model, solve(data, model)
+    members = Members.series(table)
+    batch = new_batch(members, model, centres=False)
+    shared = None if design is None else _fit_in_lanes(members, model, batch, design, factor)
+    if (bad := solve_pending(members, model, batch)) is not None:
+        _explain(data, model, bad)
+    frame = design.frame if design else LaneFrame.plain(table)._replace(basis=model.terms.basis)
+    return MemberModel(model), collect(members, batch, frame, data.batch, data.axis, shared)
+
+
+def _has_rows(data: Dataset) -> bool:
+    """Whether y leaves its series something. A block of a cube may be all gaps."""
+    target = data.table.targets[0]
+    first = Table([target.apply(lambda a: a[:, :1])], drop_nan=data.table.drop_nan)
+    return any(usable.any() for _, _, usable in chunks(first))
+
+
+def _read_design(table: Table, model: LinearModel) -> _Design | None:
+    inputs = Table(table.inputs, (), table.weights, table.weighting, table.drop_nan)
+    outcome, found = survey_table(inputs, model.terms)
+    if outcome != Outcome.SOLVED or found["root_scale"] != 1:
+        return None
+    pieces = [(values[:, -1], usable) for _, values, usable in chunks(inputs)]
+    given, usable = map(np.concatenate, zip(*pieces, strict=True))
+    weights = given[usable] ** -2 if table.weighting == Weighting.SIGMAS else given[usable]
+    terms = np.compress(usable, precise_terms(inputs, model.terms, found), axis=1)
+    frame = LaneFrame(*(found[name] for name in LaneFrame._fields[:5]))
+    # The lanes apply the scales as plain factors, whose products must stay in range.
+    degree = 1 if model.terms.powers is None else model.terms.powers.sum(axis=1).max()
+    if degree * np.abs(np.log2(frame.scales)).max(initial=0) > 400 or not weights.all():
+        return None
+    return _Design(frame, np.flatnonzero(usable), terms, weights)
+
+
+def _least_norm(design: _Design) -> float:
+    return 0.25 if design.frame.basis == Basis.CHEBYSHEV else 0.0
+
+
+def _shifts(design: _Design) -> Floats:
+    """What the frame took off each term."""
+    shifts = np.zeros(design.terms.shape[-1])
+    if design.frame.basis == Basis.COLUMNS:
+        shifts[len(shifts) - len(design.frame.offsets) :] = design.frame.offsets
+    return shifts
+
+
+def _factorise(design: _Design) -> tuple[Floats, Floats] | None:
+    """Q and the inverse of R, or None if the single solver would refine or drop a term."""
+    q, r = np.linalg.qr(design.terms[0] * np.sqrt(design.weights)[:, None])
+    if len(r) < r.shape[1] or not np.diagonal(r).all():
+        return None
+    signs, size = np.sign(np.diagonal(r)), np.sqrt(design.weights.sum())
+    norms = np.maximum(np.linalg.norm(r, axis=0), _least_norm(design) * size)
+    norms = np.maximum(norms, 1e-12 * np.abs(_shifts(design)) * size)
+    with np.errstate(all="ignore"):
+        root = np.triu(np.linalg.inv(r)) * signs
+        condition = np.linalg.norm(norms[:, None] * root)
+    return (np.ascontiguousarray(q * signs), root) if condition <= _WORST_CONDITION else None
+
+
+def _fit_in_lanes(
+    members: Members,
+    model: LinearModel,
+    batch: Batch,
+    design: _Design,
+    factor: tuple[Floats, Floats] | None,
+) -> Floats | None:
+    """Returns the record that the series without gaps share."""
+    batch.set_frame(design.frame.to_user(model), _shifts(design), _least_norm(design))
+    if factor is None:
+        fit_series(members, batch, design.used, design.terms)
+        return None
+    (q, root), weights = factor, design.weights
+    shared = np.sqrt(weights), q, root, weights.sum()
+    fit_series(members, batch, design.used, design.terms, shared)
+    sums = [weights.sum(), np.log(weights).sum()] if batch.weighted else []
+    return np.concatenate([[len(weights), *sums], *(row[j:] for j, row in enumerate(root))])
+
+
+def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:
+    where = [int(i) for i in np.unravel_index(series, data.batch)]
+    name = f"column {series} of y" if len(where) == 1 and not data.axis else f"series {where} of y"
+    check_values(one_series(data, series), dataclasses.replace(model.schema, target_argument=name))
+    raise ValueError("the data holds a value that is not finite, or changed during the fit")

@@ -1,0 +1,1 @@
+"""Fits of stacks, groups and windows."""

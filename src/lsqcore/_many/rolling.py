@@ -1,0 +1,109 @@
+"""fit_rolling"""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.many.members import Members
+from lsqcore._core.many.windows import fit_windows
+from lsqcore._errors import Status
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.tables import Options
+from lsqcore._limits import MOST_ROWS_REFITTED
+from lsqcore._linear.members import (
+    LaneFrame,
+    MemberModel,
+    collect,
+    is_of_columns,
+    new_batch,
+    solve_pending,
+)
+from lsqcore._many.problems import explain_bad_value, read_rows
+from lsqcore._results.fit import Fit
+from lsqcore._types import Data, Floats, Missing
+
+if TYPE_CHECKING:
+    from lsqcore._linear.bases.base import Basis
+
+#: Hard windows up to this length are refitted alone. Longer ones would cost their length each.
+_LONGEST_REFIT = 256
+_SAMPLED_PIECES, _ROWS_PER_PIECE = 5, 32
+
+
+def fit_rolling(
+    X: Data,
+    y: Data,
+    window: int | None,
+    *,
+    min_rows: int | None = None,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+) -> Fit:
+    """Member i fits the `window` rows that end at row i, or with `window=None`, all up to it.
+
+    A window with fewer than `min_rows` usable rows has NaN coefficients and a non-zero `status`.
+    By default the first `window - 1` members have none, and any later one needs a usable row for
+    each coefficient. The other arguments are as for `fit`.
+    """
+    table, model = read_rows(X, y, Options(weights, sigma, missing), intercept, basis)
+    n, p = table.n_rows, model.terms.n_terms
+    length = n if window is None else _whole(window, "window")
+    fewest = p if min_rows is None else _whole(min_rows, "min_rows")
+    if window is not None and min_rows is not None and fewest > length:
+        raise ValueError(f"min_rows is {fewest}, which a window of {length} rows cannot reach")
+    members = Members.windows(table, min(length, n))
+    batch = new_batch(members, model, centres=is_of_columns(model))
+    batch.set_rules(min(fewest, n + 1), is_last_resort=members.most_rows > _LONGEST_REFIT)
+    frame = LaneFrame.plain(table)._replace(basis=model.terms.basis)
+    if is_of_columns(model):
+        *scales, root_scale = _scales(table)
+        frame = frame._replace(
+            scales=np.array(scales[:-1]), target_scale=scales[-1], root_scale=root_scale
+        )
+        batch.set_frame(frame.to_user(model), np.zeros(p), root_scale=root_scale)
+        fit_windows(members, batch, np.array([*scales, 1.0]))
+        if (batch.status == Status.NOT_FINITE).any():
+            check_values(table, model.schema)
+    elif n * members.most_rows > MOST_ROWS_REFITTED:
+        raise ValueError(
+            f"a polynomial basis refits each window, and {n:,} windows of {members.most_rows:,} "
+            "rows are past the limit. Centre X, and pass basis.transform(X) in its place"
+        )
+    if solve_pending(members, model, batch) is not None:
+        explain_bad_value(table, model)
+    if window is not None and min_rows is None:
+        batch.status[: min(length - 1, n)] = Status.TOO_FEW_ROWS
+    return Fit._of(MemberModel(model), collect(members, batch, frame, (n,), axis=1))
+
+
+def _whole(value: Any, label: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{label} must be a whole number of rows or None, not {value!r}") from None
+    if number < 1:
+        raise ValueError(f"{label} must be at least 1, not {number}")
+    return number
+
+
+def _scales(table: Table) -> Floats:
+    """Powers of two that keep typical squares in range: for the inputs, y and the weights' roots.
+
+    They come from medians, so that no outlier has a say in the windows that it is not in.
+    """
+    starts = np.linspace(0, max(table.n_rows - _ROWS_PER_PIECE, 0), _SAMPLED_PIECES).astype(int)
+    pieces = [table.read(start, start + _ROWS_PER_PIECE) for start in starts]
+    sample = np.abs(np.concatenate([values[~masked] for values, masked in pieces]))
+    known = np.isfinite(sample) & (sample > 0)
+    if not known.any():
+        return np.ones(sample.shape[1])
+    ranked = np.sort(np.where(known, sample, np.inf), axis=0)
+    medians = ranked[known.sum(axis=0) // 2, np.arange(sample.shape[1])]
+    exponents = np.frexp(np.where(known.any(axis=0), medians, 1))[1]
+    exponents[-1] = -exponents[-1] if table.weighting == Weighting.SIGMAS else exponents[-1] // 2
+    return np.ldexp(1.0, -np.where(abs(exponents) > 64, exponents, 0).clip(-1000, 1000))
