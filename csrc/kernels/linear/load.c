@@ -177,6 +177,18 @@ static void leave_out_nan(const double *tile, ptrdiff_t columns, ptrdiff_t rows,
         }
 }
 
+/* The mantissas cannot overflow, because tiles have under 1024 rows. */
+INLINE double log_of_product(vec mantissas, vec exponents)
+{
+    return log(v_product(mantissas)) + v_sum(exponents) * 0.6931471805599453;
+}
+
+INLINE void widen_range(lsq_tally *tally, vec lowest, vec highest)
+{
+    if (v_smallest(lowest) < tally->lowest) tally->lowest = v_smallest(lowest);
+    if (v_largest(highest) > tally->highest) tally->highest = v_largest(highest);
+}
+
 INLINE void make_weights_of(double *weights, double *keep, ptrdiff_t rows, const int are_sigmas,
                             double scale, lsq_tally *tally)
 {
@@ -200,15 +212,45 @@ INLINE void make_weights_of(double *weights, double *keep, ptrdiff_t rows, const
         exponents = v_add(exponents, v_exponent(w)), mantissas = v_mul(mantissas, v_mantissa(w));
     }
     tally->count += v_sum(count), tally->sum += v_sum(sum);
-    /* No overflow: tiles have under 1024 rows. */
-    tally->log_sum += log(v_product(mantissas)) + v_sum(exponents) * 0.6931471805599453;
-    if (v_smallest(lowest) < tally->lowest) tally->lowest = v_smallest(lowest);
-    if (v_largest(highest) > tally->highest) tally->highest = v_largest(highest);
+    tally->log_sum += log_of_product(mantissas, exponents);
+    widen_range(tally, lowest, highest);
 }
 
-static void make_weights(double *weights, double *keep, ptrdiff_t rows, int are_sigmas,
+/* The same for the usual tile, whose values are all usable and so moderate that four of them
+ * multiply without overflow. Otherwise changes nothing, and returns 0. */
+static int make_ordinary_weights(double *weights, ptrdiff_t rows, int are_sigmas, lsq_tally *tally)
+{
+    vec sum = v_zero(), exponents = v_zero(), mantissas = v_set(1);
+    vec lowest = v_set(INFINITY), highest = v_zero();
+    for (ptrdiff_t i = 0; i < rows; i += 4 * LANES) {
+        const vec a = v_load(weights + i), b = v_load(weights + i + LANES);
+        const vec c = v_load(weights + i + 2 * LANES), d = v_load(weights + i + 3 * LANES);
+        const vec product = v_mul(v_mul(a, b), v_mul(c, d));
+        sum = v_add(sum, v_add(v_add(a, b), v_add(c, d)));
+        lowest = v_min(lowest, v_min(v_min(a, b), v_min(c, d)));
+        highest = v_max(highest, v_max(v_max(a, b), v_max(c, d)));
+        exponents = v_add(exponents, v_exponent(product));
+        mantissas = v_mul(mantissas, v_mantissa(product));
+    }
+    if (!(v_smallest(lowest) > 1e-70 && v_sum(sum) < 1e70)) return 0;
+    if (are_sigmas) sum = v_zero();
+    for (ptrdiff_t i = 0; are_sigmas && i < rows; i += LANES) {
+        const vec root = v_div(v_set(1), v_load(weights + i)), w = v_mul(root, root);
+        v_store(weights + i, w);
+        sum = v_add(sum, w);
+    }
+    tally->count += (double)rows, tally->sum += v_sum(sum);
+    tally->log_sum += (are_sigmas ? -2 : 1) * log_of_product(mantissas, exponents);
+    widen_range(tally, lowest, highest);
+    return 1;
+}
+
+static void make_weights(double *weights, double *keep, ptrdiff_t rows, int all_kept, int are_sigmas,
                          double scale, lsq_tally *tally)
 {
+    if (all_kept && scale == 1 && rows % (4 * LANES) == 0 &&
+        make_ordinary_weights(weights, rows, are_sigmas, tally))
+        return;
     if (are_sigmas) make_weights_of(weights, keep, rows, 1, scale, tally);
     else make_weights_of(weights, keep, rows, 0, scale, tally);
 }

@@ -42,8 +42,8 @@ typedef struct {
                           double *keep);
     /* Turns weights as given into w * scale, or sigmas into (scale / sigma)^2. Afterwards both
      * arrays are positive on usable rows and zero on the others. NaN makes the tally's sum NaN. */
-    void (*make_weights)(double *weights, double *keep, ptrdiff_t rows, int are_sigmas,
-                         double scale, lsq_tally *tally);
+    void (*make_weights)(double *weights, double *keep, ptrdiff_t rows, int all_kept,
+                         int are_sigmas, double scale, lsq_tally *tally);
     /* Multiplies each row by its factor. A zero factor clears any value. */
     void (*scale_rows)(double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                        const double *factors);

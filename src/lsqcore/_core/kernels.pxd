@@ -50,8 +50,8 @@ cdef extern from "kernels/linear/load.h" nogil:
                                  ptrdiff_t count, double* keep) noexcept nogil
         void (*leave_out_nan)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                               double* keep) noexcept nogil
-        void (*make_weights)(double* weights, double* keep, ptrdiff_t rows, int are_sigmas,
-                             double scale, Tally* tally) noexcept nogil
+        void (*make_weights)(double* weights, double* keep, ptrdiff_t rows, int all_kept,
+                             int are_sigmas, double scale, Tally* tally) noexcept nogil
         void (*scale_rows)(double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                            const double* factors) noexcept nogil
         void (*roots)(const double* values, ptrdiff_t rows, double* out) noexcept nogil

@@ -69,10 +69,14 @@ cdef Ahead look_ahead(const Data* data, Py_ssize_t start, Py_ssize_t count,
                       Span* spans) noexcept nogil
 
 
+cdef inline bint has_lines(const Data* data) noexcept nogil:
+    return data.index == NULL and data.line_length < data.n_rows
+
+
 cdef inline Py_ssize_t run_length(const Data* data, Py_ssize_t start, Py_ssize_t stop,
                                   Py_ssize_t most) noexcept nogil:
     """How many rows from `start` can be read at once."""
-    if data.index == NULL and data.line_length < data.n_rows:
+    if has_lines(data):
         most = min(most, data.line_length - start % data.line_length)
     return min(most, stop - start)
 

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport MAX_DEGREE, LoadKernels, Multiply, aligned
 from lsqcore._core.linear.table cimport (
-    SIGMAS, STAGING, UNWEIGHTED, Block, leave_out_masked, load_block, may_leave_out,
+    SIGMAS, STAGING, UNWEIGHTED, Block, has_lines, leave_out_masked, load_block, may_leave_out,
 )
 from lsqcore._core.runtime cimport take, take_bytes
 
@@ -60,8 +60,10 @@ cdef void plan_tile(const Problem* problem, Arena* arena, Tile* tile) noexcept n
             columns += design.degrees[i] + 1
     # Narrow tiles fit the first cache. Wide ones need enough rows to pay for each sum's reduction.
     tile.capacity = max(128, min(512, 3000 // max(width, 1) // 32 * 32))
-    if design.basis == CHEBYSHEV and m <= 2 and width <= 32:
-        tile.capacity = 512 if m == 1 or problem.data.line_length < problem.data.n_rows else 256
+    if design.basis != COLUMNS:
+        tile.capacity = max(128, min(512, 3000 // columns // 32 * 32))
+    if design.basis == CHEBYSHEV and k <= 1 and (m == 1 or m == 2 and has_lines(&problem.data)):
+        tile.capacity = 512  # their terms are seldom expanded
     if width > 300:
         tile.capacity = min(256, aligned(1 + (1 << 20) // columns))
     tile.capacity = min(tile.capacity, aligned(problem.data.n_rows))
@@ -138,7 +140,8 @@ cdef void choose_rows(const Problem* problem, Tile* tile, Tally* tally) noexcept
         load_block(load, data, &data.weights, &tile.run, &one, &zero, tile.weights, tile.ld)
         if data.drop_nan:
             load.leave_out_nan(tile.weights, 1, tile.rows, tile.ld, tile.keep)
-        load.make_weights(tile.weights, tile.keep, tile.rows, data.weighting == SIGMAS,
+        load.make_weights(tile.weights, tile.keep, tile.rows,
+                          not (data.has_masks or data.drop_nan), data.weighting == SIGMAS,
                           scale if data.weighting == SIGMAS else scale * scale, tally)
     if tally.count - count < tile.run.count:
         tile.ones = -1
