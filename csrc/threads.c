@@ -46,7 +46,7 @@ double lsq_seconds(void)
 /* When other work holds the cores, waiting for a worker costs more than the worker saves.
  * So parallel runs keep an account of the time they gain, and an overdraft buys a spell on one
  * thread. Races on these two numbers can only misjudge a spell, and never change a result. */
-static const double MOST_CREDIT = 2e-3, SPELL_PER_LOSS = 100, LONGEST_SPELL = 0.5;
+static const double MOST_CREDIT = 2e-3, SPELL_PER_LOSS = 50, LONGEST_SPELL = 0.1;
 /* A job that lasts this long can afford to find out whether the cores are free again. */
 static const double LONG_JOB = 0.02;
 static volatile double credit = 2e-3, alone_until;

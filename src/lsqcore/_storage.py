@@ -15,6 +15,7 @@ FORMAT = 1
 
 T = TypeVar("T", bound=type)
 
+_NUMPY = (np.ndarray, np.generic)
 _classes: dict[str, Any] = {}
 #: Where to find the stored classes that `import lsqcore` does not load.
 _LAZY_MODULES: dict[str, str] = {"bayesian fit": "lsqcore._penalties.bayes", "LU": "lsqcore.linalg"}
@@ -51,9 +52,11 @@ def restore(version: int, kind: str, fields: dict[str, Any]) -> Any:
 
 def read_only(value: Any) -> Any:
     """An array that cannot be written to, or the plain number in a 0-d one."""
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+    if not isinstance(value, _NUMPY):
+        return value
+    if value.ndim == 0:
         return value.item()
-    if isinstance(value, np.ndarray):
+    if value.flags.writeable:
         value = value.view()
-        value.flags.writeable = False
+        value.setflags(write=False)
     return value

@@ -156,6 +156,68 @@ static void pack_rows(const double *source, ptrdiff_t stride, ptrdiff_t count, p
             out[j * ld + i] = source[i * stride + j] * scales[j] - offsets[j];
 }
 
+/* Four rows, a vector of columns at a time. */
+INLINE void add_four_rows(const double *source, ptrdiff_t step, ptrdiff_t columns,
+                          const double *scales, const double *offsets, const double *coef,
+                          double *out)
+{
+    vec sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+    const ptrdiff_t rest = columns % LANES;
+    ptrdiff_t j = 0;
+    for (; j < columns - rest; j += LANES)
+        UNROLL for (int i = 0; i < 4; i++) {
+            const vec x = v_fms(v_load(source + i * step + j), v_load(scales + j), v_load(offsets + j));
+            sums[i] = v_fma(x, v_load(coef + j), sums[i]);
+        }
+    if (rest) {
+        const vec a = v_load_n(scales + j, rest), b = v_load_n(offsets + j, rest);
+        const vec c = v_load_n(coef + j, rest);
+        UNROLL for (int i = 0; i < 4; i++)
+            sums[i] = v_fma(v_fms(v_load_n(source + i * step + j, rest), a, b), c, sums[i]);
+    }
+    v_add_sums4(out, sums[0], sums[1], sums[2], sums[3]);
+}
+
+INLINE void add_columns(const double *source, ptrdiff_t step, ptrdiff_t count, const int columns,
+                        const double *scales, const double *offsets, const double *coef,
+                        double *restrict out)
+{
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const ptrdiff_t n = smaller(LANES, count - i);
+        vec sum = n == LANES ? v_load(out + i) : v_load_n(out + i, n);
+        UNROLL for (int j = 0; j < 4; j++)
+            if (j < columns) {
+                const double *at = source + j * step + i;
+                const vec x = n == LANES ? v_load(at) : v_load_n(at, n);
+                sum = v_fma(v_fms(x, v_set(scales[j]), v_set(offsets[j])), v_set(coef[j]), sum);
+            }
+        if (n == LANES) v_store(out + i, sum);
+        else v_store_n(out + i, sum, n);
+    }
+}
+
+static void add_product(const double *source, ptrdiff_t row_step, ptrdiff_t column_step,
+                        ptrdiff_t count, ptrdiff_t columns, const double *scales,
+                        const double *offsets, const double *coef, double *out)
+{
+    ptrdiff_t i = 0, j = 0;
+    if (row_step == 1) {
+        for (; j + 4 <= columns; j += 4)
+            add_columns(source + j * column_step, column_step, count, 4, scales + j, offsets + j,
+                        coef + j, out);
+        for (; j < columns; j++)
+            add_columns(source + j * column_step, 0, count, 1, scales + j, offsets + j, coef + j, out);
+        return;
+    }
+    for (; i + 4 <= count; i += 4)
+        add_four_rows(source + i * row_step, row_step, columns, scales, offsets, coef, out + i);
+    for (; i < count; i++) { /* the same row four times, so that it rounds as any other */
+        double four[4] = {out[i], 0, 0, 0};
+        add_four_rows(source + i * row_step, 0, columns, scales, offsets, coef, four);
+        out[i] = four[0];
+    }
+}
+
 static void leave_out_masked(const char *mask_bytes, ptrdiff_t stride, const ptrdiff_t *offsets,
                              ptrdiff_t count, double *restrict keep)
 {
@@ -295,6 +357,6 @@ static void survey(const double *column, const double *weights, double scale, pt
 }
 
 const lsq_load_kernels KERNEL_TABLE(lsq_load) = {
-    convert, pack_column, fill, pack_rows, leave_out_masked, leave_out_nan,
+    convert, pack_column, fill, pack_rows, add_product, leave_out_masked, leave_out_nan,
     make_weights, scale_rows, roots, sum, survey,
 };

@@ -34,6 +34,11 @@ typedef struct {
     /* As pack_column, for each column of `count` rows that lie `stride` doubles apart. */
     void (*pack_rows)(const double *source, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t columns,
                       const double *scales, const double *offsets, double *out, ptrdiff_t ld);
+    /* out += (source * scales - offsets) @ coef, for any count, without a tile. One of the two
+     * steps, from row to row and from column to column, is 1. */
+    void (*add_product)(const double *source, ptrdiff_t row_step, ptrdiff_t column_step,
+                        ptrdiff_t count, ptrdiff_t columns, const double *scales,
+                        const double *offsets, const double *coef, double *out);
     /* keep[i] = 0 where the byte, addressed as in convert, is set. */
     void (*leave_out_masked)(const char *mask, ptrdiff_t stride, const ptrdiff_t *offsets,
                              ptrdiff_t count, double *keep);

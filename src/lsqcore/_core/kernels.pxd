@@ -46,6 +46,9 @@ cdef extern from "kernels/linear/load.h" nogil:
         void (*pack_rows)(const double* source, ptrdiff_t stride, ptrdiff_t count,
                           ptrdiff_t columns, const double* scales, const double* offsets,
                           double* out, ptrdiff_t ld) noexcept nogil
+        void (*add_product)(const double* source, ptrdiff_t row_step, ptrdiff_t column_step,
+                            ptrdiff_t count, ptrdiff_t columns, const double* scales,
+                            const double* offsets, const double* coef, double* out) noexcept nogil
         void (*leave_out_masked)(const char* mask, ptrdiff_t stride, const ptrdiff_t* offsets,
                                  ptrdiff_t count, double* keep) noexcept nogil
         void (*leave_out_nan)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,

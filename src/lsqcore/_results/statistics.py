@@ -35,6 +35,9 @@ def exponent_of(power_of_two: Any) -> Any:
 
 def row_norms(matrix: Floats) -> Floats:
     """Norms along the last axis, whose squares may be out of range."""
+    squares = np.vecdot(matrix, matrix)
+    if squares.size and squares.min() > 1e-280 and squares.max() < 1e280:
+        return np.sqrt(squares)
     shift = np.frexp(np.max(np.abs(matrix), axis=-1, initial=0))[1]
     return np.ldexp(np.linalg.norm(np.ldexp(matrix, -shift[..., None]), axis=-1), shift)
 
@@ -79,7 +82,7 @@ class Statistics:
         return self._solution.shape
 
     def _per_fit(self, value: Any) -> PerFit:
-        return np.broadcast_to(value, self.shape)
+        return np.broadcast_to(value, self.shape) if self.shape else value
 
     @statistic
     def status(self) -> PerFit:

@@ -5,10 +5,10 @@ cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport Pair, Tally, active_kernels
+from lsqcore._core.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
-from lsqcore._core.linear.table cimport Table
+from lsqcore._core.linear.table cimport Table, add_product
 from lsqcore._core.linear.tile cimport (
     COLUMNS, Basis, Design, Frame, Problem, Terms, Tile, expand, load_rows, weigh,
 )
@@ -30,6 +30,24 @@ cdef inline void note_if_not_finite(const Problem* problem, const Tile* tile, co
                                     double* flag) noexcept nogil:
     if not isfinite(problem.kernels.factor.dot(column, tile.keep, tile.rows)):
         flag[0] = 1
+
+
+cdef void write_product(const Problem* problem, Tile* tile, Tally* tally, double* flag,
+                        void* argument) noexcept nogil:
+    """write_values for one vector and plain columns, which it pays not to copy into a tile."""
+    cdef const Job* job = <Job*>argument
+    cdef const LoadKernels* load = problem.kernels.load
+    cdef bint first = problem.design.has_constant
+    cdef Py_ssize_t count = tile.run.count
+    load.fill(0, aligned(count) - count, tile.spare + count)
+    load.fill(job.vectors[0] if first else 0, count, tile.spare)
+    if not add_product(load, &problem.data, &tile.run, problem.frame.scales, problem.frame.offsets,
+                       job.vectors + first, tile.spare):
+        write_values(problem, tile, tally, flag, argument)
+        return
+    if not isfinite(problem.kernels.factor.dot(tile.spare, tile.spare, aligned(count))):
+        flag[0] = 1
+    load.pack_column(tile.spare, count, job.factors[0], 0, job.out + tile.run.start)
 
 
 cdef void write_values(const Problem* problem, Tile* tile, Tally* tally, double* flag,
@@ -148,6 +166,8 @@ cdef class Framed:
         out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
         cdef Job job = Job(doubles(beta), doubles(factors), shape[0], doubles(out))
         cdef double cost = (0.5 + 0.1 * self.design.n_terms) * (1 + job.count)
+        if job.count == 1 and self.design.basis == COLUMNS and table.data.n_targets == 0:
+            return out, self.run(table, write_product, &job, cost)
         return out, self.run(table, write_values, &job, cost)
 
     def norms(self, Table table not None, root):

@@ -34,6 +34,7 @@ cdef double CHEBYSHEV_CONDITION = 1e4
 cdef double ROUNDINGS = 128
 # Problems with so few values are always refined, since it costs next to nothing.
 cdef double TINY = 1024
+cdef double SMALL = 65536
 
 NOISE_ROUNDINGS = ROUNDINGS
 
@@ -303,9 +304,12 @@ cdef bint needs_refining(const Solver* solver) noexcept nogil:
         beta, rss, size = solver.results.beta + j * triangle.ld, solver.results.rss[j], 0
         for i in range(triangle.p):
             size += (beta[i] * solver.norms[i]) * (beta[i] * solver.norms[i])
-        # Each row's y - X @ beta is rounded. And large residuals cost the condition twice.
-        if not size <= 1e4 * n * rss or not solver.condition ** 4 * rss <= 1e4 * n * size:
-            return True
+        if not solver.condition ** 4 * rss <= 1e4 * n * size:
+            return True  # large residuals cost the condition twice
+        if not size <= 1e4 * n * rss:  # each row's y - X @ beta is rounded
+            # In a large fit with nothing but that rounding left, its exact size is not worth a pass.
+            if n * triangle.p <= SMALL or not rss <= size * (2 * DBL_EPSILON) ** 2:
+                return True
     return False
 
 

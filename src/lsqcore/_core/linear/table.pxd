@@ -63,6 +63,9 @@ cdef Block double_block(const double* values, Py_ssize_t columns, Py_ssize_t row
 cdef void load_block(const LoadKernels* load, const Data* data, const Block* block, const Run* run,
                      const double* scales, const double* offsets, double* out,
                      Py_ssize_t ld) noexcept nogil
+cdef bint add_product(const LoadKernels* load, const Data* data, const Run* run,
+                      const double* scales, const double* offsets, const double* coef,
+                      double* out) noexcept nogil
 cdef void leave_out_masked(const LoadKernels* load, const Data* data, const Run* run,
                            double* keep) noexcept nogil
 cdef Ahead look_ahead(const Data* data, Py_ssize_t start, Py_ssize_t count,

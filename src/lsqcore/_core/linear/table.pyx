@@ -241,6 +241,38 @@ cdef inline const char* locate(const Data* data, const Strided* at, const Run* r
     return at.start
 
 
+cdef inline bint is_direct(const Data* data, const Block* block) noexcept nogil:
+    return data.index == NULL and block.computed == NULL and block.level < 0 and block.rest == 0
+
+
+cdef inline bint is_plain_doubles(const Data* data, const Block* block) noexcept nogil:
+    cdef const Strided* at = &block.values
+    return (
+        is_direct(data, block) and block.format.type == LSQ_F64 and not block.format.swapped
+        and (<size_t>at.start | at.line | at.row | at.column) % 8 == 0
+    )
+
+
+cdef bint add_product(const LoadKernels* load, const Data* data, const Run* run,
+                      const double* scales, const double* offsets, const double* coef,
+                      double* out) noexcept nogil:
+    """out += (data * scales - offsets) @ coef. False, and no change, if the data needs a tile."""
+    cdef const Block* block
+    cdef Py_ssize_t i, j = 0
+    for i in range(data.n_blocks):
+        block = &data.blocks[i]
+        if not is_plain_doubles(data, block) or (block.values.row != 8 and block.values.column != 8):
+            return False
+    for i in range(data.n_blocks):
+        block = &data.blocks[i]
+        load.add_product(
+            <const double*>locate(data, &block.values, run), block.values.row // 8,
+            block.values.column // 8, run.count, block.columns, scales + j, offsets + j, coef + j, out,
+        )
+        j += block.columns
+    return True
+
+
 cdef void load_block(const LoadKernels* load, const Data* data, const Block* block, const Run* run,
                      const double* scales, const double* offsets, double* out,
                      Py_ssize_t ld) noexcept nogil:
@@ -249,11 +281,7 @@ cdef void load_block(const LoadKernels* load, const Data* data, const Block* blo
     cdef const char* source = locate(data, at, run)
     cdef const ptrdiff_t* gather = NULL if data.index == NULL else run.offsets
     cdef Py_ssize_t i, j, count = run.count, columns = block.columns
-    cdef bint direct = gather == NULL and block.level < 0 and block.rest == 0
-    cdef bint doubles = (
-        direct and block.format.type == LSQ_F64 and not block.format.swapped
-        and (<size_t>source | at.row | at.column) % 8 == 0
-    )
+    cdef bint direct = is_direct(data, block), doubles = is_plain_doubles(data, block)
     cdef double* column
     cdef double value
     if block.computed != NULL:

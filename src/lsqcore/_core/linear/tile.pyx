@@ -61,7 +61,7 @@ cdef void plan_tile(const Problem* problem, Arena* arena, Tile* tile) noexcept n
     # Narrow tiles fit the first cache. Wide ones need enough rows to pay for each sum's reduction.
     tile.capacity = max(128, min(512, 3000 // max(width, 1) // 32 * 32))
     if design.basis != COLUMNS:
-        tile.capacity = max(128, min(512, 3000 // columns // 32 * 32))
+        tile.capacity = 256 if width <= 32 else 128
     if design.basis == CHEBYSHEV and k <= 1 and (m == 1 or m == 2 and has_lines(&problem.data)):
         tile.capacity = 512  # their terms are seldom expanded
     if width > 300:
