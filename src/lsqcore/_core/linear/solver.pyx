@@ -307,7 +307,7 @@ cdef bint needs_refining(const Solver* solver) noexcept nogil:
         if not solver.condition ** 4 * rss <= 1e4 * n * size:
             return True  # large residuals cost the condition twice
         if not size <= 1e4 * n * rss:  # each row's y - X @ beta is rounded
-            # In a large fit with nothing but that rounding left, its exact size is not worth a pass.
+            # If a large fit leaves nothing but that rounding, its size is not worth a pass.
             if n * triangle.p <= SMALL or not rss <= size * (2 * DBL_EPSILON) ** 2:
                 return True
     return False

@@ -261,13 +261,14 @@ cdef bint add_product(const LoadKernels* load, const Data* data, const Run* run,
     cdef Py_ssize_t i, j = 0
     for i in range(data.n_blocks):
         block = &data.blocks[i]
-        if not is_plain_doubles(data, block) or (block.values.row != 8 and block.values.column != 8):
+        if not is_plain_doubles(data, block) or 8 not in (block.values.row, block.values.column):
             return False
     for i in range(data.n_blocks):
         block = &data.blocks[i]
         load.add_product(
             <const double*>locate(data, &block.values, run), block.values.row // 8,
-            block.values.column // 8, run.count, block.columns, scales + j, offsets + j, coef + j, out,
+            block.values.column // 8, run.count, block.columns, scales + j, offsets + j, coef + j,
+            out,
         )
         j += block.columns
     return True
