@@ -1,58 +1,59 @@
-"""Run the workloads whose names match a regular expression, and print a Markdown table."""
+"""Run the workloads whose names match a regular expression, and print Markdown tables."""
 
 import argparse
+import contextlib
 import importlib
+import io
 import pkgutil
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
 import lsqcore
 from benchmarks import workloads
 from benchmarks.harness import Workload, measure
+from benchmarks.report import HEADINGS, Result, write_page
 
 
-def all_workloads() -> Iterator[Workload]:
+def chosen_workloads(pattern: str) -> Iterator[tuple[str, Workload]]:
     for module in pkgutil.iter_modules(workloads.__path__):
-        yield from importlib.import_module(f"{workloads.__name__}.{module.name}").WORKLOADS
+        for workload in importlib.import_module(f"{workloads.__name__}.{module.name}").WORKLOADS:
+            if re.search(pattern, f"{module.name}: {workload.name}"):
+                yield module.name, workload
 
 
-def duration(seconds: float) -> str:
-    for unit, size in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds * 1e9:.0f} ns"
-
-
-def report(workload: Workload) -> None:
+def run(area: str, workload: Workload) -> Iterator[Result]:
     contest = workload.prepare()
     times = measure(contest)
     for group, target in contest.targets.items():
-        peer = min((name for name in group if name in times), key=times.__getitem__)
-        ratio = times[peer] / times["ours"]
-        cells = (
-            workload.name,
-            duration(times["ours"]),
-            f"{peer} {duration(times[peer])}",
-            f"{ratio:.0f}" if ratio >= 100 else f"{ratio:.1f}",
-            f"{target:g}" + (" **missed**" if ratio < target else ""),
-        )
-        print("|", " | ".join(cells), "|", flush=True)
+        if timed := [name for name in group if name in times]:
+            peer = min(timed, key=times.__getitem__)
+            yield Result(area, workload.name, times["ours"], peer, times[peer], target)
+
+
+def describe_setup() -> str:
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        lsqcore.show_config()
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    return f"{text.getvalue()}peers'   {', '.join(sorted(kernels))} BLAS kernels"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="")
-    pattern = parser.parse_args().pattern
-    lsqcore.show_config()
-    print(
-        "peers' BLAS kernels:", *{pool.get("architecture") for pool in threadpool_info()} - {None}
-    )
-    print("\n| Work | lsqcore | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")
-    for workload in all_workloads():
-        if re.search(pattern, workload.name):
-            report(workload)
+    parser.add_argument("pattern", nargs="?", default="", help='matched against "area: name"')
+    parser.add_argument("--page", type=Path, help="rewrite this page's tables and chart")
+    options = parser.parse_args()
+    print(describe_setup(), HEADINGS, sep="\n\n")
+    results = []
+    for area, workload in chosen_workloads(options.pattern):
+        for result in run(area, workload):
+            print(result.row(), flush=True)
+            results.append(result)
+    if options.page:
+        write_page(options.page, describe_setup(), results)
 
 
-main()
+if __name__ == "__main__":
+    main()
