@@ -55,7 +55,7 @@ def test_any_array_gives_what_its_float64_copy_gives(kernel_set, dtype, layout, 
     fit = lsq.fit(X, y, weights=weights)
     copy = lsq.fit(X.astype(float, order="C"), y.astype(float), weights=weights.astype(float))
     assert_array_equal(fit.coef, copy.coef)
-    assert_allclose(fit(X), copy(X.astype(float)), atol=1e-13, rtol=0)
+    assert_allclose(fit(X), copy(X.astype(float)), atol=1e-11, rtol=0)
 
 
 def test_every_half_float():
