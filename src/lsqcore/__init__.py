@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lsqcore._config import __version__, show_config
+from lsqcore._config import __version__, get_include, show_config
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status
 from lsqcore._linear.functions import fit, polyfit, polyfit2d
 from lsqcore._linear.polynomials import PolynomialFit, SurfaceFit
@@ -32,6 +32,7 @@ __all__ = [
     "fit_groups",
     "fit_rolling",
     "fit_stack",
+    "get_include",
     "gradient_descent",
     "lasso",
     "polyfit",
@@ -52,7 +53,7 @@ _LAZY: dict[str, str] = {
     "fit_rolling": "lsqcore._many.rolling",
     "fit_stack": "lsqcore._many.stack",
 }
-_SUBMODULES = ("basis", "estimators", "linalg", "models", "optimize")
+_SUBMODULES = ("basis", "cython_api", "estimators", "linalg", "models", "numba_api", "optimize")
 
 
 def _load(name: str) -> Any:

@@ -1,10 +1,17 @@
 """What this installation runs on."""
 
+import os
+
 import numpy as np
 
 from lsqcore._core import runtime
 
 __version__ = "0.1.0"
+
+
+def get_include() -> str:
+    """The folder that holds lsqcore.h, for compiling C and C++ extensions."""
+    return os.path.join(os.path.dirname(__file__), "include")
 
 
 def show_config() -> None:

@@ -12,16 +12,10 @@ from lsqcore._core.elimination.blocked cimport (
     substitute_back,
     substitute_forward,
 )
-from lsqcore._core.elimination.factoring cimport (
-    INTERRUPTED,
-    NOT_FINITE,
-    SOLVED,
-    factor,
-    take_factorization,
-)
+from lsqcore._core.elimination.factoring cimport INTERRUPTED, NOT_FINITE, SOLVED
 from lsqcore._core.elimination.scaling cimport exponent_of, times_power_of_two
-from lsqcore._core.elimination.strided cimport entry, from_entry, read, row_major, write
-from lsqcore._core.runtime cimport Arena, arena_at, interrupted, run_tasks, take
+from lsqcore._core.elimination.strided cimport entry, from_entry, read, write
+from lsqcore._core.runtime cimport interrupted, run_tasks
 
 cdef enum:
     WIDEST_BLOCK = 96
@@ -187,30 +181,3 @@ cdef Outcome solve_factored(
     if b.data == NULL:
         run_tasks(reorder_columns, &job, crew.n_threads, crew.n_threads)
     return NOT_FINITE if job.not_finite else SOLVED
-
-
-cdef size_t workspace_bytes(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
-    cdef Arena arena = Arena(NULL, 0)
-    take_factorization(&arena, n)
-    take(&arena, block_size(n, n_rhs))
-    return arena.used + 63
-
-
-cdef Outcome solve(
-    Py_ssize_t n, Py_ssize_t n_rhs, const double* a, Py_ssize_t lda, const double* b,
-    Py_ssize_t ldb, double* x, Py_ssize_t ldx, void* workspace,
-) noexcept nogil:
-    cdef Arena arena = arena_at(workspace)
-    cdef Crew alone = Crew(1, 0, NULL)
-    cdef Factorization s = take_factorization(&arena, n)
-    cdef double* block = take(&arena, block_size(n, n_rhs))
-    cdef Outcome outcome = factor(&s, row_major(a, lda), alone)
-    if outcome != SOLVED:
-        return outcome
-    return solve_factored(&s, row_major(b, ldb), n_rhs, row_major(x, ldx), block, alone)
-
-
-cdef Outcome invert(
-    Py_ssize_t n, const double* a, Py_ssize_t lda, double* x, Py_ssize_t ldx, void* workspace
-) noexcept nogil:
-    return solve(n, n, a, lda, NULL, 0, x, ldx, workspace)

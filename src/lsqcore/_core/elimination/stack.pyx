@@ -22,7 +22,7 @@ from lsqcore._core.elimination.factoring cimport (
     factor,
     take_factorization,
 )
-from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, LockstepKernels, lsq_lockstep
+from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, lsq_lockstep
 from lsqcore._core.elimination.scaling cimport times_power_of_two
 from lsqcore._core.elimination.solving cimport block_size, solve_factored
 from lsqcore._core.elimination.strided cimport Strided, from_entry, read, write
@@ -192,18 +192,26 @@ cdef void run_span(void* shared, Py_ssize_t index, int thread) noexcept nogil:
         first += job.batch
 
 
+cdef const LockstepKernels* lockstep_for(
+    Py_ssize_t n, Py_ssize_t n_rhs, Py_ssize_t count
+) noexcept nogil:
+    if 0 < n <= LOCKSTEP_SIZE and n_rhs <= LOCKSTEP_SIZE and (n <= 8 or count >= 4):
+        return lsq_lockstep(active_isa())
+    return NULL
+
+
 cdef int plan(Job* job) noexcept nogil:
     """Choose the route and the size of tasks. Returns how many threads share the members."""
     cdef Py_ssize_t n = job.n, n_rhs = job.n_rhs
     cdef double products = n * (n * (n / 3.0 + n_rhs)), task
     cdef int n_threads
-    if 0 < n <= LOCKSTEP_SIZE and n_rhs <= LOCKSTEP_SIZE and (n <= 4 or job.count >= 4):
-        job.lockstep = lsq_lockstep(active_isa())
+    job.lockstep = lockstep_for(n, n_rhs, job.count)
+    if job.lockstep != NULL:
         job.batch = max(1, BATCH_VALUES // (n * (n + n_rhs) * MOST_LANES)) * MOST_LANES
         job.batch = min(job.batch, (job.count + MOST_LANES - 1) & -MOST_LANES)
         job.nanoseconds = 0.1 * products + 0.5 * n * (n + n_rhs)
     else:
-        job.lockstep, job.batch = NULL, 1
+        job.batch = 1
         job.nanoseconds = 0.05 * products + n * (n + n_rhs) + 100
     n_threads = threads_for(job.count * job.nanoseconds)
     task = max(SHORTEST_TASK, min(job.count * job.nanoseconds / (8 * n_threads), LONGEST_TASK))
