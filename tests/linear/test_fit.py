@@ -107,6 +107,13 @@ def test_predictions_keep_the_shape_of_the_points(kernel_set):
         plane(NEW[:, :2])
 
 
+def test_one_column_keeps_its_meaning_in_small_predictions():
+    column = np.array([[1.0], [2.0]])
+    assert_allclose(lsq.fit([0, 1], [1, 3])(column), np.array([3.0, 5]), strict=True)
+    assert_allclose(lsq.polyfit([0, 1], [1, 3], 1)(column), 1 + 2 * column, strict=True)
+    assert_allclose(lsq.polyfit([0, 1], [1, 3], 1)(column[:, 0].astype(">f8")), [3, 5])
+
+
 def test_gaps_pass_through_predictions_and_infinity_is_refused():
     fit = lsq.polyfit([0, 1, 2], [1, 3, 5], 1)
     assert_allclose(fit([1, np.nan]), [3, np.nan])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.linear.evaluation import Framed
+from lsqcore._core.linear.evaluation import Framed, Shortcut
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
 from lsqcore._inputs.points import Points
@@ -18,7 +18,7 @@ from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of
 from lsqcore._storage import stored
-from lsqcore._types import Array, Floats
+from lsqcore._types import Array, Data, Floats
 
 
 class LinearModel(Model):
@@ -33,6 +33,12 @@ class LinearModel(Model):
     def framed(self, solution: Solution) -> Framed:
         found = solution
         return Framed(self.terms, found.basis, found.scales, found.offsets, found.stretches)
+
+    def shortcut(self, solution: Solution) -> Callable[[Data], Any] | None:
+        reads_own_way = type(self) not in (Columns, Products) or len(self.schema.arguments) > 1
+        if reads_own_way or solution.shape or self.schema.levels or solution.origins.any():
+            return None
+        return Shortcut(self.framed(solution), solution.beta, 1 / solution.target_scale).at
 
     def values(self, solution: Solution, points: Points) -> Floats:
         def compute(framed: Framed, table: Table) -> tuple[Floats, bool]:
@@ -90,7 +96,7 @@ class Columns(LinearModel):
             return root, exponents
         shifts = solution.offsets + solution.origins * solution.scales
         constant = root[..., :1, :] - shifts[..., None, :] @ root[..., 1:, :]
-        exponents = np.insert(exponents, 0, 0, axis=-1)
+        exponents = np.concatenate([np.zeros((*exponents.shape[:-1], 1), int), exponents], axis=-1)
         return np.concatenate([constant, root[..., 1:, :]], axis=-2), exponents
 
 

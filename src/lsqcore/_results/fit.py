@@ -1,8 +1,9 @@
 """The result of every fitting function."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
@@ -39,8 +40,14 @@ class Fit(Statistics):
         state["_model"], state["_solution"], state["_details"] = model, solution, {}
         return self
 
+    @cached_property
+    def _shortcut(self) -> Callable[[Data], Any] | None:
+        return self._model.shortcut(self._solution)
+
     def predict(self, *X: Data) -> Any:
         """The model's values. NaN gives NaN, and masked points give masked values."""
+        if len(X) == 1 and self._shortcut and (values := self._shortcut(X[0])) is not None:
+            return values
         points = self._model.read(X)
         return points.arrange(self._model.values(self._solution, points), self._solution.axis)
 

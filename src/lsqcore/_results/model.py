@@ -1,7 +1,8 @@
 """What a Fit needs to know about the function that was fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.schema import Schema
@@ -36,6 +37,10 @@ class Model(ABC):
 
     def read(self, X: Sequence[Data]) -> Points:
         return read_points(X, self.schema)
+
+    def shortcut(self, solution: Solution) -> Callable[[Data], Any] | None:
+        """A quicker `predict` of one argument, which returns None for what it cannot do."""
+        return None
 
     @abstractmethod
     def values(self, solution: Solution, points: Points) -> Floats:

@@ -62,7 +62,10 @@ class Solution:
     axis: int = _field(0, 0)
 
     def __post_init__(self) -> None:
-        self.__dict__.update({name: read_only(value) for name, value in self.__dict__.items()})
+        state = self.__dict__
+        for name, value in state.items():
+            if hasattr(value, "ndim"):
+                state[name] = read_only(value)
 
     @classmethod
     def deferred(cls, coef: Floats, make: Callable[..., "Solution"], *arguments: Any) -> "Solution":

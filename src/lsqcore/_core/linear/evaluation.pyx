@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from lsqcore._core.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
-from lsqcore._core.linear.table cimport Table, add_product
+from lsqcore._core.linear.table cimport Block, Data, Table, add_product, double_block
 from lsqcore._core.linear.tile cimport (
     COLUMNS, Basis, Design, Frame, Problem, Terms, Tile, expand, load_rows, weigh,
 )
@@ -18,6 +18,9 @@ from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted,
 import numpy as np
 
 cnp.import_array()
+
+cdef enum:
+    FEW_VALUES = 1 << 16
 
 cdef struct Job:
     const double* vectors  # (count, n_terms)
@@ -124,20 +127,17 @@ cdef class Framed:
         self.design.basis, self.width = basis, scales.size
         self.frame = Frame(doubles(scales), doubles(offsets), doubles(stretches), root_scale)
 
-    cdef bint run(self, Table table, Visit visit, Job* job, double cost) except -1:
+    cdef bint run(self, const Data* data, Visit visit, Job* job, double cost) except -1:
         """Whether all that was written is finite."""
-        cdef Problem problem = Problem(active_kernels(), table.data, self.design, self.frame)
+        cdef Problem problem = Problem(active_kernels(), data[0], self.design, self.frame)
         cdef Watch watch = Watch(False, 0, 0)
         cdef Arena arena = Arena(NULL, 63)
         cdef Sweeper sweeper
-        cdef int threads = threads_for(table.data.n_rows * cost)
+        cdef int threads = threads_for(data.n_rows * cost)
         cdef bint finite = True
         cdef cnp.npy_intp size
         cdef Py_ssize_t block
-        if (
-            table.data.n_inputs != self.design.n_inputs
-            or table.data.n_inputs + table.data.n_targets > self.width
-        ):
+        if data.n_inputs != self.design.n_inputs or data.n_inputs + data.n_targets > self.width:
             raise ValueError("the table does not suit the frame")
         plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
         size = arena.used
@@ -150,6 +150,12 @@ cdef class Framed:
                 finite = finite and sweeper.sums[block * sweeper.stride] == 0
         raise_if_interrupted(&watch)
         return finite
+
+    cdef bint write(self, const Data* data, Job* job) except -1:
+        cdef double cost = (0.5 + 0.1 * self.design.n_terms) * (1 + job.count)
+        if job.count == 1 and self.design.basis == COLUMNS and data.n_targets == 0:
+            return self.run(data, write_product, job, cost)
+        return self.run(data, write_values, job, cost)
 
     cdef Py_ssize_t count_vectors(self, cnp.ndarray vectors) except -1:
         cdef int last = cnp.PyArray_NDIM(vectors) - 1
@@ -165,22 +171,20 @@ cdef class Framed:
             raise ValueError("each vector needs one factor")
         out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
         cdef Job job = Job(doubles(beta), doubles(factors), shape[0], doubles(out))
-        cdef double cost = (0.5 + 0.1 * self.design.n_terms) * (1 + job.count)
-        if job.count == 1 and self.design.basis == COLUMNS and table.data.n_targets == 0:
-            return out, self.run(table, write_product, &job, cost)
-        return out, self.run(table, write_values, &job, cost)
+        return out, self.write(&table.data, &job)
 
     def norms(self, Table table not None, root):
         """The norm of each row of terms @ root, and whether all are finite."""
         columns, out = contiguous(root.T), np.empty(table.data.n_rows)
         cdef Job job = Job(doubles(columns), NULL, self.count_vectors(columns), doubles(out))
-        return out, self.run(table, write_norms, &job, 0.1 * self.design.n_terms * (4 + job.count))
+        cdef double cost = 0.1 * self.design.n_terms * (4 + job.count)
+        return out, self.run(&table.data, write_norms, &job, cost)
 
     def matrix(self, Table table not None):
         """The weighted [terms | targets], with zeros in the rows that are left out."""
         out = np.empty((table.data.n_rows, self.design.n_terms + table.data.n_targets), order="F")
         cdef Job job = Job(NULL, NULL, out.shape[1], doubles(out))
-        self.run(table, write_tile, &job, job.count)
+        self.run(&table.data, write_tile, &job, job.count)
         return out
 
     def to_powers(self, origins):
@@ -198,3 +202,50 @@ cdef class Framed:
                 for j in range(p):
                     out[i, j] = share_of(&self.design, expansions, i, j).high
         return shares
+
+
+@cython.final
+cdef class Shortcut:
+    """One fit's values at a number or a small float64 array, with little Python on the way.
+
+    Returns None for anything else, and wherever a value is not finite.
+    """
+
+    cdef Framed framed
+    cdef cnp.ndarray beta
+    cdef double factor
+
+    def __init__(self, Framed framed not None, beta, double factor):
+        self.framed, self.beta, self.factor = framed, contiguous(beta), factor
+        framed.count_vectors(self.beta)
+
+    def at(self, x):
+        cdef Py_ssize_t m = self.framed.design.n_inputs
+        cdef cnp.npy_intp n
+        cdef double number, value
+        cdef int dims
+        if m == 1 and (isinstance(x, float) or type(x) is int and -2**53 < x < 2**53):
+            number = x
+            return np.float64(value) if self.write(&number, 1, &value) else None
+        if not cnp.PyArray_CheckExact(x) or cnp.PyArray_TYPE(x) != cnp.NPY_DOUBLE:
+            return None
+        dims = cnp.PyArray_NDIM(x)
+        if not cnp.PyArray_ISCARRAY_RO(x) or dims == 0 or cnp.PyArray_SIZE(x) > FEW_VALUES:
+            return None
+        n = cnp.PyArray_DIM(x, 0)
+        if dims == 1 and n == m > 1:
+            return np.float64(value) if self.write(doubles(x), 1, &value) else None
+        if not (dims == m == 1 or dims == 2 and cnp.PyArray_DIM(x, 1) == m > 1):
+            return None
+        out = cnp.PyArray_EMPTY(1, &n, cnp.NPY_DOUBLE, 0)
+        return out if self.write(doubles(x), n, doubles(out)) else None
+
+    cdef bint write(self, const double* rows, Py_ssize_t n, double* out) except -1:
+        cdef Py_ssize_t m = self.framed.design.n_inputs
+        cdef Block block = double_block(rows, m, m, 1)
+        cdef Job job = Job(doubles(self.beta), &self.factor, 1, out)
+        cdef Data data
+        memset(&data, 0, sizeof(Data))
+        data.blocks, data.n_blocks, data.n_inputs = &block, 1, m
+        data.n_rows = data.line_length = n
+        return self.framed.write(&data, &job)
