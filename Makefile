@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PYTHONPATH := $(CURDIR)/src
 
-.PHONY: test lint demo bench build clean
+.PHONY: test lint docs demo bench build clean
 
 test: build .venv/test.stamp
 	$(BIN)/python -m pytest $(ARGS)
@@ -13,6 +13,10 @@ lint: .venv/build.stamp .venv/lint.stamp .venv/test.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find src tests examples -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: .venv/docs.stamp
+	$(BIN)/mkdocs build
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/demo.py build/demo
