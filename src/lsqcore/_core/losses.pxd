@@ -25,9 +25,18 @@ cdef inline double root_weight(Loss loss, double u) noexcept nogil:
     return 1
 
 
+cdef inline double weight(Loss loss, double u) noexcept nogil:
+    """root_weight squared for a robust loss, without a branch on u."""
+    cdef double t = fabs(u) * (1 / cutoff(loss))
+    if loss == HUBER:
+        return 1 / max(t, 1.0)
+    t = max(1 - t * t, 0.0)
+    return t * t
+
+
 cdef inline double curvature(Loss loss, double u) noexcept nogil:
     """psi'(u), the second derivative of the loss."""
-    cdef double t = fabs(u) / cutoff(loss)
+    cdef double t = fabs(u) * (1 / cutoff(loss))
     if loss == HUBER:
         return t <= 1
     if loss == TUKEY:

@@ -27,11 +27,12 @@ cdef double robust_std(
     cdef Py_ssize_t i
     for i in range(n):
         u = residuals[i] / scale
-        psi = u * root_weight(loss, u) ** 2
+        psi = u * weight(loss, u) if loss != SQUARED else u
         slope = curvature(loss, u)
         psi_squares += psi * psi
-        mean += slope / n
-        mean_square += slope * slope / n
+        mean += slope
+        mean_square += slope * slope
+    mean, mean_square = mean / n, mean_square / n
     if n <= rank or mean <= 0:
         return NAN
     correction = 1 + (mean_square / (mean * mean) - 1) * rank / n

@@ -3,7 +3,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
-from lsqcore._core.losses import Loss
 
 _Floats = NDArray[np.float64]
 
@@ -19,9 +18,7 @@ class Passes:
         target_scale: float,
         root_scale: float,
     ) -> None: ...
-    def pull(
-        self, beta: _Floats, residuals: _Floats, loss: Loss = ..., scale: float = 1
-    ) -> tuple[_Floats, float]: ...
+    def write_residuals(self, beta: _Floats, out: _Floats) -> None: ...
     def weights(self) -> _Floats: ...
     def factor(self, root: _Floats, factors: _Floats | None = None) -> _Floats: ...
     def left_out_squares(

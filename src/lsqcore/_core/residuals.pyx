@@ -1,17 +1,16 @@
 """Passes over a solved problem: residuals, sandwich factors and leave-one-out errors."""
 
-cimport cython
 from libc.math cimport INFINITY, NAN, fabs
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport Kernels, Tally, Triangle, active_kernels
-from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
+from lsqcore._core.linear.sweep cimport add_up_blocks, plan_sweeps, sweep
 from lsqcore._core.linear.table cimport UNWEIGHTED, Table
 from lsqcore._core.linear.tile cimport (
-    Basis, Frame, Problem, Terms, Tile, clear_unusable, expand, load_rows, weigh,
+    Basis, Frame, Terms, Tile, clear_unusable, expand, load_rows, weigh,
 )
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
-from lsqcore._core.losses cimport HUBER, SQUARED, Loss, cutoff
+from lsqcore._core.losses cimport HUBER, SQUARED, cutoff
 from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
 import numpy as np
@@ -56,7 +55,7 @@ cdef inline void bend(Loss loss, double* u, double* cost, Py_ssize_t rows) noexc
 
 cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                    void* argument) noexcept nogil:
-    """sums = [terms.T @ (roots * psi), the cost]"""
+    """sums = [sum(2 rho), terms.T @ (roots * psi)]"""
     cdef const Pulling* job = <Pulling*>argument
     cdef const Kernels* kernels = problem.kernels
     cdef Py_ssize_t i, rows, p = problem.design.n_terms, ld = tile.ld
@@ -77,10 +76,10 @@ cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sum
         return
     kernels.load.pack_column(r, rows, job.unit / job.scale, 0, r)
     bend(job.loss, r, tile.spare + ld, rows)
-    sums[p] += kernels.load.sum(tile.spare + ld, rows)
+    sums[0] += kernels.load.sum(tile.spare + ld, rows)
     if weighted:
         kernels.load.scale_rows(r, 1, rows, ld, tile.spare)
-    kernels.factor.cross(tile.terms, p, r, 1, rows, ld, sums + p + 1, 0, False, &tile.ahead)
+    kernels.factor.cross(tile.terms, p, r, 1, rows, ld, sums + 1, 0, False, &tile.ahead)
 
 
 cdef void write_weights(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -140,13 +139,8 @@ cdef void add_left_out(const Problem* problem, Tile* tile, Tally* tally, double*
         sums[j] += problem.kernels.factor.dot(errors, errors, rows)
 
 
-@cython.final
 cdef class Passes:
     """A table of one target in a solution's frame. Weights are scaled by `root_scale` squared."""
-
-    cdef Problem problem
-    cdef double[:, ::1] frame
-    cdef tuple owners
 
     def __init__(self, Table table not None, Terms terms not None, Basis basis, scales, offsets,
                  stretches, double target_scale, double root_scale):
@@ -157,28 +151,33 @@ cdef class Passes:
         frame[0, :m], frame[1, :m], frame[2, :m] = scales, offsets, stretches
         frame[0, m] = target_scale
         self.frame, self.owners = frame, (table, terms)
+        self.against, self.scratch = np.empty(terms.design.n_terms), np.empty(1, np.uint8)
         self.problem = Problem(
             active_kernels(), table.data, terms.design,
             Frame(&self.frame[0, 0], &self.frame[1, 0], &self.frame[2, 0], root_scale),
         )
         self.problem.design.basis = basis
 
-    cdef run(self, Visit visit, void* job, Py_ssize_t n_sums, double cost, double target_offset):
-        """A row of sums for each block."""
+    cdef int run(self, Visit visit, void* job, Py_ssize_t n_sums, double cost,
+                 double target_offset) except -1:
         cdef Watch watch = Watch(False, 0, 0)
         cdef Arena arena = Arena(NULL, 63)
-        cdef Sweeper sweeper
         cdef const Problem* problem = &self.problem
         cdef int threads = threads_for(problem.data.n_rows * cost)
-        cdef Py_ssize_t block
         self.frame[1, problem.data.n_inputs] = target_offset
-        plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &sweeper)
-        cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+        plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &self.sweeper)
+        if <size_t>self.scratch.shape[0] < arena.used:
+            self.scratch = np.empty(arena.used, np.uint8)
         with nogil:
-            arena = arena_at(&scratch[0])
-            plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &sweeper)
-            sweep(&sweeper, problem, visit, job, n_sums, cost)
-        raise_if_interrupted(&watch)
+            arena = arena_at(&self.scratch[0])
+            plan_sweeps(problem, n_sums, cost, threads, &watch, &arena, &self.sweeper)
+            sweep(&self.sweeper, problem, visit, job, n_sums, cost)
+        return raise_if_interrupted(&watch)
+
+    cdef block_sums(self, Py_ssize_t n_sums):
+        """A row for each block of the last run."""
+        cdef const Sweeper* sweeper = &self.sweeper
+        cdef Py_ssize_t block
         sums = np.empty((sweeper.n_blocks, n_sums))
         cdef double[:, ::1] out = sums
         for block in range(sweeper.n_blocks):
@@ -190,20 +189,26 @@ cdef class Passes:
             raise ValueError("needs a value for each row")
         return 0
 
-    def pull(self, beta, double[::1] residuals not None, Loss loss=SQUARED, double scale=1):
-        """Write each residual times the root of its weight, or NaN for an unusable row.
-
-        With u = residuals / scale, returns terms.T @ (roots * psi(u)) and sum(2 rho(u)).
-        """
-        cdef Py_ssize_t p = self.problem.design.n_terms
-        cdef double[::1] against = np.negative(beta).reshape(p)
+    cdef const double* pull(self, const double* beta, double* residuals, Loss loss,
+                            double scale) except NULL:
+        """Write the residuals. Returns the sums of add_pull, for u = residuals / scale."""
+        cdef Py_ssize_t j, p = self.problem.design.n_terms
         cdef double offset = 0, unit = 1 / self.frame[0, self.problem.data.n_inputs]
-        self.check_rows(residuals.shape[0])
+        cdef Pulling job = Pulling(&self.against[0], unit, loss, scale, residuals)
+        for j in range(p):
+            self.against[j] = -beta[j]
         if self.problem.design.has_constant:  # first, so that the rest is rounded at its own size
-            offset, against[0] = -against[0], 0
-        cdef Pulling job = Pulling(&against[0], unit, loss, scale, &residuals[0])
-        sums = np.add.reduce(self.run(add_pull, &job, 2 * p + 5, 1.5 + 0.5 * p, offset))
-        return sums[p + 1:2 * p + 1], float(sums[p])
+            offset, self.against[0] = beta[0], 0
+        self.run(add_pull, &job, p + 4, 2 + 0.5 * p, offset)
+        add_up_blocks(&self.sweeper, p + 1)
+        return self.sweeper.sums
+
+    def write_residuals(self, const double[::1] beta not None, double[::1] out not None):
+        """Each residual times the root of its weight, or NaN for an unusable row."""
+        self.check_rows(out.shape[0])
+        if beta.shape[0] != self.problem.design.n_terms:
+            raise ValueError("the coefficients do not suit the terms")
+        self.pull(&beta[0], &out[0], SQUARED, 1)
 
     def weights(self):
         """Each row's scaled weight, which is 0 for an unusable one."""
@@ -223,7 +228,8 @@ cdef class Passes:
             while lengths[j] > 1 and columns[j, lengths[j] - 1] == 0:
                 lengths[j] -= 1
         cdef Whitening job = Whitening(&columns[0, 0], &lengths[0], columns.shape[0], factors, blur)
-        return self.run(visit, &job, n_sums, p + 0.1 * p * job.count, target_offset)
+        self.run(visit, &job, n_sums, p + 0.1 * p * job.count, target_offset)
+        return self.block_sums(n_sums)
 
     def factor(self, root, const double[::1] factors=None):
         """R of the QR factorisation of (factors * roots)[:, None] * terms @ root."""

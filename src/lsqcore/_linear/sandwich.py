@@ -27,7 +27,7 @@ def with_sandwich(
     passes = passes_over(table, model, found, found.root_scale)
     if robust is None:
         scores = np.empty(table.n_rows)
-        passes.pull(found.beta, scores)
+        passes.write_residuals(found.beta, scores)
         outer = root
     else:
         scores, root = robust.residuals * robust.weights, robust.root
