@@ -1,6 +1,21 @@
+from libc.stddef cimport ptrdiff_t
+
 from lsqcore._core.linear.sweep cimport Sweeper, Visit
 from lsqcore._core.linear.tile cimport Problem
 from lsqcore._core.losses cimport Loss
+
+
+cdef extern from "kernels/robust/robust.h" nogil:
+    ctypedef struct RobustKernels "lsq_robust_kernels":
+        double (*bend)(double* u, ptrdiff_t rows, double stretch, double k,
+                       int tukey) noexcept nogil
+        void (*weigh)(const double* residuals, ptrdiff_t count, double stretch, double k, int tukey,
+                      double* out) noexcept nogil
+        ptrdiff_t (*gather)(const double* residuals, ptrdiff_t count, double low, double high,
+                            double* out, ptrdiff_t* below) noexcept nogil
+
+
+cdef const RobustKernels* robust_kernels() noexcept nogil
 
 
 cdef class Passes:

@@ -1,3 +1,4 @@
+# distutils: extra_objects = csrc/kernels/robust
 """Passes over a solved problem: residuals, sandwich factors and leave-one-out errors."""
 
 from libc.math cimport INFINITY, NAN, fabs
@@ -10,10 +11,16 @@ from lsqcore._core.linear.tile cimport (
     Basis, Frame, Terms, Tile, clear_unusable, expand, load_rows, weigh,
 )
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
-from lsqcore._core.losses cimport HUBER, SQUARED, cutoff
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.losses cimport SQUARED, TUKEY, cutoff
+from lsqcore._core.runtime cimport (
+    Arena, Watch, active_isa, arena_at, raise_if_interrupted, threads_for,
+)
 
 import numpy as np
+
+
+cdef extern from * nogil:
+    const RobustKernels* lsq_robust(int isa)
 
 cdef struct Pulling:
     const double* against  # -beta
@@ -31,26 +38,14 @@ cdef struct Whitening:
     const double* blur  # for each term, 0 or the rounding error of the leverage up to it
 
 
+cdef const RobustKernels* robust_kernels() noexcept nogil:
+    return lsq_robust(active_isa())
+
+
 cdef inline void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
     load_rows(problem, tile, tally, True)
     clear_unusable(problem, tile)
     expand(problem, tile)
-
-
-cdef inline void bend(Loss loss, double* u, double* cost, Py_ssize_t rows) noexcept nogil:
-    """u = psi(u), and cost = 2 rho(u). Free of branches, which outliers would make slow."""
-    cdef double k = cutoff(loss), inverse = 1 / k, clipped, t
-    cdef Py_ssize_t i
-    if loss == HUBER:
-        for i in range(rows):
-            clipped = max(min(u[i], k), -k)
-            cost[i], u[i] = clipped * (2 * u[i] - clipped), clipped
-    else:
-        for i in range(rows):
-            u[i] = max(min(u[i], k), -k)
-        for i in range(rows):
-            t = 1 - (u[i] * inverse) * (u[i] * inverse)
-            cost[i], u[i] = k * k / 3 * (1 - t * t * t), u[i] * t * t
 
 
 cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -74,9 +69,8 @@ cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sum
         out[i] = out[i] if tile.keep[i] != 0 else NAN
     if job.loss == SQUARED:
         return
-    kernels.load.pack_column(r, rows, job.unit / job.scale, 0, r)
-    bend(job.loss, r, tile.spare + ld, rows)
-    sums[0] += kernels.load.sum(tile.spare + ld, rows)
+    sums[0] += robust_kernels().bend(r, rows, job.unit / job.scale, cutoff(job.loss),
+                                     job.loss == TUKEY)
     if weighted:
         kernels.load.scale_rows(r, 1, rows, ld, tile.spare)
     kernels.factor.cross(tile.terms, p, r, 1, rows, ld, sums + 1, 0, False, &tile.ahead)
@@ -199,7 +193,7 @@ cdef class Passes:
             self.against[j] = -beta[j]
         if self.problem.design.has_constant:  # first, so that the rest is rounded at its own size
             offset, self.against[0] = beta[0], 0
-        self.run(add_pull, &job, p + 4, 2 + 0.5 * p, offset)
+        self.run(add_pull, &job, p + 4, 4 + 0.6 * p, offset)
         add_up_blocks(&self.sweeper, p + 1)
         return self.sweeper.sums
 

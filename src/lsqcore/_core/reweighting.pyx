@@ -2,10 +2,11 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
+from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.losses cimport HUBER, TUKEY, Loss, curvature, mad_scale, robust_std, weight
-from lsqcore._core.residuals cimport Passes
+from lsqcore._core.losses cimport TUKEY, Loss, curvature, cutoff, mad_scale, robust_std
+from lsqcore._core.residuals cimport Passes, robust_kernels
 
 import numpy as np
 
@@ -22,14 +23,10 @@ cdef enum:
 cdef Py_ssize_t gather(const double[::1] residuals, Py_ssize_t count, double low, double high,
                        double* out) noexcept nogil:
     """Up to `count` + 1 values with the magnitudes' median; none if that lies outside the band."""
-    cdef Py_ssize_t i, inside = 0, below = 0, above, surplus
-    cdef double size
-    cdef const double* values = &residuals[0]
-    for i in range(residuals.shape[0]):
-        size = fabs(values[i])
-        out[inside] = size
-        inside += (size >= low) & (size <= high)
-        below += size < low
+    cdef ptrdiff_t below = 0
+    cdef Py_ssize_t i, above, surplus
+    cdef Py_ssize_t inside = robust_kernels().gather(&residuals[0], residuals.shape[0], low, high,
+                                                     out, &below)
     above = count - below - inside
     surplus = max(above - below, below - above)
     if above < 0 or surplus >= inside:
@@ -214,15 +211,9 @@ def weights_of(Loss loss, const double[::1] residuals not None, double scale):
     """psi(u) / u, and 0 for unusable rows."""
     weights = np.empty(residuals.shape[0])
     cdef double[::1] out = weights
-    cdef const double* values = &residuals[0]
-    cdef double inverse = 1 / scale, found
-    cdef Py_ssize_t i
     with nogil:
-        for i in range(residuals.shape[0]):
-            found = weight(HUBER, values[i] * inverse) if loss == HUBER else (
-                weight(TUKEY, values[i] * inverse)
-            )
-            out[i] = found if values[i] == values[i] else 0
+        robust_kernels().weigh(&residuals[0], residuals.shape[0], 1 / scale, cutoff(loss),
+                               loss == TUKEY, &out[0])
     return weights
 
 

@@ -26,12 +26,13 @@ Solver = Callable[[Table, LinearModel], Solution]
 
 _EPS = float(np.finfo(float).eps)
 #: Steps are the root mean square change of the fitted values, or the scale's, in scales.
-_SETTLED = 1e-10
+_SETTLED = 1e-9
 #: Tukey's loss has several minima, and long leaps could end in another than reweighting does.
 _NEAR = {Loss.HUBER: 0.5, Loss.TUKEY: 0.02}
 _MOST_ROUNDS = 3000
 #: After this many rounds the scale may be in a cycle, which smaller steps break.
 _PATIENCE = 30
+_HURRY = 50
 
 
 def passes_over(table: Table, model: LinearModel, found: Solution, root_scale: float) -> Passes:
@@ -58,6 +59,7 @@ class Reweighting:
         self.nobs = self.plain.nobs
         self.search = reweighting.Search(loss, table.n_rows, self.nobs)
         self.residuals, self._first_scale = self.search.residuals, 0.0
+        self.weights = np.empty(0)
         with muted(), np.errstate(all="ignore"):
             self._adopt(self.plain, self.plain.root)
             self.own_weights = self.passes.weights() if table.weights is not None else None
@@ -99,7 +101,7 @@ class Reweighting:
             search.look(self.scale, spread)
             size, slow = search.size, done > _PATIENCE
             stalled = size <= 8 * self._blur / self.scale and (size >= before or slow)
-            if done and (size <= 10 * _SETTLED or stalled):
+            if done and (size <= 2 * _SETTLED or stalled):
                 self.scale = search.scale
                 return True
             before, rest, spread = size, rest - 1, 1.0
@@ -114,14 +116,20 @@ class Reweighting:
                 self.scale, spread, rest = search.scale, 1e-3, 2**leaps // 2
             else:
                 self.scale *= change**damping
-            self._reweigh()
+            # With no scale left Huber's loss is the absolute value, and reweighting only creeps.
+            collapsed = self.loss == Loss.HUBER and self.scale <= 1e3 * self._rounding
+            self._reweigh(hurry=collapsed and slow and done % 4 == 0)
         search.look(self.scale, 1)
         return False
 
-    def _reweigh(self) -> None:
+    def _reweigh(self, hurry: bool) -> None:
         weights = reweighting.weights_of(self.loss, self.residuals, self.scale)
+        before, self.weights = self.weights, weights
+        if hurry:  # each weight goes on as it has been going, for many rounds at once
+            trend = np.divide(weights, before, out=np.ones(len(weights)), where=before > 0)
+            weights = np.minimum(weights * np.clip(trend**_HURRY, 0.5, 2), 1)
         if self.own_weights is not None:
-            weights *= self.own_weights
+            weights = weights * self.own_weights
         self._solved = with_weights(self.table, weights)
         found = self.solve(self._solved, self.model)
         self._adopt(found, found.root * found.root_scale)
