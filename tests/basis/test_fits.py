@@ -186,3 +186,33 @@ def test_bike_rentals(reference_data):
     peer = sm.OLS(bikes.cnt.to_numpy(), design).fit(cov_type="HC3")
     assert_allclose(fit.coef, peer.params, rtol=1e-9)
     assert_allclose(fit.stderr, peer.bse, rtol=1e-9)
+
+
+@each_basis
+def test_series_with_their_own_gaps_equal_their_single_fits(basis):
+    X, y, w = sample(90)
+    Y, weights = np.column_stack([y, w]), np.ones((90, 2))
+    inner = np.flatnonzero((np.abs(X - 2.75) < 1).all(axis=1))
+    Y[inner[0], 0], weights[inner[1], 1] = np.nan, 0
+    X[inner[2]], Y[inner[2], 0], weights[inner[2], 1] = np.inf, np.nan, 0
+    fits = lsq.fit(X, Y, basis=basis, weights=weights, missing="drop")
+    for i in range(2):
+        single = lsq.fit(X, Y[:, i], basis=basis, weights=weights[:, i], missing="drop")
+        assert_allclose([fits[i].coef, fits[i].stderr], [single.coef, single.stderr], 1e-8, 1e-11)
+        assert_allclose(fits(X[inner[3:6]])[:, i], single(X[inner[3:6]]), rtol=1e-9)
+
+
+def test_series_with_different_ranges_need_a_domain():
+    x, Y = np.arange(20.0), np.ones((20, 2))
+    Y[0, 1] = np.nan
+    with pytest.raises(ValueError, match="different ranges"):
+        lsq.fit(x, Y, basis=Chebyshev(2), missing="drop")
+    for basis in Chebyshev(2, domain=(0, 19)), BSpline([0, 9, 19]):
+        assert lsq.fit(x, Y, basis=basis, missing="drop").nobs.tolist() == [20, 19]
+
+
+@pytest.mark.parametrize("basis", [Polynomial(2), Chebyshev(2) + Fourier(3, 1)], ids=repr)
+def test_a_penalty_acts_on_the_users_terms(basis):
+    X, y, _ = sample(90)
+    expected = lsq.ridge(basis.transform(X), y, 3.0)
+    assert_allclose(lsq.ridge(X, y, 3.0, basis=basis).coef, expected.coef, rtol=1e-10)

@@ -25,7 +25,7 @@ def sample(n, p, seed=0, share=0.1):
 
 
 def rlm(design, y, loss):
-    return sm.RLM(y, design, NORMS[loss]).fit(conv="coefs", tol=1e-13, maxiter=500)
+    return sm.RLM(y, design, NORMS[loss]).fit(conv="coefs", tol=1e-10, maxiter=200)
 
 
 @each_loss
@@ -187,3 +187,23 @@ def test_errors():
     y[3] = np.nan
     with pytest.raises(ValueError, match=r"y is missing.* row 3"):
         lsq.fit(X, y, loss="huber")
+
+
+def test_a_group_that_tukey_drops_whole_is_named():
+    X, y = sample(100, 1, share=0)
+    y[:2] += [-90, 90]
+    with pytest.warns(lsq.RankWarning, match="determine x1 all look like outliers"):
+        fit = lsq.fit(np.column_stack([X, np.arange(100) < 2]), y, loss="tukey")
+    assert np.isnan(fit.stderr).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("seed", [35, 275, 647, 790, 1030, 1326])
+def test_a_scale_that_collapses_slowly_still_settles(seed):
+    rng = np.random.default_rng(seed)
+    n, p = rng.choice([5, 8, 12, 20, 50, 200]), rng.integers(1, 5)
+    X = rng.standard_t(rng.choice([1.5, 30]), (n, p))
+    y = X.sum(axis=1) + rng.normal(size=n)
+    y += (rng.random(n) < rng.choice([0, 0.1, 0.3, 0.45])) * rng.choice([5, 30, 1e4])
+    X, y = (np.round(X), np.round(y)) if seed % 5 == 0 else (X, y)
+    fit = lsq.fit(X, y, loss="huber")
+    assert_allclose(lsq.fit(X, y, weights=fit.weights).coef, fit.coef, atol=1e-7)

@@ -48,6 +48,7 @@ def estimate(
         found = solver(table, model)
     else:
         robust = Reweighting(table, model, chosen_loss, solver)
+        robust.warn_of_rank()
         found = robust.solution()
     if cov != "classic":
         found = with_sandwich(table, model, found, cov, robust)

@@ -17,8 +17,9 @@ from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
 from lsqcore._core.losses import Loss
 from lsqcore._core.residuals import Passes
-from lsqcore._errors import muted
+from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._linear.models import LinearModel
+from lsqcore._linear.solving import solve_single
 from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
@@ -33,6 +34,7 @@ _MOST_ROUNDS = 3000
 #: After this many rounds the scale may be in a cycle, which smaller steps break.
 _PATIENCE = 30
 _HURRY = 50
+_MOST_NAMES = 12
 
 
 def passes_over(table: Table, model: LinearModel, found: Solution, root_scale: float) -> Passes:
@@ -68,8 +70,6 @@ class Reweighting:
             self._first_scale = self.scale = self.search.scale
             self.converged = self._iterate()
         self.weights = reweighting.weights_of(loss, self.residuals, self.scale)
-        if self.last.rank < len(self.last.coef):
-            solve(self._solved, model)  # for its warning
 
     def _adopt(self, found: Solution, root: Floats) -> None:
         self.last, self.root = found, root
@@ -133,6 +133,18 @@ class Reweighting:
         self._solved = with_weights(self.table, weights)
         found = self.solve(self._solved, self.model)
         self._adopt(found, found.root * found.root_scale)
+
+    def warn_of_rank(self) -> None:
+        """The one warning for all the fits on the way."""
+        if self.last.rank < self.plain.rank and self.solve is solve_single:
+            names = np.compress(self.last.undetermined, self.model.names)
+            warn(
+                f"the rows that determine {', '.join(names[:_MOST_NAMES])} all look like outliers "
+                "and have no weight; loss='huber' would keep them",
+                RankWarning,
+            )
+        elif self.last.rank < len(self.last.coef):
+            self.solve(self._solved, self.model)
 
     def inlier_weights(self) -> Floats:
         """The data's own weights times Tukey's, which leave the outliers out."""

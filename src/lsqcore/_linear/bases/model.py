@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Terms
 from lsqcore._core.ranges import input_ranges
 from lsqcore._inputs.columns import read_matrix
 from lsqcore._inputs.points import Points
-from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset
@@ -217,12 +217,8 @@ def _survey(
     columns = [column if i in used else blank for i, column in enumerate(columns)]
     if data is None:
         table = Table(columns, drop_nan=True)
-    elif data.n_targets == 1:
+    else:
         table = Table(columns, data.targets, data.weights, data.weighting, data.drop_nan)
-    elif data.weights is not None and data.weights.values.ndim == 1:
-        table = Table(columns, [blank], data.weights, data.weighting, data.drop_nan)
-    else:  # one series' gaps are not another's
-        table = Table(columns, [blank], drop_nan=data.drop_nan)
     ranges, valid = input_ranges(table)
     if not valid:
         check_values(table, schema)
@@ -270,14 +266,58 @@ def with_basis(
         if model.reads_in_place:
             return data, model
     columns, parts = _single_columns(given.inputs), _lay_out(basis, schema)
-    survey = _survey(columns, parts, schema, given)
-    model = _model(schema, _settle(basis, parts, survey.ranges), intercept, as_columns)
+    gaps = _gaps_by_series(data)
+    survey = _survey(columns, parts, schema, given if gaps is None else _any_series(given, gaps))
+    settled = _settle(basis, parts, survey.ranges)
+    may_differ = gaps is not None and gaps.shape[1] > 1 and settled != basis
+    if may_differ and _settle(basis, parts, _shared(survey, gaps)) != settled:
+        raise ValueError(
+            "the series of y cover different ranges of X, so each would get other basis "
+            "functions: give the basis a domain=(low, high)"
+        )
+    model = _model(schema, settled, intercept, as_columns)
     check_columns(given.n_rows, model.n_columns)
     targets = [_hide_rows(target, survey.hidden) for target in given.targets]
     blocks = model.expand(columns, survey.table, survey.ranges)
     table = Table(blocks, targets, given.weights, given.weighting, given.drop_nan)
     table.schema = schema
     return data._replace(table=table), model
+
+
+def _gaps_by_series(data: Dataset) -> Flags | None:
+    """Where each series of y is masked, missing or of zero weight. None for a single one."""
+    table = data.table
+    if table.n_targets == 1 and data.noise is None:
+        return None
+    gaps = np.zeros((table.n_rows, 1), bool)
+    for source in table.targets[0], *(data.noise or ())[:1]:
+        if source.mask is not None:
+            gaps = gaps | source.mask
+        if table.drop_nan:
+            gaps = gaps | np.isnan(source.values)
+    if data.noise is not None and data.noise[1] == Weighting.WEIGHTS:
+        gaps = gaps | (data.noise[0].values == 0)
+    return gaps
+
+
+def _any_series(table: Table, gaps: Flags) -> Table:
+    """A table whose usable rows are those that some series uses."""
+    target = Source(np.broadcast_to(0.0, table.n_rows), np.asarray(gaps.all(axis=1)))
+    return Table(table.inputs, [target], table.weights, table.weighting, table.drop_nan)
+
+
+def _shared(survey: _Survey, gaps: Any) -> Floats:
+    """The part of each input's range that every series with any rows covers."""
+    used = ~gaps & usable_rows(survey.table)[:, None]
+    used, ranges = used[:, used.any(axis=0)], survey.ranges.copy()
+    for column, span in zip(survey.table.inputs, ranges, strict=True):
+        x = np.broadcast_to(
+            Table([column]).read(0, len(used))[0][:, :1] + column.origin, used.shape
+        )
+        span[0] = x.min(axis=0, where=used, initial=np.inf).max(initial=span[0])
+        span[1] = x.max(axis=0, where=used, initial=-np.inf).min(initial=span[1])
+    # Where the series share no range at all, it counts as unknown.
+    return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf])
 
 
 def _hide_rows(target: Source, hidden: Flags | None) -> Source:
