@@ -19,6 +19,7 @@ from lsqcore._types import Array, Floats
 _VALUES_PER_CHUNK = 1 << 20
 #: An error this many times that of the start, or of the mean of y, is divergence.
 _BLOWN_UP = 10
+_STATES = State.RUNNING, State.SOLVED
 
 
 class Rows:
@@ -101,10 +102,12 @@ class Epochs:
         self.squares, self._gradient, _ = surface.examine(self.point)
         self._ceiling = _BLOWN_UP * max(self.squares + problem.rest[0], problem.tss[0])
         self.rate = self.safe_rate() if rate is None else rate
-        self._rate, self._moved = self.rate * self._unit, np.zeros(rows.width)
+        self._rate, room = self.rate * self._unit, np.zeros(1 + rows.width)
+        #: The same values as the kernel takes them, and as a point.
+        self._moved, self._as_point = room[self._first :][: rows.width], room[: len(self.point)]
         self._learner = None
         if textbook:
-            self._moved = self._padded(self.point)
+            self._as_point[:] = self.point
             self._learner = self._start(None, 1e-8 * self._unit)
 
     def safe_rate(self) -> float:
@@ -126,15 +129,15 @@ class Epochs:
         shuffle(self._rows.order, int(self._random.bit_generator.random_raw()))
         for chunk in self._rows.chunks():
             learner.learn(*chunk)
-        return np.append(np.zeros(self._first), self._moved)[: len(self.point)]
+        return self._as_point
 
     def run(self, history: Floats) -> tuple[int, State]:
-        for k in range(len(history)):
-            with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            for k in range(len(history)):
                 state = self._corrected() if self._learner is None else self._plain(self._learner)
-            history[k] = self.squares
-            if state != State.RUNNING:
-                return k + 1, state
+                history[k] = self.squares
+                if state != State.RUNNING:
+                    return k + 1, state
         return len(history), State.RUNNING
 
     @property
@@ -145,7 +148,7 @@ class Epochs:
         self.point = self._epoch(learner)
         self.squares, _, solved = self._surface.examine(self.point)
         may_recover = self._is_adam and np.isfinite(self.squares)
-        return State.DIVERGED if self.has_blown_up and not may_recover else State(solved)
+        return State.DIVERGED if self.has_blown_up and not may_recover else _STATES[solved]
 
     def _corrected(self) -> State:
         self._moved[:] = 0
@@ -158,7 +161,7 @@ class Epochs:
             else:
                 self._rate = min(1.2 * self._rate, self.rate)
             self.point, self.squares, self._gradient = point, squares, gradient
-            return State(solved)
+            return _STATES[solved]
         if self._is_given and not self._is_adam and not squares <= self._ceiling:
             return State.DIVERGED
         self._rate /= 2

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.iterative.centring import join_intercept, split_factor
 from lsqcore._core.iterative.columns import copy_columns
 from lsqcore._core.iterative.matrix import Matrix
-from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
@@ -62,7 +62,8 @@ class Centred:
     def matrix(self) -> Matrix:
         if self.is_sparse:
             return Matrix(self.values, self.roots, self.means)
-        return Matrix(self.values)
+        is_upper = self.roots is None and len(self.values) == len(self.means)
+        return Matrix(self.values, None, None, is_upper)
 
     @property
     def scales(self) -> Floats:
@@ -72,17 +73,22 @@ class Centred:
     def target_scales(self) -> Floats:
         return self.frame.scales[len(self.means) :]
 
-    @property
+    @cached_property
     def tss(self) -> Floats:
         return np.vecdot(self.targets, self.targets) + self.rest
 
     def squared_errors(self, slopes: Floats) -> Floats:
         """For slopes of (count, targets, columns)."""
-        errors = np.empty(slopes.shape[:2])
-        for i, k in np.ndindex(errors.shape):
-            residuals = self.matrix.residuals(self.targets[k], slopes[i, k])
-            errors[i, k] = np.square(residuals).sum()
-        return errors + self.rest
+        count, k, m = slopes.shape
+        errors = self.matrix.squared_errors(self.targets, slopes.reshape(count * k, m))
+        return errors.reshape(count, k) + self.rest
+
+    def with_level(self, root: Floats) -> Floats:
+        """From a root of the slopes' covariance to one of all the terms'."""
+        if not self.frame.has_constant:
+            return root
+        level = np.append(1 / np.sqrt(self.frame.weight_sum), -self.means @ root)
+        return np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
 
     def solution(
         self,
@@ -98,38 +104,39 @@ class Centred:
 
         The intercept is the best for the slopes, plus `constant`.
         """
-        frame, m = self.frame, len(self.means)
-        beta, target_scales = slopes, self.target_scales
-        with np.errstate(over="ignore", invalid="ignore"):
-            coef = np.ldexp(slopes, exponent_of(self.scales) - exponent_of(target_scales)[:, None])
-            if frame.has_constant:
-                level = self.target_means - np.vecdot(slopes, self.means) + frame.offsets[m:]
-                level += constant
-                shifts = frame.offsets[:m] + frame.origins * self.scales
-                intercept = (level - np.vecdot(slopes, shifts)) / target_scales
-                beta = np.concatenate([level[..., None], slopes], axis=-1)
-                coef = np.concatenate([intercept[..., None], coef], axis=-1)
-        if not (may_overflow or np.isfinite(coef).all()):
-            raise ValueError("a coefficient is too large for float64; change the units of the data")
-        each = np.empty((2, *rss.shape))
-        each[0], each[1] = self.tss, target_scales
-        return Solution(
-            coef=coef.reshape(*shape, -1),
-            beta=beta.reshape(*shape, -1),
-            rss=rss.reshape(shape),
-            tss=each[0].reshape(shape),
-            target_scale=each[1].reshape(shape),
-            scales=self.scales,
-            offsets=frame.offsets[:m],
-            stretches=frame.stretches,
-            origins=frame.origins,
-            nobs=frame.nobs,
-            weight_sum=frame.weight_sum,
-            log_weight_sum=frame.log_weight_sum,
-            root_scale=frame.root_scale,
-            rank=rank,
-            **fields,
+        slopes = slopes.reshape(rss.size, len(self.means))
+        coef, beta, finite = join_intercept(
+            self.frame, slopes, self.means, self.target_means, constant
         )
+        if not (finite or may_overflow):
+            raise ValueError("a coefficient is too large for float64; change the units of the data")
+        coef = coef.reshape(*shape, -1)
+        return Solution.deferred(coef, _solution, self.frame, beta, rss, self.tss, rank, fields)
+
+
+def _solution(
+    coef: Floats,
+    frame: Any,
+    beta: Floats,
+    rss: Floats,
+    tss: Floats,
+    rank: float | None,
+    fields: dict[str, Any],
+) -> Solution:
+    shape, m = coef.shape[:-1], len(frame.origins)
+    shared = "stretches", "origins", "nobs", "weight_sum", "log_weight_sum", "root_scale"
+    return Solution(
+        coef=coef,
+        beta=beta.reshape(coef.shape),
+        rss=rss.reshape(shape),
+        tss=np.tile(tss, len(rss)).reshape(shape),
+        target_scale=np.tile(frame.scales[m:], len(rss)).reshape(shape),
+        scales=frame.scales[:m],
+        offsets=frame.offsets[:m],
+        rank=rank,
+        **{name: getattr(frame, name) for name in shared},
+        **fields,
+    )
 
 
 def is_tall(table: Table) -> bool:
@@ -159,18 +166,12 @@ def from_factor(factor: Factor) -> Centred:
     """The factor's terms must be the user's own columns."""
     if factor.basis != Basis.COLUMNS:
         raise ValueError("a penalty needs a factor of the terms themselves, made with as_columns")
-    r, p, first = factor.r, len(factor.r), int(factor.has_constant)
-    means = r[0, 1:] / r[0, 0] if first else np.zeros(r.shape[1])
-    values, m = r[first:, first:p], p - first
-    norms = np.sqrt(np.vecdot(values.T, values.T))
-    targets = np.ascontiguousarray(r[first:, p:].T)
-    problem = Centred(factor, values, targets, factor.rss, means[:m], means[m:], norms)
-    noise = NOISE_ROUNDINGS * EPS * norms
-    if first:
-        blur = NOISE_ROUNDINGS * np.abs(problem.means) + np.abs(factor.offsets[:m]) / 2
-        noise += EPS * abs(r[0, 0]) * blur
-    if (np.abs(values.diagonal()) <= 1e4 * noise).any():
-        _drop_rounding(problem, np.where(noise > 0, noise, 1))
+    (columns, facts, is_doubtful), m = split_factor(factor), len(factor.origins)
+    problem = Centred(
+        factor, columns[:m].T, columns[m:], factor.rss, facts[0, :m], facts[0, m:], facts[1, :m]
+    )
+    if is_doubtful:
+        _drop_rounding(problem, np.where(facts[2, :m] > 0, facts[2, :m], 1))
     return problem
 
 

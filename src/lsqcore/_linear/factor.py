@@ -38,8 +38,9 @@ class Factor:
     @classmethod
     def of(cls, parts: dict[str, Any], has_constant: bool) -> "Factor":
         """From the core's unpacked results."""
-        shared = {name: parts[name] for name in cls.__dataclass_fields__.keys() & parts.keys()}
-        shared = {name: np.array(v) if np.ndim(v) else v for name, v in shared.items()}
+        shared = {name: parts[name] for name in cls.__dataclass_fields__ if name in parts}
+        for name in "rss", "scales", "offsets", "stretches", "origins":
+            shared[name] = shared[name].copy()
         r = np.concatenate([parts["root"], parts["beta"]]).T
         return cls(r=r, has_constant=has_constant, **shared)
 

@@ -115,8 +115,4 @@ def _posterior_root(spectrum: Spectrum, penalty: float) -> Floats:
         root = np.hstack([right * spreads, others / np.sqrt(penalty)])
     else:
         root = right * spreads
-    root = np.ldexp(root, spectrum.exponents[:, None])
-    if not problem.frame.has_constant:
-        return root
-    level = np.append(1 / np.sqrt(problem.frame.weight_sum), -problem.means @ root)
-    return np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
+    return problem.with_level(np.ldexp(root, spectrum.exponents[:, None]))

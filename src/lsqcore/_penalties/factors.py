@@ -31,7 +31,7 @@ def finish(
     problem: Centred, found: Found, layout: Layout, net: Net | None, path: tuple[int, ...] = ()
 ) -> Fit:
     fit = as_fit(problem, found, layout, path)
-    if np.all(found.details.get("converged", True)):
+    if "converged" not in found.details or found.details["converged"].all():
         return fit
     if net is None:
         return conclude(fit, False, None, 0, "this sparse problem is too ill-conditioned to solve")

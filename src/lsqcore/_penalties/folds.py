@@ -40,7 +40,7 @@ def choose_net(
     errors = np.zeros((len(grid), len(problem.targets)))
     converged = np.ones(len(problem.targets), bool)
     for training, score in folds:
-        path = solve_net(training, grid, net)
+        path = solve_net(training, grid, net, sharp=False)
         errors += score(path.slopes) / n_folds
         converged &= path.details["converged"].all(axis=0)
     grid = np.broadcast_to(grid, errors.shape)
@@ -120,8 +120,9 @@ def _triangle_errors(fold: Factor, training: Centred, slopes: Floats) -> Floats:
     if fold.has_constant:
         levels = training.target_means - np.vecdot(slopes, training.means)
         beta = np.concatenate([levels[..., None], slopes], axis=-1)
-    residuals = fold.r[:, p:].T - np.vecdot(beta[..., None, :], np.ascontiguousarray(fold.r[:, :p]))
-    return (np.vecdot(residuals, residuals) + fold.rss) / fold.weight_sum
+    matrix = Matrix(fold.r[:, :p], is_upper=True)
+    errors = matrix.squared_errors(fold.r[:, p:].T, beta.reshape(-1, p))
+    return (errors.reshape(slopes.shape[:2]) + fold.rss) / fold.weight_sum
 
 
 def _row_folds(table: Table, model: LinearModel, n_folds: int) -> tuple[Centred, Iterator[Fold]]:

@@ -22,8 +22,11 @@ class Net(NamedTuple):
     max_iter: int | None = None
 
 
-def solve_net(problem: Centred, alphas: Floats, net: Net) -> Found:
-    """For alphas of (count, targets or 1), in any order."""
+def solve_net(problem: Centred, alphas: Floats, net: Net, sharp: bool = True) -> Found:
+    """For alphas of (count, targets or 1), in any order.
+
+    If `sharp`, the gap must be small beside the part of the objective that slopes can change.
+    """
     shape = len(alphas), len(problem.targets)
     slopes, facts = np.zeros((*shape, len(problem.norms))), np.zeros((3, *shape))
     rss, sweeps, converged = facts
@@ -44,6 +47,7 @@ def solve_net(problem: Centred, alphas: Floats, net: Net) -> Found:
                 l2,
                 own[order],
                 net.tol,
+0.0 if sharp else problem.rest[k],
                 most_sweeps,
                 kept,
             )

@@ -9,6 +9,7 @@ def solve_path(
     l2: Floats,
     alphas: Floats,
     tol: float,
+    rest: float,
     most_sweeps: int,
     history_length: int,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...

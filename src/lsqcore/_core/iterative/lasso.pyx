@@ -82,7 +82,7 @@ cdef class Solver:
     cdef double[:, ::1] iterates
     cdef Py_ssize_t[::1] working, support
     cdef Py_ssize_t size, n_sweeps, most_sweeps
-    cdef double b_norm, objective, tol
+    cdef double b_norm, objective, tol, rest
 
     cdef double measure(self, const double* w, const double* r) noexcept nogil:
         """The objective, for a `w` that is zero outside the working set."""
@@ -290,7 +290,7 @@ cdef class Solver:
                 self.gradient[self.working[i]] = dot_column(&self.a, self.working[i], &self.r[0])
             gap, count = self.gap(False), self.list_support()
             spent, credit[0] = spent + (DEPTH + 2) * cost, credit[0] + (DEPTH + 2) * cost
-            if not gap > self.tol * self.objective / 2:
+            if not gap > self.tol * (self.objective + self.rest) / 2:
                 return
             if gap < outer_gap / 3 and spent > 4 * self.a.n_columns * self.a.column_cost:
                 return
@@ -302,17 +302,30 @@ cdef class Solver:
             else:
                 self.extrapolate()
 
-    cdef bint solve(self) noexcept nogil:
-        """Needs, and leaves, the residual and the whole gradient of `w`."""
+    cdef void follow_path(self, const double* earlier, double ratio) noexcept nogil:
+        """Carry on along the line from an earlier solution, which a lasso's path does in pieces."""
+        cdef Py_ssize_t i, j
+        cdef double value
+        self.objective = self.measure(&self.w[0], &self.r[0])
+        for i in range(self.size):
+            j = self.working[i]
+            value = self.w[j] + ratio * (self.w[j] - earlier[j])
+            self.spare[j] = value if value * self.w[j] > 0 else 0
+        self.try_spare()
+
+    cdef bint solve(self, const double* earlier, double ratio) noexcept nogil:
+        """Needs, and leaves, the residual and whole gradient of `w`. `earlier` may be NULL."""
         cdef double gap, credit = 0
         self.n_sweeps = 0
         while not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
             gap = self.gap(True)
-            if gap <= self.tol * self.objective:
+            if gap <= self.tol * (self.objective + self.rest):
                 return True
             if self.n_sweeps == self.most_sweeps:
                 break
             self.choose_columns()
+            if earlier != NULL and self.n_sweeps == 0:
+                self.follow_path(earlier, ratio)
             self.improve_working_set(gap, &credit)
             transposed_product(&self.a, &self.r[0], &self.gradient[0])
         return False
@@ -320,15 +333,17 @@ cdef class Solver:
 
 def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] norms,
                const double[::1] l1, const double[::1] l2, const double[::1] alphas, double tol,
-               Py_ssize_t most_sweeps, Py_ssize_t history_length):
+               double rest, Py_ssize_t most_sweeps, Py_ssize_t history_length):
     """Solve with the penalties times each alpha in turn, each from the last solution.
 
+    The gap is judged against an objective that includes the constant squares `rest`.
     Returns for each the solution, its squared residual, its sweeps and whether it converged; and
     the objective after each of the last one's first `history_length` sweeps.
     """
     cdef Py_ssize_t i, j, n = matrix.columns.n_rows, p = matrix.columns.n_columns
     cdef Py_ssize_t count = alphas.shape[0]
     cdef Solver solver = Solver()
+    cdef double ratio
     if b.shape[0] != n or not norms.shape[0] == l1.shape[0] == l2.shape[0] == p:
         raise ValueError("a vector does not suit the matrix")
     solutions, facts = np.zeros((count, p)), np.zeros((3, count))
@@ -341,7 +356,7 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
     solver.l2, solver.scores, solver.spare = by_column[3], by_column[4], by_column[5]
     solver.iterates, solver.r, solver.trial = by_column[6:], by_row[0], by_row[1]
     solver.working, solver.support = lists[0], lists[1]
-    solver.tol, solver.most_sweeps = tol, most_sweeps
+    solver.tol, solver.rest, solver.most_sweeps = tol, rest / 2, most_sweeps
     with nogil:
         solver.b_norm = sqrt(solver.a.kernels.dot(&b[0], &b[0], n))
         subtract_product(&solver.a, &b[0], &solver.w[0], &solver.r[0])
@@ -350,10 +365,15 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
             for j in range(p):
                 solver.l1[j] = min(alphas[i] * l1[j], LARGEST_PENALTY)
                 solver.l2[j] = min(alphas[i] * l2[j], LARGEST_PENALTY)
-            noted[2, i] = solver.solve()
+            if i > 1 and alphas[i - 1] != alphas[i - 2]:
+                ratio = (alphas[i] - alphas[i - 1]) / (alphas[i - 1] - alphas[i - 2])
+                noted[2, i] = solver.solve(&out[i - 2, 0], ratio)
+            else:
+                noted[2, i] = solver.solve(NULL, 0)
             noted[0, i] = solver.a.kernels.dot(&solver.r[0], &solver.r[0], n)
             noted[1, i] = solver.n_sweeps
             for j in range(p):
-                out[i, j] = solver.w[j]
+                if solver.w[j] != 0:  # the pages of a long, sparse path stay untouched
+                    out[i, j] = solver.w[j]
     raise_if_interrupted(&solver.watch)
     return solutions, facts[0], facts[1], facts[2], history[:solver.n_sweeps]

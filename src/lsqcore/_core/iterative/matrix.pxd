@@ -1,5 +1,6 @@
 # A matrix held by columns, dense or sparse, that solvers multiply by again and again.
 
+cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
 from lsqcore._core.kernels cimport Triangle
@@ -32,6 +33,7 @@ cdef struct Columns:
     const double* roots
     const double* means
     const double* sums  # each stored column's product with `roots`
+    bint is_upper  # dense, and zero below the diagonal
     double column_cost  # rough nanoseconds for one column's product
 
 
@@ -40,6 +42,7 @@ cdef class Matrix:
     cdef object owners
 
 
+cdef cnp.ndarray contiguous(values, Py_ssize_t length)
 cdef const VectorKernels* vector_kernels() noexcept nogil
 cdef void subtract_product(const Columns* a, const double* b, const double* w,
                            double* out) noexcept nogil
@@ -48,12 +51,21 @@ cdef bint fold_columns(const Columns* a, const Py_ssize_t* chosen, const double*
                        Triangle* factor, Watch* watch) noexcept nogil
 
 
+cdef inline double* doubles(cnp.ndarray array) noexcept:
+    return <double*>cnp.PyArray_DATA(array)
+
+
+cdef inline Py_ssize_t height(const Columns* a, Py_ssize_t j) noexcept nogil:
+    """How many rows of a dense column to read. Whole vectors keep stores and loads in step."""
+    return min(a.n_rows, (j | 7) + 1) if a.is_upper else a.n_rows
+
+
 cdef inline double dot_column(const Columns* a, Py_ssize_t j, const double* r) noexcept nogil:
     """a[:, j] @ r. If `a` is sparse, r must be centred."""
     cdef Py_ssize_t i
     cdef double total = 0
     if a.starts == NULL:
-        return a.kernels.dot(a.values + j * a.n_rows, r, a.n_rows)
+        return a.kernels.dot(a.values + j * a.n_rows, r, height(a, j))
     for i in range(a.starts[j], a.starts[j + 1]):
         total += a.values[i] * r[a.rows[i]]
     return total + r[a.n_rows] * a.sums[j]
@@ -64,7 +76,7 @@ cdef inline void add_column(const Columns* a, Py_ssize_t j, double factor,
     # r += factor * a[:, j]
     cdef Py_ssize_t i
     if a.starts == NULL:
-        a.kernels.add(a.values + j * a.n_rows, factor, a.n_rows, r)
+        a.kernels.add(a.values + j * a.n_rows, factor, height(a, j), r)
         return
     for i in range(a.starts[j], a.starts[j + 1]):
         r[a.rows[i]] += factor * a.values[i]

@@ -80,7 +80,7 @@ cdef void dot_share(void* argument, Py_ssize_t task, int thread) noexcept nogil:
     cdef const Product* job = <Product*>argument
     cdef const Columns* a = job.a
     cdef Py_ssize_t j, first = task * job.share, stop = min(first + job.share, a.n_columns)
-    if a.starts != NULL:
+    if a.starts != NULL or a.is_upper:
         for j in range(first, stop):
             job.out[j] = dot_column(a, j, job.x)
     elif first < stop:
@@ -153,10 +153,6 @@ cdef bint fold_columns(const Columns* a, const Py_ssize_t* chosen, const double*
     return top == a.n_rows
 
 
-cdef inline double* doubles(cnp.ndarray array) noexcept:
-    return <double*>cnp.PyArray_DATA(array)
-
-
 cdef cnp.ndarray contiguous(values, Py_ssize_t length):
     """Float64 in C order, with this length on the last axis."""
     cdef cnp.ndarray array = cnp.PyArray_FROMANY(values, cnp.NPY_DOUBLE, 1, 2,
@@ -170,13 +166,14 @@ cdef cnp.ndarray contiguous(values, Py_ssize_t length):
 cdef class Matrix:
     """An array, or a canonical CSC matrix minus outer(roots, means)."""
 
-    def __init__(self, values, roots=None, means=None):
+    def __init__(self, values, roots=None, means=None, bint is_upper=False):
         cdef Columns* a = &self.columns
         a.kernels = vector_kernels()
         a.n_rows, a.n_columns = values.shape
         if roots is None:
             self.owners = contiguous(values.T, a.n_rows)
-            a.values, a.column_cost = doubles(self.owners), 4 + 0.2 * a.n_rows
+            a.values, a.is_upper = doubles(self.owners), is_upper
+            a.column_cost = 4 + (0.1 if is_upper else 0.2) * a.n_rows
             return
         if a.n_rows >= 2 ** 31:
             raise ValueError(f"{a.n_rows:,} sparse rows are past the limit of {2 ** 31 - 1:,}")
@@ -200,6 +197,21 @@ cdef class Matrix:
         with nogil:
             subtract_product(&self.columns, target, weights, to)
         return out[:self.columns.n_rows]
+
+    def squared_errors(self, targets, slopes):
+        """|b - self @ w|², for rows w of slopes that cycle through the targets b."""
+        cdef const Columns* a = &self.columns
+        cdef Py_ssize_t i, count = len(slopes), k = len(targets)
+        targets, slopes = contiguous(targets, a.n_rows), contiguous(slopes, a.n_columns)
+        out = np.empty(count + a.n_rows + 1)
+        cdef double* errors = doubles(out)
+        cdef const double* b = doubles(targets)
+        cdef const double* w = doubles(slopes)
+        with nogil:
+            for i in range(count):
+                subtract_product(a, b + i % k * a.n_rows, w + i * a.n_columns, errors + count)
+                errors[i] = a.kernels.dot(errors + count, errors + count, a.n_rows)
+        return out[:count]
 
     def correlate(self, r):
         """self.T @ r"""
