@@ -77,7 +77,9 @@ def lasso(n: int, p: int, share: float, density: float = 1) -> Contest:
     return Contest(lambda: lsq.lasso(X, y, alpha).coef[1:], peers, targets, 1e-3)
 
 
-def workloads(name: str, contest: Callable[..., Contest], *cases: tuple[Any, ...]) -> list[Workload]:
+def workloads(
+    name: str, contest: Callable[..., Contest], *cases: tuple[Any, ...]
+) -> list[Workload]:
     return [Workload(f"{name}, {c[0]:,} × {c[1]:,}", partial(contest, *c)) for c in cases]
 
 

@@ -81,5 +81,7 @@ def _inverse_factor(problem: Centred) -> Floats | None:
 def _refined(problem: Centred, inverse: Floats) -> Floats:
     slopes, matrix = np.zeros(len(inverse)), problem.matrix
     for _ in range(2):
-        slopes += inverse @ (matrix.correlate(matrix.residuals(problem.targets[0], slopes)) @ inverse)
+        slopes += inverse @ (
+            matrix.correlate(matrix.residuals(problem.targets[0], slopes)) @ inverse
+        )
     return slopes

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from lsqcore._linear.centred import Centred, from_factor
 from lsqcore._linear.factor import Factor
 from lsqcore._linear.stopping import conclude

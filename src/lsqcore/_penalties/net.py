@@ -47,7 +47,7 @@ def solve_net(problem: Centred, alphas: Floats, net: Net, sharp: bool = True) ->
                 l2,
                 own[order],
                 net.tol,
-0.0 if sharp else problem.rest[k],
+                0.0 if sharp else problem.rest[k],
                 most_sweeps,
                 kept,
             )

@@ -4,7 +4,11 @@ from lsqcore._types import Floats
 
 class Matrix:
     def __init__(
-        self, values: Any, roots: Floats | None = None, means: Floats | None = None, is_upper: bool = False
+        self,
+        values: Any,
+        roots: Floats | None = None,
+        means: Floats | None = None,
+        is_upper: bool = False,
     ) -> None: ...
     def residuals(self, b: Floats, w: Floats) -> Floats: ...
     def squared_errors(self, targets: Floats, slopes: Floats) -> Floats: ...
