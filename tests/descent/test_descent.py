@@ -1,7 +1,9 @@
 import _thread
 import pickle
 import re
+import runpy
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -224,3 +226,10 @@ def test_bike_sharing(reference_data):
     for method in METHODS:
         fit = lsq.gradient_descent(X, y, method=method, seed=0)
         assert_allclose(fit.coef, lsq.fit(X, y).coef, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_house_prices_example(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["house_prices.py"])
+    names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "house_prices.py"))
+    assert_allclose(names["descent"].coef, names["exact"].coef, rtol=1e-8)

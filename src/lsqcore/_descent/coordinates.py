@@ -6,7 +6,7 @@ import numpy as np
 
 from lsqcore._core.iterative.descent import Descent
 from lsqcore._core.iterative.matrix import Matrix
-from lsqcore._linear.centred import Centred
+from lsqcore._linear.centred import EPS, Centred
 from lsqcore._types import Floats
 
 _POWER_STEPS = 12
@@ -35,14 +35,23 @@ class Coordinates:
     @cached_property
     def _decomposition(self) -> tuple[Floats, Floats]:
         _, singular, right = np.linalg.svd(self.problem.values * self.factors, full_matrices=False)
-        return singular / self.root, right.T
+        is_triangle = self.problem.roots is None  # which has lost its dependent rows already
+        kept = is_triangle | (singular > 128 * EPS * singular[0])
+        return singular[kept] / self.root, right[kept].T
 
     def decorrelate_beyond(self, condition: float) -> None:
         """Standardising cannot help nearly collinear columns, which take about condition² steps."""
-        if self.standardize and self.problem.roots is None and self.problem.values.size > 1:
-            singular, right = self._decomposition
-            if singular[0] > condition * singular[-1]:
-                self.mixing = self.factors[:, None] * right / singular
+        problem = self.problem
+        if not self.standardize or problem.is_sparse or np.count_nonzero(problem.norms) < 2:
+            return
+        if problem.roots is not None:  # a cheaper look first
+            even = problem.values * self.factors
+            squares = np.linalg.eigvalsh(even @ even.T)
+            if squares[-1] <= condition**2 * squares[int(problem.frame.has_constant)]:
+                return
+        singular, right = self._decomposition
+        if singular[0] > condition * singular[-1]:
+            self.mixing = self.factors[:, None] * right / singular
 
     def point_of(self, coef: Floats | None) -> Floats:
         problem, first = self.problem, int(self.problem.frame.has_constant)
@@ -53,7 +62,7 @@ class Coordinates:
             slopes = coef[first:] * (scale / problem.scales)
             if first:
                 point[0] += coef[0] * scale + (self.user_means - self.means) @ slopes
-            np.divide(slopes, self.factors, out=(own := 0 * slopes), where=self.factors > 0)
+            own = np.divide(slopes, self.factors, out=0 * slopes, where=self.factors > 0)
             if self.mixing is not None:
                 own = own @ self._decomposition[1] * self._decomposition[0]
             point[1:] = own
@@ -67,12 +76,14 @@ class Coordinates:
     def descent(self, start: Floats, tol: float) -> Descent:
         problem, frame = self.problem, self.problem.frame
         matrix, means, factors = problem.matrix, self.means, self.factors
+        norms = problem.norms
         if self.mixing is not None:
             matrix = Matrix(problem.values @ self.mixing)
             means, factors = np.zeros(len(start) - 1), np.ones(len(start) - 1)
-        norms = None if problem.roots is None else problem.norms
+            norms = self.root * factors
+        given = None if problem.roots is None else norms
         sizes = self.root * frame.has_constant, frame.weight_sum, problem.tss[0]
-        return Descent(matrix, problem.targets[0], means, factors, norms, *sizes, tol, start)
+        return Descent(matrix, problem.targets[0], means, factors, given, *sizes, tol, start)
 
     @cached_property
     def curvature(self) -> float:

@@ -154,10 +154,9 @@ def _report(
 def _settle_collinear(problem: Centred, slopes: Floats, settings: Settings) -> Floats:
     """Of the slopes that fit equally well, standardising would favour others than `fit` does."""
     n, p = problem.values.shape
-    if (problem.roots is None and n == p) or (problem.roots is not None and n > p + 1):
+    if p <= (n if problem.roots is None else n - problem.frame.has_constant):
         return slopes
-    if problem.roots is None or problem.frame.nobs - problem.frame.has_constant < p:
-        warn("the columns are collinear, so other coefficients fit equally well", RankWarning)
+    warn("the columns are collinear, so other coefficients fit equally well", RankWarning)
     if problem.is_sparse or not settings.standardize or settings.start is not None:
         return slopes
     fitted = problem.matrix.residuals(np.zeros(n), -slopes)

@@ -18,6 +18,7 @@ from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
 from lsqcore._inputs.rows import no_rows_error, usable_rows
 from lsqcore._inputs.sparse import checked_rows, sparse_source_of
+from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.solving import factorise, raise_for
@@ -143,7 +144,8 @@ def is_tall(table: Table) -> bool:
     """Whether the triangle is the smaller thing to work on."""
     if table.n_inputs > _WIDEST_SPARSE_TRIANGLE and (source := sparse_source_of(table)):
         is_thin = 4 * source.matrix.nnz < table.n_rows * table.n_inputs
-        return table.n_rows > table.n_inputs + 1 and not is_thin
+        if is_thin or table.n_inputs > LARGEST_TRIANGLE:
+            return False
     return table.n_rows > table.n_inputs + 1 or table.n_inputs == 0
 
 
@@ -154,8 +156,6 @@ def centre(table: Table, model: LinearModel) -> Centred:
 
 
 def factor_of(table: Table, model: LinearModel) -> Factor:
-    if table.n_inputs == 0 and not model.has_intercept:
-        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
     factor = factorise(table, model)
     if factor is None:
         raise no_rows_error(table)

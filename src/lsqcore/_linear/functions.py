@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from lsqcore._core.linear.table import plain_table
 from lsqcore._inputs.schema import array_schema
+from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options, curve_data, matrix_data, surface_data
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.models import Columns, LinearModel
@@ -50,7 +51,7 @@ def fit(
     """Linear least squares: y ≈ coef[0] + X @ coef[1:].
 
     Args:
-        X: (rows,) or (rows, columns): an array, a list or a data frame.
+        X: (rows,) or (rows, columns): an array, a list, a data frame or a sparse matrix.
         y: One value for each row. More dimensions hold several series, with samples along `axis`.
         intercept: Whether to fit a constant term.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
@@ -73,6 +74,11 @@ def fit(
     options = Options(weights, sigma, missing, per_series=plain)
     if plain and basis is None:
         data, model = matrix_problem(X, y, options, intercept, axis=axis)
+        if sparse_source_of(data.table):
+            from lsqcore._linear.sparse import fit_sparse
+
+            if (found := fit_sparse(data, model)) is not None:
+                return found
         return Fit._of(*solve_each(data, model))
     from lsqcore._linear.estimates import estimate_matrix
 

@@ -8,7 +8,7 @@ from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.centred import Centred, from_rows, is_tall, rows_in_use
 from lsqcore._linear.iterated import iterate
-from lsqcore._linear.models import Columns, LinearModel
+from lsqcore._linear.models import LinearModel
 from lsqcore._linear.one_by_one import fit_series
 from lsqcore._linear.solving import noise_of, solve_single
 from lsqcore._linear.stopping import conclude
@@ -17,16 +17,14 @@ from lsqcore._types import Floats
 
 #: Refinement repairs the coefficients; up to here the standard errors keep twelve digits too.
 _GRAM_CONDITION = 100
-#: Wide data with no more values than this is small enough to solve as an array.
+#: Data with no more values than this is small enough to solve as an array.
 _SMALL = 1 << 16
 
 
 def fit_sparse(data: Dataset, model: LinearModel) -> Fit | None:
     """None where the tiles are the better way."""
     table = data.table
-    if not isinstance(model, Columns) or table.n_rows * table.n_inputs <= _SMALL:
-        return None
-    if is_tall(table):
+    if table.n_rows * table.n_inputs <= _SMALL or is_tall(table):
         return None
     return fit_series(_fit_one, data, model, together=False)
 
