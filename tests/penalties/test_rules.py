@@ -141,9 +141,10 @@ def test_each_series_is_its_own_fit(call, shape, gaps):
     Y = np.stack([y, 50 * y[::-1], y + X[:, 1]])
     if gaps:
         Y[0, :3], Y[2] = np.nan, np.nan
-    fits = call(X, Y, axis=1, weights=w, missing="drop")
+    own = np.stack([w, w[::-1] if gaps else w, w])
+    fits = call(X, Y, axis=1, weights=own if gaps else w, missing="drop")
     for k in 0, 1:
-        one = call(X, Y[k], weights=w, missing="drop")
+        one = call(X, Y[k], weights=own[k], missing="drop")
         close(fits.coef[..., k, :], one.coef)
         close(fits(X)[..., k, :], one(X))
         close(fits[..., k].r2, one.r2)

@@ -92,3 +92,14 @@ def test_limits():
     for call in partial(lsq.ridge, alpha="cv"), lsq.bayesian_ridge:
         with pytest.raises(ValueError, match="past the limit"):
             call(X, y)
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (1500, 120)])
+@pytest.mark.parametrize("closeness", [1, 1e-6])
+def test_series_with_their_own_gaps(shape, closeness):
+    X, y, _ = make(*shape, shape[0] * 3)
+    X, Y = X.toarray(), np.column_stack([y, y[::-1]])
+    X[:, 1], Y[:9, 1] = X[:, 0] + closeness * X[:, 1], np.nan
+    fits, dense = (lsq.fit(form, Y, missing="drop") for form in (sparse.csr_array(X), X))
+    assert_allclose(fits.stderr, dense.stderr, rtol=1e-8)
+    assert_allclose(fits(sparse.csr_array(X)), dense(X), atol=1e-8)

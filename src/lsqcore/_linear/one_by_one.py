@@ -7,21 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table, plain_table
+from lsqcore._core.linear.table import plain_table
 from lsqcore._errors import Status
 from lsqcore._inputs.schema import array_schema
-from lsqcore._inputs.tables import Dataset, Options
+from lsqcore._inputs.tables import Dataset, Options, one_series
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.centred import TooFewRowsError, find_usable
 from lsqcore._linear.models import Columns, LinearModel
 from lsqcore._linear.problems import matrix_problem
+from lsqcore._linear.solving import has_separate_gaps
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Data
 
 Solver = Callable[[Dataset, LinearModel], Fit]
 
-_OWN_FIELDS = "coef nobs rank rss tss weight_sum log_weight_sum target_scale root_scale beta root"
+_OWN_FIELDS = (
+    *("coef", "beta", "root", "nobs", "rank", "rss", "tss", "weight_sum", "log_weight_sum"),
+    *("scales", "offsets", "target_scale", "root_scale"),
+)
 
 
 @lru_cache(maxsize=64)
@@ -35,6 +39,7 @@ def column_problem(
     """As matrix_problem, with the terms themselves as the table's inputs."""
     table = plain_table(X, y, *options[:3], 2) if basis is None and axis == 0 else None
     if table is None or table.n_inputs > LARGEST_TRIANGLE:
+        options = options._replace(per_series=True)
         return matrix_problem(X, y, options, intercept, basis, axis, as_columns=True)
     model = _array_model(table.n_inputs, bool(intercept))
     table.schema = model.schema
@@ -50,27 +55,14 @@ def fit_series(solve: Solver, data: Dataset, model: LinearModel, together: bool 
         return solve(data, model)
     if table.n_targets == 0:
         raise ValueError("y has no series to fit")
-    if together and _share_rows(table):
+    if together and data.noise is None and not has_separate_gaps(table):
         return solve(data, model)
-    members = [_fit_one(solve, table, model, k) for k in range(table.n_targets)]
-    return _stack(members, data, model)
+    return _stack([_fit_one(solve, data, model, k) for k in range(table.n_targets)], data, model)
 
 
-def _share_rows(table: Table) -> bool:
-    target = table.targets[0]
-    if table.weights is not None and table.weights.values.ndim > 1:
-        return False
-    gaps = [] if target.mask is None else [target.mask]
-    gaps += [np.isnan(target.values)] if table.drop_nan else []
-    return all((gap == gap[:, :1]).all() for gap in gaps)
-
-
-def _fit_one(solve: Solver, table: Table, model: LinearModel, k: int) -> Fit | Status:
-    target, weights = table.targets[0].apply(lambda a: a[:, k]), table.weights
-    if weights is not None and weights.values.ndim > 1:
-        weights = weights.apply(lambda a: a[:, k])
-    own = Table(table.inputs, [target], weights, table.weighting, table.drop_nan)
-    own.schema = table.schema
+def _fit_one(solve: Solver, data: Dataset, model: LinearModel, k: int) -> Fit | Status:
+    own = one_series(data, k)
+    own.schema = data.table.schema
     if not find_usable(own).any():
         return Status.TOO_FEW_ROWS
     try:
@@ -80,6 +72,8 @@ def _fit_one(solve: Solver, table: Table, model: LinearModel, k: int) -> Fit | S
 
 
 def _stack(members: list[Fit | Status], data: Dataset, model: LinearModel) -> Fit:
+    from lsqcore._linear.members import MemberModel
+
     fits = [member for member in members if isinstance(member, Fit)]
     if not fits:
         raise ValueError("no series of y has enough usable rows")
@@ -88,33 +82,23 @@ def _stack(members: list[Fit | Status], data: Dataset, model: LinearModel) -> Fi
 
     def join(values: list[Any]) -> Array:
         """Members that are missing or shorter are filled with NaN, or else with zero."""
-        arrays = [np.broadcast_to(v, path) if np.ndim(v) == 0 else np.asarray(v) for v in values]
+        arrays = [np.asarray(value) for value in values]
         shape, dtype = np.max([a.shape for a in arrays], axis=0).astype(int), arrays[0].dtype
         joined = np.full((len(members), *shape), np.nan if dtype.kind == "f" else 0, dtype)
         for k, array in zip(np.flatnonzero(fitted), arrays, strict=True):
             joined[k, ...][tuple(slice(size) for size in array.shape)] = array
         return np.moveaxis(joined, 0, len(path)).reshape(*path, *data.batch, *shape[len(path) :])
 
-    solutions = [_in_frame_of(first, fit._solution, model.has_intercept) for fit in fits]
-    names = [name for name in _OWN_FIELDS.split() if getattr(first, name) is not None]
-    fields: Any = {name: join([getattr(found, name) for found in solutions]) for name in names}
+    def spread(fit: Fit, name: str) -> Array:
+        value = np.asarray(getattr(fit._solution, name))
+        dims = Solution.__dataclass_fields__[name].metadata["dims"]
+        return np.broadcast_to(value, path + value.shape[value.ndim - dims :])
+
+    names = [name for name in _OWN_FIELDS if getattr(first, name) is not None]
+    fields: Any = {name: join([spread(fit, name) for fit in fits]) for name in names}
     status = [member if isinstance(member, Status) else Status.OK for member in members]
     solution = dataclasses.replace(
         first, **fields, status=np.reshape(status, data.batch), axis=data.axis + len(path)
     )
     details = {name: join([fit._details[name] for fit in fits]) for name in fits[0]._details}
-    return type(fits[0])(model, solution, details)
-
-
-def _in_frame_of(first: Solution, other: Solution, has_intercept: bool) -> Solution:
-    """`other`, with its beta and root for the inputs as `first` shifts and scales them."""
-    ratios = other.scales / first.scales
-    shifts = first.offsets * ratios - other.offsets
-
-    def move(beta: Array) -> Array:
-        slopes = beta[..., has_intercept:]
-        levels = [beta[..., :1] + np.vecdot(slopes, shifts)[..., None]] * has_intercept
-        return np.concatenate([*levels, slopes * ratios], axis=-1)
-
-    root = None if other.root is None else move(other.root.T).T
-    return dataclasses.replace(other, beta=move(other.beta), root=root)
+    return type(fits[0])(MemberModel(model), solution, details)
