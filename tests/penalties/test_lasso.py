@@ -48,7 +48,8 @@ def test_matches_scikit_learn(kernel_set, shape, l1_ratio, intercept):
     st.integers(-5, 0),
     st.sampled_from(["plain", "duplicates", "units", "sparse"]),
 )
-def test_default_gap_is_certified(n, p, correlation, power, kind):
+def test_default_gap_is_certified(monkeypatch, n, p, correlation, power, kind):
+    monkeypatch.setattr("lsqcore._linear.centred._SMALL", 0)
     X, y, _ = make(n, p, n * p, correlation)
     rng = np.random.default_rng(p)
     if kind == "duplicates":

@@ -35,6 +35,11 @@ every_shape = pytest.mark.parametrize("shape", [(41, 3), (14, 40)], ids=["tall",
 close = partial(assert_allclose, rtol=1e-6, atol=1e-7)
 
 
+@pytest.fixture(autouse=True)
+def _keep_small_matrices_sparse(monkeypatch):
+    monkeypatch.setattr("lsqcore._linear.centred._SMALL", 0)
+
+
 def make(n, p):
     rng = np.random.default_rng(3)
     X = rng.integers(-9, 10, (n, p)).astype(float)

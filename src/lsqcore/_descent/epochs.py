@@ -152,7 +152,9 @@ class Epochs:
 
     def _corrected(self) -> State:
         self._moved[:] = 0
-        point = self.point + self._epoch(self._start(self._padded(self._gradient), 1e-140))
+        # An epsilon near the gradient's size keeps Adam's short epochs from following signs alone.
+        epsilon = 0.03 * np.abs(self._gradient).max() + 1e-140
+        point = self.point + self._epoch(self._start(self._padded(self._gradient), epsilon))
         squares, gradient, solved = self._surface.examine(point)
         # Twice the change in the error, without the rounding of a difference.
         if solved or np.sum((gradient + self._gradient) * (point - self.point)) <= 0:

@@ -22,8 +22,8 @@ from lsqcore._types import Floats
 
 MOST_STEPS = 100_000
 MOST_EPOCHS = 5_000
-#: The conditions past which columns are decorrelated too, for whole batches and for small ones.
-_CONDITIONS = 100, 3
+#: The condition past which columns are decorrelated too.
+_CONDITIONS = {"nesterov": 100, "plain": 30, "sgd": 3, "adam": 3}
 
 
 class Settings(NamedTuple):
@@ -43,7 +43,7 @@ def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
     problem = centre(data.table, model)
     coordinates = Coordinates(problem, settings.standardize)
     if settings.rate is None:
-        coordinates.decorrelate_beyond(_CONDITIONS[settings.batch_size is not None])
+        coordinates.decorrelate_beyond(_CONDITIONS[settings.method])
     walker = _walker(data, model, coordinates, settings)
     most = settings.max_iter or (MOST_STEPS if settings.batch_size is None else MOST_EPOCHS)
     history, state = _run(walker, most, settings)

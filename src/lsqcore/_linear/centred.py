@@ -29,6 +29,8 @@ from lsqcore._types import Array, Flags, Floats
 EPS = float(np.finfo(float).eps)
 #: Past this, products with a sparse matrix cost less than its triangle.
 _WIDEST_SPARSE_TRIANGLE = 100
+#: A sparse matrix with no more values than one tile gains nothing from staying sparse.
+_SMALL = 1 << 14
 
 
 class TooFewRowsError(ValueError):
@@ -140,6 +142,10 @@ def _solution(
     )
 
 
+def is_small(table: Table) -> bool:
+    return table.n_rows * table.n_inputs <= _SMALL
+
+
 def is_tall(table: Table) -> bool:
     """Whether the triangle is the smaller thing to work on."""
     if table.n_inputs > _WIDEST_SPARSE_TRIANGLE and (source := sparse_source_of(table)):
@@ -225,7 +231,7 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         root_scale = np.ldexp(1.0, -exponent_of(np.sqrt(given.max())))
         roots = np.sqrt(given) * root_scale
     targets, target_facts = copy_columns(others, rows, roots, centred)
-    if source := sparse_source_of(table):
+    if (source := sparse_source_of(table)) and not is_small(table):
         values, facts = _sparse_columns(source.matrix, rows, roots, centred)
     else:
         values, facts = copy_columns(table, rows, roots, centred)

@@ -6,7 +6,7 @@ from scipy import linalg
 from lsqcore._errors import RankWarning, warn
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.centred import Centred, from_rows, is_tall, rows_in_use
+from lsqcore._linear.centred import Centred, from_rows, is_small, is_tall, rows_in_use
 from lsqcore._linear.iterated import iterate
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.one_by_one import fit_series
@@ -17,14 +17,12 @@ from lsqcore._types import Floats
 
 #: Refinement repairs the coefficients; up to here the standard errors keep twelve digits too.
 _GRAM_CONDITION = 100
-#: Data with no more values than this is small enough to solve as an array.
-_SMALL = 1 << 16
 
 
 def fit_sparse(data: Dataset, model: LinearModel) -> Fit | None:
     """None where the tiles are the better way."""
     table = data.table
-    if table.n_rows * table.n_inputs <= _SMALL or is_tall(table):
+    if is_small(table) or is_tall(table):
         return None
     return fit_series(_fit_one, data, model, together=False)
 
