@@ -141,3 +141,15 @@ def test_bike_sharing(reference_data):
     for fit, peer in pairs:
         assert fit.names[1:] == list(X)
         assert_allclose(fit.coef[1:], peer.fit(X, y).coef_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tiny_alpha_on_wide_data_gives_the_least_l1_norm(seed):
+    from scipy.optimize import linprog
+
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(6, 30)) * 1e6, rng.normal(size=6)
+    least = linprog(np.ones(60), A_eq=np.hstack([X, -X]) / 1e6, b_eq=y).fun / 1e6
+    fit = lsq.lasso(X, y, 1e-11, intercept=False)
+    assert_allclose(fit(X), y, atol=1e-12)
+    assert_allclose(np.abs(fit.coef).sum(), least, rtol=2e-6)

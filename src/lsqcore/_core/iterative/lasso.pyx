@@ -3,6 +3,9 @@
 Coordinate descent runs on a working set of columns, with Anderson extrapolation. Whenever it has
 cost as much as an exact solve on the support would, that solve runs, so correlated columns cost a
 bounded factor more and not their condition number.
+
+The residual follows each step exactly, even one too small to change w. It is then the dual point,
+good to its own precision however small it is, and is checked against the true residual at the end.
 """
 
 cimport cython
@@ -33,6 +36,11 @@ cdef double DAMPING = 1e-13
 
 cdef inline double shrink(double value, double by) noexcept nogil:
     return value - by if value > by else value + by if value < -by else 0
+
+
+cdef inline double up_to_zero(double value, double step) noexcept nogil:
+    """The step, cut short where it would change the value's sign."""
+    return step if (value + step) * value > 0 else -value
 
 
 cdef double kth_smallest(double[::1] values, Py_ssize_t k) noexcept nogil:
@@ -84,13 +92,14 @@ cdef class Solver:
     cdef Py_ssize_t size, n_sweeps, most_sweeps
     cdef double b_norm, objective, tol, rest
 
-    cdef double measure(self, const double* w, const double* r) noexcept nogil:
-        """The objective, for a `w` that is zero outside the working set."""
-        cdef double total = self.a.kernels.dot(r, r, self.a.n_rows) / 2
+    cdef double measure(self, const double* step, const double* r) noexcept nogil:
+        """The objective at w, plus any `step` in the working set."""
+        cdef double total = self.a.kernels.dot(r, r, self.a.n_rows) / 2, size
         cdef Py_ssize_t i, j
         for i in range(self.size):
             j = self.working[i]
-            total += fabs(w[j]) * (self.l1[j] + self.l2[j] * fabs(w[j]) / 2)
+            size = fabs(self.w[j] if step == NULL else self.w[j] + step[j])
+            total += size * (self.l1[j] + self.l2[j] * size / 2)
         return total
 
     cdef double gap(self, bint everywhere) noexcept nogil:
@@ -99,12 +108,9 @@ cdef class Solver:
         A gradient's own rounding error is not held against it, or tiny penalties could never pass.
         """
         cdef double squares = self.a.kernels.dot(&self.r[0], &self.r[0], self.a.n_rows)
-        cdef double noise = self.b_norm, penalty = 0, slack = 0, curved = 0, scale = 1
+        cdef double noise = 16 * DBL_EPSILON * sqrt(squares), penalty = 0, slack = 0, curved = 0, scale = 1
         cdef double w, pull, excess
         cdef Py_ssize_t i, j
-        for i in range(self.size):
-            noise += self.norms[self.working[i]] * fabs(self.w[self.working[i]])
-        noise *= 4 * DBL_EPSILON
         for i in range(self.a.n_columns if everywhere else self.size):
             j = i if everywhere else self.working[i]
             w, pull = self.w[j], self.gradient[j] - self.l2[j] * self.w[j]
@@ -151,34 +157,35 @@ cdef class Solver:
 
     cdef void sweep(self, double* iterate) noexcept nogil:
         cdef Py_ssize_t i, j
-        cdef double old, new, square
+        cdef double old, pull, square, step
         for i in range(self.size):
             j = self.working[i]
             old, square = self.w[j], self.norms[j] * self.norms[j]
-            new = shrink(dot_column(&self.a, j, &self.r[0]) + square * old, self.l1[j])
-            if new != 0:
-                new /= square + self.l2[j]
-            if new != old:
-                add_column(&self.a, j, old - new, &self.r[0])
-            self.w[j] = iterate[i] = new
+            pull, step = dot_column(&self.a, j, &self.r[0]), -old
+            if fabs(pull + square * old) > self.l1[j]:
+                step = pull - copysign(self.l1[j], pull + square * old) - self.l2[j] * old
+                step /= square + self.l2[j]
+            if step != 0:
+                add_column(&self.a, j, -step, &self.r[0])
+            self.w[j] = iterate[i] = old + step
         if self.n_sweeps < self.history.shape[0]:
             settle(&self.a, &self.r[0])
-            self.history[self.n_sweeps] = self.measure(&self.w[0], &self.r[0])
+            self.history[self.n_sweeps] = self.measure(NULL, &self.r[0])
         self.n_sweeps += 1
 
     cdef void try_spare(self) noexcept nogil:
-        """Move the working set to the values in `spare`, if that lowers the objective."""
+        """Move the working set by the steps in `spare`, if that lowers the objective."""
         cdef Py_ssize_t i, j
         memcpy(&self.trial[0], &self.r[0], self.r.shape[0] * sizeof(double))
         for i in range(self.size):
             j = self.working[i]
-            if self.spare[j] != self.w[j]:
-                add_column(&self.a, j, self.w[j] - self.spare[j], &self.trial[0])
+            if self.spare[j] != 0:
+                add_column(&self.a, j, -self.spare[j], &self.trial[0])
         settle(&self.a, &self.trial[0])
         if self.measure(&self.spare[0], &self.trial[0]) <= self.objective * (1 + 1e-12):
             memcpy(&self.r[0], &self.trial[0], self.r.shape[0] * sizeof(double))
             for i in range(self.size):
-                self.w[self.working[i]] = self.spare[self.working[i]]
+                self.w[self.working[i]] += self.spare[self.working[i]]
 
     cdef void extrapolate(self) noexcept nogil:
         """Anderson's step: the mix of the last iterates whose changes cancel best."""
@@ -214,8 +221,7 @@ cdef class Solver:
             j, total = self.working[i], 0
             for k in range(1, DEPTH):
                 total += mix[k - 1] * self.iterates[k, i]
-            total = self.w[j] + total / self.norms[j]
-            self.spare[j] = total if total * self.w[j] > 0 else 0
+            self.spare[j] = up_to_zero(self.w[j], total / self.norms[j])
         self.try_spare()
 
     cdef Py_ssize_t list_support(self) noexcept nogil:
@@ -245,7 +251,7 @@ cdef class Solver:
                 step[i] /= factor.r[i * ld + i]
                 factor.r[count * ld + i] -= step[i]
             for i in range(self.size):
-                self.spare[self.working[i]] = self.w[self.working[i]]
+                self.spare[self.working[i]] = 0
             while factor.p and self.step_to_first_zero(&factor, step):
                 if interrupted(&self.watch, 0, factor.p * factor.p):
                     break
@@ -260,7 +266,7 @@ cdef class Solver:
         memcpy(step, target, factor.p * sizeof(double))
         back_substitute(factor, step)
         for i in range(factor.p):
-            w = self.spare[self.support[i]]
+            w = self.w[self.support[i]] + self.spare[self.support[i]]
             if step[i] * self.w[self.support[i]] < 0 and fabs(w) < length * fabs(step[i]):
                 length, blocking = fabs(w / step[i]), i
         for i in range(factor.p):
@@ -268,7 +274,7 @@ cdef class Solver:
             target[i] *= 1 - length
         if blocking < 0:
             return False
-        self.spare[self.support[blocking]] = 0
+        self.spare[self.support[blocking]] = -self.w[self.support[blocking]]
         for i in range(blocking, factor.p - 1):
             self.support[i] = self.support[i + 1]
         drop_column(factor, blocking)
@@ -283,7 +289,7 @@ cdef class Solver:
                 self.iterates[0, i] = self.w[self.working[i]]
             for i in range(min(<Py_ssize_t>DEPTH, self.most_sweeps - self.n_sweeps)):
                 self.sweep(&self.iterates[i + 1, 0])
-            subtract_product(&self.a, &self.b[0], &self.w[0], &self.r[0])
+            settle(&self.a, &self.r[0])
             if self.n_sweeps == self.most_sweeps or interrupted(&self.watch, 0, DEPTH * cost):
                 return
             for i in range(self.size):
@@ -305,13 +311,27 @@ cdef class Solver:
     cdef void follow_path(self, const double* earlier, double ratio) noexcept nogil:
         """Carry on along the line from an earlier solution, which a lasso's path does in pieces."""
         cdef Py_ssize_t i, j
-        cdef double value
-        self.objective = self.measure(&self.w[0], &self.r[0])
+        self.objective = self.measure(NULL, &self.r[0])
         for i in range(self.size):
             j = self.working[i]
-            value = self.w[j] + ratio * (self.w[j] - earlier[j])
-            self.spare[j] = value if value * self.w[j] > 0 else 0
+            self.spare[j] = up_to_zero(self.w[j], ratio * (self.w[j] - earlier[j]))
         self.try_spare()
+
+    cdef bint has_drifted(self, double gap) noexcept nogil:
+        """Whether rounding has taken the residual so far from b - a @ w that it needed resetting."""
+        cdef Py_ssize_t i, n = self.a.n_rows
+        cdef double drift, size = self.b_norm
+        for i in range(self.size):
+            size += self.norms[self.working[i]] * fabs(self.w[self.working[i]])
+        subtract_product(&self.a, &self.b[0], &self.w[0], &self.trial[0])
+        self.a.kernels.add(&self.r[0], -1, n, &self.trial[0])
+        drift = self.a.kernels.dot(&self.trial[0], &self.trial[0], n)
+        if gap + drift / 2 <= self.tol * (self.objective + self.rest):
+            return False
+        if sqrt(drift) <= 64 * DBL_EPSILON * size:  # no more than the rounding of b - a @ w itself
+            return False
+        self.a.kernels.add(&self.trial[0], 1, n, &self.r[0])
+        return True
 
     cdef bint solve(self, const double* earlier, double ratio) noexcept nogil:
         """Needs, and leaves, the residual and whole gradient of `w`. `earlier` may be NULL."""
@@ -319,7 +339,7 @@ cdef class Solver:
         self.n_sweeps = 0
         while not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
             gap = self.gap(True)
-            if gap <= self.tol * (self.objective + self.rest):
+            if gap <= self.tol * (self.objective + self.rest) and not self.has_drifted(gap):
                 return True
             if self.n_sweeps == self.most_sweeps:
                 break

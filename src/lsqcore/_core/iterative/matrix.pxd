@@ -33,6 +33,7 @@ cdef struct Columns:
     const double* roots
     const double* means
     const double* sums  # each stored column's product with `roots`
+    double weight_sum  # roots @ roots
     bint is_upper  # dense, and zero below the diagonal
     double column_cost  # rough nanoseconds for one column's product
 
@@ -84,7 +85,7 @@ cdef inline void add_column(const Columns* a, Py_ssize_t j, double factor,
 
 
 cdef inline void settle(const Columns* a, double* r) noexcept nogil:
-    """Add what the last entry says is lacking."""
+    """Add what the last entry says is lacking, which is whatever centres the vector."""
     if r[a.n_rows] != 0:
-        a.kernels.add(a.roots, r[a.n_rows], a.n_rows, r)
+        a.kernels.add(a.roots, -a.kernels.dot(a.roots, r, a.n_rows) / a.weight_sum, a.n_rows, r)
         r[a.n_rows] = 0

@@ -180,7 +180,8 @@ cdef class Matrix:
         data, starts = contiguous(values.data, values.nnz), values.indptr.astype(np.intp)
         rows = np.ascontiguousarray(values.indices, np.intc)
         roots, means = contiguous(roots, a.n_rows), contiguous(means, a.n_columns)
-        sums = means * (roots @ roots)
+        a.weight_sum = np.square(roots).sum()
+        sums = means * a.weight_sum
         self.owners = data, starts, rows, roots, means, sums
         a.values, a.roots, a.means = doubles(data), doubles(roots), doubles(means)
         a.sums, a.starts = doubles(sums), <Py_ssize_t*>cnp.PyArray_DATA(starts)
@@ -188,7 +189,7 @@ cdef class Matrix:
         a.column_cost = 8 + 1.2 * values.nnz / max(a.n_columns, 1)
 
     def residuals(self, b, w):
-        """b - self @ w"""
+        """b - self @ w. If the matrix is centred, so must b be."""
         b, w = contiguous(b, self.columns.n_rows), contiguous(w, self.columns.n_columns)
         out = np.empty(self.columns.n_rows + 1)
         cdef double* to = doubles(out)
