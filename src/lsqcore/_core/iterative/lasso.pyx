@@ -108,8 +108,8 @@ cdef class Solver:
         A gradient's own rounding error is not held against it, or tiny penalties could never pass.
         """
         cdef double squares = self.a.kernels.dot(&self.r[0], &self.r[0], self.a.n_rows)
-        cdef double noise = 16 * DBL_EPSILON * sqrt(squares), penalty = 0, slack = 0, curved = 0, scale = 1
-        cdef double w, pull, excess
+        cdef double noise = 16 * DBL_EPSILON * sqrt(squares), scale = 1
+        cdef double w, pull, excess, penalty = 0, slack = 0, curved = 0
         cdef Py_ssize_t i, j
         for i in range(self.a.n_columns if everywhere else self.size):
             j = i if everywhere else self.working[i]
@@ -318,7 +318,7 @@ cdef class Solver:
         self.try_spare()
 
     cdef bint has_drifted(self, double gap) noexcept nogil:
-        """Whether rounding has taken the residual so far from b - a @ w that it needed resetting."""
+        """Whether rounding took the residual so far from b - a @ w that it had to be reset."""
         cdef Py_ssize_t i, n = self.a.n_rows
         cdef double drift, size = self.b_norm
         for i in range(self.size):
