@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from lsqcore._many.rolling import fit_rolling
     from lsqcore._many.stack import fit_stack
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
+    from lsqcore._streaming.accumulator import Accumulator
 
 __all__ = [
+    "Accumulator",
     "ConvergenceError",
     "ConvergenceWarning",
     "Fit",
@@ -48,6 +50,7 @@ _LAZY: dict[str, str] = {
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",
+    "Accumulator": "lsqcore._streaming.accumulator",
     "GroupFits": "lsqcore._many.groups",
     "fit_groups": "lsqcore._many.groups",
     "fit_rolling": "lsqcore._many.rolling",

@@ -23,6 +23,7 @@ _BASES = "joined", "polynomial", "chebyshev", "legendre", "spline", "fourier", "
 _LAZY_MODULES |= {f"{kind} basis": "lsqcore.basis" for kind in _BASES}
 _LAZY_MODULES["member model"] = "lsqcore._linear.members"
 _LAZY_MODULES |= {"stack model": "lsqcore._many.stack", "group fits": "lsqcore._many.groups"}
+_LAZY_MODULES |= dict.fromkeys(("accumulator", "reduced rows"), "lsqcore._streaming.accumulator")
 _LAZY_MODULES["expanded"] = "lsqcore._linear.bases.model"
 
 

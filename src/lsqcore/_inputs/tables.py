@@ -1,17 +1,20 @@
 """The data of a fit, as a Table whose `schema` says what its columns are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqcore._core.linear.table import Table, Weighting
-from lsqcore._inputs.columns import name_of, read_array, read_matrix
-from lsqcore._inputs.frames import check_indexes
+from lsqcore._inputs import frames
+from lsqcore._inputs.columns import name_of, read_array, read_like, read_matrix
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sparse import is_sparse
+from lsqcore._limits import check_columns
 from lsqcore._types import Array, Data, Flags, Missing
 
 #: Shorter lines would make tiles too small to be worth reading an array in place.
@@ -40,7 +43,7 @@ class Options(NamedTuple):
         return None, Weighting.UNWEIGHTED, ""
 
     def check_indexes(self, *arguments: tuple[str, Data]) -> None:
-        check_indexes([*arguments, ("weights", self.weights), ("sigma", self.sigma)])
+        frames.check_indexes([*arguments, ("weights", self.weights), ("sigma", self.sigma)])
 
 
 class Dataset(NamedTuple):
@@ -60,6 +63,37 @@ def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) ->
     if data.table.schema.levels and not (usable := _used_by_any_series(data)).all():
         data = _with_targets(*read_matrix(X, usable), y, options, axis, centred)
     return data
+
+
+def declared_schema(X: Data) -> Schema:
+    """The schema for `X` and the chunks after it: with every declared category, seen or not."""
+    frame = frames.as_frame_or_series(X, "X") if not is_sparse(X) else None
+    schema = read_matrix(X)[1]
+    if not schema.levels:
+        return schema
+    columns = frames.named_columns(frame, "X") if schema.by_name else {schema.variables[0]: frame}
+    levels = {name: tuple(frames.codes_of(columns[name]).labels) for name in schema.levels}
+    check_columns(len(frame), sum(map(len, levels.values())))
+    return replace(schema, levels=levels)
+
+
+def chunk_data(
+    X: Data, y: Data, options: Options, schema: Schema, centred: bool, axis: int = 0
+) -> Dataset:
+    """As matrix_data, for a chunk whose columns and categories are settled."""
+    options.check_indexes(("X", X), ("y", y))
+    frame = frames.as_frame_or_series(X, "X") if not is_sparse(X) else None
+    if frame is not None and (not frames.is_series(frame) or len(schema.variables) == 1):
+        inputs = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
+        return _with_targets(inputs, schema, len(frame), y, options, axis, centred)
+    if schema.levels:
+        raise TypeError("the earlier rows had categorical columns, so X must be a data frame")
+    inputs, own, n_rows = read_matrix(X)
+    if len(own.variables) != len(schema.variables):
+        raise ValueError(
+            f"X has {len(own.variables)} columns, and the earlier rows had {len(schema.variables)}"
+        )
+    return _with_targets(inputs, schema, n_rows, y, options, axis, centred)
 
 
 def _used_by_any_series(data: Dataset) -> Flags:

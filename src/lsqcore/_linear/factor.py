@@ -8,7 +8,7 @@ import numpy as np
 
 from lsqcore._core.linear.tile import Basis
 from lsqcore._storage import stored
-from lsqcore._types import Floats
+from lsqcore._types import Array, Floats
 
 
 @stored("factor")
@@ -46,17 +46,27 @@ class Factor:
 
     def merge(self, other: "Factor") -> "Factor":
         """The factor of the rows of both, which must have the same terms."""
-        a, b = in_one_frame([self, other])
-        p = len(a.r)
-        r = np.asarray(np.linalg.qr(np.concatenate([a.r, b.r]), mode="r"))
-        return dataclasses.replace(
-            a,
-            r=r[:p] * np.where(np.diagonal(r)[:p, None] < 0, -1.0, 1.0),
-            rss=a.rss + b.rss + np.sum(r[p:, p:] ** 2, axis=0),
-            nobs=a.nobs + b.nobs,
-            weight_sum=a.weight_sum + b.weight_sum,
-            log_weight_sum=a.log_weight_sum + b.log_weight_sum,
-        )
+        return merge_factors([self, other])
+
+
+def merge_factors(factors: list[Factor], powers: Array | None = None) -> Factor:
+    """The factor of all their rows. Polynomials in frames of their own need their `powers`."""
+    if powers is not None:
+        from lsqcore._linear.reframing import with_one_range
+
+        factors = with_one_range(factors, powers)
+    factors = in_one_frame(factors)
+    p = len(factors[0].r)
+    stacked = np.concatenate([factor.r for factor in factors])
+    r = np.asarray(np.linalg.qr(stacked, mode="r"))
+    return dataclasses.replace(
+        factors[0],
+        r=r[:p] * np.where(np.diagonal(r)[:p, None] < 0, -1.0, 1.0),
+        rss=sum(factor.rss for factor in factors) + np.sum(r[p:, p:] ** 2, axis=0),
+        nobs=sum(factor.nobs for factor in factors),
+        weight_sum=sum(factor.weight_sum for factor in factors),
+        log_weight_sum=sum(factor.log_weight_sum for factor in factors),
+    )
 
 
 def in_one_frame(factors: list[Factor]) -> list[Factor]:

@@ -215,6 +215,30 @@ def _unpack(
     return Solution(coef=coef, **fields, **others)
 
 
+def join_solutions(
+    parts: list[Solution], places: list[tuple[slice, ...]], shape: tuple[int, ...], axis: int
+) -> Solution:
+    """One solution from those of blocks of its members. What they all share stays shared."""
+    fields: dict[str, Any] = {}
+    for name, field in Solution.__dataclass_fields__.items():
+        values, dims = [getattr(part, name) for part in parts], field.metadata["dims"]
+        if all(np.ndim(v) <= dims and np.array_equal(v, values[0]) for v in values):
+            fields[name] = values[0]
+        elif name == "common_noise":
+            fields[name] = None
+        else:
+            given = [(np.asarray(v), at) for v, at in zip(values, places, strict=True) if v is not None]
+            own = np.max([v.shape[v.ndim - dims :] for v, _ in given], axis=0).astype(int)
+            fields[name] = np.zeros((*shape, *own), np.result_type(*{v.dtype for v, _ in given}))
+            for value, place in given:  # the root of collinear columns is narrower
+                fields[name][(*place, *map(slice, value.shape[value.ndim - dims :]))] = value
+    frame = "basis", "scales", "offsets", "stretches"
+    if any(np.ndim(fields[name]) > (name != "basis") for name in frame):
+        for name, dims in ("scales", 1), ("root", 2):
+            fields[name] = np.broadcast_to(fields[name], shape + fields[name].shape[-dims:])
+    return Solution(**fields | {"axis": axis})
+
+
 def _own_frames(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
     """The frame of every member, if some were fitted alone."""
     alone = np.flatnonzero((batch.routes == ALONE) & (batch.status == 0))

@@ -57,7 +57,7 @@ def solve_each(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
 def factorise(table: Table, model: LinearModel, like: Factor | None = None) -> Factor | None:
     """The factor of a table's rows, or None if none is usable.
 
-    Polynomial factors merge only if their inputs share a frame: pass the first as `like`.
+    With `like`, the inputs get that factor's frame.
     """
     if table.n_rows == 0:
         return None
@@ -73,10 +73,11 @@ def solve_factor(
     model: LinearModel,
     noise: tuple[int, float | None] = (0, None),
     batch: tuple[int, ...] = (),
+    axis: int = 0,
 ) -> Solution:
     """The least-squares solution of the rows behind a factor, to QR's accuracy."""
     coef, parts = _settle(None, model, *solve_from_factor(factor, model.terms))
-    return as_solution(coef, parts, noise, batch)
+    return as_solution(coef, parts, noise, batch, axis)
 
 
 def has_separate_gaps(table: Table) -> bool:

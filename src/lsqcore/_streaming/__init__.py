@@ -1,0 +1,1 @@
+"""Fits of data that arrives, or lies, in pieces."""
