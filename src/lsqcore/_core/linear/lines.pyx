@@ -15,6 +15,8 @@ cdef int varying_input(const Problem* problem) noexcept nogil:
         return -1
     if problem.design.n_inputs == 1:
         return 0
+    if problem.data.n_blocks == 0:  # solving from a factor, without the rows
+        return -1
     if problem.data.index == NULL and problem.data.blocks[0].columns == 1:
         for i in range(2):
             if problem.data.blocks[1 - i].values.row == 0:
