@@ -67,13 +67,13 @@ def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) ->
 
 def declared_schema(X: Data) -> Schema:
     """The schema for `X` and the chunks after it: with every declared category, seen or not."""
-    frame = frames.as_frame_or_series(X, "X") if not is_sparse(X) else None
-    schema = read_matrix(X)[1]
+    _, schema, n_rows = read_matrix(X)
     if not schema.levels:
         return schema
+    frame = frames.as_frame_or_series(X, "X")
     columns = frames.named_columns(frame, "X") if schema.by_name else {schema.variables[0]: frame}
     levels = {name: tuple(frames.codes_of(columns[name]).labels) for name in schema.levels}
-    check_columns(len(frame), sum(map(len, levels.values())))
+    check_columns(n_rows, sum(map(len, levels.values())))
     return replace(schema, levels=levels)
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from lsqcore._core.linear.table import plain_table
+from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.schema import array_schema
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options, curve_data, matrix_data, surface_data
@@ -72,6 +73,10 @@ def fit(
         columns = _array_model(width, intercept)
         return Fit._of(columns, solve_single(table, columns))
     options = Options(weights, sigma, missing, per_series=plain)
+    if plain and is_lazy(X, y, weights, sigma):
+        from lsqcore._streaming.chunked import fit_matrix
+
+        return fit_matrix(X, y, options, intercept, basis, axis)
     if plain and basis is None:
         data, model = matrix_problem(X, y, options, intercept, axis=axis)
         if sparse_source_of(data.table):
@@ -116,7 +121,12 @@ def polyfit(
     model = curve_model(read_degree(deg), intercept)
     if table is not None and axis == 0:
         return PolynomialFit._of(model, solve_single(table, model))
-    data = curve_data(x, y, Options(weights, sigma, missing, per_series=plain), axis, model.centred)
+    options = Options(weights, sigma, missing, per_series=plain)
+    if plain and is_lazy(x, y, weights, sigma):
+        from lsqcore._streaming.chunked import fit_curve
+
+        return fit_curve(PolynomialFit, x, y, options, model, axis)
+    data = curve_data(x, y, options, axis, model.centred)
     model = model.over(data.table.schema)
     return _finish(PolynomialFit, data, model, loss, cov)
 
@@ -146,8 +156,12 @@ def polyfit2d(
 
         data = surface_data(x, y, z, Options(weights, sigma, missing), intercept)
         return estimate_degree(SurfaceFit, data, surface_model, intercept, max_degree, loss, cov)
-    model = surface_model(read_degree(deg), intercept)
-    data = surface_data(x, y, z, Options(weights, sigma, missing), model.centred)
+    model, options = surface_model(read_degree(deg), intercept), Options(weights, sigma, missing)
+    if loss == "squared" and cov == "classic" and is_lazy(x, y, z, weights, sigma):
+        from lsqcore._streaming.chunked import fit_surface
+
+        return fit_surface(SurfaceFit, x, y, z, options, model)
+    data = surface_data(x, y, z, options, model.centred)
     model = model.over(data.table.schema)
     return _finish(SurfaceFit, data, model, loss, cov)
 

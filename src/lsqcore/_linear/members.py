@@ -227,7 +227,9 @@ def join_solutions(
         elif name == "common_noise":
             fields[name] = None
         else:
-            given = [(np.asarray(v), at) for v, at in zip(values, places, strict=True) if v is not None]
+            given = [
+                (np.asarray(v), at) for v, at in zip(values, places, strict=True) if v is not None
+            ]
             own = np.max([v.shape[v.ndim - dims :] for v, _ in given], axis=0).astype(int)
             fields[name] = np.zeros((*shape, *own), np.result_type(*{v.dtype for v, _ in given}))
             for value, place in given:  # the root of collinear columns is narrower
@@ -236,7 +238,8 @@ def join_solutions(
     if any(np.ndim(fields[name]) > (name != "basis") for name in frame):
         for name, dims in ("scales", 1), ("root", 2):
             fields[name] = np.broadcast_to(fields[name], shape + fields[name].shape[-dims:])
-    return Solution(**fields | {"axis": axis})
+    fields["axis"] = axis
+    return Solution(**fields)
 
 
 def _own_frames(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:

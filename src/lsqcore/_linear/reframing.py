@@ -86,7 +86,7 @@ def _varies(factor: "Factor", powers: Array) -> Flags:
     filled = factor.r[:, : len(powers)].any(axis=0)
     if factor.basis == Basis.CHEBYSHEV:
         filled = filled & (powers.sum(axis=1) == 1)
-    return powers[filled].any(axis=0)
+    return powers[filled].sum(axis=0) > 0
 
 
 def _rescaled(factor: "Factor", scale: Floats, powers: Array) -> "Factor":

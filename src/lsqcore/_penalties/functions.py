@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lsqcore._core.linear.table import Table
+from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._limits import LARGEST_TRIANGLE
@@ -60,6 +61,10 @@ def ridge(
         return finish(problem, choose_ridge(problem, table, model, candidates), layout, None)
 
     options = Options(weights, sigma, missing)
+    if given is not None and is_lazy(X, y, weights, sigma):
+        from lsqcore._streaming.chunked import fit_penalised
+
+        return fit_penalised(X, y, given, None, options, intercept, basis, axis)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 
 
@@ -143,6 +148,10 @@ def elastic_net(
         return finish(problem, found, _layout(data, model), net)
 
     options = Options(weights, sigma, missing)
+    if given is not None and is_lazy(X, y, weights, sigma):
+        from lsqcore._streaming.chunked import fit_penalised
+
+        return fit_penalised(X, y, given, net, options, intercept, basis, axis)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 
 

@@ -128,7 +128,9 @@ def grid_blocks(arguments: dict[str, Any]) -> Iterator[tuple[tuple[int, ...], Bl
     ]
     counts, pieces = [len(own) for own in chunks], {}
     for name, array in arrays.items():
-        wanted = [own if size != 1 else (1,) for own, size in zip(chunks, array.shape, strict=False)]
+        wanted = [
+            own if size != 1 else (1,) for own, size in zip(chunks, array.shape, strict=False)
+        ]
         delayed = array.rechunk(tuple(wanted)).to_delayed(optimize_graph=False)
         pieces[name] = np.broadcast_to(delayed, counts)
     edges = [np.cumsum([0, *own]).tolist() for own in chunks]

@@ -107,8 +107,6 @@ def fit_surface(kind: type[F], x: Data, y: Data, z: Data, options: Options, mode
 def fit_penalised(
     X: Data, y: Data, alpha: Any, net: Any, options: Options, intercept: bool, basis: Any, axis: int
 ) -> Fit:
-    if isinstance(alpha, str):
-        raise TypeError("alpha='cv' would have to load the Dask collection whole; pass numbers")
     arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
     reduced = _reduce_rows(MatrixReader(intercept, basis), arguments, options)
     return reduced.penalised(alpha, net, axis)
@@ -281,7 +279,9 @@ def _fit_series(
     if isinstance(inputs, dask.array.Array):
         whole = as_array(inputs).rechunk(-1).to_delayed(optimize_graph=False).item()
     else:
-        whole = inputs.repartition(npartitions=1).to_delayed()[0] if is_lazy(inputs) else hold(inputs)
+        whole = (
+            inputs.repartition(npartitions=1).to_delayed()[0] if is_lazy(inputs) else hold(inputs)
+        )
     indexes, blocks = zip(*grid_blocks(arrays), strict=True)
     with_inputs = [block._replace(parts=block.parts | {name: whole}) for block in blocks]
     options = options._replace(per_series=True)

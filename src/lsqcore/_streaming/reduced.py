@@ -88,7 +88,9 @@ def join(*parts: Reduced | None) -> Reduced | None:
         return given[0] if given else None
     first, noises = given[0], {part.noise for part in given}
     if other := {part.batch for part in given} - {first.batch}:
-        raise ValueError(f"y has series of shape {first.batch} in some rows, {other.pop()} in others")
+        raise ValueError(
+            f"y has series of shape {first.batch} in some rows, {other.pop()} in others"
+        )
     kinds = {weighting for weighting, _ in noises}
     if Weighting.SIGMAS in kinds and len(kinds) > 1:
         raise ValueError("some rows have sigma and others do not; give it for all, or for none")

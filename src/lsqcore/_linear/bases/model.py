@@ -320,6 +320,22 @@ def _shared(survey: _Survey, gaps: Any) -> Floats:
     return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf])
 
 
+def needs_ranges(basis: Basis) -> bool:
+    """Whether the basis leaves something to the data, which pieces of it must then agree on."""
+    _check_type(basis)
+    return any(getattr(family, "domain", ()) is None for family in basis.parts)
+
+
+def ranges_of(data: Dataset, basis: Basis) -> Floats:
+    table, schema, gaps = data.table, data.table.schema, _gaps_by_series(data)
+    rows = table if gaps is None else _any_series(table, gaps)
+    return _survey(_single_columns(table.inputs), _lay_out(basis, schema), schema, rows).ranges
+
+
+def with_ranges(basis: Basis, schema: Schema, ranges: Floats) -> Basis:
+    return _settle(basis, _lay_out(basis, schema), ranges)
+
+
 def _hide_rows(target: Source, hidden: Flags | None) -> Source:
     """Computed columns have no mask of their own, so the target carries it."""
     if hidden is None:
