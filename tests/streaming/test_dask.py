@@ -124,7 +124,7 @@ def test_an_xarray_cube_with_gaps_and_weights(chunks):
     rng = np.random.default_rng(0)
     times, values = pd.date_range("2001", periods=20, freq="YS"), rng.normal(size=(6, 20, 12))
     values[2:][rng.random((4, 20, 12)) < 0.2] = values[3:, :, :5] = np.nan
-    cube = xr.DataArray(values, {"time": times}, ("lat", "time", "lon")).chunk(chunks)
+    cube = xr.DataArray(da.from_array(values, chunks), {"time": times}, ("lat", "time", "lon"))
     for weights in np.ones((1, 1, 1)), rng.uniform(size=values.shape):
         fits = lsq.polyfit(cube.time, cube, 2, axis=1, missing="drop", weights=weights)
         own = np.broadcast_to(weights, values.shape)
@@ -202,7 +202,7 @@ def test_a_worker_that_dies_during_the_fit_loses_nothing(tmp_path):
         threads_per_worker=1,
         host="127.0.0.1",
         scheduler_port=0,
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
         local_directory=str(tmp_path),
         silence_logs=60,
     )
