@@ -119,6 +119,9 @@ def test_bases():
     X, y = rows(400, 1)
     assert_windows(X, y, 30, [100, 399], basis=lsq.basis.Fourier(4, 2))
     assert_windows(1e6 + np.arange(400), y, 300, [100, 399], basis=lsq.basis.Polynomial(3))
+    assert_windows(X, y, 300, [399], basis=lsq.basis.BSpline(3, domain=(-2, 6)))
+    with pytest.raises(ValueError, match="give it domain"):
+        lsq.fit_rolling(X, y, 30, basis=lsq.basis.Chebyshev(2))
 
 
 def test_threads_do_not_change_the_bits():

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -109,9 +110,30 @@ def test_special_series(kernel_set):
 
 
 @pytest.mark.parametrize("count", COUNTS)
-def test_a_block_that_is_all_gaps(count):
-    fits = lsq.polyfit(np.arange(9), np.full((9, count), np.nan), 1, missing="drop")
-    assert (fits.status == lsq.Status.TOO_FEW_ROWS).all()
+@pytest.mark.parametrize(("known", "status"), [(0, 1), (1, 1), (2, 2), (5, 0)])
+def test_the_same_gaps_in_every_series(count, known, status):
+    x, y = cube(9, count)
+    x[1], y[known:] = x[0], np.nan
+    fits = lsq.polyfit(x, y, 1, missing="drop")
+    assert_members(fits, lambda i: lsq.polyfit(x, y[:, i], 1, missing="drop"), only=[0, 2])
+    assert set(fits.status) == {status}
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_a_transposed_cube_is_not_copied(gaps):
+    x, y = cube(300, 10, 20, 30, gaps=gaps)
+    expected, turned = lsq.polyfit(x, y, 1, missing="drop"), y.transpose(2, 3, 1, 0)
+    with threadpool_limits(1):
+        tracemalloc.start()
+        fits = lsq.polyfit(x, turned, 1, axis=-1, missing="drop")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < y.nbytes / 4
+    assert_array_equal(fits.stderr, expected.stderr.transpose(1, 2, 0, 3))
+    assert_array_equal(fits(x[:2]), expected(x[:2]).transpose(2, 3, 1, 0))
+    turned[1, 2, 3, 4] = np.inf
+    with pytest.raises(ValueError, match=r"series \[1, 2, 3\] of y is infinite"):
+        lsq.polyfit(x, turned, 1, axis=-1, missing="drop")
 
 
 def test_neighbours_and_threads_do_not_change_the_bits(kernel_set):

@@ -54,6 +54,8 @@ class Dataset(NamedTuple):
     axis: int = 0
     #: Weights or sigmas with a column for each series. The table is then unweighted.
     noise: tuple[Source, Weighting] | None = None
+    #: With `per_series`, the order in which the table runs through the batch axes, if not theirs.
+    order: tuple[int, ...] = ()
 
 
 def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
@@ -146,9 +148,15 @@ def _with_targets(
         along = f" along axis {axis}" if len(shape) > 1 else ""
         raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
     batch = shape[:axis] + shape[axis + 1 :]
+    others, order = [i for i in range(len(shape)) if i != axis], []
+    if options.per_series and len(batch) > 1 and not target.values.flags.c_contiguous:
+        steps = [-abs(target.values.strides[i]) for i in others]  # memory order needs no copy
+        order = sorted(range(len(batch)), key=steps.__getitem__)
+        others = [others[i] for i in order]
 
     def by_series(array: Array) -> Array:
-        return np.moveaxis(np.broadcast_to(array, shape), axis, 0).reshape(n_rows, prod(batch))
+        array = array if array.shape == shape else np.broadcast_to(array, shape)
+        return array.transpose(axis, *others).reshape(n_rows, prod(batch))
 
     if batch:
         target = target.apply(by_series)
@@ -175,7 +183,7 @@ def _with_targets(
         inputs = [source.near_its_origin() for source in inputs]
     table = Table(inputs, [target], weights, weighting, options.missing == "drop")
     table.schema = schema.named(schema.variables, name_of(y, "y"))
-    return Dataset(table, batch, axis, noise)
+    return Dataset(table, batch, axis, noise, tuple(order))
 
 
 def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:

@@ -5,18 +5,18 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from lsqcore._core.linear.fitting import survey_table
+from lsqcore._core.linear.fitting import solve_table, survey_table, unpack
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
 from lsqcore._core.many.batch import Batch
 from lsqcore._core.many.members import Members
 from lsqcore._core.many.series import fit_series, precise_terms
-from lsqcore._inputs.rows import check_values, chunks, no_rows_error
+from lsqcore._inputs.rows import check_values, chunks, no_rows_error, usable_rows
 from lsqcore._inputs.tables import Dataset, one_series
 from lsqcore._linear.members import LaneFrame, MemberModel, collect, new_batch, solve_pending
 from lsqcore._linear.models import LinearModel
-from lsqcore._linear.solving import has_separate_gaps, solve
+from lsqcore._linear.solving import as_solution, has_separate_gaps, noise_of, solve_shared
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Floats
@@ -42,6 +42,25 @@ class _Design(NamedTuple):
 
 def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     """The fit of each series on its own usable rows, and the model that evaluates it."""
+    if not data.order:
+        return _solve_in_order(data, model)
+    batch = tuple(data.batch[i] for i in data.order)
+    evaluator, solution = _solve_in_order(data._replace(batch=batch), model)
+    back = np.argsort(data.order).tolist()
+    coef = solution.coef.transpose(*back, len(back))
+    return evaluator, Solution.deferred(coef, _transposed, solution, back)
+
+
+def _transposed(coef: Floats, solution: Solution, axes: list[int]) -> Solution:
+    fields = {
+        field.name: value.transpose(*axes, *range(len(axes), value.ndim))
+        for field in dataclasses.fields(solution)
+        if np.ndim(value := getattr(solution, field.name)) > field.metadata["dims"]
+    }
+    return dataclasses.replace(solution, **fields)
+
+
+def _solve_in_order(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     table, p = data.table, model.terms.n_terms
     if table.n_rows == 0:
         raise no_rows_error(table)
@@ -58,8 +77,8 @@ def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
         factor = _factorise(design)
     if data.noise is not None:
         table = Table(table.inputs, table.targets, *data.noise, table.drop_nan)
-    elif factor is None and not has_separate_gaps(table) and _has_rows(data):
-        return model, solve(data, model)
+    elif factor is None and (solution := _solve_together(data, model)):
+        return model, solution
     members = Members.series(table)
     batch = new_batch(members, model, centres=False)
     shared = None if design is None else _fit_in_lanes(members, model, batch, design, factor)
@@ -69,11 +88,20 @@ def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     return MemberModel(model), collect(members, batch, frame, data.batch, data.axis, shared)
 
 
-def _has_rows(data: Dataset) -> bool:
-    """Whether y leaves its series something. A block of a cube may be all gaps."""
-    target = data.table.targets[0]
-    first = Table([target.apply(lambda a: a[:, :1])], drop_nan=data.table.drop_nan)
-    return any(usable.any() for _, _, usable in chunks(first))
+def _solve_together(data: Dataset, model: LinearModel) -> Solution | None:
+    """With one factorisation, unless the series' gaps differ or may be why they are undetermined."""
+    table = data.table
+    if has_separate_gaps(table):
+        return None
+    first = Table([table.targets[0].apply(lambda a: a[:, :1])], drop_nan=table.drop_nan)
+    if (table.targets[0].mask is None and not table.drop_nan) or usable_rows(first).all():
+        return solve_shared(data, model)
+    if not 0 < model.terms.n_terms <= table.n_rows:
+        return None
+    outcome, coef, packed = solve_table(table, model.terms, True)
+    if outcome != Outcome.SOLVED:
+        return None
+    return as_solution(coef, unpack(packed), noise_of(table), data.batch, data.axis)
 
 
 def _read_design(table: Table, model: LinearModel) -> _Design | None:
@@ -140,6 +168,7 @@ def _fit_in_lanes(
 
 def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:
     where = [int(i) for i in np.unravel_index(series, data.batch)]
+    where = [where[i] for i in np.argsort(data.order)] or where
     name = f"column {series} of y" if len(where) == 1 and not data.axis else f"series {where} of y"
     check_values(one_series(data, series), dataclasses.replace(model.schema, target_argument=name))
     raise ValueError("the data holds a value that is not finite, or changed during the fit")

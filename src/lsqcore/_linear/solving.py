@@ -35,13 +35,17 @@ def solve_single(table: Table, model: LinearModel) -> Solution:
 
 def solve(data: Dataset, model: LinearModel) -> Solution:
     """The same for any number of series with the same rows, which share one factorisation."""
-    table = data.table
     if not data.batch:
-        return solve_single(table, model)
-    if table.n_targets == 0:
+        return solve_single(data.table, model)
+    if data.table.n_targets == 0:
         raise ValueError("y has no series to fit")
-    if has_separate_gaps(table):
-        raise ValueError("the series of y have gaps in different rows; fit them one at a time")
+    check_shared_rows(data.table)
+    return solve_shared(data, model)
+
+
+def solve_shared(data: Dataset, model: LinearModel) -> Solution:
+    """The same, once their rows are known to be the same."""
+    table = data.table
     return as_solution(*_solve_targets(table, model), noise_of(table), data.batch, data.axis)
 
 
@@ -78,6 +82,11 @@ def solve_factor(
     """The least-squares solution of the rows behind a factor, to QR's accuracy."""
     coef, parts = _settle(None, model, *solve_from_factor(factor, model.terms))
     return as_solution(coef, parts, noise, batch, axis)
+
+
+def check_shared_rows(table: Table) -> None:
+    if has_separate_gaps(table):
+        raise ValueError("the series of y have gaps in different rows; fit them one at a time")
 
 
 def has_separate_gaps(table: Table) -> bool:

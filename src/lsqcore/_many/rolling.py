@@ -50,6 +50,8 @@ def fit_rolling(
     By default the first `window - 1` members have none, and any later one needs a usable row for
     each coefficient. The other arguments are as for `fit`.
     """
+    if basis is not None:
+        _check_domain(basis)
     table, model = read_rows(X, y, Options(weights, sigma, missing), intercept, basis)
     n, p = table.n_rows, model.terms.n_terms
     length = n if window is None else _whole(window, "window")
@@ -79,6 +81,15 @@ def fit_rolling(
     if window is not None and min_rows is None:
         batch.status[: min(length - 1, n)] = Status.TOO_FEW_ROWS
     return Fit._of(MemberModel(model), collect(members, batch, frame, (n,), axis=1))
+
+
+def _check_domain(basis: "Basis") -> None:
+    from lsqcore._linear.bases.model import needs_ranges
+
+    if needs_ranges(basis):
+        raise ValueError(
+            "this basis would take its range from rows outside a window: give it domain=(low, high)"
+        )
 
 
 def _whole(value: Any, label: str) -> int:

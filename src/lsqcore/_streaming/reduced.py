@@ -13,7 +13,7 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor, merge_factors
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.reframing import in_plain_powers
-from lsqcore._linear.solving import factorise, has_separate_gaps, noise_of, solve_factor
+from lsqcore._linear.solving import check_shared_rows, factorise, noise_of, solve_factor
 from lsqcore._results.fit import Fit
 from lsqcore._storage import stored
 
@@ -38,8 +38,7 @@ class Reduced:
             raise ValueError("there is nothing to fit: no terms, or no series in y")
         if p > LARGEST_TRIANGLE:
             raise ValueError(f"{p:,} coefficients are past the limit of {LARGEST_TRIANGLE:,}")
-        if has_separate_gaps(table):
-            raise ValueError("the series of y have gaps in different rows; fit them one at a time")
+        check_shared_rows(table)
         factor = factorise(table, model)
         return None if factor is None else cls(model, factor, noise_of(table), data.batch)
 
