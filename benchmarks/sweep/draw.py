@@ -124,4 +124,4 @@ def hold(array: np.ndarray, form: str) -> Any:
     library = pd if form == "pandas" else pl
     if array.ndim == 1:
         return library.Series(array)
-    return library.DataFrame({f"c{j}": column for j, column in enumerate(array.T.copy())})
+    return library.DataFrame({f"c{j}": column.copy() for j, column in enumerate(array.T)})

@@ -228,3 +228,13 @@ def test_surface_plot_shows_surface_and_residuals(data):
     surface, residuals = fit.plot(*data)
     assert_allclose(residuals.collections[0].get_array(), fit.residuals(*data))
     assert_allclose(surface.collections[0].get_array(), data[2] - fit.residuals(*data))
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">f8", "f4", "i2", "?"])
+def test_small_predictions_read_any_type_and_layout(dtype):
+    rng = np.random.default_rng(0)
+    fit = lsq.fit(rng.normal(size=(20, 3)), rng.normal(size=20))
+    X = rng.integers(0, 9, (14, 6)).astype(dtype)[::-2, ::2]
+    expected = fit.coef[0] + X.astype(float) @ fit.coef[1:]
+    np.testing.assert_allclose(fit(X), expected, atol=1e-13)
+    np.testing.assert_allclose(fit(X[0]), expected[0], atol=1e-13)

@@ -7,7 +7,7 @@ solutions that fit equally well is made in the user's units.
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy.linalg import blas, lapack
 
 from lsqcore._core.linear.evaluation import Framed
 from lsqcore._core.linear.fitting import survey_table
@@ -35,7 +35,7 @@ def reduce_wide(table: Table, terms: Terms) -> tuple[int, dict[str, Any]]:
         # One reflection leaves the constant in the first row alone, as it is in R.
         mirror = rows[:, 0] / norms[0]
         mirror[0] += 1
-        rows = linalg.blas.dger(-1 / mirror[0], mirror, mirror @ rows, a=rows, overwrite_a=True)
+        rows = blas.dger(-1 / mirror[0], mirror, mirror @ rows, a=rows, overwrite_a=True)
     parts |= {"root": rows[:, :p].T, "beta": rows[:, p:].T, "noise": noise}
     return outcome, parts | {"rss": np.zeros(table.n_targets)}
 
@@ -46,13 +46,13 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
     factor, projected, noise = parts["root"].T, parts["beta"].T, parts["noise"][first:]
     noise = np.where(noise > 0, noise, 1)
     # In units of each column's noise, anything smaller than 1 is rounding.
-    q, r, order = linalg.qr(factor[first:, first:] / noise, mode="economic", pivoting=True)
-    rank = min(_count_independent(r), parts["nobs"] - first)
+    q, r, order = _pivoted_qr(factor[first:, first:] / noise)
+    inverse = _invert_independent(r, parts["nobs"] - first)
+    rank = len(inverse)
     targets = q[:, :rank].T @ projected[first:]
     leftover = projected[first:] - q[:, :rank] @ targets
     rss = parts["rss"] + np.sum(leftover**2, axis=0) * (parts["nobs"] > rank + first)
 
-    inverse = linalg.solve_triangular(r[:rank, :rank], np.eye(rank))
     shares = inverse @ r[:rank, rank:]  # each dependent column, in terms of the independent ones
     shares_noise = np.linalg.norm(inverse, axis=1)[:, None] * np.hypot(
         1, np.linalg.norm(shares, axis=0)
@@ -73,7 +73,8 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
         constant = projected[0] / pivot - means @ beta + parts["offsets"][m:]
         coef = np.vstack([(constant - shifts @ beta) / parts["scales"][m:], coef])
         beta = np.vstack([constant, beta])
-        root = np.block([[1 / pivot, -means @ root], [np.zeros((m, 1)), root]])
+        root = np.zeros((m + 1, rank + 1))
+        root[0, 0], root[0, 1:], root[1:, 1:] = 1 / pivot, -means @ slopes_root, slopes_root
         moves = _moves_intercept(((means + shifts) / noise)[order], shares, shares_noise, pivot)
         undetermined = np.append(moves, undetermined)
     tss = rss + np.sum(targets**2, axis=0)
@@ -81,12 +82,25 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
     return coef.T, parts | found | {"rank": rank + first}
 
 
+def _pivoted_qr(a: Floats) -> tuple[Floats, Floats, Array]:
+    """SciPy's economic QR, without the wrappers that take most of its time on small matrices."""
+    size, room = min(a.shape), 64 * (a.shape[1] + 2)
+    if size == 0:
+        return a[:, :0], a[:0], np.arange(a.shape[1])
+    packed, order, tau, _, _ = lapack.dgeqp3(a, room)
+    return lapack.dorgqr(packed[:, :size], tau, room)[0], np.triu(packed[:size]), order - 1
+
+
 def _count_independent(r: Floats) -> int:
-    """The leading columns of a pivoted R that stand clear of the noise in those before them."""
-    rank = int(np.sum(np.abs(np.diagonal(r)) > 1))
-    inverse = linalg.solve_triangular(r[:rank, :rank], np.eye(rank))
+    return len(_invert_independent(r, len(r)))
+
+
+def _invert_independent(r: Floats, most: int) -> Floats:
+    """Inverts the leading columns of a pivoted R that stand clear of the noise in earlier ones."""
+    rank = min(int(np.count_nonzero(np.abs(r.diagonal()) > 1)), most)
+    inverse = lapack.dtrtri(r[:rank, :rank])[0] if rank else r[:0, :0]
     lost = np.flatnonzero(np.linalg.norm(inverse, axis=0) > 1)
-    return int(lost[0]) if len(lost) else rank
+    return inverse[: lost[0], : lost[0]] if len(lost) else inverse
 
 
 def _spread_over_dependents(
@@ -102,24 +116,30 @@ def _spread_over_dependents(
     for group in _related_columns(shares != 0):
         rows, dependents = group[group < rank], group[group >= rank]
         units = np.ldexp(1.0, np.maximum(exponents[group].min() - exponents[group], -900))
-        constraints = np.hstack([np.eye(len(rows)), shares[np.ix_(rows, dependents - rank)]]).T
+        constraints = np.hstack([np.eye(len(rows)), shares[rows[:, None], dependents - rank]]).T
         constraints *= (noise[group] * units)[:, None]
         # Largest rows first and pivoted columns keep each row's own precision.
         by_size = np.argsort(-np.abs(constraints).max(axis=1), kind="stable")
-        q, r, pivots = linalg.qr(constraints[by_size], mode="economic", pivoting=True)
-        solved = q @ linalg.solve_triangular(r, basic[rows[pivots]], trans="T")
+        q, r, pivots = _pivoted_qr(constraints[by_size])
+        solved = q @ blas.dtrsm(1, r, basic[rows[pivots]], trans_a=True)
         beta[group[by_size]] = solved * units[by_size, None]
     return beta
 
 
 def _related_columns(linked: Flags) -> list[Array]:
     """Groups of two or more columns that some dependency joins."""
-    if linked.size and linked.all():
-        return [np.arange(sum(linked.shape))]
-    size, (rows, columns) = sum(linked.shape), np.nonzero(linked)
-    graph = sparse.coo_array((np.ones(len(rows)), (rows, columns + len(linked))), (size, size))
-    _, labels = sparse.csgraph.connected_components(graph, directed=False)
-    return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
+    groups, left = [], linked.any(axis=1)
+    while left.any():
+        rows, dependents = np.zeros(len(linked), bool), np.zeros(linked.shape[1], bool)
+        reached = linked[left.argmax()]
+        while reached.any():
+            dependents |= reached
+            added = linked[:, reached].any(axis=1) & ~rows
+            rows |= added
+            reached = linked[added].any(axis=0) & ~dependents
+        groups.append(np.flatnonzero(np.concatenate([rows, dependents])))
+        left &= ~rows
+    return groups
 
 
 def _moves_intercept(means: Floats, shares: Floats, shares_noise: Floats, root_n: float) -> bool:

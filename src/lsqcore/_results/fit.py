@@ -140,6 +140,9 @@ class Fit(Statistics):
         pair, schema = self._compare(data), self._model.schema
         names = (*schema.arguments, schema.target_argument)
         Options(weights, sigma).check_indexes(*zip(names, data, strict=True))
+        is_plain = weights is None and sigma is None and missing in ("raise", "drop")
+        if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
+            return r2
         left_out = np.ma.getmaskarray(pair[0]) | np.ma.getmaskarray(pair[1])
         axis, extra = self._solution.axis, left_out.ndim - len(self.shape)
         samples = range(axis, axis + extra)
@@ -157,6 +160,19 @@ class Fit(Statistics):
             row = np.argwhere(bad)[0, -1]
             raise ValueError(f"row {row} is infinite or missing (which missing='drop' leaves out)")
         return read_only(self._r2(observed, predicted, np.where(left_out | gaps, 0, roots)))
+
+    def _plain_r2(self, observed: Any, predicted: Any) -> float:
+        """NaN if there are masks, gaps or anything else for `score` to look into."""
+        if not (type(observed) is type(predicted) is np.ndarray and observed.size):
+            return np.nan
+        with np.errstate(all="ignore"):
+            room = (observed - predicted).ravel()
+            error = row_norms(room)
+            room[:] = observed.ravel()
+            for _ in range(2 * self._model.explains_mean):
+                room -= room.sum() / room.size
+            total = row_norms(room)
+            return float(1 - (error / total) ** 2) if total < np.inf else np.nan
 
     def _r2(self, observed: Floats, predicted: Floats, roots: Floats) -> PerFit:
         used = roots > 0

@@ -21,10 +21,11 @@ else:
     def statistic(method: Callable[[Any], Any]) -> Any:
         """A cached, read-only value. Where it is undefined it is NaN, without a warning."""
 
+        quiet = np.errstate(all="ignore")(method)
+
         @functools.wraps(method)
         def compute(self: Any) -> Any:
-            with np.errstate(all="ignore"):
-                return read_only(method(self))
+            return read_only(quiet(self))
 
         return functools.cached_property(compute)
 
@@ -33,10 +34,16 @@ def exponent_of(power_of_two: Any) -> Any:
     return np.frexp(power_of_two)[1] - 1
 
 
+def all_between(values: Floats, low: float, high: float) -> bool:
+    if values.size < 32:  # where NumPy's reductions cost more than a loop
+        return all(low < value < high for value in values.ravel().tolist())
+    return bool(low < values.min() and values.max() < high)
+
+
 def row_norms(matrix: Floats) -> Floats:
     """Norms along the last axis, whose squares may be out of range."""
     squares = np.vecdot(matrix, matrix)
-    if squares.size and squares.min() > 1e-280 and squares.max() < 1e280:
+    if all_between(squares, 1e-280, 1e280):
         return np.sqrt(squares)
     shift = np.frexp(np.max(np.abs(matrix), axis=-1, initial=0))[1]
     return np.ldexp(np.linalg.norm(np.ldexp(matrix, -shift[..., None]), axis=-1), shift)

@@ -11,23 +11,32 @@ from lsqcore._types import Array
 det, slogdet = np.linalg.det, np.linalg.slogdet
 
 # Up to this size, doing twice the arithmetic costs less than checking NumPy's answer.
-SMALL = 48
+SMALL = 128
 # Far below the condition of a singular matrix, since a fixed probe can underestimate it.
 SAFE_CONDITION = 1e8
 
 
 def real_form(a: Array) -> Array:
     """The real matrix that acts on `real_columns(x)` as `a` acts on x."""
-    n, real, imaginary = a.shape[-1], a.real, a.imag
-    form = np.empty((*a.shape[:-2], 2 * n, 2 * n), real.dtype)
-    form[..., :n, :n] = form[..., n:, n:] = real
-    form[..., n:, :n] = imaginary
-    form[..., :n, n:] = -imaginary
+    (m, n), real, imaginary = a.shape[-2:], a.real, a.imag
+    form = np.empty((*a.shape[:-2], 2 * m, 2 * n), real.dtype)
+    if m > n:  # copies quicker in long runs
+        form = form.reshape(form.mT.shape).mT
+    form[..., :m, :n] = form[..., m:, n:] = real
+    form[..., m:, :n] = imaginary
+    np.negative(imaginary, out=form[..., :m, n:])
     return form
 
 
 def real_columns(b: Array) -> Array:
     return np.concatenate([b.real, b.imag], axis=-2)
+
+
+def from_real_columns(columns: Array) -> Array:
+    *stack, rows, count = columns.shape
+    x = np.empty((*stack, rows // 2, count), complex)
+    fill_from_real_columns(x, columns)
+    return x
 
 
 def fill_from_real_columns(x: Array, columns: Array) -> None:
@@ -62,6 +71,8 @@ def solve(a: Array, b: Array | None, x: Array, fill_nan: bool) -> tuple[int, boo
         x[...] = solved[..., :-1]
         condition = np.abs(a).max((-2, -1)) * np.abs(solved[..., -1]).sum(-1)
         doubtful = ~((condition < SAFE_CONDITION) & np.isfinite(solved).all((-2, -1)))
+    if not doubtful.any():
+        return None
     redone = x[doubtful]
     if failure := solve_real_form(a[doubtful], b[doubtful], redone, fill_nan):
         return int(np.flatnonzero(doubtful)[failure[0]]), failure[1]

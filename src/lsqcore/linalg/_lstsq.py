@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lsqcore._core import spectrum, tall
 from lsqcore._types import Array
+from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
     as_array,
     as_matrices,
@@ -24,6 +25,8 @@ Solution = tuple[Array, Array, Array, Array]
 HEADROOM = 2.0**64
 # A wide matrix with singular values this close together needs no judgement of its rank.
 CLEARLY_FULL_RANK = 1e-4
+# From this many rows for each column, a complex matrix is quicker in its real form.
+TALL = 8
 # LAPACK starts threads for these, which cost the next fit more than they save.
 THREADED_SVD_SIZES = range(80, 600)
 
@@ -60,7 +63,8 @@ def lstsq(
     else:
         require_finite(matrices, "a")
         require_finite(given, "b")
-        x, rss, rank, values = solve_directly(matrices, sides, stack, rcond)
+        found = solve_complex(matrices, sides, stack, rcond) if dtype.kind == "c" else None
+        x, rss, rank, values = found or solve_directly(matrices, sides, stack, rcond)
 
     if stack:
         rss[(rank < n) | (m <= n)] = np.nan
@@ -101,8 +105,29 @@ def solve_tall(
     return x, rss, rank, values
 
 
+def solve_complex(
+    a: Array, b: Array, stack: tuple[int, ...], rcond: float | None
+) -> Solution | None:
+    """None unless the rank is full, since rounding could split a pair of singular values."""
+    m, n = a.shape[-2:]
+    if not a.size or not b.size:
+        return None
+    if m < TALL * n and not stack:
+        x, rss, _, values = np.linalg.lstsq(a.astype(complex), b, EPS)
+        if not values[-1] > values[0] * max(rcond or 0, CLEARLY_FULL_RANK):
+            return None
+        return x, rss, np.array(min(m, n), np.int32), values
+    if m < n:
+        return None
+    sides = _complex.real_columns(b)
+    x, rss, rank, values = solve_tall(_complex.real_form(a), sides, stack, rcond, sides)
+    if (rank < 2 * n).any():
+        return None
+    return _complex.from_real_columns(x), rss, np.asarray(rank // 2), values[..., ::2].copy()
+
+
 def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | None) -> Solution:
-    """Wide, complex and empty systems, which have no triangle of their own."""
+    """Wide, empty and doubtful complex systems, which have no triangle of their own."""
     (m, n), k = a.shape[-2:], b.shape[-1]
     dtype = np.result_type(a, b, float)
     if dtype.kind == "f" and 0 < m < n and a.shape[:-2] == stack:

@@ -115,6 +115,6 @@ def lu(a: ArrayLike) -> LU:
     if failure := factors.factor(real):
         raise_failure(failure, (), matrix)
     arrays = factors.lu, factors.order, factors.row_exponents, factors.column_exponents
-    result = LU(matrix.dtype.name, *map(read_only, arrays))
-    vars(result)["_factors"] = factors
+    result = LU(matrix.dtype.type.__name__, *map(read_only, arrays))
+    vars(result).update(_factors=factors, _dtype=matrix.dtype)
     return result

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from lsqcore._core import tall
 from lsqcore._types import Array
+from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
     FLOAT64,
     as_matrices,
@@ -45,7 +46,7 @@ def pinv(
             raise ValueError("rcond is NaN")
     if matrices.size == 0:
         return wrapped_like(a, np.linalg.pinv(np.asarray(a)))
-    if hermitian or matrices.dtype.kind == "c":
+    if hermitian:
         require_finite(matrices, "a")
         cutoff = DEFAULT_RCOND if rcond is None else rcond
         return wrapped_like(a, np.linalg.pinv(matrices, cutoff, hermitian))
@@ -67,13 +68,13 @@ def fill_by_svd(
         noise = max(DEFAULT_RCOND, EPS * min(max(a.shape[-2:]), 128))
         rcond = np.where(deficient, noise, DEFAULT_RCOND)
     cutoffs = np.broadcast_to(rcond, chosen.shape)[chosen]
-    result[chosen] = np.linalg.pinv(a[chosen].astype(FLOAT64, copy=False), cutoffs)
+    result[chosen] = np.linalg.pinv(a[chosen].astype(np.result_type(a, float)), cutoffs)
 
 
 def invert_square(a: Array, rcond: Array | None) -> Array:
     result = inv(a, singular="nan")
     with np.errstate(all="ignore"):
-        squares = np.einsum("...ij,...ij", a, a), np.einsum("...ij,...ij", result, result)
+        squares = [np.einsum("...ij,...ij", x.conj(), x).real for x in (a, result)]
         # The product of Frobenius norms bounds the condition number.
         done = np.sqrt(squares[0] * squares[1]) * (DEFAULT_RCOND if rcond is None else rcond) < 1
     if not done.all():
@@ -84,7 +85,10 @@ def invert_square(a: Array, rcond: Array | None) -> Array:
 
 def invert_tall(a: Array, rcond: Array | None, given: Array) -> Array:
     cutoffs = DEFAULT_CUTOFFS if rcond is None else rcond.ravel()
-    result, _, states, (failed, unfinished, _) = tall.invert_members(a, cutoffs)
+    real = _complex.real_form(a) if a.dtype.kind == "c" else a
+    result, _, states, (failed, unfinished, _) = tall.invert_members(real, cutoffs)
+    if real is not a:
+        result = _complex.from_real_columns(result[..., : a.shape[-2]])
     if failed is not None:
         raise_failure((failed, False), given.shape[:-2], given)
     if unfinished:

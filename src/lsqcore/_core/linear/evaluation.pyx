@@ -206,7 +206,7 @@ cdef class Framed:
 
 @cython.final
 cdef class Shortcut:
-    """One fit's values at a number or a small float64 array, with little Python on the way.
+    """One fit's values at a number or a small array, with little Python on the way.
 
     Returns None for anything else, and wherever a value is not finite.
     """
@@ -224,21 +224,27 @@ cdef class Shortcut:
         cdef cnp.npy_intp n
         cdef double number, value
         cdef int dims
+        cdef Table table
+        cdef Job job
         if m == 1 and (isinstance(x, float) or type(x) is int and -2**53 < x < 2**53):
             number = x
             return np.float64(value) if self.write(&number, 1, &value) else None
-        if not cnp.PyArray_CheckExact(x) or cnp.PyArray_TYPE(x) != cnp.NPY_DOUBLE:
+        if not cnp.PyArray_CheckExact(x) or cnp.PyArray_TYPE(x) > cnp.NPY_DOUBLE:
             return None
         dims = cnp.PyArray_NDIM(x)
-        if not cnp.PyArray_ISCARRAY_RO(x) or dims == 0 or cnp.PyArray_SIZE(x) > FEW_VALUES:
+        if dims == 0 or cnp.PyArray_SIZE(x) > FEW_VALUES:
             return None
         n = cnp.PyArray_DIM(x, 0)
         if dims == 1 and n == m > 1:
+            x = contiguous(x)
             return np.float64(value) if self.write(doubles(x), 1, &value) else None
         if not (dims == m == 1 or dims == 2 and cnp.PyArray_DIM(x, 1) == m > 1):
             return None
         out = cnp.PyArray_EMPTY(1, &n, cnp.NPY_DOUBLE, 0)
-        return out if self.write(doubles(x), n, doubles(out)) else None
+        if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(x):
+            return out if self.write(doubles(x), n, doubles(out)) else None
+        table, job = Table((x,)), Job(doubles(self.beta), &self.factor, 1, doubles(out))
+        return out if self.framed.write(&table.data, &job) else None
 
     cdef bint write(self, const double* rows, Py_ssize_t n, double* out) except -1:
         cdef Py_ssize_t m = self.framed.design.n_inputs

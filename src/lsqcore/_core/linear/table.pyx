@@ -210,7 +210,10 @@ cdef int describe(Data* data, part, Block* block) except -1:
             raise ValueError("a mask is boolean, with the shape of its values")
         block.mask, data.has_masks = strides_of(part.mask), True
     block.level, block.origin = part.level, part.origin
-    block.format.seconds, block.format.ticks, block.format.origin, block.rest = part.time_scale()
+    block.rest = block.origin
+    if block.format.type == LSQ_TICKS:
+        scale = part.time_scale()
+        block.format.seconds, block.format.ticks, block.format.origin, block.rest = scale
     return 0
 
 
