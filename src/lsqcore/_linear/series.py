@@ -89,7 +89,7 @@ def _solve_in_order(data: Dataset, model: LinearModel) -> tuple[Model, Solution]
 
 
 def _solve_together(data: Dataset, model: LinearModel) -> Solution | None:
-    """With one factorisation, unless the series' gaps differ or may be why they are undetermined."""
+    """With one factorisation, unless their gaps differ or may be why they are undetermined."""
     table = data.table
     if has_separate_gaps(table):
         return None
