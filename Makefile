@@ -3,10 +3,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PYTHONPATH := $(CURDIR)/src
 
-.PHONY: test lint docs demo bench build clean
+.PHONY: test stress sanitize lint docs demo bench build clean
 
 test: build .venv/test.stamp
 	$(BIN)/python -m pytest $(ARGS)
+
+stress: build .venv/test.stamp
+	LSQCORE_STRESS=1 $(BIN)/python -m pytest tests/stress $(ARGS)
+
+# Linux and GCC. Python is not built with the sanitizers, so their runtime is preloaded, with the
+# C++ runtime whose exceptions it intercepts. Python's own allocator would hide small blocks.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: .venv/build.stamp .venv/test.stamp
+	LSQCORE_CHECKS=1 CC=gcc CFLAGS='$(SANITIZERS)' \
+		$(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
+	PYTHONPATH=$(CURDIR)/build/sanitize/lib PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(BIN)/python -m pytest --capture=sys $(ARGS)
 
 lint: .venv/build.stamp .venv/lint.stamp .venv/test.stamp
 	$(BIN)/ruff check .
