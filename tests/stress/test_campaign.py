@@ -1,0 +1,30 @@
+"""Generated calls of every public entry point. Each ends in the right answer or a clear error."""
+
+import os
+
+import numpy as np
+import pytest
+
+from lsqcore._core import runtime
+from stress import linalg_cases, linear_cases, many_cases, misuse_cases
+from stress.trial import Trial
+
+CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
+IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
+CALLS = 120_000 if IS_FULL else 3_000
+FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_generated_calls(case, kernel_set):
+    share = CALLS / len(CASES) / len(runtime.supported_kernel_sets())
+    n_calls, seed = 0, FIRST_SEED + 10**6 * runtime.supported_kernel_sets().index(kernel_set)
+    while n_calls < share:
+        trial = Trial(seed)
+        try:
+            with np.errstate(all="ignore"):
+                case(trial)
+        except Exception as error:
+            error.add_note(f"in {case.__name__}(Trial({seed}))")
+            raise
+        n_calls, seed = n_calls + trial.n_calls, seed + 1
