@@ -1,10 +1,10 @@
 """Trials of lsqcore.linalg, against NumPy on the same matrices in ordinary units."""
 
 import numpy as np
-
-from lsqcore import linalg
 from stress.inputs import draw_unit, draw_values, in_any_dtype, in_any_layout
 from stress.trial import assert_near
+
+from lsqcore import linalg
 
 
 def disguise(trial, values):

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 from scipy import optimize, sparse, stats
-
-import lsqcore as lsq
 from stress.inputs import disguise, draw_problem, draw_rows, draw_values
 from stress.reference import assert_coef, assert_fit, solve, with_constant
 from stress.trial import assert_near
+
+import lsqcore as lsq
 
 
 def draw_linear(trial, fewest=1, **limits):
@@ -66,7 +66,7 @@ def collinear(trial):
     if problem.used.any():
         found = trial.call(lsq.fit, *problem.given, intercept=intercept, **problem.options)
         assert lsq.RankWarning in trial.warned
-        X, y, w = centred(problem, intercept)
+        X, y, _ = centred(problem, intercept)
         slopes = np.linalg.pinv(X, 1e-11) @ y if abs(X).max() > 1e-9 else np.zeros(p)
         assert_near(found.coef[intercept:], slopes, 1e-7 * (1 + abs(slopes).max()), "slopes")
 

@@ -1,10 +1,10 @@
 """Trials of many fits at once: each member against the reference for its own rows."""
 
 import numpy as np
-
-import lsqcore as lsq
 from stress.inputs import disguise, draw_problem, draw_rows, draw_unit, draw_values
 from stress.reference import assert_coef, assert_fit, solve, with_constant
+
+import lsqcore as lsq
 
 
 def assert_members(trial, fits, problem, intercept, rows_of):
@@ -45,7 +45,9 @@ def fit_rolling(trial):
     if problem.used.any():
         fits = trial.call(lsq.fit_rolling, *problem.given, window, min_rows=1, **problem.options)
         span = window or n
-        assert_members(trial, fits, problem, intercept, lambda i: slice(max(0, i + 1 - span), i + 1))
+        assert_members(
+            trial, fits, problem, intercept, lambda i: slice(max(0, i + 1 - span), i + 1)
+        )
 
 
 def fit_stack(trial):

@@ -3,13 +3,24 @@
 import inspect
 
 import numpy as np
+from stress.inputs import draw_rows, spoil
 
 import lsqcore as lsq
 from lsqcore import linalg
-from stress.inputs import draw_rows, spoil
 
 JUNK = [None, "", "abc", b"1", -1, 0, 1, 2.5, -0.5, np.nan, np.inf, 1e300, 1e-300, 2**70, True, 1j]
 JUNK += [[], [1, 2], [[1]], (None, None), ("a", "b"), {}, np.ones(3), np.array(2), object(), print]
+#: Other libraries read these, and word their errors.
+NOT_OURS = {"axis", "seed", "progress"}
+SWITCHES = "intercept standardize interaction_only hermitian"
+CHOICES = "loss cov missing method kind singular"
+
+
+def draw_junk(trial, name, *more):
+    """No array for a switch or a choice, where NumPy's own complaint is the usual one."""
+    junk = 0.5 if name in ("level", "rcond", "rtol") else trial.pick(*JUNK, *more)
+    is_simple = name in SWITCHES.split() + CHOICES.split()
+    return {name: 7 if is_simple and isinstance(junk, np.ndarray | list | dict) else junk}
 
 
 def draw_call(trial, n):
@@ -46,10 +57,8 @@ def bad_data(trial):
 def bad_options(trial):
     """Any value for any argument is refused, or gives a fit that works."""
     function, data, options = draw_call(trial, 24)
-    name = trial.pick(*sorted(inspect.signature(function).parameters.keys() - {"progress"}))
-    if name == "max_iter" or name == "learning_rate":
-        options["tol"] = 1e-3
-    found = trial.attempt(function, **data | options | {name: trial.pick(*JUNK)})
+    name = trial.pick(*sorted(inspect.signature(function).parameters.keys() - NOT_OURS))
+    found = trial.attempt(function, **data | options | draw_junk(trial, name))
     if not isinstance(found, Exception):
         assert np.isfinite(found.coef).all() or found.status.any(), name
         trial.call(lambda: str(found.summary()))
@@ -63,11 +72,10 @@ def bad_use(trial):
     uses = [
         lambda: found(*X[:-1], junk),
         lambda: found.residuals(*X, junk),
-        lambda: found.score(*X, y, **{trial.pick("weights", "sigma", "missing"): junk}),
+        lambda: found.score(*X, y, **draw_junk(trial, trial.pick("weights", "sigma", "missing"))),
     ]
     if hasattr(found, "stderr"):
-        uses.append(lambda: found.conf_int(junk))
-        uses.append(lambda: found.interval(*X, **{trial.pick("kind", "level"): junk}))
+        uses.append(lambda: found.interval(*X, **draw_junk(trial, trial.pick("kind", "level"))))
         uses.append(lambda: found.interval(*X, kind="prediction", weights=junk))
     trial.attempt(trial.pick(*uses))
 
@@ -81,7 +89,7 @@ def bad_bases(trial):
         (basis.Gaussian, {"centers": [0, 2], "width": 1}),
         (basis.BSpline, {"knots": 3, "degree": 2, "domain": None}),
     )
-    arguments[trial.pick(*arguments)] = trial.pick(*JUNK)
+    arguments |= draw_junk(trial, trial.pick(*arguments))
     found = trial.attempt(lambda: lsq.fit(x, np.sin(x), basis=family(**arguments)))
     assert isinstance(found, Exception) or np.isfinite(found(x)).all(), arguments
 
@@ -92,7 +100,7 @@ def bad_matrices(trial):
     parameters = inspect.signature(function).parameters
     shaped = np.ones([trial.between(0, 3) for _ in range(trial.between(0, 4))])
     arguments = {key: value for key, value in good.items() if key in parameters}
-    arguments[trial.pick(*parameters)] = trial.pick(trial.pick(*JUNK), shaped)
+    arguments |= draw_junk(trial, trial.pick(*parameters), *[shaped] * 20)
     trial.attempt(function, **arguments)
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-
 from stress.trial import assert_near
 
 

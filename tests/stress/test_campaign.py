@@ -4,10 +4,10 @@ import os
 
 import numpy as np
 import pytest
-
-from lsqcore._core import runtime
 from stress import linalg_cases, linear_cases, many_cases, misuse_cases
 from stress.trial import Trial
+
+from lsqcore._core import runtime
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
 IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
