@@ -53,6 +53,7 @@ JOBS = {
     "stack": lambda d: lsq.fit_stack(d.stack, d.y.reshape(len(d.stack), -1)).coef,
     "groups": lambda d: lsq.fit_groups(d.X, d.y, np.arange(d.n) % 2).coef,
     "rolling": lambda d: lsq.fit_rolling(d.X[:, :6], d.y, 20).coef,
+    "accumulator": lambda d: lsq.Accumulator().update(d.X, d.y).update(d.X, d.y).fit().coef,
     "solve": lambda d: linalg.solve(d.square, d.axis),
     "inv": lambda d: linalg.inv(d.stack[:, : d.p]),
     "lu": lambda d: linalg.lu(d.square).solve(d.square),

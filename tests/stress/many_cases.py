@@ -1,5 +1,8 @@
 """Trials of many fits at once: each member against the reference for its own rows."""
 
+import pickle
+
+import dask.array
 import numpy as np
 from stress.inputs import disguise, draw_problem, draw_rows, draw_unit, draw_values
 from stress.reference import assert_coef, assert_fit, solve, with_constant
@@ -91,4 +94,33 @@ def series(trial):
             assert fits.status[member] != lsq.Status.OK
 
 
-CASES = [fit_groups, fit_rolling, fit_stack, series]
+def accumulator(trial):
+    """Chunks of any size, shared between two accumulators, give the fit of all the rows."""
+    problem, intercept = draw_many(trial, n := draw_rows(trial, 8))
+    X, y, w = problem.rows
+    expected = solve(with_constant(X, intercept), y, w)
+    if not expected.is_clear:
+        return
+    parts, options = [lsq.Accumulator(intercept=intercept) for _ in range(2)], problem.options
+    for rows in np.split(np.arange(n), np.sort(trial.rng.integers(n, size=trial.between(0, 5)))):
+        chunk = [np.asanyarray(values)[rows] for values in problem.given]
+        noise = {k: np.asanyarray(options[k])[rows] for k in options.keys() & {"weights", "sigma"}}
+        trial.call(trial.pick(*parts).update, *chunk, missing="drop", **noise)
+    total = trial.call(parts[0].merge, pickle.loads(pickle.dumps(parts[1])))
+    assert_fit(trial.call(total.fit), expected, problem, np.r_[[1.0] * intercept, problem.x_unit])
+
+
+def dask_arrays(trial):
+    problem, intercept = draw_many(trial, n := draw_rows(trial, 8))
+    X, y, w = problem.rows
+    expected, given = solve(with_constant(X, intercept), y, w), map(np.asanyarray, problem.given)
+    X, y = (a.astype(float) if a.dtype == object else a for a in given)
+    if expected.is_clear:
+        X = dask.array.from_array(X, trial.between(n // 3 + 1, n), name=False)
+        y = trial.pick(y, dask.array.from_array(y, n // 2, name=False))
+        with dask.config.set(scheduler="synchronous"):
+            found = trial.call(lsq.fit, X, y, **problem.options)
+        assert_fit(found, expected, problem, np.r_[[1.0] * intercept, problem.x_unit])
+
+
+CASES = [fit_groups, fit_rolling, fit_stack, series, accumulator, dask_arrays]

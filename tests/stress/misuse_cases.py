@@ -18,7 +18,7 @@ CHOICES = "loss cov missing method kind singular"
 
 def draw_junk(trial, name, *more):
     """No array for a switch or a choice, where NumPy's own complaint is the usual one."""
-    junk = 0.5 if name in ("level", "rcond", "rtol") else trial.pick(*JUNK, *more)
+    junk = trial.pick(*JUNK, *more)
     is_simple = name in SWITCHES.split() + CHOICES.split()
     return {name: 7 if is_simple and isinstance(junk, np.ndarray | list | dict) else junk}
 
@@ -75,6 +75,7 @@ def bad_use(trial):
         lambda: found.score(*X, y, **draw_junk(trial, trial.pick("weights", "sigma", "missing"))),
     ]
     if hasattr(found, "stderr"):
+        uses.append(lambda: found.conf_int(junk))
         uses.append(lambda: found.interval(*X, **draw_junk(trial, trial.pick("kind", "level"))))
         uses.append(lambda: found.interval(*X, kind="prediction", weights=junk))
     trial.attempt(trial.pick(*uses))

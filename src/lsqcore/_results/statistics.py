@@ -255,7 +255,7 @@ class Statistics:
         """The half-width of an interval in standard errors, with a last axis of length 1."""
         from scipy import special
 
-        if not 0 < level < 1:
+        if np.ndim(level) or np.asarray(level).dtype.kind not in "iuf" or not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level!r}")
         tail = (1 - level) / 2
         lower = special.ndtri(tail) if self._knows_sigma else special.stdtrit(self.dof, tail)

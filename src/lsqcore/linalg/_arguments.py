@@ -50,6 +50,20 @@ def as_squares(value: ArrayLike) -> Array:
     return array
 
 
+def as_cutoff(value: ArrayLike, name: str, stack: tuple[int, ...] = ()) -> Array:
+    """A relative tolerance for each member of the stack."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    if np.isnan(array).any():
+        raise ValueError(f"{name} is NaN")
+    try:
+        return np.broadcast_to(array, stack).astype(FLOAT64)
+    except ValueError:
+        each = f" or one for each of the {stack} matrices" if stack else ""
+        raise ValueError(f"{name} must be one number{each}, not {array.shape}") from None
+
+
 def require_one_matrix(a: Array, function: str) -> None:
     if a.ndim != 2:
         raise LinAlgError(f"{function} takes one matrix, but a has shape {a.shape}")

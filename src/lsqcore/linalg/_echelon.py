@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lsqcore._core.elimination import echelon
 from lsqcore._types import Array
 from lsqcore.linalg._arguments import (
+    as_cutoff,
     as_matrices,
     require_finite,
     require_one_matrix,
@@ -37,7 +38,7 @@ def rref(a: ArrayLike, *, rtol: float | None = None) -> RrefResult:
         rtol = max(
             8 * max(matrix.shape) * np.finfo(float).eps, 8 * float(np.finfo(matrix.dtype).eps)
         )
-    elif not 0 <= rtol < 1:
+    elif not 0 <= as_cutoff(rtol, "rtol") < 1:
         raise ValueError(f"rtol must be at least 0 and below 1, not {rtol}")
     work = np.array(matrix, np.promote_types(matrix.dtype, float), order="C")
     parts = work.view(float).reshape(*work.shape, work.itemsize // 8)

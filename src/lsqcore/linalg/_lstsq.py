@@ -11,6 +11,7 @@ from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
     as_array,
+    as_cutoff,
     as_matrices,
     raise_failure,
     require_finite,
@@ -52,9 +53,8 @@ def lstsq(
             f" ({m},) or (..., {m}, k), not {given.shape}"
         )
     if rcond is not None:
-        if np.isnan(rcond):
-            raise ValueError("rcond is NaN")
-        rcond = float(rcond) if 0 < rcond < 1 else EPS / 2  # LAPACK's rule
+        rcond = float(as_cutoff(rcond, "rcond"))
+        rcond = rcond if 0 < rcond < 1 else EPS / 2  # LAPACK's rule
     stack = stack_shape(matrices, sides)
     dtype = np.promote_types(matrices.dtype, sides.dtype)
 

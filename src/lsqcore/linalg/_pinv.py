@@ -9,7 +9,7 @@ from lsqcore._core import tall
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
-    FLOAT64,
+    as_cutoff,
     as_matrices,
     raise_failure,
     require_finite,
@@ -41,9 +41,7 @@ def pinv(
             raise ValueError("`rtol` and `rcond` can't be both set.")
         rcond = max(m, n) * np.finfo(matrices.dtype).eps if rtol is None else rtol
     if rcond is not None:
-        rcond = np.broadcast_to(rcond, matrices.shape[:-2]).astype(FLOAT64)
-        if np.isnan(rcond).any():
-            raise ValueError("rcond is NaN")
+        rcond = as_cutoff(rcond, "rcond" if rtol is UNSET else "rtol", matrices.shape[:-2])
     if matrices.size == 0:
         return wrapped_like(a, np.linalg.pinv(np.asarray(a)))
     if hermitian:
