@@ -2,10 +2,12 @@
 
 A .pyx names the C files it links in a `# distutils: sources = ...` line, or a folder of
 kernels in `# distutils: extra_objects = csrc/kernels/folder`.
-LSQCORE_OPENMP=0 builds without threads. LSQCORE_CHECKS=1 turns Cython's bounds checks on.
+LSQCORE_OPENMP=0 builds without threads, and =1 fails rather than build without them.
+LSQCORE_CHECKS=1 turns Cython's bounds checks on.
 """
 
 import os
+import platform
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -18,6 +20,10 @@ from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("csrc/kernels")
 SHARED_UTILITY = "lsqcore._core._cyutility"
+
+# python.org's macOS builds would compile for two CPUs at once, but each has its own kernel sets.
+if sysconfig.get_platform().endswith("universal2"):
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
 
 def instruction_sets(msvc: bool) -> dict[str, list[str]]:
@@ -41,6 +47,8 @@ class BuildWithKernels(build_ext):
 
     def build_extensions(self) -> None:
         self.msvc = self.compiler.compiler_type == "msvc"
+        if self.msvc and not self.compiler.initialized:
+            self.compiler.initialize()  # or the parallel jobs would race to
         # Compensated arithmetic breaks if the compiler fuses a product into a sum by itself.
         self.flags = (
             ["/O2", "/fp:precise", "/std:c11"]
@@ -102,6 +110,8 @@ class BuildWithKernels(build_ext):
                 except (CompileError, LinkError):
                     continue
             return flags
+        if os.environ.get("LSQCORE_OPENMP") == "1":
+            raise CompileError("LSQCORE_OPENMP is 1, but this compiler has no OpenMP")
         self.warn("this compiler has no OpenMP: lsqcore will run on one thread")
         return [], []
 

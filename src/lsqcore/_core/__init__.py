@@ -1,6 +1,7 @@
 """Compiled algorithms. Nothing here imports from the rest of the package."""
 
 import os
+import sys
 
 
 def _load_runtime() -> None:
@@ -19,4 +20,7 @@ def _load_runtime() -> None:
             del os.environ[name]
 
 
+if sys.platform == "darwin":
+    # macOS wheels each carry LLVM's runtime, and without this a second copy aborts the process.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
 _load_runtime()

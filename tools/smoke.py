@@ -1,0 +1,98 @@
+"""Checks an installed lsqcore, with nothing but its runtime dependencies.
+
+Arguments are facts to insist on: `openmp=yes`, `kernels=baseline`, `gil=no`, `bundled=yes`.
+"""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import lsqcore as lsq
+from lsqcore._core import runtime
+
+PACKAGE = Path(lsq.__file__).parent
+THREADED_WORK = {
+    "lsqcore": "import lsqcore; lsqcore.fit(X, X[:, 0] ** 2)",
+    "sklearn": "import sklearn.cluster; sklearn.cluster.KMeans(3).fit(X)",
+}
+
+
+def check_files() -> None:
+    assert PACKAGE.parent.name != "src", f"{PACKAGE} is a checkout, not an installation"
+    for name in "py.typed", "cython_api.pxd", "include/lsqcore.h", "_core/runtime.pyi":
+        assert (PACKAGE / name).is_file(), f"{name} is missing"
+    assert not [*PACKAGE.rglob("*.c"), *PACKAGE.rglob("*.pyx")], "sources were installed"
+    suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
+    modules = [
+        ".".join(path.relative_to(PACKAGE.parent).parts).removesuffix(suffix)
+        for path in PACKAGE.rglob(f"*{suffix}")
+    ]
+    assert "lsqcore.cython_api" in modules
+    for name in modules:
+        if ".estimators." not in name or importlib.util.find_spec("sklearn"):
+            importlib.import_module(name)
+
+
+def check_answers() -> None:
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(20_000, 7)), np.arange(1.0, 9)
+    x, y = X[:, 0], coef[0] + X @ coef[1:]
+    spoilt = np.where(np.arange(len(y)) % 50, y + 1e-6 * rng.normal(size=len(y)), 1e3)
+    for fit in (
+        lsq.fit(X, y),
+        lsq.fit(X, spoilt, loss="tukey"),
+        lsq.ridge(X, y, 1e-6),
+        lsq.lasso(X, y, 1e-9),
+        lsq.gradient_descent(X, y),
+        lsq.fit_stack(X.reshape(-1, 50, 7), y.reshape(-1, 50))[3],
+    ):
+        assert_allclose(pickle.loads(pickle.dumps(fit)).coef, coef, rtol=1e-6)
+    cubic = lsq.polyfit(x, 1 + 2 * x + 3 * x**2 + 4 * x**3, 3)
+    assert_allclose(cubic.coef, coef[:4], rtol=1e-13)
+    assert "x^3" in str(cubic.summary())
+    for shape in (1000, 3, 3), (100, 9, 9), (150, 150):
+        a = rng.normal(size=shape) + 30 * np.eye(shape[-1])
+        assert_allclose(lsq.linalg.inv(a), np.linalg.inv(a), rtol=0, atol=1e-15)
+
+
+def check_beside_another_openmp() -> None:
+    """scikit-learn's wheels carry their own runtime. Either may start first."""
+    for order in list(THREADED_WORK.values()), list(THREADED_WORK.values())[::-1]:
+        data = "import numpy; X = numpy.random.default_rng(0).normal(size=(100_000, 8))"
+        code = "\n".join([data, *order, *order])
+        subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
+def facts() -> dict[str, str]:
+    folders = PACKAGE.with_name("lsqcore.libs"), PACKAGE / ".dylibs"
+    flags = {
+        "openmp": runtime.has_openmp(),
+        "bundled": any(any(folder.glob("*omp*")) for folder in folders),
+        "gil": getattr(sys, "_is_gil_enabled", lambda: True)(),
+    }
+    found = {name: "yes" if flag else "no" for name, flag in flags.items()}
+    return found | {"kernels": runtime.supported_kernel_sets()[-1]}
+
+
+def main() -> None:
+    lsq.show_config()
+    check_files()
+    for name in runtime.supported_kernel_sets():
+        runtime.use_kernel_set(name)
+        check_answers()
+    if importlib.util.find_spec("sklearn"):
+        check_beside_another_openmp()
+    wanted, found = dict(argument.split("=") for argument in sys.argv[1:]), facts()
+    assert wanted.items() <= found.items(), f"wanted {wanted}, but found {found}"
+    print("passed:", found)
+
+
+if __name__ == "__main__":
+    main()
