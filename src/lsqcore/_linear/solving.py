@@ -8,7 +8,7 @@ from lsqcore._core.linear.fitting import factor_table, solve_from_factor, solve_
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table
 from lsqcore._errors import RankWarning, warn
-from lsqcore._inputs.rows import check_values, no_rows_error
+from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset
 from lsqcore._linear.factor import Factor
@@ -145,6 +145,8 @@ def _settle(
     if not model.may_be_collinear:
         if table is not None:
             check_values(table, model.schema)
+            if not usable_rows(table).any():
+                raise no_rows_error(table)
         raise ValueError(
             f"the points do not determine these {model.terms.n_terms} coefficients: there are "
             "too few distinct ones for this degree, or they lie on a curve of lower degree"
