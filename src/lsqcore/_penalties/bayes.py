@@ -41,12 +41,12 @@ class BayesianFit(Fit):
 class _Evidence:
     """-2 log evidence as a function of the log penalty, with the noise known or at its best."""
 
-    def __init__(self, spectrum: Spectrum, k: int, noise: float | None) -> None:
+    def __init__(self, spectrum: Spectrum, k: int, noise: float | None, count: float) -> None:
         problem, projected = spectrum.problem, spectrum.projected[k]
         self.squares, self.explained, self.noise = spectrum.singular**2, projected**2, noise
-        self.n = problem.frame.nobs - problem.frame.has_constant
+        self.n = count - problem.frame.has_constant
         self.rest = 0.0
-        if self.n > len(projected):
+        if problem.frame.nobs - problem.frame.has_constant > len(projected):
             outside = problem.targets[k] - spectrum.left @ projected
             self.rest = problem.rest[k] + np.square(outside).sum()
         self.rest += EPS**2 * problem.tss[k] + 1e-300
@@ -86,14 +86,17 @@ class _Evidence:
         return np.array(optimize.brentq(self.slope, low, high, xtol=1e-13))
 
 
-def solve_bayes(problem: Centred, layout: Layout) -> Fit:
-    """For one target."""
+def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -> Fit:
+    """For one target. If `weights_count`, a row of weight 2 is evidence of two observations."""
     frame, scale = problem.frame, problem.target_scales[0]
     is_known = layout.noise[0] == Weighting.SIGMAS
     if frame.nobs <= frame.has_constant and not is_known:
         raise TooFewRowsError("one usable row is too few to estimate the noise")
+    count = frame.weight_sum / frame.root_scale / frame.root_scale if weights_count else frame.nobs
+    if count <= frame.has_constant and not is_known:
+        raise ValueError(f"the weights count observations, and {count:g} in all are too few")
     spectrum = spectrum_of(problem, needs_right=True)
-    evidence = _Evidence(spectrum, 0, frame.root_scale * scale if is_known else None)
+    evidence = _Evidence(spectrum, 0, frame.root_scale * scale if is_known else None, count)
     with np.errstate(over="ignore", divide="ignore"):
         log = evidence.best()
         rank = float(evidence.n_effective(log)) + frame.has_constant

@@ -37,18 +37,21 @@ def choose_net(
 ) -> tuple[Centred, Found]:
     problem, folds = (_triangle_folds if is_tall(table) else _row_folds)(table, model, n_folds)
     grid = candidates(problem, net.l1_ratio) if alphas is None else alphas[:, None]
-    errors = np.zeros((len(grid), len(problem.targets)))
+    by_fold = np.empty((len(grid), len(problem.targets), n_folds))
     converged = np.ones(len(problem.targets), bool)
-    for training, score in folds:
+    for i, (training, score) in enumerate(folds):
         path = solve_net(training, grid, net, sharp=False)
-        errors += score(path.slopes) / n_folds
+        by_fold[..., i] = score(path.slopes)
         converged &= path.details["converged"].all(axis=0)
+    errors = by_fold.mean(axis=-1)
     grid = np.broadcast_to(grid, errors.shape)
     found = solve_net(problem, np.take_along_axis(grid, errors.argmin(axis=0)[None], 0), net)
     with np.errstate(over="ignore"):
         errors = errors / problem.target_scales / problem.target_scales
+        by_fold = by_fold / problem.target_scales[:, None] / problem.target_scales[:, None]
     found.details["converged"] &= converged
     found.details.update(cv_alphas=grid.T[None], cv_errors=errors.T[None])
+    found.details["cv_fold_errors"] = by_fold.swapaxes(0, 1)[None]
     return problem, found
 
 

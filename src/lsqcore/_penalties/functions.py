@@ -16,6 +16,7 @@ from lsqcore._linear.stopping import read_count, read_number
 from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
+from lsqcore._penalties.net import candidates as default_alphas
 from lsqcore._penalties.results import Layout, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
 from lsqcore._results.fit import Fit
@@ -171,16 +172,27 @@ def bayesian_ridge(
     `cov`, `stderr`, `conf_int` and `interval` come from the posterior. The arguments are as for
     `fit`.
     """
-    from lsqcore._penalties.bayes import solve_bayes
-
-    def solve(data: Dataset, model: LinearModel) -> Fit:
-        table = data.table
-        problem = _with_spectrum(table, model, table.n_inputs, "a posterior covariance")
-        return solve_bayes(problem, _layout(data, model))
-
     options = Options(weights, sigma, missing)
     problem = column_problem(X, y, options, intercept, basis, axis)
-    return fit_series(solve, *problem, together=False)
+    return fit_series(_solve_bayes, *problem, together=False)
+
+
+def bayesian_ridge_of_counts(X: Data, y: Data, intercept: bool, weights: Data) -> Fit:
+    """For one series, with weights that count observations, as in scikit-learn."""
+    return _solve_bayes(*column_problem(X, y, Options(weights), intercept, None, 0), True)
+
+
+def _solve_bayes(data: Dataset, model: LinearModel, weights_count: bool = False) -> Fit:
+    from lsqcore._penalties.bayes import solve_bayes
+
+    problem = _with_spectrum(data.table, model, data.table.n_inputs, "a posterior covariance")
+    return solve_bayes(problem, _layout(data, model), weights_count)
+
+
+def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> float:
+    """The least alpha that zeroes every slope, for one series."""
+    data, model = column_problem(X, y, Options(weights), intercept, None, 0)
+    return float(default_alphas(centre(data.table, model), 1.0)[0, 0])
 
 
 def read_net(l1_ratio: float, tol: float, max_iter: int | None) -> Net:

@@ -344,6 +344,13 @@ def _hide_rows(target: Source, hidden: Flags | None) -> Source:
     return target._replace(mask=mask if target.mask is None else mask | target.mask)
 
 
+def settled(basis: Basis, X: Data) -> Basis:
+    """`basis`, with whatever it leaves to the data taken from these rows."""
+    sources, schema, _ = read_matrix(X)
+    parts = _lay_out(basis, schema)
+    return _settle(basis, parts, _survey(_single_columns(sources), parts, schema, None).ranges)
+
+
 def transform(basis: Basis, X: Data) -> Floats:
     sources, schema, n_rows = read_matrix(X)
     columns, parts = _single_columns(sources), _lay_out(basis, schema)
