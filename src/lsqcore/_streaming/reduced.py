@@ -11,7 +11,7 @@ from lsqcore._errors import muted
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor, merge_factors
-from lsqcore._linear.models import LinearModel
+from lsqcore._linear.models import Columns, LinearModel
 from lsqcore._linear.reframing import in_plain_powers
 from lsqcore._linear.solving import check_shared_rows, factorise, noise_of, solve_factor
 from lsqcore._results.fit import Fit
@@ -41,6 +41,35 @@ class Reduced:
         check_shared_rows(table)
         factor = factorise(table, model)
         return None if factor is None else cls(model, factor, noise_of(table), data.batch)
+
+    @classmethod
+    def behind(cls, fit: Fit) -> Self | None:
+        """The rows of a plain least-squares fit, or None if it has lost their triangle."""
+        model, found = fit._model, fit._solution
+        if not isinstance(model, Columns) or found.undetermined is not None or found.root.ndim > 2:
+            return None
+        p = len(found.root)
+        r, beta = np.triu(np.linalg.inv(found.root)), found.beta.reshape(-1, p).copy()
+        levels = beta[:, 0] * model.intercept  # as offsets, they leave small numbers in r
+        beta[:, 0] -= levels
+        same = [
+            "nobs",
+            "weight_sum",
+            "log_weight_sum",
+            "root_scale",
+            "basis",
+            "stretches",
+            "origins",
+        ]
+        factor = Factor(
+            r=np.hstack([r, r @ beta.T]),
+            rss=np.ravel(found.rss),
+            has_constant=model.intercept,
+            scales=np.append(found.scales, found.target_scale),
+            offsets=np.append(found.offsets, levels),
+            **{name: getattr(found, name) for name in same},
+        )
+        return cls(model, factor, (found.weighting, found.common_noise), fit.shape)
 
     def fit(self, kind: type[F], axis: int = 0) -> F:
         try:
