@@ -192,6 +192,18 @@ INLINE vec v_exponent(vec a)
 #endif
     return v_sub(OP(or)(biased, v_set(0x1p52)), v_set(0x1p52 + 1023));
 }
+/* 2^k, for whole k from -1022 to 1023. */
+INLINE vec v_power_of_two(vec k)
+{
+    const vec biased = v_add(k, v_set(0x1p52 + 1023));
+#if defined(LSQ_AVX512)
+    return _mm512_castsi512_pd(_mm512_slli_epi64(_mm512_castpd_si512(biased), 52));
+#elif defined(LSQ_AVX2)
+    return _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(biased), 52));
+#else
+    return _mm_castsi128_pd(_mm_slli_epi64(_mm_castpd_si128(biased), 52));
+#endif
+}
 
 #if defined(LSQ_AVX512) || defined(LSQ_AVX2)
 #define HAS_SUMS4
@@ -262,6 +274,11 @@ INLINE vec v_exponent(vec a)
 {
     return v_sub(vcvtq_f64_u64(vshrq_n_u64(vreinterpretq_u64_f64(a), 52)), v_set(1023.0));
 }
+INLINE vec v_power_of_two(vec k)
+{
+    const vec biased = v_add(k, v_set(0x1p52 + 1023));
+    return vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(biased), 52));
+}
 #endif
 
 #else
@@ -301,6 +318,7 @@ INLINE vec v_odds(vec a, vec b) { return (void)a, b; }
 INLINE real v_first(vec a) { return a; }
 
 #ifndef LSQ_SINGLE
+INLINE vec v_power_of_two(vec k) { return exp2(k); }
 INLINE vec v_exponent(vec a) { return logb(a); }
 INLINE vec v_mantissa(vec a)
 {

@@ -10,6 +10,7 @@ from lsqcore._linear.polynomials import PolynomialFit, SurfaceFit
 from lsqcore._results.fit import Fit
 
 if TYPE_CHECKING:
+    from lsqcore._curves.functions import fit_curve
     from lsqcore._descent.functions import gradient_descent
     from lsqcore._many.groups import GroupFits, fit_groups
     from lsqcore._many.rolling import fit_rolling
@@ -31,6 +32,7 @@ __all__ = [
     "bayesian_ridge",
     "elastic_net",
     "fit",
+    "fit_curve",
     "fit_groups",
     "fit_rolling",
     "fit_stack",
@@ -47,6 +49,7 @@ __all__ = [
 _LAZY: dict[str, str] = {
     "bayesian_ridge": "lsqcore._penalties.functions",
     "elastic_net": "lsqcore._penalties.functions",
+    "fit_curve": "lsqcore._curves.functions",
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",

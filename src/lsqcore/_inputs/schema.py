@@ -42,7 +42,8 @@ class Schema:
     def describe_input(self, column: int) -> str:
         """Where a column of the core came from, in words for an error."""
         if self.arguments != ("X",):
-            return self.arguments[column]
+            one_each = len(self.arguments) == len(self.variables)
+            return (self.arguments if one_each else self.variables)[column]
         owners = [variable for variable in self.variables for _ in self._expand(variable)]
         if self.by_name:
             return f"column {owners[column]!r} of X"

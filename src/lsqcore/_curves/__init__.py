@@ -1,0 +1,1 @@
+"""Models that are not linear in their parameters, and the call that fits them."""

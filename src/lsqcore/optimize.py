@@ -1,0 +1,292 @@
+"""`curve_fit`, with SciPy's signature, conventions and return values."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.curves.driver import Ending
+from lsqcore._core.losses import Loss
+from lsqcore._curves import parameters
+from lsqcore._curves.calling import Function
+from lsqcore._curves.functions import TOLERANCE, explain, read_settings
+from lsqcore._curves.predictors import plain_list, read_curves
+from lsqcore._curves.records import Record, read_records
+from lsqcore._curves.solving import Run, solve
+from lsqcore._errors import ConvergenceError, warn
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.tables import Options
+from lsqcore._types import Data, Floats
+
+__all__ = ["curve_fit"]
+
+_UNBOUNDED = (-np.inf, np.inf)
+_ARRAYS = list | tuple | np.ndarray
+_TOLERANCES = ("ftol", "xtol", "gtol")
+#: These steer SciPy's solvers, and change nothing about the answer.
+_IGNORED = frozenset(
+    ["epsfcn", "factor", "diag", "x_scale", "diff_step", "tr_solver", "tr_options", "jac_sparsity", "verbose", "workers"]
+)
+_OPTIONS = _IGNORED | {*_TOLERANCES, "maxfev", "max_nfev", "col_deriv", "loss", "f_scale"}
+#: rho(z) and its first two derivatives, where z is a squared residual.
+_LOSSES: dict[str, Callable[[Floats], Any]] = {
+    "soft_l1": lambda z: (2 * (np.sqrt(1 + z) - 1), (1 + z) ** -0.5, -0.5 * (1 + z) ** -1.5),
+    "huber": lambda z: np.where(
+        z <= 1, (z, z**0, 0 * z), (2 * np.sqrt(z) - 1, z**-0.5, -0.5 * z**-1.5)
+    ),
+    "cauchy": lambda z: (np.log1p(z), 1 / (1 + z), -1 / (1 + z) ** 2),
+    "arctan": lambda z: (np.arctan(z), 1 / (1 + z**2), -2 * z / (1 + z**2) ** 2),
+}
+_MOST_REWEIGHTINGS = 2000
+_UNDETERMINED = int(Ending.UNDETERMINED)
+
+
+def curve_fit(
+    f: Function,
+    xdata: Data,
+    ydata: Data,
+    p0: Data = None,
+    sigma: Data = None,
+    absolute_sigma: bool = False,
+    check_finite: bool | None = None,
+    bounds: Any = _UNBOUNDED,
+    method: str | None = None,
+    jac: Function | str | None = None,
+    *,
+    full_output: bool = False,
+    nan_policy: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """A drop-in for `scipy.optimize.curve_fit`: returns (popt, pcov), or five values.
+
+    Every `method` runs the same solver as `lsqcore.fit_curve`, and data is always checked.
+    """
+    if method or jac or nan_policy or kwargs:
+        _check_options(method, jac, nan_policy, kwargs)
+    start = None if p0 is None else parameters.read_start(p0, f, ())
+    p = _count_parameters(f) if start is None else len(start)
+    limits = None if bounds is _UNBOUNDED else parameters.read_bounds(bounds, p)
+    is_bounded = limits is not None and bool(np.isfinite(limits).any())
+    if method == "lm" and is_bounded:
+        raise ValueError("method 'lm' takes no bounds; use 'trf' or 'dogbox'")
+    is_lm = method == "lm" or (method is None and not is_bounded)
+    jac = jac if callable(jac) else None
+    if jac is not None and kwargs.get("col_deriv"):
+        jac = _transposed(jac)
+    f, jac, x, y, sigma = _read_data(f, jac, xdata, ydata, sigma, nan_policy)
+    if is_lm and p > len(y) > 1:
+        raise TypeError(f"{p} parameters cannot be fitted to {len(y)} data points")
+    start = _feasible_start(p, limits) if start is None else start
+    steps, tol = _effort(kwargs) if kwargs else (None, TOLERANCE)
+
+    def fit(start: Data, sigma: Data, steps: int | None = steps) -> tuple[Record, Run]:
+        curves = read_curves(x, y, Options(None, sigma), 0)
+        settings = read_settings(f, curves, start, limits, Loss.SQUARED, steps, tol)
+        run = solve(f, jac, curves, settings)
+        record = read_records(run.records, p, ())
+        if record.ending > _UNDETERMINED and steps != 0:
+            reason = explain(int(record.ending), settings, jac is not None)
+            raise ConvergenceError(f"Optimal parameters not found: {reason}")
+        return record, run
+
+    def residuals(params: Floats) -> Floats:
+        return (np.ravel(f(x, *params)) - y) / (1 if sigma is None else sigma)  # type: ignore[no-any-return]
+
+    if kwargs.get("loss", "linear") == "linear":
+        record, run = fit(start, sigma)
+        norm = record.norm / record.root_scale
+    else:
+        (record, run), norm = _fit_robustly(fit, residuals, start, sigma, kwargs)
+    n_free = p if limits is None else int(np.sum(limits[0] < limits[1]))
+    popt, pcov = record.params.copy(), _covariance(record, n_free, None if absolute_sigma else norm)
+    if not full_output:
+        return popt, pcov
+    info = {"nfev": run.n_calls or int(record.n_steps) + 1, "fvec": residuals(popt)}
+    if is_lm:  # MINPACK's layout: R in the upper triangle of fjac.T, and pivots counted from 0
+        scales, _, factor = record.factors()
+        info["fjac"] = np.zeros((p, max(p, len(y))))
+        info["fjac"][:, :p] = (factor / scales).T / record.root_scale
+        info |= {"ipvt": np.arange(p, dtype=np.int32), "qtf": np.zeros(p)}
+    return popt, pcov, info, "The next step would not change the parameters.", 2
+
+
+def _check_options(method: Any, jac: Any, nan_policy: Any, options: dict[str, Any]) -> None:
+    if method not in (None, "lm", "trf", "dogbox"):
+        raise ValueError(f"method must be 'lm', 'trf' or 'dogbox', not {method!r}")
+    if not callable(jac) and jac not in (None, "2-point", "3-point", "cs"):
+        raise ValueError(f"jac must be a function, '2-point', '3-point' or 'cs', not {jac!r}")
+    if nan_policy not in (None, "raise", "omit"):
+        raise ValueError(f"nan_policy must be None, 'raise' or 'omit', not {nan_policy!r}")
+    if "args" in options:
+        raise ValueError("'args' is not a supported keyword argument")
+    for name in options.keys() - _OPTIONS:
+        raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
+    loss = options.get("loss", "linear")
+    if not callable(loss) and loss != "linear" and loss not in _LOSSES:
+        raise ValueError(f"loss must be a function, 'linear', or one of {', '.join(_LOSSES)}")
+
+
+def _effort(options: dict[str, Any]) -> tuple[int | None, float]:
+    """The most steps, and a tolerance that is at least as strict as each of those given."""
+    steps = options.get("max_nfev") or options.get("maxfev")
+    tolerances = [min(options[name], 0.1) for name in _TOLERANCES if options.get(name)]
+    return int(min(steps, 2**31)) if steps else None, min(tolerances, default=TOLERANCE)
+
+
+def _count_parameters(f: Function) -> int:
+    if inspect.isfunction(f) and not f.__dict__:  # much quicker than a signature
+        count = f.__code__.co_argcount - 1
+    else:
+        count = len(parameters.signature_of(f)[0])
+    if count < 1:
+        raise ValueError("Unable to determine number of fit parameters: pass p0")
+    return count
+
+
+def _feasible_start(p: int, limits: Floats | None) -> Floats:
+    """1, or 1 inside a single bound, or the middle of two."""
+    start = np.ones(p)
+    for j, (low, high) in enumerate(() if limits is None else limits.T.tolist()):
+        if math.isfinite(low):
+            start[j] = low / 2 + high / 2 if math.isfinite(high) else low + 1
+        elif math.isfinite(high):
+            start[j] = high - 1
+    return start
+
+
+def _transposed(jac: Function) -> Function:
+    return lambda *arguments: np.transpose(jac(*arguments))
+
+
+def _floats(value: Data, label: str) -> Floats:
+    """Like SciPy, but a masked value counts as NaN, and is not fitted as if it were data."""
+    value = plain_list(value)
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value
+    try:
+        source = read_array(value, label)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    values = to_floats(source)
+    return values if source.mask is None else np.where(source.mask, np.nan, values)
+
+
+def _has_mask(value: Data) -> bool:
+    return type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
+
+
+def _read_data(
+    f: Function, jac: Function | None, xdata: Data, ydata: Data, sigma: Data, nan_policy: Any
+) -> tuple[Function, Function | None, Floats, Floats, Data]:
+    """The same problem with a plain x, a vector y, and at most one sigma for each point."""
+    y = _floats(ydata, "ydata")
+    if y.size == 0:
+        raise ValueError("`ydata` must not be empty!")
+    is_array = isinstance(xdata, _ARRAYS)
+    x = _floats(xdata, "xdata") if is_array else xdata
+    if sigma is not None:
+        sigma = _floats(sigma, "sigma")
+        if sigma.size != 1 and sigma.shape not in ((y.size,), (y.size, y.size)):
+            raise ValueError("`sigma` has incorrect shape.")
+        sigma = sigma.reshape(()) if sigma.size == 1 else sigma
+    if nan_policy == "omit" or _has_mask(xdata) or _has_mask(ydata):
+        x, y, sigma = _omit(xdata, ydata, y, sigma, nan_policy == "omit")
+    is_plain = isinstance(x, np.ndarray) and y.ndim == 1 and x.shape[-1:] == y.shape and x.ndim < 3
+    if not is_plain:
+        if isinstance(x, np.ndarray) and not np.isfinite(x).all():
+            raise ValueError("xdata must not contain infs or NaNs")
+        f, jac = _bound_to(f, x, y.shape), jac and _bound_to(jac, x, None)
+        x, y = np.zeros(y.size), y.ravel()
+    if sigma is not None and sigma.ndim == 2:
+        f, jac, y = _whitened(f, jac, y, sigma)
+        return f, jac, x, y, None
+    if sigma is not None and not sigma.ndim:
+        return f, jac, x, y, abs(float(sigma))
+    if sigma is not None and not 0 < sigma[sigma.argmin()] <= sigma[sigma.argmax()] < np.inf:
+        # SciPy only divides by sigma, so its sign is lost and infinity leaves a point out.
+        sigma = np.ma.masked_where(np.isinf(sigma), np.abs(sigma))
+    return f, jac, x, y, sigma
+
+
+def _omit(xdata: Data, ydata: Data, y: Floats, sigma: Data, nan_too: bool) -> tuple[Any, ...]:
+    x = _floats(xdata, "xdata")
+    gaps = [np.ma.getmaskarray(given) for given in (xdata, ydata)]
+    gaps = [np.isnan(x), np.isnan(y)] if nan_too else gaps
+    if not gaps[0].any() and not gaps[1].any():
+        return x if isinstance(xdata, _ARRAYS) else xdata, y, sigma
+    if x.shape[-1:] != y.shape:
+        raise ValueError(f"rows cannot be left out of xdata {x.shape} and ydata {y.shape}")
+    keep = ~(gaps[0].reshape(-1, y.size).any(axis=0) | gaps[1])
+    if sigma is not None and sigma.ndim:
+        sigma = sigma[np.ix_(*[keep] * sigma.ndim)]
+    return x[..., keep], y[keep], sigma
+
+
+def _bound_to(function: Function, x: Any, shape: tuple[int, ...] | None) -> Function:
+    """For an xdata that is not one value for each point: SciPy passes any object through."""
+
+    def bound(_: Any, *params: Any) -> Any:
+        result = function(x.copy() if isinstance(x, np.ndarray) else x, *params)
+        return np.ravel(result) if shape and len(shape) > 1 else result
+
+    return bound
+
+
+def _whitened(
+    f: Function, jac: Function | None, y: Floats, covariance: Floats
+) -> tuple[Function, Function | None, Floats]:
+    from scipy import linalg
+
+    try:
+        lower = linalg.cholesky(covariance, lower=True)
+    except linalg.LinAlgError as error:
+        raise ValueError("`sigma` must be positive definite.") from error
+
+    def whiten(values: Any) -> Floats:
+        values = np.asarray(values, float)
+        values = np.broadcast_to(values, (len(y), *values.shape[1:]))
+        return linalg.solve_triangular(lower, values, lower=True, check_finite=False)  # type: ignore[no-any-return]
+
+    def after(function: Function) -> Function:
+        return lambda *arguments: whiten(function(*arguments))
+
+    return after(f), jac and after(jac), whiten(y)
+
+
+def _fit_robustly(
+    fit: Callable[..., tuple[Record, Run]],
+    residuals: Callable[[Floats], Floats],
+    params: Floats,
+    sigma: Data,
+    options: dict[str, Any],
+) -> tuple[tuple[Record, Run], float]:
+    """SciPy's losses have a fixed scale, and their covariance weighs rows by the curvature."""
+    loss, scale = options["loss"], options.get("f_scale", 1.0)
+    rho, sigma = loss if callable(loss) else _LOSSES[loss], 1 if sigma is None else sigma
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_REWEIGHTINGS):
+            z = np.ma.filled((residuals(params) / scale) ** 2, 0)
+            cost, slope, bend = rho(np.nan_to_num(z))
+            record, _ = fit(params, sigma / np.sqrt(np.maximum(slope, 1e-200)))
+            params, before = record.params, params
+            if np.array_equal(params, before):
+                curvature = np.maximum(slope + 2 * bend * z, np.finfo(float).eps)
+                return fit(params, sigma / np.sqrt(curvature), 0), scale * math.sqrt(np.sum(cost))
+    raise ConvergenceError("Optimal parameters not found: the robust weights did not settle")
+
+
+def _covariance(record: Record, n_free: int, norm: float | None) -> Floats:
+    """inv(J'J), times the residual variance if the residuals' `norm` is given."""
+    (scales, root, _), dof = record.factors(), record.nobs - n_free
+    if record.ending != _UNDETERMINED and (norm is None or dof > 0):
+        noise = record.root_scale * (1 if norm is None else norm / math.sqrt(dof))
+        rows = root.T * (scales * noise)
+        covariance: Floats = rows.T.dot(rows)
+        if not math.isnan(sum(covariance.diagonal().tolist())):
+            return covariance
+    from scipy.optimize import OptimizeWarning
+
+    warn("Covariance of the parameters could not be estimated", OptimizeWarning)
+    return np.full(root.shape, np.inf)
