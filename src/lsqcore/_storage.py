@@ -25,7 +25,7 @@ _LAZY_MODULES["member model"] = "lsqcore._linear.members"
 _LAZY_MODULES |= {"stack model": "lsqcore._many.stack", "group fits": "lsqcore._many.groups"}
 _LAZY_MODULES |= dict.fromkeys(("accumulator", "reduced rows"), "lsqcore._streaming.accumulator")
 _LAZY_MODULES["expanded"] = "lsqcore._linear.bases.model"
-_LAZY_MODULES |= dict.fromkeys(("curve", "curve fit"), "lsqcore._curves.results")
+_LAZY_MODULES["curve"] = "lsqcore._curves.results"
 
 
 def stored(kind: str) -> Callable[[T], T]:

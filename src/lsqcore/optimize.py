@@ -23,12 +23,11 @@ from lsqcore._types import Data, Floats
 __all__ = ["curve_fit"]
 
 _UNBOUNDED = (-np.inf, np.inf)
-_ARRAYS = list | tuple | np.ndarray
+_ARRAYS = (list, tuple, np.ndarray)
 _TOLERANCES = ("ftol", "xtol", "gtol")
 #: These steer SciPy's solvers, and change nothing about the answer.
-_IGNORED = frozenset(
-    ["epsfcn", "factor", "diag", "x_scale", "diff_step", "tr_solver", "tr_options", "jac_sparsity", "verbose", "workers"]
-)
+_IGNORED = {"epsfcn", "factor", "diag", "x_scale", "diff_step", "jac_sparsity", "workers"}
+_IGNORED |= {"tr_solver", "tr_options", "verbose"}
 _OPTIONS = _IGNORED | {*_TOLERANCES, "maxfev", "max_nfev", "col_deriv", "loss", "f_scale"}
 #: rho(z) and its first two derivatives, where z is a squared residual.
 _LOSSES: dict[str, Callable[[Floats], Any]] = {
@@ -91,8 +90,8 @@ def curve_fit(
             raise ConvergenceError(f"Optimal parameters not found: {reason}")
         return record, run
 
-    def residuals(params: Floats) -> Floats:
-        return (np.ravel(f(x, *params)) - y) / (1 if sigma is None else sigma)  # type: ignore[no-any-return]
+    def residuals(params: Floats) -> Any:
+        return (np.ravel(f(x.copy(), *params)) - y) / (1 if sigma is None else sigma)
 
     if kwargs.get("loss", "linear") == "linear":
         record, run = fit(start, sigma)
@@ -103,7 +102,8 @@ def curve_fit(
     popt, pcov = record.params.copy(), _covariance(record, n_free, None if absolute_sigma else norm)
     if not full_output:
         return popt, pcov
-    info = {"nfev": run.n_calls or int(record.n_steps) + 1, "fvec": residuals(popt)}
+    nfev = run.n_calls or int(record.n_steps) + 1
+    info: dict[str, Any] = {"nfev": nfev, "fvec": np.ma.filled(residuals(popt), 0)}
     if is_lm:  # MINPACK's layout: R in the upper triangle of fjac.T, and pivots counted from 0
         scales, _, factor = record.factors()
         info["fjac"] = np.zeros((p, max(p, len(y))))
@@ -244,10 +244,10 @@ def _whitened(
     except linalg.LinAlgError as error:
         raise ValueError("`sigma` must be positive definite.") from error
 
-    def whiten(values: Any) -> Floats:
+    def whiten(values: Any) -> Any:
         values = np.asarray(values, float)
         values = np.broadcast_to(values, (len(y), *values.shape[1:]))
-        return linalg.solve_triangular(lower, values, lower=True, check_finite=False)  # type: ignore[no-any-return]
+        return linalg.solve_triangular(lower, values, lower=True, check_finite=False)
 
     def after(function: Function) -> Function:
         return lambda *arguments: whiten(function(*arguments))

@@ -267,6 +267,18 @@ def test_outliers_among_exact_points(fit_curve, loss):
     np.testing.assert_allclose(fit_curve(decay, X, y, (1, 1, 0), loss=loss).coef, [3, 0.7, 0.5])
 
 
+@pytest.mark.parametrize("start", [(1, 1, 0), (0, 1, 0)])
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+def test_the_size_of_an_outlier_does_not_matter(fit_curve, loss, start):
+    near, *far = (
+        fit_curve(decay, X, np.where(np.arange(30) == 7, wild, Y), start, loss=loss)
+        for wild in (9, 1e12, 1e37, 1e300)
+    )
+    for fit in far:
+        np.testing.assert_allclose(fit.coef, near.coef, rtol=1e-5)
+        np.testing.assert_allclose(fit.stderr, near.stderr, rtol=1e-4)
+
+
 def test_a_parameter_that_only_outliers_determine():
     y = 2 * X + WIGGLE / 10
     y[-2:] += 50, -50

@@ -1,6 +1,5 @@
 """fit_curve."""
 
-import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -11,12 +10,13 @@ from lsqcore._curves import parameters
 from lsqcore._curves.calling import Function
 from lsqcore._curves.predictors import Curves, read_curves
 from lsqcore._curves.records import Record, read_records
-from lsqcore._curves.results import Curve, CurveFit, as_solution, statuses
+from lsqcore._curves.results import Curve, as_solution, statuses
 from lsqcore._curves.solving import Run, Settings, solve
 from lsqcore._curves.starts import own_start
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status, warn
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.solving import noise_of
+from lsqcore._linear.stopping import read_count, read_number
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
 from lsqcore._types import Data, Floats, Missing
@@ -65,6 +65,9 @@ def fit_curve(
     """
     if not callable(model) or not (jac is None or callable(jac)):
         raise TypeError(f"{'jac' if callable(model) else 'model'} must be a function")
+    if tol is not TOLERANCE and read_number(tol, "tol") >= 1:
+        raise ValueError(f"tol must be below 1, not {tol}")
+    max_iter = None if max_iter is None else read_count(max_iter, "max_iter")
     curves = read_curves(x, y, Options(weights, sigma, missing), axis)
     settings = read_settings(model, curves, start, bounds, loss_named(loss), max_iter, tol)
     run = solve(model, jac, curves, settings)
@@ -96,10 +99,6 @@ def read_settings(
     max_iter: int | None,
     tol: float,
 ) -> Settings:
-    if not 0 <= tol < 1:
-        raise ValueError(f"tol must be at least 0 and below 1, not {tol!r}")
-    if max_iter is not None and operator.index(max_iter) < 0:
-        raise ValueError(f"max_iter must not be negative, not {max_iter}")
     if start is None:
         first = own_start(model, curves, robust=loss != Loss.SQUARED)
     else:
@@ -110,7 +109,7 @@ def read_settings(
         first = parameters.move_inside(first, limits)
     elif bounds is not None:
         parameters.check_inside(first, limits, model)
-    steps = min(1500 + 100 * p, 5000) if max_iter is None else min(max_iter, 2**31)
+    steps = min(1500 + 100 * p, 5000) if max_iter is None else max_iter
     return Settings(first, limits, loss, tol, steps)
 
 
@@ -143,6 +142,6 @@ def _as_fit(
     coef.setflags(write=False)
     noise = noise_of(curves.members(0))
     solution = Solution.deferred(coef, as_solution, record, bounds, noise, curves.axis)
-    fit = CurveFit._of(Curve.of(model, curves.schema, curves.layout, bounds), solution)
+    fit = Fit._of(Curve.of(model, curves.schema, curves.layout, bounds), solution)
     fit._details.update(details)
     return fit

@@ -20,12 +20,11 @@ from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points, _elementwise
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
-from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of, row_norms
 from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Floats, PerFit
+from lsqcore._types import Array, Data, Floats
 
 _CONVERGED = int(Ending.CONVERGED)
 _STATUSES = np.full(len(Ending), Status.NOT_CONVERGED)
@@ -77,9 +76,10 @@ class Curve(Model):
                 f"this fit's model, {self.function_name}, could not be pickled. {advice}"
             )
         try:
-            return pickle.loads(self.stored_function)  # type: ignore[no-any-return]
+            function: Function = pickle.loads(self.stored_function)
         except (AttributeError, ImportError) as error:
             raise ValueError(f"this fit's model cannot be imported: {error}. {advice}") from error
+        return function
 
     @property
     def title(self) -> str:
@@ -156,21 +156,6 @@ class Curve(Model):
         return solution.root, exponent_of(solution.scales)
 
 
-@stored("curve fit")
-class CurveFit(Fit):
-    """The fit of a nonlinear model.
-
-    It adds `converged`, `n_iter`, `traced`, a single fit's `history` (its sum of squares at the
-    start and after each step), and a robust fit's `scale`.
-    """
-
-    @property
-    def _deviance(self) -> PerFit:
-        if "scale" in self._details:
-            raise AttributeError("a robust fit has no likelihood")
-        return super()._deviance
-
-
 def statuses(record: Record, bounds: Floats) -> Array:
     status = _STATUSES[record.ending.astype(int)]
     too_few = record.nobs < np.sum(bounds[0] < bounds[1])
@@ -204,11 +189,8 @@ def as_solution(
     elif record.ending != _CONVERGED:
         parts = _deficient_root(factor, free, record.rank_tolerance)
     if np.any(record.robust_scale > 0):
-        with np.errstate(all="ignore"):
-            plain = norm / np.sqrt(record.nobs - parts["rank"])
-            plain = record.robust_scale if noise[0] == Weighting.SIGMAS else plain
-            ratio = np.where(plain == 0, 1, np.divide(record.robust_std, plain))
-            parts["root"] = parts["root"] * ratio[..., None, None]
+        known = record.root_scale / record.robust_scale if noise[0] == Weighting.SIGMAS else 1
+        parts["robust_noise"] = record.robust_std * known
     unit = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], 1000))
     return Solution(
         **parts,

@@ -137,7 +137,7 @@ def _logistic(sample: _Sample) -> Floats:
 
 
 def _sine(sample: _Sample) -> Floats:
-    """The highest peak of a periodogram, with x rounded to a fine grid, then exact trials near it."""
+    """The top of a periodogram, with x rounded to a fine grid, then exact trials near it."""
     x, weights = sample.inputs[0], sample.weights
     since, gaps = x - x[0], np.diff(x)
     gaps = gaps[gaps > 1e-9 * since[-1]]

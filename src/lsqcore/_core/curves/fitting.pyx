@@ -10,9 +10,9 @@ from libc.string cimport memcpy
 from lsqcore._core.curves.driver cimport (
     BAD_DATA, BAD_START, NO_USABLE_ROWS, STOPPED, Driver, Ending,
 )
+from lsqcore._core.curves.minimum cimport minimise
 from lsqcore._core.curves.model cimport Model
 from lsqcore._core.curves.objective cimport Objective
-from lsqcore._core.curves.search cimport minimise
 from lsqcore._core.kernels cimport Triangle
 from lsqcore._core.linear.survey cimport BAD_VALUE, NO_ROWS, SOLVED, Outcome
 from lsqcore._core.linear.table cimport Table
@@ -42,7 +42,8 @@ cdef struct Batch:
     bint has_bad_data
 
 
-cdef void store_factors(Driver driver, double* scales, double* root, double* columns) noexcept nogil:
+cdef void store_factors(Driver driver, double* scales, double* root,
+                        double* columns) noexcept nogil:
     cdef Py_ssize_t i, j, p = driver.p, ld = driver.ld
     cdef Triangle factor = Triangle(driver.sub.free, NULL, p, 0, ld)
     cdef int exponent

@@ -12,7 +12,7 @@ cdef enum Goal:
     SPREAD  # the fit of a constant
     NORM
     TRIANGLE
-    RESIDUALS
+    RESIDUALS  # which it stores, while it measures the values
 
 # One thread's scratch.
 cdef struct Desk:
@@ -20,6 +20,7 @@ cdef struct Desk:
     double* columns  # [jacobian | residual], weighted
     double* roots  # of the rows' own weights
     double* weights  # those, times the robust ones
+    double* targets  # clipped
 
 # One curve's weighted residuals. Weights are relative to problem.frame.root_scale.
 cdef class Objective:
@@ -43,6 +44,7 @@ cdef class Objective:
     cdef double* residuals  # for robust fits; NaN where a row is not used
     cdef double* robust_roots
     cdef bint is_reweighted
+    cdef double ceiling  # weighted targets are clipped to this
 
     cdef void plan(self, Arena* arena, int most_threads, bint robust) noexcept
     cdef Outcome select(self, Py_ssize_t member) noexcept nogil
@@ -50,7 +52,7 @@ cdef class Objective:
     cdef double norm_at(self, const double* params, double* triangle) noexcept nogil
     cdef bint linearize(self, const double* params, const double* low, const double* high,
                         double* triangle) noexcept nogil
-    cdef void find_residuals(self, const double* params) noexcept nogil
+    cdef double find_residuals(self, const double* params) noexcept nogil
     cdef double reduce(self, Goal goal, const double* params, double* triangle) noexcept nogil
     cdef bint rescale(self, Py_ssize_t first, const double* sizes) noexcept nogil
     cdef void add_tile(self, Tile* tile, Tally* tally, double* sums) noexcept nogil

@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free
-from libc.math cimport NAN, frexp, isfinite, ldexp, sqrt
+from libc.math cimport INFINITY, NAN, frexp, isfinite, ldexp, sqrt
 
 
 from lsqcore._core.curves.instructions cimport GROUP, TapeKernels
@@ -70,7 +70,8 @@ cdef class Objective:
         self.tile_ld = self.model.tile_rows + GROUP
         for i in range(self.sweeper.most_threads):
             desk = Desk(take(arena, self.model.memory_size), take(arena, (p + 1) * self.tile_ld),
-                        take(arena, self.tile_ld), take(arena, self.tile_ld))
+                        take(arena, self.tile_ld), take(arena, self.tile_ld),
+                        take(arena, self.tile_ld))
             if arena.base != NULL:
                 self.desks[i] = desk
                 self.sweeper.tiles[i].capacity = min(self.sweeper.tiles[i].capacity,
@@ -99,12 +100,13 @@ cdef class Objective:
 
         self.sweeper.watch = self.watch if self.thread == 0 else NULL
         self.has_tile = self.is_reweighted = False
+        self.ceiling = INFINITY
         outcome = survey(&self.sweeper, &self.problem)
         if outcome != SOLVED:
             return outcome
         self.tally = self.sweeper.tally
         for i in range(data.n_blocks):  # the model takes the user's own units
-            for j in range(data.blocks[i].columns):
+            for _ in range(data.blocks[i].columns):
                 frame.scales[at], frame.offsets[at] = 1, -data.blocks[i].origin
                 at += 1
         for j in range(self.p + 1):
@@ -131,9 +133,10 @@ cdef class Objective:
         self.model.differentiate(params, low, high)
         return isfinite(self.reduce(TRIANGLE, params, triangle))
 
-    cdef void find_residuals(self, const double* params) noexcept nogil:
+    cdef double find_residuals(self, const double* params) noexcept nogil:
+        """Fills `residuals`, and returns the length of the weighted values."""
         self.model.move_to(params)
-        self.reduce(RESIDUALS, params, NULL)
+        return self.reduce(RESIDUALS, params, NULL)
 
     cdef double reduce(self, Goal goal, const double* params, double* triangle) noexcept nogil:
         """Sweeps, and returns the length of the last column. `triangle` gets [R | Q'r]."""
@@ -198,9 +201,10 @@ cdef class Objective:
         cdef double* sizes = sums + triangle_size(p, 1)
         cdef Desk* desk = self.desks
         cdef const double* weights
-        cdef const double* values
+        cdef const double* values = NULL
+        cdef const double* targets = tile.targets
         cdef double* residuals
-        cdef double scale = self.scales[self.p]
+        cdef double scale = self.scales[self.p], most
         for i in range(1, self.sweeper.most_threads):
             if self.sweeper.tiles[i].terms == tile.terms:
                 desk = self.desks + i
@@ -213,28 +217,36 @@ cdef class Objective:
             if not self.has_tile:
                 self.problem.kernels.load.roots(tile.weights, tile.rows, desk.roots)
             weights = desk.roots
+        if self.ceiling < INFINITY:
+            for i in range(tile.rows):
+                most = self.ceiling / weights[i]
+                desk.targets[i] = max(-most, min(targets[i], most))
+            targets = desk.targets
 
         if self.goal == SPREAD:
             self.model.note_weights(tile, weights)
             sizes[0] += kernels.weigh(desk.columns, tile.keep, -1, self.scales[self.p - 1], weights,
                                       tile.rows)
-            sizes[1] += kernels.weigh(residuals, tile.targets, -1, scale, weights, tile.rows)
+            sizes[1] += kernels.weigh(residuals, targets, -1, scale, weights, tile.rows)
         else:
             values = self.model.values(desk.memory, tile, NULL if self.has_tile else tile.inputs)
             if tile.run.count == self.problem.data.n_rows:
                 self.has_tile = True
-            if self.is_reweighted and self.goal != RESIDUALS:
+        if self.goal == RESIDUALS:
+            sizes[0] += kernels.weigh(residuals, values, -1, scale, weights, tile.rows)
+            for i in range(tile.run.count):
+                self.residuals[tile.run.start + i] = (
+                    (targets[i] - values[i]) * weights[i] if weights[i] else NAN
+                )
+        elif self.goal != SPREAD:
+            if self.is_reweighted:
                 kernels.weigh(desk.weights, self.robust_roots + tile.run.start, -1, 1, weights,
                               tile.rows)
                 weights = desk.weights
-            sizes[p] += kernels.weigh_difference(residuals, tile.targets, values, scale, weights,
+            sizes[p] += kernels.weigh_difference(residuals, targets, values, scale, weights,
                                                  tile.rows)
         if self.goal == TRIANGLE:
             self.model.derivatives(desk.memory, tile, self.scales, weights, desk.columns,
                                    self.tile_ld, sizes)
-        if self.goal == RESIDUALS:
-            for i in range(tile.run.count):
-                self.residuals[tile.run.start + i] = residuals[i] / scale if weights[i] else NAN
-        else:
-            self.problem.kernels.factor.householder(desk.columns, tile.rows, self.tile_ld,
-                                                    &triangle, &tile.ahead)
+        self.problem.kernels.factor.householder(desk.columns, tile.rows, self.tile_ld, &triangle,
+                                                &tile.ahead)

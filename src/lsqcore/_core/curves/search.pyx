@@ -1,21 +1,17 @@
-"""A whole fit: descends, and then asks whether the place where that ended is a minimum."""
+"""Descends, and then asks whether the place where that ended is a minimum."""
 
-from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.curves.driver cimport (
-    AT_A_WALL, AT_ITS_BEST, BAD_DERIVATIVE, BAD_START, CONVERGED, FLAT, OUT_OF_STEPS,
-    STALLED, STOPPED, UNDETERMINED, UNFINISHED, Pin, Point,
+    AT_A_WALL, AT_ITS_BEST, CONVERGED, FLAT, LOOSE, OUT_OF_STEPS, STALLED, STOPPED, UNFINISHED,
+    Point,
 )
-from lsqcore._core.curves.step cimport length_of, prepare
-from lsqcore._core.losses cimport HUBER, SQUARED, TUKEY, mad_scale, robust_std, root_weight
+from lsqcore._core.curves.step cimport length_of
 
 # Forward differences lose digits as columns come near to dependence, and where steps are slow.
 cdef int SLOW_STEPS = 15
 cdef double LEAST_INDEPENDENCE = 0.03
-# The scale and the weights can chase each other for ever, so the scale is then held.
-cdef int MOST_SCALE_UPDATES = 200
 # What a parameter with no effect is multiplied by, to see whether it has one further off.
 cdef double[11] PROBES = [0, 0.5, 2, 0.125, 8, 0.01, 100, 1e-4, 1e4, -1, 1e12]
 
@@ -61,6 +57,20 @@ cdef double slope_at(Driver driver, Py_ssize_t j, double change) noexcept nogil:
     return cosine(driver, probe, j, driver.lengths[j])
 
 
+cdef Pin probe_for_pin(Driver driver, Py_ssize_t j, double share) noexcept nogil:
+    """Looks about this share of a standard error to either side."""
+    cdef double norm = driver.here.norm
+    cdef double change = max(
+        share * norm / sqrt(driver.objective.tally.count) / driver.units[j],
+        max(3 * driver.objective.model.resolution(j), 1e-15 * fabs(driver.here.params[j])),
+    )
+    cdef double left = slope_at(driver, j, -change), right = slope_at(driver, j, change)
+    cdef double smooth = 2 * change * driver.lengths[j] / norm
+    if left > 0 > right and left - right > 10 * smooth:
+        return AT_ITS_BEST
+    return LOOSE if isfinite(right if driver.slopes[j] > 0 else left) else AT_A_WALL
+
+
 cdef bint pin(Driver driver) noexcept nogil:
     """Holds each parameter that cannot follow its slope, so that the others can follow theirs.
 
@@ -68,7 +78,7 @@ cdef bint pin(Driver driver) noexcept nogil:
     which the model is not finite.
     """
     cdef Py_ssize_t j
-    cdef double value, gap, change, left, right, smooth, norm = driver.here.norm
+    cdef double value, gap, norm = driver.here.norm
     cdef bint found = False
     for j in range(driver.p):
         if driver.sub.held[j]:
@@ -78,14 +88,8 @@ cdef bint pin(Driver driver) noexcept nogil:
         if gap * driver.lengths[j] / norm <= 1e3 * driver.blur:
             driver.pinned[j], found = AT_ITS_BEST, True
             continue
-        change = max(1e-3 * norm / sqrt(driver.objective.tally.count) / driver.units[j],
-                     max(3 * driver.objective.model.resolution(j), 1e-15 * fabs(value)))
-        left, right = slope_at(driver, j, -change), slope_at(driver, j, change)
-        smooth = 2 * change * driver.lengths[j] / norm
-        if left > 0 > right and left - right > 10 * smooth:
-            driver.pinned[j], found = AT_ITS_BEST, True
-        elif not isfinite(right if driver.slopes[j] > 0 else left):
-            driver.pinned[j], found = AT_A_WALL, True
+        driver.pinned[j] = probe_for_pin(driver, j, 1e-3) or probe_for_pin(driver, j, 1e-5)
+        found |= driver.pinned[j] != LOOSE
     return found
 
 
@@ -115,13 +119,9 @@ cdef bint is_near_enough(Driver driver) noexcept nogil:
     for j in range(driver.p):
         step = fabs(driver.sub.newton_step[j]) * driver.here.norm * driver.sub.lengths[j]
         if not step <= 1e-6 * max(fabs(driver.here.params[j]) * driver.lengths[j],
-                                  driver.objective.spread):
+                                  min(driver.objective.spread, driver.objective.data_norm)):
             return False
     return True
-
-
-cdef inline bint is_idle(Driver driver, Py_ssize_t j) noexcept nogil:
-    return driver.low[j] < driver.high[j] and driver.lengths[j] == 0
 
 
 cdef void place_probe(Driver driver, Py_ssize_t which, double factor) noexcept nogil:
@@ -232,96 +232,3 @@ cdef bint release_pins(Driver driver, double* pinned_at) noexcept nogil:
     pinned_at[0] = driver.here.norm
     memset(driver.pinned, 0, driver.p * sizeof(Pin))
     return remedy(driver, RESET_REGION)
-
-
-cdef Py_ssize_t gather_residuals(Driver driver, bint magnitudes) noexcept nogil:
-    """Packs the residuals of the rows in use into objective.robust_roots, and counts them."""
-    cdef const double* residuals = driver.objective.residuals
-    cdef double* packed = driver.objective.robust_roots
-    cdef Py_ssize_t i, count = 0
-    driver.objective.find_residuals(driver.here.params)
-    for i in range(driver.objective.problem.data.n_rows):
-        packed[count] = fabs(residuals[i]) if magnitudes else residuals[i]
-        count += residuals[i] == residuals[i]
-    return count
-
-
-cdef Ending reweight(Driver driver, Loss loss, double* scale) noexcept nogil:
-    """Iteratively reweighted least squares, until new weights move nothing."""
-    cdef Ending ending = UNFINISHED
-    cdef Py_ssize_t i, count, accepted, rounds = 0
-    cdef double norm
-    cdef const double* residuals = driver.objective.residuals
-    cdef double* roots = driver.objective.robust_roots
-    while ending == UNFINISHED:
-        count = gather_residuals(driver, True)
-        if count == 0 or driver.objective.stopped():
-            return STOPPED
-        if rounds < MOST_SCALE_UPDATES:
-            # When most points lie exactly on the curve, rounding is all the scale there is.
-            scale[0] = max(mad_scale(roots, count), max(driver.rounding / sqrt(count), DBL_MIN))
-        for i in range(driver.objective.problem.data.n_rows):
-            roots[i] = root_weight(loss, residuals[i] / scale[0]) if isfinite(residuals[i]) else 0
-        driver.objective.is_reweighted = True
-        memset(driver.pinned, 0, driver.p * sizeof(Pin))
-        if not start_afresh(driver):
-            return STALLED
-        accepted, norm, rounds = driver.n_accepted, driver.here.norm, rounds + 1
-        ending = settle(driver, 0.3 * driver.sub.offset)
-        if ending == CONVERGED and driver.n_accepted > accepted:
-            if driver.here.norm < norm * (1 - (1e-10 if has_pin(driver, AT_ITS_BEST) else 1e-15)):
-                ending = UNFINISHED
-    return ending
-
-
-cdef bint is_determined(Driver driver) noexcept nogil:
-    """Also leaves, in driver.sub.free, the triangle of the parameters that are not fixed."""
-    cdef Py_ssize_t j
-    cdef bint has_idle = False
-    driver.pose()
-    for j in range(driver.p):
-        has_idle |= is_idle(driver, j)
-        driver.sub.held[j] = driver.low[j] == driver.high[j] or is_idle(driver, j)
-    prepare(&driver.sub, driver.rank_tolerance())
-    return not has_idle and driver.sub.independence > driver.rank_tolerance()
-
-
-cdef Ending minimise(Driver driver, const double* start, Loss loss,
-                     double* robust_noise) noexcept nogil:
-    """Fits the objective's current curve. `driver.here` is then the result, without robust weights.
-
-    `robust_noise` gets the robust scale, and the noise level that the covariance takes.
-    """
-    cdef Ending ending
-    cdef Py_ssize_t j, rank = 0
-    driver.n_steps = driver.n_accepted = 0
-    for j in range(driver.p):
-        if not isfinite(start[j]):
-            return BAD_START
-    memcpy(driver.here.params, start, driver.p * sizeof(double))
-    memset(driver.pinned, 0, driver.p * sizeof(Pin))
-    if not start_afresh(driver):
-        return BAD_DERIVATIVE if driver.objective.has_values or isfinite(
-            driver.objective.norm_at(start, NULL)
-        ) else BAD_START
-    driver.record()
-    if loss == SQUARED:
-        ending = settle(driver, 0)
-        driver.record()
-    else:
-        # Tukey's loss has many minima, and Huber's solution leads to the right one.
-        ending = reweight(driver, HUBER, robust_noise)
-        if loss == TUKEY and ending != STOPPED:
-            ending = reweight(driver, TUKEY, robust_noise)
-        if ending == STOPPED:
-            return STOPPED
-        for j in range(driver.p):
-            rank += driver.low[j] < driver.high[j]
-        robust_noise[1] = robust_std(loss, driver.objective.robust_roots,
-                                     gather_residuals(driver, False), rank, robust_noise[0])
-        driver.objective.is_reweighted = False
-        if not is_determined(driver):  # by the rows that kept some weight
-            driver.here.norm = driver.objective.norm_at(driver.here.params, NULL)
-        elif not start_afresh(driver):
-            ending = STALLED
-    return UNDETERMINED if not is_determined(driver) and ending == CONVERGED else ending

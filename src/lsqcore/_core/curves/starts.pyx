@@ -133,7 +133,8 @@ def best_shapes(TracedModel model not None, const double[:, ::1] inputs, const d
                 for i in range(n):
                     values[i] = raw[i] - level
                     weighted[i] = values[i] * weight[i]
-                square, cross = kernels.dot(values, weighted, ld), kernels.dot(values, weighted_y, ld)
+                square = kernels.dot(values, weighted, ld)
+                cross = kernels.dot(values, weighted_y, ld)
                 if square > 1e-20 * total and fabs(cross) / sqrt(square) > best:
                     best = fabs(cross) / sqrt(square)
                     params[curve, 0] = cross / square
