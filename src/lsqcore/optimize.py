@@ -194,9 +194,11 @@ def _read_data(
     if nan_policy == "omit" or _has_mask(xdata) or _has_mask(ydata):
         x, y, sigma = _omit(xdata, ydata, y, sigma, nan_policy == "omit")
     is_plain = isinstance(x, np.ndarray) and y.ndim == 1 and x.shape[-1:] == y.shape and x.ndim < 3
+    for label, values in ("xdata", x), ("ydata", y):
+        if isinstance(values, np.ndarray) and np.count_nonzero(np.isfinite(values)) < values.size:
+            at = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0].tolist()
+            raise ValueError(f"{label}{at} is infinite or NaN; nan_policy='omit' leaves out NaN")
     if not is_plain:
-        if isinstance(x, np.ndarray) and not np.isfinite(x).all():
-            raise ValueError("xdata must not contain infs or NaNs")
         f, jac = _bound_to(f, x, y.shape), jac and _bound_to(jac, x, None)
         x, y = np.zeros(y.size), y.ravel()
     if sigma is not None and sigma.ndim == 2:

@@ -55,6 +55,8 @@ def test_names_and_starts():
     fit = lsq.fit_curve(decay, X, Y, {"level": 0, "height": 2, "rate": 1})
     assert fit.names == ["height", "rate", "level"]
     assert "height" in fit.summary()
+    labelled = pd.Series({"level": 0, "height": 2, "rate": 1})
+    assert lsq.fit_curve(decay, X, Y, labelled).history[0] == fit.history[0]
     assert fit.history[0] == pytest.approx(np.sum((decay(X, 2, 1, 0) - Y) ** 2))
     assert lsq.fit_curve(lambda x, a, *c: decay(x, a, *c), X, Y, [1, 1, 1]).names == [
         "a",

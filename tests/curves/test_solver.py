@@ -154,6 +154,18 @@ def test_a_wrong_jacobian_is_a_stall(jac):
         lsq.fit_curve(line, X, 2 * X + 5, (1, 1), jac=jac)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_model_is_a_stall(seed):
+    rng = np.random.default_rng(seed)
+    with pytest.raises(lsq.ConvergenceError):
+        lsq.fit_curve(lambda x, a: a * x + rng.normal(0, 0.1, len(x)), X, 3 * X)
+
+
+def test_a_jacobian_in_the_wrong_units_is_a_stall():
+    with pytest.raises(lsq.ConvergenceError):
+        lsq.fit_curve(line, X, 2 * X + 5, jac=lambda x, a, b: 1e9 * np.c_[x, x**0])
+
+
 def test_a_right_jacobian_is_used():
     def jac(x, a, b, c):
         return np.c_[np.exp(-b * x), -a * x * np.exp(-b * x), x**0]

@@ -107,7 +107,7 @@ cdef class CalledModel(Model):
 
     cdef void restart(self) noexcept nogil:
         memset(self.steps, 0, self.n_params * sizeof(double))
-        self.central = False
+        self.central = self.is_random = False
         self.set_precision(DBL_EPSILON)
 
     cdef void set_precision(self, double precision) noexcept nogil:
@@ -276,9 +276,10 @@ cdef class CalledModel(Model):
         except BaseException as error:
             self.note(error)
             return False
-        if not 30 * self.precision < noise < INFINITY or self.precision >= ROUGHEST:
+        self.is_random = noise > max(ROUGHEST, 30 * self.precision)
+        if self.is_random or not noise > 30 * self.precision:
             return False
-        self.set_precision(min(noise, ROUGHEST))
+        self.set_precision(noise)
         memset(self.steps, 0, self.n_params * sizeof(double))
         return True
 

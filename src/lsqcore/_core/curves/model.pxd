@@ -12,6 +12,7 @@ cdef class Model:
     cdef double derivative_error  # relative; far above `precision` for finite differences
     cdef bint eager  # derivatives cost so little that every trial point gets them
     cdef bint exploring  # at a point far from the fit, where an exception only means "not here"
+    cdef bint is_random  # the values are too rough to have derivatives
     cdef bint failed  # the user's code raised
 
     cdef int check_rows(self, Py_ssize_t n_inputs, Py_ssize_t n_rows) except -1

@@ -101,6 +101,8 @@ cdef bint remedy(Driver driver, int which) noexcept nogil:
         return driver.objective.model.measure_noise(
             driver.here.params, driver.low, driver.high
         ) and start_afresh(driver)
+    if driver.objective.model.is_random:
+        return False
     if which == PIN and not pin(driver):
         return False
     driver.reset_region()
@@ -114,8 +116,13 @@ cdef bint is_near_enough(Driver driver) noexcept nogil:
     """For a rough cost: the step left is 1% of a standard error, or changes the 7th digit."""
     cdef Py_ssize_t j
     cdef double step
+    if driver.objective.model.is_random:
+        return False
     if driver.sub.offset * sqrt(driver.objective.tally.count) <= 0.01:
         return True
+    # Derivatives that are far too large also make short steps, but leave much to explain.
+    if driver.sub.offset * driver.here.norm > 1e-3 * driver.objective.data_norm > 0:
+        return False
     for j in range(driver.p):
         step = fabs(driver.sub.newton_step[j]) * driver.here.norm * driver.sub.lengths[j]
         if not step <= 1e-6 * max(fabs(driver.here.params[j]) * driver.lengths[j],
