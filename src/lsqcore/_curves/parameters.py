@@ -57,7 +57,9 @@ def read_numbers(value: Data, label: str) -> Floats:
 def read_start(start: Data, function: Function, batch: tuple[int, ...]) -> Floats:
     """(p,), or (curves, p)."""
     labels = list(start.keys()) if hasattr(start, "keys") else ()  # a dict, series or frame
-    if labels and (isinstance(start, Mapping) or set(labels) == set(names_of(function, len(labels)))):
+    if labels and (
+        isinstance(start, Mapping) or set(labels) == set(names_of(function, len(labels)))
+    ):
         names = names_of(function, len(labels))
         if set(names) != set(labels):
             raise ValueError(

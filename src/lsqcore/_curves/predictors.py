@@ -131,9 +131,10 @@ def plain_list(value: Data) -> Data:
 
 def _plain_curve(x: Data, y: Data, options: Options) -> Table | None:
     """Only here to keep small calls quick."""
-    if (table := plain_table(x, y, *options, 1)) is not None:
+    weights, sigma, missing = options.weights, options.sigma, options.missing
+    if (table := plain_table(x, y, weights, sigma, missing, 1)) is not None:
         return table
-    x, y, (weights, sigma, missing) = plain_list(x), plain_list(y), options
+    x, y = plain_list(x), plain_list(y)
     if type(sigma) is not float or weights is not None:
         return plain_table(x, y, plain_list(weights), plain_list(sigma), missing, 1)
     if (table := plain_table(x, y, None, None, missing, 1)) is None:
@@ -155,35 +156,26 @@ def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
     parts, layout = _read_x(x, shape, shape[axis])
     if not parts:
         raise ValueError("x has no columns")
-    noise, weighting, label = options.read()
     if any(part.values.ndim > 1 for part in parts.values()):  # a surface, with y as its image
         if broadcast_shape(parts | {"y": target}) != shape:
             raise ValueError(f"the parts of x have shape {broadcast_shape(parts)}, and y {shape}")
         parts = {n: p.apply(lambda a: np.broadcast_to(a, shape).ravel()) for n, p in parts.items()}
+        noise, _, label = options.read()
         if noise is not None and noise.values.shape == shape:
-            noise = noise.apply(np.ravel)
+            options = options._replace(**{label: _as_argument(noise.apply(np.ravel))})
         target, axis = target.apply(np.ravel), 0
     lengths = {part.values.shape for part in parts.values()}
     if len(lengths) > 1 or () in lengths:
         raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
     (n_rows,) = lengths.pop()
-    own_noise = noise is not None and noise.values.ndim > 1 and noise.values.shape == shape
-    shared = {} if noise is None or own_noise else {label: _as_argument(noise)}
-    schema = _schema(tuple(parts), layout, name)
-    table, batch, axis = _with_targets(
-        list(parts.values()),
-        schema,
-        n_rows,
-        _as_argument(target),
-        Options(**shared, missing=options.missing),
-        axis,
-        centred=False,
+    schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
+    table, batch, axis, own_noise = _with_targets(
+        list(parts.values()), schema, n_rows, _as_argument(target), options, axis, centred=False
     )
     if table.n_targets == 0:
         raise ValueError("y has no curves to fit")
-    if noise is not None and own_noise:
-        noise = noise.apply(lambda a: np.moveaxis(a, axis, 0).reshape(n_rows, table.n_targets))
-        table = Table(table.inputs, table.targets, noise, weighting, table.drop_nan)
+    if own_noise is not None:
+        table = Table(table.inputs, table.targets, *own_noise, table.drop_nan)
     return Curves(table, schema, layout, batch, axis)
 
 
