@@ -56,6 +56,25 @@ def test_a_model_in_single_precision(returned):
     np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=2e-3)
 
 
+@pytest.mark.parametrize("returned", [np.float32, np.float64])
+def test_single_precision_values_of_a_parameter_with_an_offset(returned):
+    def model(x, *params):
+        return np.float32(models.gaussian(x, *params)).astype(returned)
+
+    x = 1e7 + X
+    y = models.gaussian(X, 2, 2.4, 0.5) + WIGGLE / 20
+    fit, exact = (lsq.fit_curve(m, x, y, (1, 1e7 + 2, 1)) for m in (model, models.gaussian))
+    np.testing.assert_allclose(fit.coef, exact.coef, rtol=0, atol=2e-4)
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=0.01)
+
+
+def test_noise_that_no_type_shows():
+    fit = lsq.fit_curve(lambda x, *p: np.round(decay(x, *p), 8), X, Y, (1, 1, 1))
+    exact = lsq.fit_curve(decay, X, Y)
+    np.testing.assert_allclose(fit.coef, exact.coef, rtol=1e-4)
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=2e-3)
+
+
 def test_small_units_with_bounds(fit_curve):
     fit = fit_curve(decay, X, 3e-9 * np.exp(-0.7 * X), (1e-9, 2), bounds=(0, np.inf))
     np.testing.assert_allclose(fit.coef, [3e-9, 0.7], rtol=1e-12)
@@ -154,7 +173,7 @@ def test_a_wrong_jacobian_is_a_stall(jac):
         lsq.fit_curve(line, X, 2 * X + 5, (1, 1), jac=jac)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_random_model_is_a_stall(seed):
     rng = np.random.default_rng(seed)
     with pytest.raises(lsq.ConvergenceError):

@@ -123,9 +123,13 @@ INLINE vec shifted_sine(vec a, const double shift)
         -7.643937905979402e-13, 2.7310419180978796e-15,
     };
 #if HAS_FMA
-    static const double pi[] = {0x1.921fb54442d18p+1, 0x1.1a62633145c06p-53, 0x1.c1cd129024e09p-106};
+    static const double pi[] = {
+        0x1.921fb54442d18p+1, 0x1.1a62633145c06p-53, 0x1.c1cd129024e09p-106,
+    };
 #else /* pieces of 30 bits, whose products are exact */
-    static const double pi[] = {0x1.921fb54p+1, 0x1.10b46118p-29, 0x1.313198ap-60, 0x1.701b839a252p-91};
+    static const double pi[] = {
+        0x1.921fb54p+1, 0x1.10b46118p-29, 0x1.313198ap-60, 0x1.701b839a252p-91,
+    };
 #endif
     const vec turns = v_round(v_fma(a, v_set(0.3183098861837907), v_set(shift)));
     const vec k = v_sub(turns, v_set(shift)), half = v_mul(turns, v_set(0.5));

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
@@ -77,6 +77,7 @@ cdef class CalledModel(Model):
     cdef readonly Py_ssize_t n_calls
     cdef Py_ssize_t n_rows, ld
     cdef bint central
+    cdef bint looks_single  # every value so far has been a float32, whatever its type said
     cdef double* base  # the values at the last `move_to`
     cdef double* near
     cdef double* far
@@ -108,7 +109,8 @@ cdef class CalledModel(Model):
     cdef void restart(self) noexcept nogil:
         memset(self.steps, 0, self.n_params * sizeof(double))
         self.central = self.is_random = False
-        self.set_precision(DBL_EPSILON)
+        self.looks_single = True
+        self.set_precision(FLT_EPSILON)
 
     cdef void set_precision(self, double precision) noexcept nogil:
         self.precision = self.derivative_error = precision
@@ -127,11 +129,16 @@ cdef class CalledModel(Model):
             PyErr_CheckSignals()
             self.n_calls += 1
             values = self.function.at(params, self.n_params)
-            if cnp.PyArray_ITEMSIZE(values) < 8:
-                self.set_precision(max(self.precision, <double>np.finfo(values.dtype).eps))
+            if cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT16:
+                self.set_precision(2.0 ** -10)
             values = as_doubles(values)
             self.check_rows(0, cnp.PyArray_SIZE(values))
             memcpy(out, cnp.PyArray_DATA(values), self.n_rows * sizeof(double))
+            for i in range(self.n_rows if self.looks_single else 0):
+                if fabs(out[i] - <float>out[i]) > 0:
+                    self.looks_single = False
+                    self.set_precision(DBL_EPSILON)
+                    break
         except BaseException as error:
             for i in range(self.n_rows):
                 out[i] = NAN
@@ -186,7 +193,7 @@ cdef class CalledModel(Model):
         """
         cdef double spread = sqrt(sqrt(self.precision))
         cdef double bend = max(spread, min(fabs(value) / reach, 1 / spread))
-        return max(reach * sqrt(self.precision * bend), 4 * self.precision * fabs(value))
+        return max(reach * sqrt(self.precision * bend), 4 * DBL_EPSILON * fabs(value))
 
     cdef void difference(self, Py_ssize_t j, double size, double low, double high) noexcept nogil:
         cdef double value = self.point[j], stretch = self.stretch()
@@ -268,6 +275,7 @@ cdef class CalledModel(Model):
                 for j in range(self.n_params):
                     stride = max(self.resolution(j), 1e-6 * fabs(params[j]) * (self.steps[j] == 0))
                     stride *= 1 if params[j] + 4 * stride <= high[j] else -1
+                    stride = (params[j] + stride) - params[j]  # so that the points are even
                     self.point[j] = params[j] + k * stride * (params[j] + 4 * stride >= low[j])
                 self.call(self.point, <double*>cnp.PyArray_DATA(values) + k * self.n_rows)
             ratios = np.abs(np.diff(values, 4, axis=0)[0] / values[0])

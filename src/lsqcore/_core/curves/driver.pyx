@@ -73,14 +73,14 @@ cdef class Driver:
         cdef const double* column
         cdef const double* params = self.here.params
         cdef double* system = self.sub.system
-        cdef double norm = self.here.norm, precision = self.objective.model.precision, slope, unit
-        self.rounding = precision * self.objective.data_norm
+        cdef double norm = self.here.norm, slope, unit
+        self.rounding = self.objective.model.precision * self.objective.data_norm
         for i in range(p):
             system[p * ld + i] = self.here.triangle[p * ld + i] / norm if norm > 0 else 0
         for j in range(p):
             column = self.here.triangle + j * ld
             self.lengths[j] = length_of(column, j + 1)
-            self.rounding += precision * self.lengths[j] * fabs(params[j])
+            self.rounding += DBL_EPSILON * self.lengths[j] * fabs(params[j])
             unit, slope = max(self.units[j], self.lengths[j]), 0
             if self.lengths[j] > 0:
                 unit = min(unit, 1e100 * self.lengths[j])

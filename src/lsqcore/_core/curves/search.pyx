@@ -116,8 +116,6 @@ cdef bint is_near_enough(Driver driver) noexcept nogil:
     """For a rough cost: the step left is 1% of a standard error, or changes the 7th digit."""
     cdef Py_ssize_t j
     cdef double step
-    if driver.objective.model.is_random:
-        return False
     if driver.sub.offset * sqrt(driver.objective.tally.count) <= 0.01:
         return True
     # Derivatives that are far too large also make short steps, but leave much to explain.
@@ -209,6 +207,12 @@ cdef Ending settle(Driver driver, double enough) noexcept nogil:
             or driver.sub.independence < LEAST_INDEPENDENCE
         ) and remedy(driver, SHARPEN):
             continue
+        # So much rounding would excuse anything, and may come from differences of noise.
+        if driver.rounding > 1e-6 * driver.objective.data_norm > 0:
+            if remedy(driver, MEASURE_NOISE):
+                continue
+        if driver.objective.model.is_random:
+            return STALLED
         if release_pins(driver, &pinned_at):
             next_remedy = PIN
         elif has_pin(driver, AT_A_WALL):
