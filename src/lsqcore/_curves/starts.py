@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqcore import models
 from lsqcore._core.curves.model import TracedModel
 from lsqcore._core.curves.starts import best_shapes, best_windows
 from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._curves import shapes as models
 from lsqcore._curves.calling import Function
 from lsqcore._curves.parameters import default_start
 from lsqcore._curves.predictors import Curves
