@@ -1,0 +1,1 @@
+"""Models beyond the linear ones. The fitting core never imports this package."""

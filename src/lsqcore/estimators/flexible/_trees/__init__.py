@@ -1,0 +1,1 @@
+"""The histogram tree builder and the predictor that forests and boosting share."""
