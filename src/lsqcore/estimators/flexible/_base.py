@@ -1,7 +1,6 @@
 """What the flexible estimators share: checks of options and data, and the stored format."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,15 +9,16 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from lsqcore._core import runtime
 from lsqcore.estimators.flexible._matrix import first_non_finite
+from lsqcore._types import Floats
 
-Floats: TypeAlias = NDArray[np.float64]
 Seed: TypeAlias = int | np.random.RandomState | None
 
 #: Raise this when the stored attributes change, and teach __setstate__ the older ones.
@@ -92,11 +92,6 @@ def held_out_mask(n_rows: int, fraction: float, random: np.random.RandomState) -
     return random.permutation(n_rows) < n_held
 
 
-def warn_unconverged(message: str, depth: int = 1) -> None:
-    """Warn at the line that called `fit`, which is `depth` calls above."""
-    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 2)
-
-
 def stored_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A fitted attribute, which a user or a file may have changed. -1 allows any length."""
     array = np.asarray(value, np.float64, order="C")
@@ -151,10 +146,14 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was."""
         with self._all_or_nothing():
-            for name in self._fitted_names():
+            for name in () if self._resumes() else self._fitted_names():
                 delattr(self, name)
-            self._fit(*self._training_data(X, y, sample_weight, reset=True))
+            self._fit(*self._training_data(X, y, sample_weight))
         return self
+
+    def _resumes(self) -> bool:
+        """Whether `fit` goes on from the fitted attributes."""
+        return False
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -169,7 +168,7 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
         return [name for name in self.__dict__ if name.endswith("_")]
 
     def _training_data(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[NDArray[Any], NDArray[Any], Floats | None]:
         for name, allowed in self._options.items():
             if not allowed.accepts(value := getattr(self, name)):
@@ -182,11 +181,13 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
             self,
             _unmasked(X),
             y,
-            reset=reset,
+            reset=not self._fitted_names(),
             dtype=(np.float64, np.float32),
             ensure_all_finite=False,
             multi_output=self._multi_output,
         )
+        if issparse(target):
+            raise TypeError("y is sparse: convert it with y.toarray()")
         if is_regressor(self):
             target = check_array(target, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
         return self._finite(matrix), target, _weights(sample_weight, len(matrix))

@@ -27,3 +27,12 @@ cdef inline int view_matrix(cnp.ndarray array, Matrix* matrix) except -1:
 cdef inline double entry(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     cdef const char* at = matrix.data + row * matrix.row_stride + column * matrix.column_stride
     return (<const float*>at)[0] if matrix.single else (<const double*>at)[0]
+
+
+cdef inline void copy_row(
+    const Matrix* matrix, Py_ssize_t row, double* out, Py_ssize_t step
+) noexcept nogil:
+    cdef Matrix X = matrix[0]
+    cdef Py_ssize_t j
+    for j in range(X.n_columns):
+        out[j * step] = entry(&X, row, j)

@@ -1,1 +1,1 @@
-"""The histogram tree builder and the predictor that forests and boosting share."""
+"""Forests and boosting, on one histogram tree builder and one predictor."""

@@ -3,7 +3,7 @@ from libc.stdint cimport uint8_t
 from lsqcore.estimators.flexible._matrix cimport Matrix
 
 
-cdef extern from "kernels/splits.h":
+cdef extern from "kernels/flexible/splits.h":
     enum:
         BINS "LSQ_BINS"
         MISSING_BIN "LSQ_MISSING_BIN"

@@ -4,7 +4,7 @@ from lsqcore._core.runtime cimport Arena
 from lsqcore.estimators.flexible._trees.binning cimport Bins
 
 
-cdef extern from "kernels/splits.h":
+cdef extern from "kernels/flexible/splits.h":
     enum:
         HISTOGRAM "LSQ_HISTOGRAM"
 

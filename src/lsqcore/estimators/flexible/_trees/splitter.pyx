@@ -1,4 +1,4 @@
-# distutils: sources = csrc/kernels/splits.c
+# distutils: sources = csrc/kernels/flexible/splits.c
 """Finds the best split of one node: from histograms, or from the values if the rows are few."""
 
 from libc.float cimport DBL_MAX
@@ -12,7 +12,7 @@ from lsqcore.estimators.flexible._random cimport next_below, scramble
 from lsqcore.estimators.flexible._trees.binning cimport BINS, MISSING_BIN, between
 
 
-cdef extern from "kernels/splits.h" nogil:
+cdef extern from "kernels/flexible/splits.h" nogil:
     enum:
         PADDING "LSQ_TILE_PADDING"
     const double TIE "LSQ_TIE"

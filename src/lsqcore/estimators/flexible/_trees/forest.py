@@ -1,6 +1,5 @@
 """Random forests."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -9,19 +8,20 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 
+from lsqcore._errors import warn
+from lsqcore._types import Floats
 from lsqcore.estimators.flexible._base import (
     BOOLEAN,
     NONE,
     POSITIVE,
     Allowed,
-    Floats,
     Seed,
     integer,
     is_integer,
     one_of,
     thread_limit,
 )
-from lsqcore.estimators.flexible._tree_model import TREE_OPTIONS, Scaled, TreeModel, shares
+from lsqcore.estimators.flexible._trees.model import TREE_OPTIONS, Scaled, TreeModel, shares
 from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
 from lsqcore.estimators.flexible._trees.training import Forest
 
@@ -141,10 +141,10 @@ class RandomForestRegressor(TreeModel):
             total[rows] += self._trees_.predict(X, thread_limit(self.n_jobs), tree, rows)
             votes[rows] += 1
         if not votes.all():
-            warnings.warn(
+            warn(
                 f"{np.sum(votes == 0)} rows were drawn by every tree, and have no out-of-bag "
                 "prediction: use more trees",
-                stacklevel=4,
+                UserWarning,
             )
         self.oob_prediction_ = total / np.where(votes > 0, votes, np.nan)
         scored = (votes > 0) if weight is None else (votes > 0) & (weight > 0)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
+from lsqcore._types import Floats
 from lsqcore.estimators.flexible._base import (
     NON_NEGATIVE,
     NONE,
-    Floats,
     Seed,
     held_out_mask,
     integer,
@@ -20,8 +20,8 @@ from lsqcore.estimators.flexible._base import (
     stored_array,
     thread_limit,
 )
-from lsqcore.estimators.flexible._boosting_losses import Huber, Pinball, quantile
-from lsqcore.estimators.flexible._tree_model import (
+from lsqcore.estimators.flexible._trees.losses import Huber, Pinball, quantile
+from lsqcore.estimators.flexible._trees.model import (
     FRACTION,
     TREE_OPTIONS,
     Scaled,

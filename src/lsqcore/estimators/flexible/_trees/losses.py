@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsqcore.estimators.flexible._base import Floats
+from lsqcore._types import Floats
 
 
 def quantile(values: Floats, weight: Floats | None, level: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
+from lsqcore._types import Floats
 from lsqcore.estimators.flexible._base import (
     JOBS,
     NON_NEGATIVE,
@@ -15,7 +16,6 @@ from lsqcore.estimators.flexible._base import (
     VERBOSE,
     Allowed,
     FlexibleEstimator,
-    Floats,
     integer,
     is_integer,
     number,

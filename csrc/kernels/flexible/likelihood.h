@@ -1,0 +1,28 @@
+/* The loss of logistic regression, with its first and second derivatives. */
+#ifndef LSQ_LIKELIHOOD_H
+#define LSQ_LIKELIHOOD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "dispatch.h"
+
+enum { LSQ_LIKELIHOOD_ROWS = 64 };
+
+/* The log-odds of a row x are coef[0] + (x - centre) . coef[1:]. */
+typedef struct {
+    const double *centre, *coef;
+    ptrdiff_t n_features;
+} lsq_log_odds;
+
+typedef struct {
+    /* For up to LSQ_LIKELIHOOD_ROWS contiguous rows, add the weighted loss to sums[0] and its
+     * gradient to sums[1:]. `curvature` gets the loss's second derivative in each row's log-odds.
+     * `weight` and `curvature` may be NULL. */
+    void (*add_rows)(const lsq_log_odds *model, const double *x, const uint8_t *positive,
+                     const double *weight, int n_rows, double *sums, double *curvature);
+} lsq_likelihood_kernels;
+
+LSQ_FAMILY(lsq_likelihood_kernels, lsq_likelihood)
+
+#endif
