@@ -67,4 +67,16 @@ static void add_rows(const lsq_log_odds *model, const double *x, const uint8_t *
     }
 }
 
-const lsq_likelihood_kernels KERNEL_TABLE(lsq_likelihood) = {add_rows};
+static void probabilities(const double *odds, ptrdiff_t n, double *pairs)
+{
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec a = load_up_to(odds + i, n - i), decay = v_exp(v_minus_abs(a));
+        double first[LANES], second[LANES];
+        v_store(first, v_logistic(v_sub(v_zero(), a), decay));
+        v_store(second, v_logistic(a, decay));
+        for (int k = 0; k < LANES && i + k < n; k++)
+            pairs[2 * (i + k)] = first[k], pairs[2 * (i + k) + 1] = second[k];
+    }
+}
+
+const lsq_likelihood_kernels KERNEL_TABLE(lsq_likelihood) = {add_rows, find_log_odds, probabilities};

@@ -21,6 +21,10 @@ typedef struct {
      * `weight` and `curvature` may be NULL. */
     void (*add_rows)(const lsq_log_odds *model, const double *x, const uint8_t *positive,
                      const double *weight, int n_rows, double *sums, double *curvature);
+    /* For such rows. `odds` has room for LSQ_LIKELIHOOD_ROWS. */
+    void (*log_odds)(const lsq_log_odds *model, const double *x, int n_rows, double *odds);
+    /* pairs[2 * i + c] = the probability of class c. */
+    void (*probabilities)(const double *odds, ptrdiff_t n, double *pairs);
 } lsq_likelihood_kernels;
 
 LSQ_FAMILY(lsq_likelihood_kernels, lsq_likelihood)

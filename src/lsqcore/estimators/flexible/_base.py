@@ -84,14 +84,6 @@ def power_of_two_near(size: float) -> float:
     return math.ldexp(1, math.frexp(size)[1] - 1) if size > 0 else 1.0
 
 
-def held_out_mask(n_rows: int, fraction: float, random: np.random.RandomState) -> NDArray[np.bool_]:
-    """A random `fraction` of the rows, rounded up, for early stopping."""
-    n_held = math.ceil(fraction * n_rows)
-    if n_held >= n_rows:
-        raise ValueError(f"validation_fraction={fraction} leaves none of n_samples={n_rows} to fit")
-    return random.permutation(n_rows) < n_held
-
-
 def stored_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A fitted attribute, which a user or a file may have changed. -1 allows any length."""
     array = np.asarray(value, np.float64, order="C")

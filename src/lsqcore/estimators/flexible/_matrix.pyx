@@ -62,7 +62,7 @@ def first_non_finite(cnp.ndarray X not None, bint allow_nan):
     view_matrix(X, &view)
     cdef Job job = Job(view, allow_nan, False, threads_for(0.3 * X.size))
     if X.flags.forc:
-        view_matrix(X.ravel("K")[None], &job.X)
+        view_matrix(X.ravel("K").reshape(1, -1), &job.X)
     elif abs(view.row_stride) < abs(view.column_stride):
         view_matrix(X.T, &job.X)
     with nogil:

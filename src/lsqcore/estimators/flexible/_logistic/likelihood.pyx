@@ -27,6 +27,8 @@ cdef extern from "kernels/flexible/likelihood.h" nogil:
         void add_rows(
             const LogOdds*, const double*, const uint8_t*, const double*, int, double*, double*
         ) noexcept nogil
+        void log_odds(const LogOdds*, const double*, int, double*) noexcept nogil
+        void probabilities(const double*, ptrdiff_t, double*) noexcept nogil
 
     const Kernels* kernels "lsq_likelihood"(int isa)
 
@@ -39,13 +41,14 @@ cdef struct Job:
     const uint8_t* positive
     const double* weight
     double* curvature
+    double* odds  # if not NULL, only these are wanted
     double* sums  # by block
     Py_ssize_t sums_stride
     double* tiles  # by thread; NULL if X can be read in place
     Watch watch
 
 
-cdef void add_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
+cdef void do_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Py_ssize_t p = job.X.n_columns, start = block * BLOCK_ROWS, count, i
     cdef Py_ssize_t stop = min(start + BLOCK_ROWS, job.X.n_rows)
@@ -60,11 +63,50 @@ cdef void add_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
                 copy_row(&job.X, start + i, x + i * p, 1)
         else:
             x = <double*>job.X.data + start * p
-        kernels(active_isa()).add_rows(
-            &job.model, x, job.positive + start, job.weight + start if job.weight else NULL, count,
-            job.sums + block * job.sums_stride, job.curvature + start if job.curvature else NULL,
-        )
+        if job.odds:
+            kernels(active_isa()).log_odds(&job.model, x, count, job.odds + start)
+        else:
+            kernels(active_isa()).add_rows(
+                &job.model, x, job.positive + start, job.weight + start if job.weight else NULL,
+                count, job.sums + block * job.sums_stride,
+                job.curvature + start if job.curvature else NULL,
+            )
         start += count
+
+
+cdef int run(Job* job, cnp.ndarray X, const double[::1] centre, const double[::1] coef) except -1:
+    view_matrix(X, &job.X)
+    cdef Py_ssize_t n = job.X.n_rows, p = job.X.n_columns
+    if not 0 < p == centre.shape[0] == coef.shape[0] - 1:
+        raise ValueError("the coefficients do not match X")
+    cdef int n_threads = threads_for(n * (0.3 * p + 5))
+    cdef double[::1] tiles
+    job.model, job.tiles, job.watch = LogOdds(&centre[0], &coef[0], p), NULL, Watch(False, 0, 0)
+    if job.X.single or not cnp.PyArray_IS_C_CONTIGUOUS(X):
+        tiles = np.empty(n_threads * p * TILE_ROWS)
+        job.tiles = &tiles[0]
+    with nogil:
+        run_tasks(do_block, job, (n + BLOCK_ROWS - 1) // BLOCK_ROWS, n_threads)
+    return raise_if_interrupted(&job.watch)
+
+
+def log_odds(cnp.ndarray X not None, coef):
+    """coef[0] + X @ coef[1:]"""
+    cdef cnp.ndarray odds = np.empty(len(X) + TILE_ROWS)
+    cdef Job job
+    job.odds = <double*>cnp.PyArray_DATA(odds)
+    run(&job, X, np.zeros(len(coef) - 1), coef)
+    return odds[:len(X)]
+
+
+def probabilities(const double[::1] odds not None):
+    """Those of the two classes, each to full relative accuracy."""
+    cdef cnp.ndarray out = np.empty((odds.shape[0], 2))
+    cdef double* pairs = <double*>cnp.PyArray_DATA(out)
+    if odds.shape[0]:
+        with nogil:
+            kernels(active_isa()).probabilities(&odds[0], odds.shape[0], pairs)
+    return out
 
 
 def loss_and_gradient(
@@ -72,24 +114,20 @@ def loss_and_gradient(
     const double[::1] centre not None, const double[::1] coef not None, double[::1] curvature,
 ):
     """For log-odds of coef[0] + (X - centre) @ coef[1:]. It fills `curvature`, if given."""
-    cdef Job job
-    view_matrix(X, &job.X)
-    cdef Py_ssize_t n = job.X.n_rows, p = job.X.n_columns
-    if not 0 < p == centre.shape[0] == coef.shape[0] - 1 or n == 0:
-        raise ValueError("the coefficients do not match X")
-    if any([rows is not None and len(rows) != n for rows in (positive, weight, curvature)]):
+    cdef Py_ssize_t n = len(X)
+    if (
+        not 0 < n == len(positive)
+        or (weight is not None and len(weight) != n)
+        or (curvature is not None and len(curvature) != n)
+    ):
         raise ValueError("the arrays differ in their number of rows")
-    cdef int n_threads = threads_for(n * (0.3 * p + 5))
     # A cache line of padding keeps the threads apart.
-    cdef double[:, ::1] sums = np.zeros(((n - 1) // BLOCK_ROWS + 1, p + 10))
-    cdef double[::1] tiles = np.empty(n_threads * p * TILE_ROWS)
-    job.model, job.positive = LogOdds(&centre[0], &coef[0], p), &positive[0]
+    cdef double[:, ::1] sums = np.zeros(((n - 1) // BLOCK_ROWS + 1, len(coef) + 9))
+    cdef Job job
+    job.positive, job.odds = &positive[0], NULL
     job.weight = &weight[0] if weight is not None else NULL
     job.curvature = &curvature[0] if curvature is not None else NULL
-    job.tiles = &tiles[0] if job.X.single or not X.flags.c_contiguous else NULL
-    job.sums, job.sums_stride, job.watch = &sums[0, 0], sums.shape[1], Watch(False, 0, 0)
-    with nogil:
-        run_tasks(add_block, &job, sums.shape[0], n_threads)
-    raise_if_interrupted(&job.watch)
+    job.sums, job.sums_stride = &sums[0, 0], sums.shape[1]
+    run(&job, X, centre, coef)
     totals = np.asarray(sums).sum(axis=0)
-    return float(totals[0]), totals[1:p + 2]
+    return float(totals[0]), totals[1:len(coef) + 1]

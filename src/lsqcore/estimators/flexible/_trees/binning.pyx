@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from lsqcore.estimators.flexible._sampling import spread_sample
+
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport sqrt
@@ -134,9 +136,7 @@ cdef class BinnedMatrix:
         )
 
         if len(rows) > SAMPLE_ROWS:
-            # Steps of the golden ratio spread evenly, and match no period in the data.
-            positions = np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * len(rows)
-            rows = rows[np.sort(positions.astype(np.intp))]
+            rows = rows[spread_sample(len(rows), SAMPLE_ROWS)]
         for first in range(0, p, SAMPLE_COLUMNS):
             columns = np.array(X[rows, first:first + SAMPLE_COLUMNS].T, np.float64, order="C")
             columns.sort()

@@ -13,13 +13,13 @@ from lsqcore.estimators.flexible._base import (
     NON_NEGATIVE,
     NONE,
     Seed,
-    held_out_mask,
     integer,
     number,
     one_of,
     stored_array,
     thread_limit,
 )
+from lsqcore.estimators.flexible._sampling import held_out_mask
 from lsqcore.estimators.flexible._trees.losses import Huber, Pinball, quantile
 from lsqcore.estimators.flexible._trees.model import (
     FRACTION,

@@ -1,0 +1,140 @@
+"""Newton's method for the penalised logistic loss: reweighted least squares on the linear core.
+
+On tall data a sample of the rows gives the start and the reweighted triangle, and all rows give
+the gradient, which alone decides the answer. If that converges slowly, all rows give both.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from lsqcore._inputs.tables import Options
+from lsqcore._linear.problems import matrix_problem
+from lsqcore._linear.solving import factorise
+from lsqcore._types import Floats
+from lsqcore.estimators.flexible._logistic.likelihood import loss_and_gradient
+from lsqcore.estimators.flexible._sampling import spread_sample
+
+SAMPLE_ROWS_PER_TERM = 1500
+#: A sampled triangle is dropped unless each step cuts the expected fall to this share.
+SLOWEST_CONTRACTION = 0.05
+#: Keeps the triangle invertible when columns are collinear. It shortens steps, and biases nothing.
+DAMPING = 1e-7
+#: The share of the loss that rounding can change.
+NOISE = 1e-13
+
+
+def triangle(X: NDArray[Any], weight: Floats | None, centre: Floats | None) -> Floats:
+    """R with R'R = A' diag(weight) A, where A is [1, X - centre], or X without a centre."""
+    no_target = np.zeros(len(X), np.float32)
+    data, model = matrix_problem(X, no_target, Options(weight), centre is not None)
+    factor = factorise(data.table, model)
+    p = X.shape[1]
+    if factor is None:
+        return np.zeros((p + (centre is not None),) * 2)
+    r, scales = factor.r[:, :-1] / factor.root_scale, factor.scales[:p]
+    r[:, -p:] /= scales
+    if centre is not None:
+        r[0, 1:] += r[0, 0] * (factor.offsets[:p] / scales - centre)
+    return r
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The weighted loss of the log-odds coef[0] + (X - centre) @ coef[1:], and a ridge penalty."""
+
+    X: NDArray[Any]
+    positive: NDArray[np.uint8]
+    weight: Floats | None
+    penalty: float
+    has_intercept: bool
+    centre: Floats
+
+    def at(self, coef: Floats, curvature: Floats | None = None) -> tuple[float, Floats]:
+        loss, gradient = loss_and_gradient(
+            self.X, self.positive, self.weight, self.centre, coef, curvature
+        )
+        gradient[1:] += self.penalty * coef[1:]
+        return loss + float(np.sum((math.sqrt(self.penalty / 2) * coef[1:]) ** 2)), gradient
+
+    def hessian_root(self, curvature: Floats) -> Floats:
+        r = triangle(self.X, curvature, self.centre if self.has_intercept else None)
+        ridge = np.full(len(r), math.sqrt(self.penalty))
+        ridge[: int(self.has_intercept)] = 0
+        ridge = np.maximum(ridge, DAMPING * np.abs(r).max(axis=0))
+        return triangle(np.vstack([r, np.diag(np.where(ridge > 0, ridge, 1))]), None, None)
+
+    def sample(self) -> "Objective | None":
+        """An estimate of this objective from far fewer rows, if there are enough of each class."""
+        n, p = self.X.shape
+        size = max(SAMPLE_ROWS_PER_TERM * (p + 1), 10_000)
+        if n < 4 * size:
+            return None
+        rows = spread_sample(n, size)
+        positive = self.positive[rows]
+        weight = np.full(size, n / size) * (1 if self.weight is None else self.weight[rows])
+        if np.bincount(positive[weight > 0], minlength=2).min() < 20 * (p + 1):
+            return None
+        return replace(self, X=self.X[rows], positive=positive, weight=weight)
+
+
+@dataclass
+class Progress:
+    coef: Floats
+    n_iter: int = 0
+    converged: bool = False
+
+
+def minimise(objective: Objective, start: Floats, tol: float, max_iter: int, verbose: bool) -> Progress:
+    """Stops once a step promises less than tol² of the loss, whatever the units, and takes it."""
+    state, root = Progress(start), None
+    if sample := objective.sample():
+        rough = minimise(sample, start, 0.03, min(max_iter, 20), False)
+        if rough.converged:
+            curvature = np.empty(len(sample.X))
+            sample.at(rough.coef, curvature)
+            state.coef, root = rough.coef, sample.hessian_root(curvature)
+    sampled, last_promise = root is not None, math.inf
+    curvature = np.empty(len(objective.X))
+    loss, gradient = objective.at(state.coef, None if sampled else curvature)
+    while state.n_iter < max_iter:
+        if not (math.isfinite(loss) and np.isfinite(gradient).all()):
+            raise ValueError("X or the weights are too large for float64: scale the data")
+        if root is None or not sampled:
+            root = objective.hessian_root(curvature)
+        step, promise = _newton_step(root, gradient)
+        if sampled and promise > SLOWEST_CONTRACTION * last_promise:
+            sampled = False
+            objective.at(state.coef, curvature)
+            continue
+        state.n_iter += 1
+        if verbose:
+            print(f"iteration {state.n_iter}: loss {loss:.10g}", flush=True)
+        if promise <= max(tol, 1e-8) ** 2 * loss:
+            state.coef, state.converged = state.coef + step, True
+            break
+        for length in 0.5 ** np.arange(1 if sampled else 60):
+            coef = state.coef + length * step
+            trial = objective.at(coef, None if sampled else curvature)
+            if trial[0] <= loss * (1 + NOISE) - 1e-4 * length * promise:
+                state.coef, (loss, gradient), last_promise = coef, trial, promise
+                break
+        else:
+            if not sampled:
+                break
+            # The sample misled, so its start is no better than its triangle.
+            state.coef, sampled = start, False
+            loss, gradient = objective.at(start, curvature)
+    return state
+
+
+def _newton_step(root: Floats, gradient: Floats) -> tuple[Floats, float]:
+    """The step, and twice the fall that it promises. A smaller root leaves the intercept out."""
+    half = solve_triangular(root, gradient[-len(root) :], trans="T", check_finite=False)
+    step = np.zeros_like(gradient)
+    step[-len(root) :] = -solve_triangular(root, half, check_finite=False)
+    return step, float(np.sum(half**2))

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from lsqcore.estimators import LogisticRegression
+
+
+def problem(n, p, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n, p))
+    y = random.random(n) < expit(X @ random.normal(size=p) / np.sqrt(p) - 0.5)
+    y[:2] = False, True
+    return X, y
+
+
+def reference(X, y, w=None, **options):
+    return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options).fit(X, y, w)
+
+
+def test_a_table_of_counts_gives_its_log_odds():
+    model = LogisticRegression(C=np.inf).fit([[0], [0], [1], [1]], list("abab"), [3, 1, 2, 8])
+    assert model.intercept_ == pytest.approx(np.log(1 / 3), rel=1e-7)
+    assert model.coef_[0] == pytest.approx(np.log(12), rel=1e-7)
+
+
+@given(st.integers(2, 150), st.integers(1, 40), st.sampled_from([0.01, 1, 1e3]), st.booleans())
+def test_the_gradient_vanishes(kernel_set, n, p, C, intercept):
+    X, y = problem(n, p, n)
+    w = np.linspace(0.5, 2, n)
+    model = LogisticRegression(C=C, fit_intercept=intercept, tol=1e-7).fit(X, y, w)
+    odds = X @ model.coef_[0] + model.intercept_
+    slopes = w * (expit(odds) - y)
+    assert_allclose(X.T @ slopes + model.coef_[0] / C, 0, atol=1e-9)
+    assert (slopes.sum() if intercept else model.intercept_[0]) == pytest.approx(0, abs=1e-9)
+    assert_allclose(model.predict_proba(X), expit(np.outer(odds, [-1, 1])), rtol=1e-11)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {False: 3, True: 0.5}])
+def test_agrees_with_scikit_learn(class_weight):
+    X, y = problem(500, 6)
+    w = np.linspace(0, 2, len(y))
+    ours = LogisticRegression(C=0.1, class_weight=class_weight).fit(X, y, w)
+    theirs = reference(X, y, w, C=0.1, class_weight=class_weight)
+    assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("twist", ["none", "rare column", "rare class", "outliers", "heavy rows"])
+def test_sampling_does_not_change_the_answer(twist):
+    X, y = problem(100_000, 4)
+    w = np.ones(len(y))
+    if twist == "rare column":
+        X[:, 0] = 0
+        X[5:50_000:4999, 0] = 100
+    elif twist == "rare class":
+        y[200:] = False
+    elif twist == "outliers":
+        X[::5003] *= 1000
+    elif twist == "heavy rows":
+        w[::5003] = 1e4
+    ours, theirs = LogisticRegression().fit(X, y, w), reference(X, y, w)
+    assert_allclose(ours.coef_, theirs.coef_, atol=5e-5)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=5e-5)
+
+
+def test_units_and_offsets_do_not_matter():
+    X, y = problem(400, 3)
+    X = np.rint(X * 64)
+    model = LogisticRegression(penalty=None)
+    expected, units = model.fit(X, y).coef_, np.array([1e-150, 1, 1e150])
+    assert_allclose(model.fit(X * units + [0, 1.8e9, 0], y).coef_ * units, expected, rtol=1e-9)
+
+
+def test_collinear_columns_without_a_penalty():
+    X, y = problem(400, 2)
+    expected = LogisticRegression(C=np.inf).fit(X, y).predict_proba(X)
+    X = np.column_stack([X, X.sum(axis=1), np.ones(len(X))])
+    assert_allclose(LogisticRegression(C=np.inf).fit(X, y).predict_proba(X), expected, atol=1e-7)
+
+
+def test_separable_classes_without_a_penalty_warn():
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=np.inf).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    assert model.predict([[1.4], [1.6]]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("y", "w", "message"),
+    [
+        ([0, 1, 2], None, "Only binary"),
+        ([1, 1, 1], None, "one class"),
+        ([0.5, 1.5, 0.5], None, "continuous"),
+        ([0, 1, 1], [0, 1, 1], "each class"),
+    ],
+)
+def test_two_classes_are_needed(y, w, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit([[0], [1], [2]], y, w)
