@@ -99,7 +99,7 @@ def test_plus_and_cross(solver):
     images = [[0, 1, 0, 1, 1, 1, 0, 1, 0], [1, 0, 1, 0, 1, 0, 1, 0, 1]]
     wanted = [[0.9, 0.1], [0.1, 0.9]]
     network = MLPRegressor(
-        (4,), "logistic", solver=solver, learning_rate_init=0.05, max_iter=2000, tol=1e-7, random_state=0
+        (4,), "logistic", solver=solver, learning_rate_init=0.05, max_iter=1000, n_iter_no_change=1000, random_state=0
     )
     assert_allclose(network.fit(images, wanted).predict(images), wanted, atol=0.03)
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from threadpoolctl import threadpool_limits
@@ -82,6 +83,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
 
     def _fit(self, X: NDArray[Any], y: NDArray[Any], weight: Floats | None) -> None:
         check_columns(*X.shape)
+        if self.random_state is not None:
+            check_random_state(self.random_state)
         self.classes_, positive = _two_classes(y)
         if self.class_weight is not None:
             by_class = compute_class_weight(

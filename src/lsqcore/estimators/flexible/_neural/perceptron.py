@@ -224,8 +224,8 @@ class Perceptron(FlexibleEstimator):
         matrix = self._prediction_data(X)
         return self._network().predict(matrix)
 
-    def _refuse_divergence(self, value: float) -> None:
-        if not math.isfinite(value):
+    def _refuse_divergence(self, value: float, ceiling: float = math.inf) -> None:
+        if not abs(value) < ceiling:
             raise ValueError("training diverged: scale the data, or lower learning_rate_init")
 
     def _minimise(self, network: Network, trainer: Trainer, rows: NDArray[np.intp]) -> None:
@@ -298,9 +298,9 @@ class Perceptron(FlexibleEstimator):
             if self.shuffle:
                 rows = rows[random.permutation(len(rows))]
             self.loss_ = trainer.epoch(rows, self.learning_rate_init / self._slowdown_)
-            self._refuse_divergence(self.loss_)
             self.t_ += len(rows)
             self.loss_curve_.append(self.loss_)
+            self._refuse_divergence(self.loss_, 1e12 * (self.loss_curve_[-self.n_iter_] + 1))
             if validate is None:
                 improved = self.loss_ <= self.best_loss_ - self.tol
             else:

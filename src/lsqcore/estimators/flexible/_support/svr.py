@@ -106,6 +106,8 @@ class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
             self.verbose,
         )
         converged = solver.solve(variables, self.tol)
+        if self.verbose:
+            print(f"{solver.n_steps} steps, {np.count_nonzero(variables.beta)} support vectors")
 
         support = np.flatnonzero(variables.beta)
         self.support_ = rows[support].astype(np.int32)

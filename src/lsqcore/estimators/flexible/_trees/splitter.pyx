@@ -111,12 +111,13 @@ cdef void tally(
     """Histograms of these features. Unless it counts rows, it also sets the bud's totals."""
     cdef const Problem* problem = splitter.problem
     cdef Py_ssize_t chunk, n_groups = (n_features + GROUP - 1) // GROUP
-    cdef const double* weight = NULL if counting else problem.weight
     cdef Tally job
     job.data = BinnedRows(
         problem.bins.by_row, problem.bins.X.n_columns, problem.target,
-        weight, problem.centre,
+        problem.weight, problem.centre,
     )
+    if counting:
+        job.data.weight = NULL
     job.rows, job.n_rows, job.n_chunks = rows, bud.rows.count, 1
     job.features, job.n_features = features, n_features
     job.out, job.partials = out, splitter.partials
