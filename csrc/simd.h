@@ -328,6 +328,21 @@ INLINE vec v_mantissa(vec a)
 #endif
 #endif
 
+/* ------------------------------------ two doubles, whatever the vector width */
+#if defined(__x86_64__) || defined(_M_X64)
+typedef __m128d duo;
+INLINE duo duo_of(double first, double second) { return _mm_set_pd(second, first); }
+INLINE void duo_add_to(double *p, duo a) { _mm_storeu_pd(p, _mm_add_pd(a, _mm_loadu_pd(p))); }
+#elif defined(LSQ_NEON)
+typedef float64x2_t duo;
+INLINE duo duo_of(double first, double second) { return vsetq_lane_f64(second, vdupq_n_f64(first), 1); }
+INLINE void duo_add_to(double *p, duo a) { vst1q_f64(p, vaddq_f64(a, vld1q_f64(p))); }
+#else
+typedef struct { double first, second; } duo;
+INLINE duo duo_of(double first, double second) { return (duo){first, second}; }
+INLINE void duo_add_to(double *p, duo a) { p[0] += a.first, p[1] += a.second; }
+#endif
+
 /* ------------------------------------------- written in terms of the above */
 #define ALL_LANES ((1u << LANES) - 1)
 

@@ -4,18 +4,13 @@
 
 enum { ROWS_AHEAD = 16 };
 
-INLINE void add_pair(double *pair, double sum, double weight)
-{
-    const double a = pair[0] + sum, b = pair[1] + weight;
-    pair[0] = a, pair[1] = b;
-}
-
 INLINE void accumulate_rows(const lsq_binned_rows *data, const uint32_t *rows, ptrdiff_t n_rows,
                             const int *features, int n_features, double *histograms,
                             double *totals, const int consecutive)
 {
     const lsq_binned_rows d = *data;
     const int first = features[0], last = features[n_features - 1];
+    const ptrdiff_t whole = n_features / 4 * 4;
     double sums[2] = {0, 0}, magnitude = 0;
     for (ptrdiff_t i = 0; i < n_rows; i++) {
         const ptrdiff_t row = rows[i], ahead = rows[i + ROWS_AHEAD < n_rows ? i + ROWS_AHEAD : i];
@@ -23,21 +18,22 @@ INLINE void accumulate_rows(const lsq_binned_rows *data, const uint32_t *rows, p
         const double weight = d.weight ? d.weight[row] : 1;
         const double sum = weight * (d.target[row] - d.centre);
         double *histogram = histograms;
-        int f = 0;
+        const duo pair = duo_of(sum, weight);
+        ptrdiff_t f = 0;
         prefetch(d.bins + ahead * d.stride + first);
         prefetch(d.bins + ahead * d.stride + last);
         prefetch(d.target + ahead);
         if (d.weight) prefetch(d.weight + ahead);
-        add_pair(sums, sum, weight);
+        duo_add_to(sums, pair);
         magnitude += fabs(sum);
-        for (; f + 4 <= n_features; f += 4, histogram += 4 * LSQ_HISTOGRAM) {
+        for (; f < whole; f += 4, histogram += 4 * LSQ_HISTOGRAM) {
             size_t bin[4];
             UNROLL for (int k = 0; k < 4; k++) bin[k] = bins[consecutive ? f + k : features[f + k]];
             UNROLL for (int k = 0; k < 4; k++)
-                add_pair(histogram + k * LSQ_HISTOGRAM + 2 * bin[k], sum, weight);
+                duo_add_to(histogram + k * LSQ_HISTOGRAM + 2 * bin[k], pair);
         }
         for (; f < n_features; f++, histogram += LSQ_HISTOGRAM)
-            add_pair(histogram + 2 * (size_t)bins[consecutive ? f : features[f]], sum, weight);
+            duo_add_to(histogram + 2 * (size_t)bins[consecutive ? f : features[f]], pair);
     }
     totals[0] = sums[0], totals[1] = sums[1], totals[2] = magnitude;
 }
