@@ -17,9 +17,11 @@ from lsqcore.estimators.flexible._support.similarity import Similarity, combine,
 
 Indices: TypeAlias = NDArray[np.intp]
 
-WORKING_SET = 384
-#: A working set or a shrunken problem is left once its violation has fallen to this share.
-PROGRESS = 0.1
+WORKING_SET = 512
+#: The free variables that moved most stay for the next round. Without them the rounds zigzag.
+KEPT = 256
+#: A working set, or a shrunken problem, is left once the violation has fallen to this share.
+PROGRESS, SHRUNKEN_PROGRESS = 0.1, 0.01
 STEPS_PER_VARIABLE = 20
 #: The problem shrinks once at most this share of its variables can still move.
 SHRINK_AT = 0.6
@@ -30,14 +32,13 @@ USES_BEFORE_CACHING = 2
 class RowCache:
     """Rows of the kernel matrix of X, in bounded memory. The least recently used make room."""
 
-    def __init__(self, similarity: Similarity, X: Floats, n_bytes: float) -> None:
-        self.similarity, self.X = similarity, X
-        capacity = int(min(n_bytes / (8 * padded(len(X))), len(X)))
-        self.table = np.empty((capacity, padded(len(X))))
+    def __init__(self, similarity: Similarity, X: Floats, uses: Indices, memory: Floats) -> None:
+        self.similarity, self.X, self.uses = similarity, X, uses
+        capacity = min(len(memory) // padded(len(X)), len(X))
+        self.table = memory[: capacity * padded(len(X))].reshape(capacity, padded(len(X)))
         self.owner = np.full(capacity, len(X))  # a free slot belongs to the spare last entry
         self.slot = np.full(len(X) + 1, -1)
         self.last_use = np.zeros(capacity, np.intp)
-        self.uses = np.zeros(len(X), np.intp)
         self.clock = 0
 
     def product(self, rows: Indices, coef: Floats) -> Floats:
@@ -71,9 +72,12 @@ class Variables:
     beta: Floats
     #: K beta - y
     gradient: Floats
+    #: How often each has moved.
+    uses: Indices
 
     def subset(self, rows: Indices) -> "Variables":
-        return Variables(self.X[rows], self.bound[rows], self.beta[rows], self.gradient[rows])
+        arrays = self.X, self.bound, self.beta, self.gradient, self.uses
+        return Variables(*(array.take(rows, axis=0) for array in arrays))
 
     def slopes(self, epsilon: float) -> tuple[Floats, Floats]:
         """The objective's slope just above and just below each variable; infinite at a bound.
@@ -86,9 +90,12 @@ class Variables:
         np.putmask(below, self.beta <= -self.bound, -np.inf)
         return above, below
 
+    def is_free(self) -> NDArray[np.bool_]:
+        return (self.beta != 0) & (np.abs(self.beta) < self.bound)
+
     def intercept(self, epsilon: float) -> float:
         above, below = self.slopes(epsilon)
-        free = (self.beta != 0) & (np.abs(self.beta) < self.bound)
+        free = self.is_free()
         return -float(above[free].mean() if free.any() else (above.min() + below.max()) / 2)
 
 
@@ -98,7 +105,7 @@ class Solver:
     linear: bool
     epsilon: float
     shrinking: bool
-    cache_bytes: float
+    cache_memory: Floats
     max_steps: int
     verbose: bool
     n_steps: int = 0
@@ -118,23 +125,24 @@ class Solver:
             floor = max(tolerance, 1e-14 * max(abs(least), abs(greatest), self.epsilon))
             if violation < floor or self.n_steps >= self.max_steps:
                 return bool(violation < floor)
-            goal = max(floor, PROGRESS * violation)
             movable = (above <= greatest) | (below >= least)
             if self.shrinking and WORKING_SET < len(above) * SHRINK_AT >= np.count_nonzero(movable):
                 cache, recent = None, recent[:0]
-                self._solve_shrunken(variables, movable, goal)
+                self._solve_shrunken(variables, movable, max(floor, SHRUNKEN_PROGRESS * violation))
                 continue
-            rows, recent = _working_set(above, below, recent)
+            rows = _working_set(above, below, recent)
             part = variables.subset(rows)
-            change = self._optimise(part, goal)
+            change = self._optimise(part, max(floor, PROGRESS * violation))
             moved = np.flatnonzero(change)
             if not len(moved):
                 return False
             variables.beta[rows] = part.beta
+            free = moved[part.is_free()[moved]]
+            recent = rows[free[np.argsort(-np.abs(change[free]), kind="stable")[:KEPT]]]
             if self.linear:
                 variables.gradient += self._product(variables.X, part.X, change)
             else:
-                cache = cache or RowCache(self.similarity, variables.X, self.cache_bytes)
+                cache = cache or RowCache(self.similarity, variables.X, variables.uses, self.cache_memory)
                 variables.gradient += cache.product(rows[moved], change[moved])
 
     def _optimise(self, part: Variables, tolerance: float) -> Floats:
@@ -159,6 +167,7 @@ class Solver:
         change = part.beta - variables.beta[rows]
         moved = change != 0
         variables.beta[rows], variables.gradient[rows] = part.beta, part.gradient
+        variables.uses[rows] = part.uses
         variables.gradient[others] += self._product(variables.X[others], part.X[moved], change[moved])
 
     def _product(self, X: Floats, centres: Floats, coef: Floats) -> Floats:
@@ -172,12 +181,12 @@ class Solver:
             self.next_report = self.n_steps + max(1000, self.n_steps // 10)
 
 
-def _working_set(above: Floats, below: Floats, recent: Indices) -> tuple[Indices, Indices]:
-    """The worst violators each way, and the last round's newcomers, which prevent zigzags."""
+def _working_set(above: Floats, below: Floats, recent: Indices) -> Indices:
+    """The recent variables, and the worst violators each way among the others."""
     if len(above) <= WORKING_SET:
-        return np.arange(len(above)), recent
+        return np.arange(len(above))
     count = (WORKING_SET - len(recent)) // 2
     above, below = above.copy(), -below
     above[recent] = below[recent] = np.inf
     new = np.union1d(np.argpartition(above, count)[:count], np.argpartition(below, count)[:count])
-    return np.union1d(new, recent), new if len(new) <= WORKING_SET // 2 else new[::2]
+    return np.union1d(new, recent)

@@ -21,7 +21,7 @@ from lsqcore.estimators.flexible._base import (
     stored_array,
 )
 from lsqcore.estimators.flexible._support.dual import Solver, Variables
-from lsqcore.estimators.flexible._support.similarity import Similarity
+from lsqcore.estimators.flexible._support.similarity import Similarity, padded
 
 #: Without `max_iter`, the larger of these ends a fit that would practically never converge.
 MOST_STEPS, MOST_STEPS_PER_ROW = 30_000_000, 3000
@@ -94,14 +94,14 @@ class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
             centre = points.mean(axis=0)
             points = points - centre
         level = np.median(y[rows])
-        variables = Variables(points, bound[rows], np.zeros(len(rows)), level - y[rows])
+        variables = Variables(points, bound[rows], np.zeros(len(rows)), level - y[rows], np.zeros(len(rows), np.intp))
         most_steps = max(MOST_STEPS, MOST_STEPS_PER_ROW * len(rows))
         solver = Solver(
             self._similarity(),
             linear,
             self.epsilon,
             self.shrinking,
-            self.cache_size * 2**20,
+            np.empty(0 if linear else int(min(self.cache_size * 2**17, padded(len(rows)) ** 2))),
             most_steps if self.max_iter < 0 else self.max_iter,
             self.verbose,
         )
