@@ -79,6 +79,7 @@ def plot(results, target):
     figure, (errors, times) = plt.subplots(1, 2, sharey=True, figsize=(9, 4), layout="constrained")
     errors.barh(results.index, results["MSE"], xerr=results["spread"])
     errors.set_xlabel(f"mean squared error of {target}, ± spread over folds", parse_math=False)
+    errors.locator_params(axis="x", nbins=5)
     errors.invert_yaxis()
     times.plot(results["fit (s)"], results.index, "o")
     times.set(xscale="log", xlabel="seconds to fit one fold")

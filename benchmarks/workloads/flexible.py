@@ -125,7 +125,7 @@ WORKLOADS = [
 for kind, models, n_fitted, many, data in [
     ("forest", partial(forests, 10), 3000, 10**6, friedman),
     ("boosting", partial(boosters, 100, 3), 10**4, 10**6, friedman),
-    ("SVR", svrs, 500, 10**5, friedman),
+    ("SVR", svrs, 500, 20_000, friedman),
     ("MLP", partial(perceptrons, "MLPRegressor", (100,), 2), 1000, 10**6, friedman),
     ("logistic", logistics, 1000, 10**6, labelled),
 ]:

@@ -25,9 +25,7 @@ static void activate(lsq_activation activation, double *values, ptrdiff_t n)
     }
 }
 
-#define EACH_SUM                                                                                   \
-    UNROLL for (int r = 0; r < height; r++)                                                        \
-        UNROLL for (int w = 0; w < width; w++)
+#define EACH_SUM UNROLLED(r, 0, height, HEIGHT) UNROLLED(w, 0, width, WIDTH)
 
 INLINE void multiply_block(const lsq_product *p, ptrdiff_t i, ptrdiff_t j, const int height,
                            const int width)

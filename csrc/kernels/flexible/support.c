@@ -11,19 +11,19 @@ INLINE void evaluate(const lsq_similarity *k, const double *panel, const double 
                      const int radial)
 {
     const ptrdiff_t p = k->n_features;
-    UNROLL for (int c = 0; c < n_centres; c++)
-        UNROLL for (int w = 0; w < width; w++) values[c][w] = v_zero();
+    UNROLLED(c, 0, n_centres, CENTRES)
+        UNROLLED(w, 0, width, WIDTH) values[c][w] = v_zero();
     for (ptrdiff_t f = 0; f < p; f++) {
-        UNROLL for (int c = 0; c < n_centres; c++) {
+        UNROLLED(c, 0, n_centres, CENTRES) {
             const vec z = v_set(centres[c * p + f]);
-            UNROLL for (int w = 0; w < width; w++) {
+            UNROLLED(w, 0, width, WIDTH) {
                 const vec x = v_load(panel + f * LSQ_PANEL + w * LANES), gap = v_sub(x, z);
                 values[c][w] = radial ? v_fma(gap, gap, values[c][w]) : v_fma(x, z, values[c][w]);
             }
         }
     }
-    UNROLL for (int c = 0; c < n_centres; c++)
-        UNROLL for (int w = 0; w < width; w++) {
+    UNROLLED(c, 0, n_centres, CENTRES)
+        UNROLLED(w, 0, width, WIDTH) {
             if (radial) {
                 values[c][w] = v_decay(v_mul(values[c][w], v_set(-k->gamma)));
                 continue;
@@ -41,18 +41,18 @@ INLINE void expand_block(const lsq_similarity *k, const double *panel, const dou
 {
     vec sums[WIDTH], values[CENTRES][WIDTH];
     ptrdiff_t j = 0;
-    UNROLL for (int w = 0; w < width; w++) sums[w] = v_zero();
+    UNROLLED(w, 0, width, WIDTH) sums[w] = v_zero();
     for (; j + CENTRES <= n_centres; j += CENTRES) {
         evaluate(k, panel, centres + j * k->n_features, values, CENTRES, width, radial);
         UNROLL for (int c = 0; c < CENTRES; c++)
-            UNROLL for (int w = 0; w < width; w++)
+            UNROLLED(w, 0, width, WIDTH)
                 sums[w] = v_fma(values[c][w], v_set(coef[j + c]), sums[w]);
     }
     for (; j < n_centres; j++) {
         evaluate(k, panel, centres + j * k->n_features, values, 1, width, radial);
-        UNROLL for (int w = 0; w < width; w++) sums[w] = v_fma(values[0][w], v_set(coef[j]), sums[w]);
+        UNROLLED(w, 0, width, WIDTH) sums[w] = v_fma(values[0][w], v_set(coef[j]), sums[w]);
     }
-    UNROLL for (int w = 0; w < width; w++) v_store(out + w * LANES, sums[w]);
+    UNROLLED(w, 0, width, WIDTH) v_store(out + w * LANES, sums[w]);
 }
 
 static void expand(const lsq_similarity *k, const double *panel, int n_points,
@@ -77,7 +77,7 @@ INLINE void tabulate_block(const lsq_similarity *k, const double *panel, const d
             evaluate(k, panel + i, centres, values, n_centres, WIDTH, 1);
         else
             evaluate(k, panel + i, centres, values, n_centres, WIDTH, 0);
-        UNROLL for (int c = 0; c < n_centres; c++)
+        UNROLLED(c, 0, n_centres, CENTRES)
             UNROLL for (int w = 0; w < WIDTH; w++)
                 v_store(rows[c] + offset + i + w * LANES, values[c][w]);
     }
@@ -98,7 +98,7 @@ INLINE void combine_block(double *const *rows, const double *coef, ptrdiff_t off
 {
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         vec sum = v_load(out + i);
-        UNROLL for (int j = 0; j < n_rows; j++)
+        UNROLLED(j, 0, n_rows, 4)
             sum = v_fma(v_load(rows[j] + offset + i), v_set(coef[j]), sum);
         v_store(out + i, sum);
     }

@@ -30,28 +30,31 @@ cdef struct Job:
 
 
 cdef inline void descend(
-    const Tree* tree, const double* tile, Py_ssize_t width, double* out, const int n_rows
+    const Tree* tree, const double* panel, double* out, const int n_rows
 ) noexcept nogil:
+    """Add the tree's predictions for the rows whose values are panel[column * WALKERS + row]."""
     cdef const Node* nodes = tree.nodes
-    cdef const Node* node
-    cdef uint32_t[WALKERS] at
+    cdef Node root = nodes[0]
+    cdef (const Node*)[WALKERS] at
     cdef uint32_t moving
-    cdef Py_ssize_t level
-    cdef int k
+    cdef Py_ssize_t level, k
     for k in range(n_rows):
-        at[k] = 0
-    for level in range(tree.depth):
+        at[k] = nodes + follow(&root, panel + k)
+    for level in range(1, tree.depth):
         for k in range(n_rows):
-            node = nodes + at[k]
-            at[k] = node.child + (tile[k * width + node.column] > node.value)
+            at[k] = nodes + follow(at[k], panel + k)
         if level >= SHALLOW:
             moving = 0
             for k in range(n_rows):
-                moving |= nodes[at[k]].column
+                moving |= at[k].column
             if not moving:
                 break
     for k in range(n_rows):
-        out[k] += nodes[at[k]].value
+        out[k] += at[k].value
+
+
+cdef inline size_t follow(const Node* node, const double* row) noexcept nogil:
+    return <size_t>node.child + <size_t>(row[<size_t>node.column * WALKERS] > node.value)
 
 
 cdef void predict_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
@@ -61,24 +64,26 @@ cdef void predict_block(void* context, Py_ssize_t block, int thread) noexcept no
     cdef Py_ssize_t count = min(job.block_rows, job.n_rows - start)
     cdef double* tile = job.tiles + thread * job.block_rows * width
     cdef double* out = job.out + start
+    cdef double* values
     cdef double x
     if job.watch.stopped:
         return
     # Each value twice, with NaN as -inf and as +inf, so that a step is one comparison.
     for i in range(count):
         row = job.rows[start + i] if job.rows else start + i
-        tile[i * width] = -INFINITY
+        values = tile + (i - i % WALKERS) * width + i % WALKERS
+        values[0] = -INFINITY
         for j in range(X.n_columns):
             x = entry(&X, row, j)
-            tile[i * width + 2 * j + 1] = x if x == x else -INFINITY
-            tile[i * width + 2 * j + 2] = x if x == x else INFINITY
+            values[(2 * j + 1) * WALKERS] = x if x == x else -INFINITY
+            values[(2 * j + 2) * WALKERS] = x if x == x else INFINITY
     for t in range(job.n_trees):
         if t % 16 == 0 and interrupted(&job.watch, thread, 200.0 * count):
             return
         for i in range(count // WALKERS):
-            descend(job.trees + t, tile + i * WALKERS * width, width, out + i * WALKERS, WALKERS)
+            descend(job.trees + t, tile + i * WALKERS * width, out + i * WALKERS, WALKERS)
         for i in range(count - count % WALKERS, count):
-            descend(job.trees + t, tile + i * width, width, out + i, 1)
+            descend(job.trees + t, tile + (i - i % WALKERS) * width + i % WALKERS, out + i, 1)
 
 
 cdef class Ensemble:
@@ -145,7 +150,7 @@ cdef class Ensemble:
         job.block_rows = min(
             (FAR_CACHE if large else NEAR_CACHE) // (8 * job.width), job.n_rows // n_threads
         )
-        job.block_rows = min(job.block_rows // WALKERS * WALKERS + WALKERS, job.n_rows)
+        job.block_rows = job.block_rows // WALKERS * WALKERS + WALKERS
         cdef cnp.ndarray tiles = np.empty(n_threads * job.block_rows * job.width)
         job.tiles = <double*>cnp.PyArray_DATA(tiles)
         job.out = <double*>cnp.PyArray_DATA(out)
