@@ -92,10 +92,16 @@ def test_column_names(model):
     [
         (RandomForestRegressor(5, max_features=0.5, oob_score=False, random_state=0), 5000),
         (GradientBoostingRegressor(n_estimators=4, max_depth=9, random_state=0), 70_000),
-        (GradientBoostingRegressor(n_estimators=4, subsample=0.7, max_features=2, random_state=0), 70_000),
+        (
+            GradientBoostingRegressor(
+                n_estimators=4, subsample=0.7, max_features=2, random_state=0
+            ),
+            70_000,
+        ),
         (SVR(C=10), 2000),
         (MLPRegressor((64, 64), max_iter=2, random_state=0), 2000),
         (MLPClassifier((64, 64), batch_size=1000, max_iter=2, random_state=0), 2000),
+        (MLPRegressor((128, 128), solver="lbfgs", max_iter=4, random_state=0), 300),
         (LogisticRegression(), 70_000),
     ],
 )
@@ -103,7 +109,7 @@ def test_threads_do_not_change_the_bits(estimator, n_rows):
     X, y = data_for(estimator, n_rows, 8)
     answers = []
     for threads in 1, 2, 5:
-        with threadpool_limits(threads, "openmp"):
+        with threadpool_limits(threads):
             answers.append(answer(clone(estimator).fit(X, y), X))
     assert_array_equal(answers[0], answers[1])
     assert_array_equal(answers[0], answers[2])
@@ -270,7 +276,9 @@ def test_a_damaged_model_is_refused(model):
         restored(model, state)
 
 
-@pytest.mark.parametrize("name", ["support_vectors_", "dual_coef_", "coef_", "coefs_", "intercepts_"])
+@pytest.mark.parametrize(
+    "name", ["support_vectors_", "dual_coef_", "coef_", "coefs_", "intercepts_"]
+)
 def test_edited_attributes_are_checked(model, name):
     X, y = data_for(model)
     if hasattr(model.fit(X, y), name):

@@ -47,6 +47,8 @@ def test_a_table_with_text_gaps_and_odd_names(run, tmp_path):
 
 
 def test_trees_beat_lines_on_bike_rentals(run, reference_data, tmp_path):
-    pd.read_csv(reference_data / "bike_sharing_hour.csv")[::5].to_csv(tmp_path / "bikes.csv", index=False)
+    pd.read_csv(reference_data / "bike_sharing_hour.csv")[::5].to_csv(
+        tmp_path / "bikes.csv", index=False
+    )
     errors = run(tmp_path / "bikes.csv", "cnt", "--drop", "casual", "registered")
     assert max(errors["forest"], errors["boosting"]) < errors["linear"] / 3

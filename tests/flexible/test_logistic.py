@@ -19,7 +19,9 @@ def problem(n, p, seed=0):
 
 
 def reference(X, y, w=None, **options):
-    return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options).fit(X, y, w)
+    return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options).fit(
+        X, y, w
+    )
 
 
 def test_a_table_of_counts_gives_its_log_odds():
@@ -28,7 +30,7 @@ def test_a_table_of_counts_gives_its_log_odds():
     assert model.coef_[0] == pytest.approx(np.log(12), rel=1e-7)
 
 
-@given(st.integers(2, 150), st.integers(1, 40), st.sampled_from([0.01, 1, 1e3]), st.booleans())
+@given(st.integers(2, 150), st.integers(1, 70), st.sampled_from([0.01, 1, 1e3]), st.booleans())
 def test_the_gradient_vanishes(kernel_set, n, p, C, intercept):
     X, y = problem(n, p, n)
     w = np.linspace(0.5, 2, n)

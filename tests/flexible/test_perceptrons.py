@@ -61,7 +61,16 @@ def targets(y, kind):
         ("values", {"hidden_layer_sizes": (64, 33, 8), "activation": "tanh", "alpha": 0.5}),
         ("value", {"solver": "sgd", "learning_rate": "invscaling", "batch_size": 32}),
         ("value", {"solver": "sgd", "nesterovs_momentum": False, "shuffle": False}),
-        ("value", {"solver": "sgd", "momentum": 0, "learning_rate": "adaptive", "tol": 9, "n_iter_no_change": 1}),
+        (
+            "value",
+            {
+                "solver": "sgd",
+                "momentum": 0,
+                "learning_rate": "adaptive",
+                "tol": 9,
+                "n_iter_no_change": 1,
+            },
+        ),
         ("value", {"early_stopping": True, "tol": 9, "n_iter_no_change": 3}),
         ("binary", {"activation": "logistic", "early_stopping": True}),
         ("classes", {"hidden_layer_sizes": 13, "activation": "identity"}),
@@ -71,7 +80,9 @@ def targets(y, kind):
 )
 def test_training_follows_scikit_learns(friedman, kernel_set, kind, options):
     X, y, X_new, _ = friedman(530)
-    name, method = ("MLPRegressor", "predict") if "value" in kind else ("MLPClassifier", "predict_proba")
+    name, method = (
+        ("MLPRegressor", "predict") if "value" in kind else ("MLPClassifier", "predict_proba")
+    )
     w = np.linspace(0.5, 2, len(y))
     ours, theirs = (
         model(max_iter=8, random_state=1, **options).fit(X, targets(y, kind), w)
@@ -99,7 +110,13 @@ def test_plus_and_cross(solver):
     images = [[0, 1, 0, 1, 1, 1, 0, 1, 0], [1, 0, 1, 0, 1, 0, 1, 0, 1]]
     wanted = [[0.9, 0.1], [0.1, 0.9]]
     network = MLPRegressor(
-        (4,), "logistic", solver=solver, learning_rate_init=0.05, max_iter=1000, n_iter_no_change=1000, random_state=0
+        (4,),
+        "logistic",
+        solver=solver,
+        learning_rate_init=0.05,
+        max_iter=1000,
+        n_iter_no_change=1000,
+        random_state=0,
     )
     assert_allclose(network.fit(images, wanted).predict(images), wanted, atol=0.03)
 
@@ -141,4 +158,6 @@ def test_max_iter_warns(friedman):
 
 def test_divergence_is_an_error(friedman):
     with pytest.raises(ValueError, match="diverged"):
-        MLPRegressor((), solver="sgd", learning_rate_init=1e6, random_state=0).fit(*friedman(100)[:2])
+        MLPRegressor((), solver="sgd", learning_rate_init=1e6, random_state=0).fit(
+            *friedman(100)[:2]
+        )

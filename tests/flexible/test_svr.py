@@ -59,7 +59,9 @@ def test_the_solution_is_optimal(kernel_set, n, p, kernel, epsilon, repeats):
     assert abs(beta.sum()) < 1e-10
     assert np.abs(beta).max() <= 1
     residual = y - model.predict(X)
-    duality_gap = np.sum(np.maximum(np.abs(residual) - epsilon, 0) + epsilon * np.abs(beta) - beta * residual)
+    duality_gap = np.sum(
+        np.maximum(np.abs(residual) - epsilon, 0) + epsilon * np.abs(beta) - beta * residual
+    )
     assert duality_gap < 1e-8 * n
 
 

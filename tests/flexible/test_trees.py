@@ -64,7 +64,9 @@ def test_a_tree_is_the_greedy_tree(kernel_set, problem, depth, min_rows):
     assert_allclose(fitted, expected, atol=1e-11)
 
 
-@given(problems(), st.sampled_from([0, 1.5]), st.sampled_from([0.5, 20]), st.sampled_from([0.01, 2]))
+@given(
+    problems(), st.sampled_from([0, 1.5]), st.sampled_from([0.5, 20]), st.sampled_from([0.01, 2])
+)
 def test_penalties_are_xgboosts(kernel_set, problem, l1, l2, gamma):
     X, y, w = problem
     model = GradientBoostingRegressor(
@@ -95,7 +97,9 @@ def test_limits_mean_what_they_do_in_scikit_learn(friedman, options, n_features)
     assert_allclose(one_tree(**options).fit(X, y, w).predict(X), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("options", [{"max_depth": 5}, {"max_depth": None, "max_leaf_nodes": 12}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"max_depth": 5}, {"max_depth": None, "max_leaf_nodes": 12}], ids=str
+)
 def test_boosting_is_scikit_learns_on_discrete_data(friedman, options):
     X, y, _, _ = friedman(40_000, 5)
     X = np.rint(20 * X)
@@ -110,7 +114,10 @@ def test_boosting_is_scikit_learns_on_discrete_data(friedman, options):
     ("name", "options"),
     [
         ("RandomForestRegressor", {"n_estimators": 50}),
-        ("RandomForestRegressor", {"n_estimators": 100, "max_features": "sqrt", "max_samples": 0.5}),
+        (
+            "RandomForestRegressor",
+            {"n_estimators": 100, "max_features": "sqrt", "max_samples": 0.5},
+        ),
         ("GradientBoostingRegressor", {"loss": "huber"}),
         ("GradientBoostingRegressor", {"loss": "absolute_error", "subsample": 0.5}),
     ],
@@ -263,7 +270,9 @@ def test_stored_trees_keep_their_meaning():
     assert_array_equal(Ensemble.from_arrays(2, arrays).predict(X, 1), [11, 21, 21])
 
 
-@given(st.sampled_from(["sizes", "feature", "left"]), st.integers(0, 99), st.integers(-3, 2**31 - 1))
+@given(
+    st.sampled_from(["sizes", "feature", "left"]), st.integers(0, 99), st.integers(-3, 2**31 - 1)
+)
 def test_damaged_trees_are_refused_or_stay_within_their_leaves(name, position, value):
     X = np.random.default_rng(0).random((30, 3))
     model = RandomForestRegressor(2, random_state=0).fit(X, X[:, 0])

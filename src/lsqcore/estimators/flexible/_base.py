@@ -16,8 +16,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from lsqcore._core import runtime
-from lsqcore.estimators.flexible._matrix import first_non_finite
 from lsqcore._types import Floats
+from lsqcore.estimators.flexible._matrix import first_non_finite
 
 Seed: TypeAlias = int | np.random.RandomState | None
 
@@ -44,13 +44,17 @@ def is_integer(value: object) -> bool:
 
 
 def integer(least: int) -> Allowed:
-    return Allowed(f"an integer from {least} to 2**31 - 1", lambda v: is_integer(v) and least <= v < 2**31)
+    return Allowed(
+        f"an integer from {least} to 2**31 - 1", lambda v: is_integer(v) and least <= v < 2**31
+    )
 
 
 def number(interval: str) -> Allowed:
     """A real number in an interval such as "(0, 1]"."""
     low, high = map(float, interval[1:-1].split(","))
-    ends = [end for end, closed in ((low, interval[0] == "["), (high, interval[-1] == "]")) if closed]
+    ends = [
+        end for end, closed in ((low, interval[0] == "["), (high, interval[-1] == "]")) if closed
+    ]
     return Allowed(
         f"a number in {interval}",
         lambda v: isinstance(v, Real) and (low < float(v) < high or v in ends),
@@ -87,7 +91,9 @@ def power_of_two_near(size: float) -> float:
 def stored_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A fitted attribute, which a user or a file may have changed. -1 allows any length."""
     array = np.asarray(value, np.float64, order="C")
-    if array.ndim != len(shape) or any(n not in (-1, m) for n, m in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        n not in (-1, m) for n, m in zip(shape, array.shape, strict=True)
+    ):
         raise ValueError(f"{name} has shape {array.shape}, but the model needs {shape}")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} is not finite")
@@ -181,7 +187,9 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
         if issparse(target):
             raise TypeError("y is sparse: convert it with y.toarray()")
         if is_regressor(self):
-            target = check_array(target, dtype=np.float64, order="C", ensure_2d=False, input_name="y")
+            target = check_array(
+                target, dtype=np.float64, order="C", ensure_2d=False, input_name="y"
+            )
         return self._finite(matrix), target, _weights(sample_weight, len(matrix))
 
     def _prediction_data(self, X: ArrayLike) -> NDArray[Any]:

@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from threadpoolctl import threadpool_limits
 
 from lsqcore._errors import warn
 from lsqcore._limits import check_columns
@@ -29,6 +28,7 @@ from lsqcore.estimators.flexible._base import (
     one_of,
     stored_array,
 )
+from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._logistic.likelihood import log_odds, probabilities
 from lsqcore.estimators.flexible._logistic.newton import Objective, minimise
 from lsqcore.estimators.flexible._sampling import spread_sample
@@ -107,8 +107,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         if X.shape[1] <= len(X):
             intercept, slopes = self._solve(X, positive, weight, centre, start)
         else:
-            # The slopes lie in the span of the rows. One BLAS thread keeps the bits repeatable.
-            with threadpool_limits(1, "blas"):
+            # The slopes lie in the span of the rows.
+            with one_blas_thread():
                 span, r = np.linalg.qr((X - centre).T)
                 intercept, slopes = self._solve(r.T, positive, weight, np.zeros(len(r)), start)
                 slopes = span @ slopes
@@ -173,7 +173,9 @@ def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     others = y[differs.argmax()]
     if np.count_nonzero(y == others) != np.count_nonzero(differs) > 0:
         check_classification_targets(y)
-        raise ValueError(f"Only binary classification is supported: y has {len(np.unique(y))} classes")
+        raise ValueError(
+            f"Only binary classification is supported: y has {len(np.unique(y))} classes"
+        )
     labels = y[[0, differs.argmax()]]
     check_classification_targets(labels)
     if not differs.any():

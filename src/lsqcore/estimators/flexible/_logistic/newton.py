@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import optimize
 from scipy.linalg import solve_triangular
 
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._linear.solving import factorise
 from lsqcore._types import Floats
+from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._logistic.likelihood import loss_and_gradient
 from lsqcore.estimators.flexible._sampling import spread_sample
 
@@ -89,7 +91,9 @@ class Progress:
     converged: bool = False
 
 
-def minimise(objective: Objective, start: Floats, tol: float, max_iter: int, verbose: bool) -> Progress:
+def minimise(
+    objective: Objective, start: Floats, tol: float, max_iter: int, verbose: bool
+) -> Progress:
     """Stops once a step promises less than tol² of the loss, whatever the units, and takes it."""
     state, root = Progress(start), None
     if sample := objective.sample():
@@ -98,6 +102,8 @@ def minimise(objective: Objective, start: Floats, tol: float, max_iter: int, ver
             curvature = np.empty(len(sample.X))
             sample.at(rough.coef, curvature)
             state.coef, root = rough.coef, sample.hessian_root(curvature)
+    elif max_iter:
+        state.coef = _head_start(objective, start)
     sampled, last_promise = root is not None, math.inf
     curvature = np.empty(len(objective.X))
     loss, gradient = objective.at(state.coef, None if sampled else curvature)
@@ -130,6 +136,26 @@ def minimise(objective: Objective, start: Floats, tol: float, max_iter: int, ver
             state.coef, sampled = start, False
             loss, gradient = objective.at(start, curvature)
     return state
+
+
+def _head_start(objective: Objective, start: Floats) -> Floats:
+    """With many columns, a triangle costs as much as many gradients: spend that on L-BFGS first."""
+    n_gradients = len(start) // 6
+    if n_gradients < 8:
+        return start
+    fixed = int(not objective.has_intercept)
+
+    def loss_and_slopes(free: Floats) -> tuple[float, Floats]:
+        loss, gradient = objective.at(np.append(start[:fixed], free))
+        return loss, gradient[fixed:]
+
+    options = {"maxfun": n_gradients, "ftol": 1e-10, "gtol": 0}
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        found = optimize.minimize(
+            loss_and_slopes, start[fixed:], method="L-BFGS-B", jac=True, options=options
+        )
+    usable = np.isfinite(found.fun) and np.isfinite(found.x).all()
+    return np.append(start[:fixed], found.x) if usable else start
 
 
 def _newton_step(root: Floats, gradient: Floats) -> tuple[Floats, float]:

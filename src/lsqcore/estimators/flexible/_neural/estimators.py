@@ -35,7 +35,9 @@ class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
         return float(r2_score(targets, outputs, sample_weight=weight))
 
     @available_if(Perceptron._can_fit_in_parts)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train for one more epoch, on these rows."""
         return self._partial_fit(X, y, sample_weight, None)
 

@@ -28,6 +28,7 @@ from lsqcore.estimators.flexible._base import (
     one_of,
     stored_array,
 )
+from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._neural.network import ACTIVATIONS, Network, Trainer
 
 _WIDTH = integer(1)
@@ -167,14 +168,17 @@ class Perceptron(FlexibleEstimator):
         if not hasattr(self, "coefs_"):
             self._start(targets.shape[1], output, random)
         elif targets.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {targets.shape[1]} outputs, but the model has {self.n_outputs_}")
+            raise ValueError(
+                f"y has {targets.shape[1]} outputs, but the model has {self.n_outputs_}"
+            )
         elif self.activation != self._activation_ or self._hidden() != self._sizes()[1:-1]:
             raise ValueError("the layers or activation have changed: fit without warm_start")
         network = self._network()
         rows = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
         if self.solver == "lbfgs":
             trainer = Trainer(network, X, targets, weight, self.alpha, len(rows))
-            self._minimise(network, trainer, rows)
+            with one_blas_thread():
+                self._minimise(network, trainer, rows)
         else:
             validate = None
             if self.early_stopping:

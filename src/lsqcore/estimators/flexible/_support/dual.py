@@ -142,7 +142,9 @@ class Solver:
             if self.linear:
                 variables.gradient += self._product(variables.X, part.X, change)
             else:
-                cache = cache or RowCache(self.similarity, variables.X, variables.uses, self.cache_memory)
+                cache = cache or RowCache(
+                    self.similarity, variables.X, variables.uses, self.cache_memory
+                )
                 variables.gradient += cache.product(rows[moved], change[moved])
 
     def _optimise(self, part: Variables, tolerance: float) -> Floats:
@@ -159,7 +161,9 @@ class Solver:
         self.n_steps += n_steps
         return part.beta - before
 
-    def _solve_shrunken(self, variables: Variables, movable: NDArray[np.bool_], goal: float) -> None:
+    def _solve_shrunken(
+        self, variables: Variables, movable: NDArray[np.bool_], goal: float
+    ) -> None:
         rows, others = np.flatnonzero(movable), np.flatnonzero(~movable)
         part = variables.subset(rows)
         if not self.solve(part, goal):
@@ -168,7 +172,9 @@ class Solver:
         moved = change != 0
         variables.beta[rows], variables.gradient[rows] = part.beta, part.gradient
         variables.uses[rows] = part.uses
-        variables.gradient[others] += self._product(variables.X[others], part.X[moved], change[moved])
+        variables.gradient[others] += self._product(
+            variables.X[others], part.X[moved], change[moved]
+        )
 
     def _product(self, X: Floats, centres: Floats, coef: Floats) -> Floats:
         if self.linear:  # the centres add up to one

@@ -94,7 +94,9 @@ class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
             centre = points.mean(axis=0)
             points = points - centre
         level = np.median(y[rows])
-        variables = Variables(points, bound[rows], np.zeros(len(rows)), level - y[rows], np.zeros(len(rows), np.intp))
+        variables = Variables(
+            points, bound[rows], np.zeros(len(rows)), level - y[rows], np.zeros(len(rows), np.intp)
+        )
         most_steps = max(MOST_STEPS, MOST_STEPS_PER_ROW * len(rows))
         solver = Solver(
             self._similarity(),

@@ -20,6 +20,7 @@ from lsqcore.estimators.flexible._base import (
     thread_limit,
 )
 from lsqcore.estimators.flexible._sampling import held_out_mask
+from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
 from lsqcore.estimators.flexible._trees.losses import Huber, Pinball, quantile
 from lsqcore.estimators.flexible._trees.model import (
     FRACTION,
@@ -28,7 +29,6 @@ from lsqcore.estimators.flexible._trees.model import (
     TreeModel,
     shares,
 )
-from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
 from lsqcore.estimators.flexible._trees.training import Booster
 
 
@@ -145,7 +145,9 @@ class GradientBoostingRegressor(TreeModel):
             descent,
             data.weight,
             rows,
-            self._penalised_rules(len(rows), n_features, data.unit ** (degree - 1), data.weight_unit),
+            self._penalised_rules(
+                len(rows), n_features, data.unit ** (degree - 1), data.weight_unit
+            ),
             data.unit,
             held_out,
             int(self.subsample * len(rows)),
@@ -174,11 +176,17 @@ class GradientBoostingRegressor(TreeModel):
                 booster.commit(self.learning_rate, residual, steps)
                 score = loss.mean(*at(np.concatenate(leaves)))
             if not score < 1e100:
-                raise ValueError(f"boosting diverged: learning_rate={self.learning_rate} is too large")
+                raise ValueError(
+                    f"boosting diverged: learning_rate={self.learning_rate} is too large"
+                )
             train_score.append(in_user_units(score))
             if len(held_out):
                 values, weights = at(held_out)
-                score = np.average(values**2, weights=weights) if loss is None else loss.mean(values, weights)
+                score = (
+                    np.average(values**2, weights=weights)
+                    if loss is None
+                    else loss.mean(values, weights)
+                )
                 validation_score.append(in_user_units(float(score)))
             self._report(train_score, validation_score)
             if self._has_stalled(validation_score):
@@ -221,13 +229,18 @@ class GradientBoostingRegressor(TreeModel):
     def _has_stalled(self, scores: list[float]) -> bool:
         """scikit-learn's rule: the last loss beats none of those just before it by `tol`."""
         patience = self.n_iter_no_change or math.inf
-        return len(scores) > patience and scores[-1] + self.tol >= max(scores[-1 - int(patience) : -1])
+        return len(scores) > patience and scores[-1] + self.tol >= max(
+            scores[-1 - int(patience) : -1]
+        )
 
     def _report(self, train_score: list[float], validation_score: list[float]) -> None:
         done = len(train_score)
         if self.verbose > 1 or (self.verbose and done % 10 ** int(math.log10(done)) == 0):
             held_out = f", held out {validation_score[-1]:.6g}" if validation_score else ""
-            print(f"tree {done} of {self.n_estimators}: loss {train_score[-1]:.6g}{held_out}", flush=True)
+            print(
+                f"tree {done} of {self.n_estimators}: loss {train_score[-1]:.6g}{held_out}",
+                flush=True,
+            )
 
     def _check_model(self) -> None:
         super()._check_model()

@@ -21,8 +21,8 @@ from lsqcore.estimators.flexible._base import (
     one_of,
     thread_limit,
 )
-from lsqcore.estimators.flexible._trees.model import TREE_OPTIONS, Scaled, TreeModel, shares
 from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
+from lsqcore.estimators.flexible._trees.model import TREE_OPTIONS, Scaled, TreeModel, shares
 from lsqcore.estimators.flexible._trees.training import Forest
 
 #: Drawing is not interruptible, and nobody needs each row drawn more often than this.

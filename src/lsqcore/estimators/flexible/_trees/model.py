@@ -29,7 +29,8 @@ FRACTION = number("(0, 1]")
 TREE_OPTIONS = {
     "n_estimators": integer(1),
     "max_depth": NONE | integer(1),
-    "min_samples_split": integer(2) | Allowed("a float in (0, 1]", lambda v: not is_integer(v) and FRACTION.accepts(v)),
+    "min_samples_split": integer(2)
+    | Allowed("a float in (0, 1]", lambda v: not is_integer(v) and FRACTION.accepts(v)),
     "min_samples_leaf": integer(1) | number("(0, 1)"),
     "min_weight_fraction_leaf": number("[0, 0.5]"),
     "max_features": one_of(None, "sqrt", "log2") | integer(1) | FRACTION,
