@@ -335,7 +335,7 @@ INLINE duo duo_of(double first, double second) { return _mm_set_pd(second, first
 INLINE void duo_add_to(double *p, duo a) { _mm_storeu_pd(p, _mm_add_pd(a, _mm_loadu_pd(p))); }
 #elif defined(LSQ_NEON)
 typedef float64x2_t duo;
-INLINE duo duo_of(double first, double second) { return vsetq_lane_f64(second, vdupq_n_f64(first), 1); }
+INLINE duo duo_of(double a, double b) { return vsetq_lane_f64(b, vdupq_n_f64(a), 1); }
 INLINE void duo_add_to(double *p, duo a) { vst1q_f64(p, vaddq_f64(a, vld1q_f64(p))); }
 #else
 typedef struct { double first, second; } duo;

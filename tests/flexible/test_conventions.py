@@ -178,6 +178,13 @@ def test_masked_entries_are_missing(model):
             model.fit(masked, y)
 
 
+@pytest.mark.parametrize("hold", [np.asarray, pd.DataFrame])
+def test_dates_are_refused(model, hold):
+    dates = np.array([["2020-01-01"], ["NaT"]], "datetime64[s]")
+    with pytest.raises(TypeError, match="dates"):
+        model.fit(hold(dates), [0, 1])
+
+
 def test_bad_input_is_named_and_changes_nothing(model):
     X, y = data_for(model)
     before = answer(model.fit(X, y), X)

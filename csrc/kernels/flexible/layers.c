@@ -82,7 +82,8 @@ static void transpose(const double *from, ptrdiff_t from_row, ptrdiff_t n, doubl
     for (ptrdiff_t j = 0; j < n; j += LANES)
         for (int i = 0; i < LSQ_LAYER_PADDING; i += LANES) {
             vec square[LANES];
-            UNROLL for (int k = 0; k < LANES; k++) square[k] = v_load(from + (i + k) * from_row + j);
+            UNROLL for (int k = 0; k < LANES; k++)
+                square[k] = v_load(from + (i + k) * from_row + j);
             v_transpose(square);
             UNROLL for (int k = 0; k < LANES; k++) v_store(to + (j + k) * to_row + i, square[k]);
         }

@@ -4,7 +4,10 @@
 
 enum { ROWS = LSQ_LIKELIHOOD_ROWS };
 
-INLINE vec load_up_to(const double *p, ptrdiff_t n) { return n >= LANES ? v_load(p) : v_load_n(p, n); }
+INLINE vec load_up_to(const double *p, ptrdiff_t n)
+{
+    return n >= LANES ? v_load(p) : v_load_n(p, n);
+}
 
 static void find_log_odds(const lsq_log_odds *model, const double *x, int n_rows, double *odds)
 {
@@ -13,7 +16,8 @@ static void find_log_odds(const lsq_log_odds *model, const double *x, int n_rows
     for (int i = 0; i < n_rows; i += 4) {
         const double *rows[4];
         vec sums[4];
-        UNROLL for (int k = 0; k < 4; k++) rows[k] = x + (i + k < n_rows ? i + k : i) * p, sums[k] = v_zero();
+        UNROLL for (int k = 0; k < 4; k++)
+            rows[k] = x + (i + k < n_rows ? i + k : i) * p, sums[k] = v_zero();
         for (ptrdiff_t j = 0; j < p; j += LANES) {
             const vec centre = load_up_to(model->centre + j, p - j);
             const vec coef = load_up_to(model->coef + 1 + j, p - j);
@@ -28,26 +32,31 @@ static void add_rows(const lsq_log_odds *model, const double *x, const uint8_t *
                      const double *weight, int n_rows, double *sums, double *curvature)
 {
     const ptrdiff_t p = model->n_features;
+    const size_t row_bytes = (size_t)p * sizeof(double);
     const vec one = v_set(1);
     double odds[ROWS], signs[ROWS] = {0}, weights[ROWS] = {0}, slopes[ROWS], curvatures[ROWS];
     vec loss = v_zero(), total_slope = v_zero();
     find_log_odds(model, x, n_rows, odds);
-    for (int i = 0; i < n_rows; i++) signs[i] = 1 - 2 * positive[i], weights[i] = weight ? weight[i] : 1;
+    for (int i = 0; i < n_rows; i++)
+        signs[i] = 1 - 2 * positive[i], weights[i] = weight ? weight[i] : 1;
     for (int i = 0; i < ROWS; i += LANES) {
         const vec sign = v_load(signs + i), w = v_load(weights + i);
         const vec against = v_select(v_lt(v_zero(), w), v_mul(sign, v_load(odds + i)), v_zero());
         const vec decay = v_decay(v_minus_abs(against)), sum = v_add(one, decay);
-        const vec inverse = v_div(one, sum), slope = v_mul(v_mul(w, sign), v_logistic(against, decay));
+        const vec inverse = v_div(one, sum);
+        const vec slope = v_mul(v_mul(w, sign), v_logistic(against, decay));
         /* log(1 + decay), with what rounding the sum lost put back. */
         vec tail;
-        const vec logarithm = v_fma(v_sub(decay, v_sub(sum, one)), inverse, log_with_tail(sum, &tail));
+        const vec lost = v_sub(decay, v_sub(sum, one));
+        const vec logarithm = v_fma(lost, inverse, log_with_tail(sum, &tail));
         const vec excess = v_select(v_le(against, v_zero()), v_zero(), against);
         loss = v_fma(w, v_add(excess, logarithm), loss);
         total_slope = v_add(total_slope, slope);
         v_store(slopes + i, slope);
         v_store(curvatures + i, v_mul(v_mul(w, decay), v_mul(inverse, inverse)));
         /* The caller's next rows arrive while the arithmetic runs. */
-        for (ptrdiff_t j = 0; j < LANES * p; j += 8) prefetch((const void *)((uintptr_t)x + sizeof(double) * (size_t)((ROWS + i) * p + j)));
+        const uintptr_t next = (uintptr_t)x + (ROWS + i) * row_bytes;
+        for (size_t at = 0; at < LANES * row_bytes; at += 64) prefetch((const void *)(next + at));
     }
     sums[0] += v_sum(loss), sums[1] += v_sum(total_slope);
     if (curvature) memcpy(curvature, curvatures, (size_t)n_rows * sizeof(double));
@@ -79,4 +88,6 @@ static void probabilities(const double *odds, ptrdiff_t n, double *pairs)
     }
 }
 
-const lsq_likelihood_kernels KERNEL_TABLE(lsq_likelihood) = {add_rows, find_log_odds, probabilities};
+const lsq_likelihood_kernels KERNEL_TABLE(lsq_likelihood) = {
+    add_rows, find_log_odds, probabilities,
+};

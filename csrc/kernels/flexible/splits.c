@@ -77,7 +77,8 @@ INLINE void consider(Leader *leader, const lsq_criterion *c, Side left, vec posi
         const vec a = v_add(left.weight, v_set(c->l2)), b = v_add(right_weight, v_set(c->l2));
         const vec right_excess = v_sub(v_set(c->sum - c->mean * c->weight), excess);
         const vec fewer = v_min(left.count, v_sub(v_set(c->count), left.count));
-        score = v_fma(shrunk_square(excess, c->l1), b, v_mul(shrunk_square(right_excess, c->l1), a));
+        score = v_mul(shrunk_square(right_excess, c->l1), a);
+        score = v_fma(shrunk_square(excess, c->l1), b, score);
         score = v_div(v_mul(score, v_set(LSQ_TIE)), v_mul(a, b));
         better = m_and(better, v_le(v_set(c->min_count), fewer));
     }
@@ -86,7 +87,10 @@ INLINE void consider(Leader *leader, const lsq_criterion *c, Side left, vec posi
     leader->position = v_select(better, position, leader->position);
 }
 
-INLINE int is_plain(const lsq_criterion *c) { return c->l1 == 0 && c->l2 == 0 && c->min_count <= 1; }
+INLINE int is_plain(const lsq_criterion *c)
+{
+    return c->l1 == 0 && c->l2 == 0 && c->min_count <= 1;
+}
 
 INLINE void report(Leader leader, vec occupied, int n_features, lsq_cut *cuts)
 {
@@ -157,7 +161,8 @@ static void scan(const double *const *histograms, const double *const *counts, i
         load_bins(lanes, LSQ_BINS - STEP, last);
         if (m_bits(v_lt(v_zero(), last[2 * STEP - 1]))) {
             load_bins(count_lanes, LSQ_BINS - STEP, last_counts);
-            const Side missing = {last[2 * STEP - 2], last[2 * STEP - 1], last_counts[2 * STEP - 1]};
+            const int end = 2 * STEP - 1;
+            const Side missing = {last[end - 1], last[end], last_counts[end]};
             sweep(&leader, lanes, count_lanes, n_bins, &c, missing, MISSING_LEFT, 0);
         }
         report(leader, occupied, n_features - f, cuts + f);

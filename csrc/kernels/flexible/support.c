@@ -191,9 +191,10 @@ static ptrdiff_t optimise(const lsq_dual *dual, double tolerance, ptrdiff_t max_
                 const vec slope = v_add(v_load(d.gradient + at), v_load(fall + at));
                 const vec gap = v_max(v_add(slope, v_set(descent)), v_zero());
                 const vec sides = v_add(v_load(diagonal + at), v_set(diagonal[i]));
-                const vec curvature = v_max(v_fnma(v_set(2), v_load(row_i + at), sides), v_set(flattest));
+                const vec curvature = v_fnma(v_set(2), v_load(row_i + at), sides);
+                const vec gains = v_div(v_mul(gap, gap), v_max(curvature, v_set(flattest)));
                 widest = v_max(widest, gap);
-                challenge(&leaders, c, v_div(v_mul(gap, gap), curvature), start);
+                challenge(&leaders, c, gains, start);
             }
         }
         const ptrdiff_t j = winner(&leaders, &gain);
@@ -201,7 +202,8 @@ static ptrdiff_t optimise(const lsq_dual *dual, double tolerance, ptrdiff_t max_
 
         /* The objective is quadratic until either variable meets zero or its bound. */
         row_j = d.matrix + j * d.stride;
-        const double ceiling = d.beta[i] < 0 ? 0 : d.bound[i], bottom = d.beta[j] > 0 ? 0 : -d.bound[j];
+        const double ceiling = d.beta[i] < 0 ? 0 : d.bound[i];
+        const double bottom = d.beta[j] > 0 ? 0 : -d.bound[j];
         const double room_i = ceiling - d.beta[i], room_j = d.beta[j] - bottom;
         const double curvature = diagonal[i] + diagonal[j] - 2 * row_i[j];
         step = (d.gradient[j] + fall[j] + descent) / (curvature > flattest ? curvature : flattest);

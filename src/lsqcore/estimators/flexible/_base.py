@@ -1,5 +1,6 @@
 """What the flexible estimators share: checks of options and data, and the stored format."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -100,8 +101,11 @@ def stored_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return array
 
 
-def _unmasked(data: Any) -> Any:
-    """Masked entries as NaN. scikit-learn would use whatever lies under the mask."""
+def _numbers(data: Any) -> Any:
+    """scikit-learn would use whatever lies under a mask, and read NaT as a huge number."""
+    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", ())
+    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
+        raise TypeError("the data holds dates or durations: convert them to numbers first")
     return data.astype(np.float64).filled(np.nan) if np.ma.is_masked(data) else data
 
 
@@ -111,7 +115,7 @@ def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weight: Floats = check_array(
-        _unmasked(sample_weight),
+        _numbers(sample_weight),
         dtype=np.float64,
         order="C",
         ensure_2d=False,
@@ -177,7 +181,7 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError("y has masked entries: leave those rows out")
         matrix, target = validate_data(
             self,
-            _unmasked(X),
+            _numbers(X),
             y,
             reset=not self._fitted_names(),
             dtype=(np.float64, np.float32),
@@ -206,7 +210,7 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
         return self._finite(
             validate_data(
                 self,
-                _unmasked(X),
+                _numbers(X),
                 reset=False,
                 dtype=(np.float64, np.float32),
                 ensure_all_finite=False,
@@ -240,7 +244,10 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
                 f"this {name} was stored in format {state.get('format')!r}, "
                 f"but this lsqcore reads up to format {FORMAT}"
             )
-        type(self).__init__(self)  # options that are newer than the file get their defaults
+        # Options that are newer than the file get their defaults.
+        for option in inspect.signature(type(self)).parameters.values():
+            if option.default is not option.empty:
+                setattr(self, option.name, option.default)
         try:
             self.__dict__.update(self._from_plain(dict(state["attributes"])))
             if self._fitted_names():

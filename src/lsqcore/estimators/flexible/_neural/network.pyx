@@ -94,7 +94,9 @@ cdef double* forward(const Net* net, double* values, Py_ssize_t n_rows) noexcept
     return values + layer.outputs
 
 
-cdef void softmax(double* values, Py_ssize_t n_rows, Py_ssize_t n, Py_ssize_t stride) noexcept nogil:
+cdef void softmax(
+    double* values, Py_ssize_t n_rows, Py_ssize_t n, Py_ssize_t stride
+) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double* row
     cdef double top, total
@@ -406,7 +408,8 @@ cdef class Trainer:
         scratch = aligned_zeros(self.n_threads * job.scratch_size)
         gradients = aligned_zeros(job.n_parts * n)
         transposed = aligned_zeros(last.transposed + rounded_up(last.n_out) * last.in_stride)
-        self.gradient, self.velocity, self.square = gradients[:n], aligned_zeros(n), aligned_zeros(n)
+        self.gradient = gradients[:n]
+        self.velocity, self.square = aligned_zeros(n), aligned_zeros(n)
         self.arrays = X, y, weight, scratch, transposed
         self.net.transposed = data_of(transposed)
         job.net, job.y, job.alpha = &self.net, &y[0, 0], alpha

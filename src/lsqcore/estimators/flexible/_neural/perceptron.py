@@ -78,6 +78,7 @@ class Perceptron(FlexibleEstimator):
     }
     coefs_: list[Floats]
     intercepts_: list[Floats]
+    _n_steps_: int
 
     def __init__(
         self,

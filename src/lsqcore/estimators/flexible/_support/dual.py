@@ -65,6 +65,11 @@ class RowCache:
             self.similarity.tabulate(self.X, self.X[rows], self.table, slots)
 
 
+def cache_memory(n_rows: int, megabytes: float) -> Floats:
+    """Room for the rows that recur: up to half the matrix, with a tenth kept for working sets."""
+    return np.empty(int(min(0.9 * megabytes * 2**17, padded(n_rows) ** 2 / 2)))
+
+
 @dataclass
 class Variables:
     X: Floats
@@ -76,8 +81,7 @@ class Variables:
     uses: Indices
 
     def subset(self, rows: Indices) -> "Variables":
-        arrays = self.X, self.bound, self.beta, self.gradient, self.uses
-        return Variables(*(array.take(rows, axis=0) for array in arrays))
+        return Variables(*(array.take(rows, axis=0) for array in vars(self).values()))
 
     def slopes(self, epsilon: float) -> tuple[Floats, Floats]:
         """The objective's slope just above and just below each variable; infinite at a bound.

@@ -38,7 +38,9 @@ cdef extern from "kernels/flexible/support.h" nogil:
         void tabulate(
             const Formula*, const double*, const double*, ptrdiff_t, double**, ptrdiff_t
         ) noexcept nogil
-        void combine(double**, const double*, ptrdiff_t, ptrdiff_t, ptrdiff_t, double*) noexcept nogil
+        void combine(
+            double**, const double*, ptrdiff_t, ptrdiff_t, ptrdiff_t, double*
+        ) noexcept nogil
         ptrdiff_t optimise(const Dual*, double, ptrdiff_t) noexcept nogil
 
     const Kernels* kernels "lsq_support"(int isa)
@@ -184,7 +186,9 @@ def optimise(
     arrays = np.zeros((6, padded(n)))
     arrays[0, :n], arrays[1, :n], arrays[2, :n] = bound, beta, gradient
     cdef double[:, ::1] a = arrays
-    cdef Dual dual = Dual(&matrix[0, 0], &a[0, 0], &a[1, 0], &a[2, 0], &a[3, 0], n, padded(n), epsilon)
+    cdef Dual dual = Dual(
+        &matrix[0, 0], &a[0, 0], &a[1, 0], &a[2, 0], &a[3, 0], n, padded(n), epsilon
+    )
     with nogil:
         n_steps = kernels(active_isa()).optimise(&dual, tolerance, max_steps)
     return arrays[1, :n], n_steps

@@ -20,8 +20,8 @@ from lsqcore.estimators.flexible._base import (
     one_of,
     stored_array,
 )
-from lsqcore.estimators.flexible._support.dual import Solver, Variables
-from lsqcore.estimators.flexible._support.similarity import Similarity, padded
+from lsqcore.estimators.flexible._support.dual import Solver, Variables, cache_memory
+from lsqcore.estimators.flexible._support.similarity import Similarity
 
 #: Without `max_iter`, the larger of these ends a fit that would practically never converge.
 MOST_STEPS, MOST_STEPS_PER_ROW = 30_000_000, 3000
@@ -103,7 +103,7 @@ class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
             linear,
             self.epsilon,
             self.shrinking,
-            np.empty(0 if linear else int(min(self.cache_size * 2**17, padded(len(rows)) ** 2))),
+            cache_memory(len(rows), 0 if linear else self.cache_size),
             most_steps if self.max_iter < 0 else self.max_iter,
             self.verbose,
         )

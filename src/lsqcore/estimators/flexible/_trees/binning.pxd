@@ -13,7 +13,7 @@ cdef struct Bins:
     uint8_t* by_row  # for histograms
     uint8_t* by_column  # for partitions
     double* edges  # [feature, bin]: the largest value that the bin takes
-    uint8_t* mixed  # [feature, bin]: whether the bin holds more than one value
+    uint8_t* mixed  # [feature, bin]: whether the bin holds several values; for the last, any NaN
     int* n_bins  # [feature]
 
 cdef class BinnedMatrix:

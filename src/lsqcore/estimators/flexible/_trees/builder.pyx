@@ -24,7 +24,9 @@ cdef enum:
 cdef double MAX_CANCELLATION = 1e7
 
 
-cdef inline Py_ssize_t slots_for(const Rules* rules, Py_ssize_t n_rows, Py_ssize_t depth) noexcept nogil:
+cdef inline Py_ssize_t slots_for(
+    const Rules* rules, Py_ssize_t n_rows, Py_ssize_t depth
+) noexcept nogil:
     """The most nodes that a subtree can have."""
     cdef Py_ssize_t levels = min(rules.max_depth - depth, 31)
     return 2 * min(n_rows, <Py_ssize_t>1 << levels) - 1
@@ -193,8 +195,8 @@ cdef void branch(
     cdef Bud* left = small if left_is_small else large
     cdef Bud* right = large if left_is_small else small
     cdef Span rows = bud.rows, passengers = bud.passengers
+    cdef const Problem* problem = &builder.problem
     cdef uint32_t n_left = 0
-    cdef Py_ssize_t i
     if passengers.count:
         n_left = partition(
             builder, splitter.n_threads, split, builder.passengers + passengers.start,
@@ -206,7 +208,7 @@ cdef void branch(
     right.passengers = Span(passengers.start + n_left, passengers.count - n_left)
     left.depth = right.depth = bud.depth + 1
     left.slot = bud.slot + 1
-    right.slot = left.slot + slots_for(&builder.problem.rules, bud.n_left, left.depth)
+    right.slot = left.slot + slots_for(&problem.rules, bud.n_left, left.depth)
     left.key, right.key = scramble(bud.key - 1), scramble(bud.key - 2)
     left.sum, right.sum = split.left_sum, bud.sum - split.left_sum
     left.weight, right.weight = split.left_weight, bud.weight - split.left_weight
@@ -217,7 +219,7 @@ cdef void branch(
     )
 
     # Only the smaller child is summed. The larger is what remains of the parent.
-    if bud.histograms and large.rows.count > FEW_ROWS and large.depth < builder.problem.rules.max_depth:
+    if bud.histograms and large.rows.count > FEW_ROWS and large.depth < problem.rules.max_depth:
         give_histograms(builder, splitter, small)
     if small.histograms == NULL:
         drop_histograms(bud)
@@ -228,7 +230,7 @@ cdef void branch(
     if large.magnitude * MAX_CANCELLATION < large.noise:
         fill_histograms(splitter, builder.rows + large.rows.start, large)
     else:
-        subtract(large.histograms, small.histograms, <Py_ssize_t>builder.problem.n_features * HISTOGRAM)
+        subtract(large.histograms, small.histograms, <Py_ssize_t>problem.n_features * HISTOGRAM)
 
 
 cdef inline void subtract(double* total, const double* part, Py_ssize_t n) noexcept nogil:

@@ -144,7 +144,8 @@ cdef class Ensemble:
         for i in range(job.n_trees):
             levels += job.trees[i].depth
         job.width = 2 * self.n_features + 1
-        cdef int n_threads = min(threads_for(<double>job.n_rows * (levels + job.width)), max_threads)
+        cdef int n_threads = threads_for(<double>job.n_rows * (levels + job.width))
+        n_threads = max(min(n_threads, max_threads), 1)
         # Small trees stay cached while blocks pass. Large ones are worth a long block each.
         cdef bint large = job.n_trees > 1 and self.n_nodes > 2048 * self.n_trees
         job.block_rows = min(

@@ -92,7 +92,7 @@ class RandomForestRegressor(TreeModel):
             data.target,
             data.weight,
             data.rows,
-            self._rules(*X.shape, data.unit),
+            self._rules(len(X), X.shape[1], data.unit),
             data.unit,
             n_draws,
             self.n_estimators,

@@ -78,7 +78,9 @@ cdef struct Planting:
     double* gains
 
 
-cdef void draw(const Bootstrap* bootstrap, uint64_t seed, double* counts, Py_ssize_t n) noexcept nogil:
+cdef void draw(
+    const Bootstrap* bootstrap, uint64_t seed, double* counts, Py_ssize_t n
+) noexcept nogil:
     cdef uint64_t state = scramble(~seed)
     cdef Py_ssize_t i, _
     memset(counts, 0, n * sizeof(double))
