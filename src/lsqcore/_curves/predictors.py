@@ -169,7 +169,9 @@ def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
         raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
     (n_rows,) = lengths.pop()
     schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
-    table, batch, axis, own_noise = _with_targets(
+    if target.values.ndim > 2:  # so that the curves come in the order of the batch axes
+        target = target.apply(np.ascontiguousarray)
+    table, batch, axis, own_noise, _ = _with_targets(
         list(parts.values()), schema, n_rows, _as_argument(target), options, axis, centred=False
     )
     if table.n_targets == 0:

@@ -1,5 +1,13 @@
 """scikit-learn estimators. They need scikit-learn, which the `sklearn` extra installs."""
 
+from lsqcore.estimators.flexible import (
+    SVR,
+    GradientBoostingRegressor,
+    LogisticRegression,
+    MLPClassifier,
+    MLPRegressor,
+    RandomForestRegressor,
+)
 from lsqcore.estimators.linear import (
     BasisFeatures,
     BayesianRidge,
@@ -15,14 +23,20 @@ from lsqcore.estimators.linear import (
 )
 
 __all__ = [
+    "SVR",
     "BasisFeatures",
     "BayesianRidge",
     "ElasticNet",
+    "GradientBoostingRegressor",
     "GradientDescentRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
     "PolynomialRegression",
+    "RandomForestRegressor",
     "Ridge",
     "RidgeCV",
     "RobustRegressor",
