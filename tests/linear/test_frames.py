@@ -151,3 +151,29 @@ def test_ambiguous_frames_are_refused():
         lsq.fit(houses(pl).lazy(), PRICE)
     with pytest.raises(TypeError, match="y is categorical"):
         lsq.fit(AREA, houses(pd)["town"])
+
+
+@pytest.mark.parametrize("n", [30, 3000, 9000])
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("dtypes", ["ddd", "fff", "lll", "df?", "lLf", "d"])
+def test_frames_of_plain_numbers_equal_their_arrays(n, library, dtypes):
+    rng = np.random.default_rng(0)
+    columns = {
+        name: rng.integers(0, 4, n).astype(t) for name, t in zip("cab", dtypes, strict=False)
+    }
+    frame, X = library.DataFrame(columns), np.array(list(columns.values()), float).T
+    y = rng.normal(size=n)
+    fit, expected = lsq.fit(frame, library.Series(y)), lsq.fit(X, y)
+    assert fit.names == ["intercept", *columns]
+    np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-14)
+    for values in fit(frame), fit(frame[sorted(columns)]), expected(frame):
+        np.testing.assert_allclose(values, expected(X), atol=1e-14)
+
+
+@pytest.mark.parametrize("n", [30, 3000, 9000])
+@pytest.mark.parametrize("others", [[], ["a"], ["a", "b"]])
+def test_numbered_categories_are_not_taken_for_numbers(n, others):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(n, len(others))), columns=others)
+    frame["k"] = pd.Categorical(np.arange(n) % 3)
+    assert lsq.fit(frame, rng.normal(size=n)).names == ["intercept", *others, "k[1]", "k[2]"]

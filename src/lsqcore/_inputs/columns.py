@@ -15,6 +15,11 @@ from lsqcore._types import Data, Flags, Floats
 
 def read_array(value: Data, label: str) -> Source:
     """Numbers or times of any shape. A data frame reads as (rows, columns)."""
+    if (values := frames.plain_series(value)) is not None:
+        return Source(values)
+    if plain := frames.plain_frame(value):
+        parts = plain[1]
+        return Source(parts[0] if parts[0].ndim == 2 else np.array(parts).T)
     frame = frames.as_frame_or_series(value, label)
     if frame is None:
         return as_source(value, label)
@@ -46,6 +51,12 @@ def name_of(value: Data, default: str) -> str:
 
 def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Schema, int]:
     """The columns of `X`, its schema, and its length. Categories come from the `usable` rows."""
+    if plain := frames.plain_frame(X):
+        names, parts = plain
+        check_columns(len(X), len(names))
+        return list(map(Source, parts)), Schema(names, {}, by_name=True), len(X)
+    if (values := frames.plain_series(X)) is not None:
+        return [Source(values)], Schema((name_of(X, "x"),), {}), len(values)
     is_dense = not is_sparse(X)
     frame = frames.as_frame_or_series(X, "X") if is_dense else None
     if frame is None:

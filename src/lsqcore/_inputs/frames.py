@@ -1,7 +1,10 @@
-"""Data frames and series: pandas directly, which is quicker, and the rest through Narwhals."""
+"""Data frames and series. pandas and Polars' plain numbers are read directly, which is quicker,
+and the rest through Narwhals.
+"""
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +13,8 @@ from lsqcore._inputs.sources import Source, as_source, text_error
 from lsqcore._types import Array, Data
 
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
+#: Up to these sizes a copy costs less than asking pandas for a frame's types, or for its columns.
+_FEW_VALUES, _FEW_ROWS = 2048, 8192
 
 
 class Coded(NamedTuple):
@@ -19,9 +24,56 @@ class Coded(NamedTuple):
     labels: list[Any]
 
 
+@lru_cache(maxsize=256)
+def _native_kind(cls: type) -> tuple[str, str]:
+    for library in "pandas", "polars":
+        for name in "DataFrame", "Series":
+            if issubclass(cls, getattr(sys.modules.get(library), name, ())):
+                return library, name
+    return "", ""
+
+
 def is_pandas(value: Data, *classes: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, tuple(getattr(pandas, c) for c in classes))
+    library, name = _native_kind(value.__class__)
+    return library == "pandas" and name in classes
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def plain_series(value: Data) -> Array | None:
+    """The values of a pandas or Polars series of plain numbers, or None for anything else."""
+    library, name = _native_kind(value.__class__)
+    if name != "Series":
+        return None
+    dtype = value.dtype
+    if library == "pandas":
+        return value.to_numpy() if _is_plain(dtype) else None
+    if dtype.is_float() or dtype.is_integer():
+        return value.to_numpy()  # nulls become NaN
+    is_flags = dtype == sys.modules["polars"].Boolean and not value.null_count()
+    return value.to_numpy() if is_flags else None
+
+
+def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
+    """The same for a data frame: its names, and its columns in one array or one each."""
+    library, name = _native_kind(value.__class__)
+    if name != "DataFrame" or 0 in value.shape:
+        return None
+    if library == "polars":
+        parts = [part for part in map(plain_series, value.get_columns()) if part is not None]
+        return (tuple(value.columns), parts) if len(parts) == value.width else None
+    names = tuple(map(str, value.columns.tolist()))
+    if len(set(names)) < len(names):
+        return None
+    # Several columns that convert without a copy share one NumPy type, so none is categorical.
+    head = value if len(value) * len(names) <= _FEW_VALUES else value.iloc[:1]
+    if len(names) > 1 and np.may_share_memory(first := head.to_numpy(), head.to_numpy()):
+        return (names, [value.to_numpy()]) if _is_plain(first.dtype) else None
+    if (len(value) <= _FEW_ROWS or len(names) == 1) and all(map(_is_plain, value.dtypes.values)):
+        return names, [value.to_numpy(float if len(names) > 1 else None)]
+    return None
 
 
 def as_frame_or_series(value: Data, label: str) -> Any:
@@ -116,7 +168,9 @@ def _plain(label: Any) -> Any:
 def check_indexes(arguments: Sequence[tuple[str, Data]]) -> None:
     """Rows pair up by position, which would be a silent mistake if pandas labels disagree."""
     indexed = [
-        (n, value.index) for n, value in arguments if is_pandas(value, "DataFrame", "Series")
+        (name, value.index)
+        for name, value in arguments
+        if value is not None and _native_kind(value.__class__)[0] == "pandas"
     ]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):

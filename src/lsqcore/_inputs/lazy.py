@@ -9,5 +9,6 @@ def is_lazy(*values: Data) -> bool:
     """Whether any of the values is a Dask collection, or an xarray object that holds one."""
     dask = sys.modules.get("dask")
     return dask is not None and any(
-        hasattr(value, "__dask_graph__") and dask.is_dask_collection(value) for value in values
+        hasattr(type(value), "__dask_graph__") and dask.is_dask_collection(value)
+        for value in values
     )

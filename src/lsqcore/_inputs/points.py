@@ -73,6 +73,15 @@ def _single_columns(sources: Sequence[Source]) -> list[Source]:
     return columns
 
 
+def _plain_columns(X: Data, schema: Schema) -> list[Array] | None:
+    """Those of a frame of plain numbers, if they are the fit's columns in order."""
+    if schema.levels or not (plain := frames.plain_frame(X)):
+        return None
+    names, wanted = plain[0], schema.variables
+    by_position = not schema.by_name and len(names) == len(wanted) and set(names) != set(wanted)
+    return plain[1] if names == wanted or by_position else None
+
+
 def read_points(X: Sequence[Data], schema: Schema) -> Points:
     """The arguments of `predict`, for a fit with this schema."""
     if len(X) != len(schema.arguments):
@@ -94,6 +103,8 @@ def _elementwise(parts: dict[str, Source]) -> Points:
 
 def _matrix_points(X: Data, schema: Schema) -> Points:
     width = len(schema.variables)
+    if parts := _plain_columns(X, schema):
+        return Points(list(map(Source, parts)), (len(X),))
     if is_sparse(X):
         if schema.levels:
             raise TypeError(_NEEDS_FRAME)

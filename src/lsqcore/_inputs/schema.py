@@ -1,6 +1,6 @@
 """What a fit remembers about its inputs, to name its terms and to read new rows the same way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -24,6 +24,8 @@ class Schema:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """One name for each column that the core sees."""
+        if not self.levels:
+            return self.variables
         return tuple(name for variable in self.variables for name in self._expand(variable))
 
     def named(self, variables: tuple[str, ...], target: str) -> "Schema":
@@ -32,7 +34,9 @@ class Schema:
             variables = self.variables
         if (variables, target) == (self.variables, self.target):
             return self
-        return replace(self, variables=variables, target=target)
+        return Schema(
+            variables, self.levels, self.by_name, target, self.arguments, self.target_argument
+        )
 
     def _expand(self, variable: str) -> list[str]:
         if variable not in self.levels:

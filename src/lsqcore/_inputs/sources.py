@@ -55,6 +55,8 @@ class Source(NamedTuple):
 
 def as_source(value: Data, label: str) -> Source:
     """An array, masked array, list or number. `label` names it in errors."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return Source(value)
     masked = sys.modules.get("numpy.ma")
     mask = None
     try:

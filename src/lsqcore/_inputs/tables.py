@@ -167,7 +167,7 @@ def _with_targets(
             size in (1, full) for size, full in zip(given, shape, strict=True)
         )
         if given in ((), (n_rows,)):
-            weights = weights.apply(lambda a: np.broadcast_to(a, n_rows))
+            weights = weights if given else weights.apply(lambda a: np.broadcast_to(a, n_rows))
         elif is_aligned and prod(given) == given[axis]:
             weights = weights.apply(lambda a: np.broadcast_to(a.reshape(-1), n_rows))
         elif is_aligned and options.per_series:
@@ -219,8 +219,9 @@ def read_surface(x: Data, y: Data, z: Data) -> tuple[Source, Source, Source]:
 
 
 def broadcast_shape(parts: dict[str, Source]) -> tuple[int, ...]:
+    distinct = {part.values.shape for part in parts.values()}
     try:
-        return np.broadcast_shapes(*(part.values.shape for part in parts.values()))
+        return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
     except ValueError:
         shapes = ", ".join(f"{name} {part.values.shape}" for name, part in parts.items())
         raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
@@ -233,6 +234,8 @@ def as_lines(
 
     Also says whether that order is the transposed one.
     """
+    if len(shape) == 1 and all(source.values.shape == shape for source in sources):
+        return list(sources), False
     transposed = len(shape) > 1 and (
         (like.shape == shape and like.flags.fnc and shape[0] >= _SHORTEST_LINE)
         or shape[-1] < _SHORTEST_LINE <= shape[0]

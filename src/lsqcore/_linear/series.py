@@ -93,8 +93,10 @@ def _solve_together(data: Dataset, model: LinearModel) -> Solution | None:
     table = data.table
     if has_separate_gaps(table):
         return None
-    first = Table([table.targets[0].apply(lambda a: a[:, :1])], drop_nan=table.drop_nan)
-    if (table.targets[0].mask is None and not table.drop_nan) or usable_rows(first).all():
+    target = table.targets[0]
+    if target.mask is None and not table.drop_nan:
+        return solve_shared(data, model)
+    if usable_rows(Table([target.apply(lambda a: a[:, :1])], drop_nan=table.drop_nan)).all():
         return solve_shared(data, model)
     if not 0 < model.terms.n_terms <= table.n_rows:
         return None

@@ -45,8 +45,14 @@ def solve(data: Dataset, model: LinearModel) -> Solution:
 
 def solve_shared(data: Dataset, model: LinearModel) -> Solution:
     """The same, once their rows are known to be the same."""
-    table = data.table
-    return as_solution(*_solve_targets(table, model), noise_of(table), data.batch, data.axis)
+    table, terms = data.table, model.terms
+    layout: tuple[Any, ...] = noise_of(table), data.batch, data.axis
+    if not table.n_rows >= terms.n_terms > 0:
+        return as_solution(*_solve_targets(table, model), *layout)
+    outcome, coef, packed = solve_table(table, terms, True)
+    if outcome == _SOLVED:
+        return Solution.deferred(coef.reshape(*data.batch, -1), _from_packed, packed, *layout)
+    return as_solution(*_settle(table, model, outcome, coef, packed), *layout)
 
 
 def solve_each(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
@@ -174,8 +180,8 @@ def _warn_of_rank(model: LinearModel, parts: dict[str, Any]) -> None:
     )
 
 
-def _from_packed(coef: Floats, packed: Floats, noise: tuple[int, float | None]) -> Solution:
-    return as_solution(coef, unpack(packed), noise)
+def _from_packed(coef: Floats, packed: Floats, *layout: Any) -> Solution:
+    return as_solution(coef, unpack(packed), *layout)
 
 
 def as_solution(

@@ -57,7 +57,7 @@ def fit_stack(
 def _common_shape(of_X: tuple[int, ...], of_y: tuple[int, ...]) -> tuple[int, ...]:
     if len(of_X) >= 2 and of_y and of_X[-2] == of_y[-1]:
         try:
-            return np.broadcast_shapes(of_X[:-1], of_y)
+            return of_y if of_X[:-1] == of_y else np.broadcast_shapes(of_X[:-1], of_y)
         except ValueError:
             pass
     hint = ". For one column, pass X[..., None]" if of_X == of_y else ""
@@ -71,9 +71,9 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 
 def _as_rows(source: Source, shape: tuple[int, ...], columns: tuple[int, ...] = ()) -> Array:
     """The members' rows one after another: a view, if the layout allows."""
-    rows = source.apply(
-        lambda a: np.broadcast_to(a, shape + columns).reshape(prod(shape), *columns)
-    )
+    if source.values.shape != shape + columns:
+        source = source.apply(lambda a: np.broadcast_to(a, shape + columns))
+    rows = source.apply(lambda a: a.reshape(prod(shape), *columns))
     return rows.values if rows.mask is None else np.ma.masked_array(rows.values, rows.mask)
 
 

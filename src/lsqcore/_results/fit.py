@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqcore._core.linear.table import Weighting
 from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.frames import plain_series
 from lsqcore._inputs.points import read_noise
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options
@@ -46,8 +47,12 @@ class Fit(Statistics):
 
     def predict(self, *X: Data) -> Any:
         """The model's values. NaN gives NaN, and masked points give masked values."""
-        if len(X) == 1 and self._shortcut and (values := self._shortcut(X[0])) is not None:
-            return values
+        if len(X) == 1 and (shortcut := self._shortcut):
+            if (values := shortcut(X[0])) is not None:
+                return values
+            # With several variables, a series is one row, whose labels matter.
+            if len(self._model.schema.variables) == 1 and (x := plain_series(X[0])) is not None:
+                return self.predict(x)
         points = self._model.read(X)
         return points.arrange(self._model.values(self._solution, points), self._solution.axis)
 
