@@ -282,7 +282,7 @@ cdef void load_block(const LoadKernels* load, const Data* data, const Block* blo
                      Py_ssize_t ld) noexcept nogil:
     # out[:count] = block[run] * scales - offsets
     cdef const Strided* at = &block.values
-    cdef const char* source = locate(data, at, run)
+    cdef const char* source = locate(data, at, run) if block.computed == NULL else NULL
     cdef const ptrdiff_t* gather = NULL if data.index == NULL else run.offsets
     cdef Py_ssize_t i, j, count = run.count, columns = block.columns
     cdef bint direct = is_direct(data, block), doubles = is_plain_doubles(data, block)
