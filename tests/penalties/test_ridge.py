@@ -157,3 +157,13 @@ def test_bayesian_posterior_with_an_intercept(known):
     assert_allclose(fit.interval(X, "prediction")[1], fit(X) + quantile * spread)
     assert not hasattr(fit, "pvalues")
     assert "97.5%" in fit.summary()
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_bayesian_ridge_needs_sigma_and_y_in_like_units(unit):
+    x = np.arange(9.0)
+    y = x + np.sin(x)
+    expected = lsq.bayesian_ridge(x, y, sigma=1).coef
+    assert_allclose(lsq.bayesian_ridge(x * unit, y * unit, sigma=unit).coef[1], expected[1])
+    with pytest.raises(ValueError, match="check their units"):
+        lsq.bayesian_ridge(x, y, sigma=unit)

@@ -95,8 +95,11 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
     count = frame.weight_sum / frame.root_scale / frame.root_scale if weights_count else frame.nobs
     if count <= frame.has_constant and not is_known:
         raise ValueError(f"the weights count observations, and {count:g} in all are too few")
+    noise = float(frame.root_scale) * float(scale) if is_known else None
+    if noise is not None and not 1e-150 < noise < 1e150:
+        raise ValueError("sigma and y differ in size by a factor of over 1e150: check their units")
     spectrum = spectrum_of(problem, needs_right=True)
-    evidence = _Evidence(spectrum, 0, frame.root_scale * scale if is_known else None, count)
+    evidence = _Evidence(spectrum, 0, noise, count)
     with np.errstate(over="ignore", divide="ignore"):
         log = evidence.best()
         rank = float(evidence.n_effective(log)) + frame.has_constant
