@@ -4,13 +4,20 @@ import os
 
 import numpy as np
 import pytest
-from stress import compiled_cases, linalg_cases, linear_cases, many_cases, misuse_cases
+from stress import (
+    compiled_cases,
+    estimator_cases,
+    linalg_cases,
+    linear_cases,
+    many_cases,
+    misuse_cases,
+)
 from stress.trial import Trial
 
 from lsqcore._core import runtime
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
-CASES += compiled_cases.CASES
+CASES += [*compiled_cases.CASES, *estimator_cases.CASES]
 IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
 CALLS = 120_000 if IS_FULL else 2_400
 FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))

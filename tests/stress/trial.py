@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 import lsqcore as lsq
 
@@ -37,6 +38,7 @@ class Trial:
                 warnings.simplefilter("error")
                 warnings.simplefilter("always", lsq.RankWarning)
                 warnings.simplefilter("always", lsq.ConvergenceWarning)
+                warnings.simplefilter("always", ConvergenceWarning)
                 return function(*args, **kwargs)
         finally:
             self.warned = {warning.category for warning in caught}
