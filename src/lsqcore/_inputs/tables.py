@@ -46,16 +46,50 @@ class Options(NamedTuple):
         frames.check_indexes([*arguments, ("weights", self.weights), ("sigma", self.sigma)])
 
 
+class Transposed(NamedTuple):
+    """The series of a `y` that was read in its memory order, to save a copy."""
+
+    #: The lengths of the batch axes, slowest first.
+    shape: tuple[int, ...]
+    #: The transposition that puts them in the user's order.
+    axes: tuple[int, ...]
+
+    def restore(self, array: Array, axis: int = 0) -> Array:
+        """A view with the user's batch axes in place of the one `axis` of series."""
+        end = axis + len(self.shape)
+        array = array.reshape(*array.shape[:axis], *self.shape, *array.shape[axis + 1 :])
+        return np.moveaxis(array, [axis + i for i in self.axes], range(axis, end))
+
+
 class Dataset(NamedTuple):
     table: Table
-    #: The shape of the series in `y`: empty for a plain vector.
+    #: The shape of the table's series, in C order: empty for a plain vector.
     batch: tuple[int, ...] = ()
     #: Where `y` has its samples.
     axis: int = 0
     #: Weights or sigmas with a column for each series. The table is then unweighted.
     noise: tuple[Source, Weighting] | None = None
-    #: With `per_series`, the order in which the table runs through the batch axes, if not theirs.
-    order: tuple[int, ...] = ()
+    #: Only with `per_series`. Then `batch` is flat, so that the user's shape cannot be had without
+    #: the user's order: from `in_order`, or by restoring the results.
+    transposed: Transposed | None = None
+
+    def in_order(self) -> "Dataset":
+        """With the series in the user's order and shape, at the cost of a copy if transposed."""
+        if (transposed := self.transposed) is None:
+            return self
+        old = self.table
+
+        def ordered(source: Source) -> Source:
+            return source.apply(lambda a: transposed.restore(a, 1).reshape(a.shape))
+
+        table = Table(
+            old.inputs, [*map(ordered, old.targets)], old.weights, old.weighting, old.drop_nan
+        )
+        table.schema = old.schema
+        batch = tuple(transposed.shape[i] for i in transposed.axes)
+        return Dataset(
+            table, batch, self.axis, self.noise and (ordered(self.noise[0]), self.noise[1])
+        )
 
 
 def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
@@ -148,11 +182,13 @@ def _with_targets(
         along = f" along axis {axis}" if len(shape) > 1 else ""
         raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
     batch = shape[:axis] + shape[axis + 1 :]
-    others, order = [i for i in range(len(shape)) if i != axis], []
+    others, transposed = [i for i in range(len(shape)) if i != axis], None
     if options.per_series and len(batch) > 1 and not target.values.flags.c_contiguous:
-        steps = [-abs(target.values.strides[i]) for i in others]  # memory order needs no copy
-        order = sorted(range(len(batch)), key=steps.__getitem__)
-        others = [others[i] for i in order]
+        in_memory = sorted(others, key=lambda i: -abs(target.values.strides[i]))
+        if in_memory != others:
+            lengths = tuple(shape[i] for i in in_memory)
+            transposed = Transposed(lengths, tuple(map(in_memory.index, others)))
+            others, batch = in_memory, (prod(batch),)
 
     def by_series(array: Array) -> Array:
         array = array if array.shape == shape else np.broadcast_to(array, shape)
@@ -183,7 +219,7 @@ def _with_targets(
         inputs = [source.near_its_origin() for source in inputs]
     table = Table(inputs, [target], weights, weighting, options.missing == "drop")
     table.schema = schema.named(schema.variables, name_of(y, "y"))
-    return Dataset(table, batch, axis, noise, tuple(order))
+    return Dataset(table, batch, axis, noise, transposed)
 
 
 def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:

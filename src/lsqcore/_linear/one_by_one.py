@@ -48,6 +48,7 @@ def column_problem(
 
 def fit_series(solve: Solver, data: Dataset, model: LinearModel, together: bool = True) -> Fit:
     """If `together`, `solve` takes all the series at once, provided they share their rows."""
+    data = data.in_order()
     table = data.table
     if model.terms.n_terms == 0:
         raise ValueError("there is nothing to fit: X has no columns and intercept is False")

@@ -1,7 +1,7 @@
 """An N-D `y`: series with the same inputs, each with its own gaps and weights."""
 
 import dataclasses
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lsqcore._core.many.batch import Batch
 from lsqcore._core.many.members import Members
 from lsqcore._core.many.series import fit_series, precise_terms
 from lsqcore._inputs.rows import check_values, chunks, no_rows_error, usable_rows
-from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._inputs.tables import Dataset, Transposed, one_series
 from lsqcore._linear.members import LaneFrame, MemberModel, collect, new_batch, solve_pending
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.solving import as_solution, has_separate_gaps, noise_of, solve_shared
@@ -42,25 +42,23 @@ class _Design(NamedTuple):
 
 def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     """The fit of each series on its own usable rows, and the model that evaluates it."""
-    if not data.order:
-        return _solve_in_order(data, model)
-    batch = tuple(data.batch[i] for i in data.order)
-    evaluator, solution = _solve_in_order(data._replace(batch=batch), model)
-    back = np.argsort(data.order).tolist()
-    coef = solution.coef.transpose(*back, len(back))
-    return evaluator, Solution.deferred(coef, _transposed, solution, back)
+    evaluator, solution = _solve_as_read(data, model)
+    if data.transposed is not None:
+        coef = data.transposed.restore(solution.coef)
+        solution = Solution.deferred(coef, _restored, solution, data.transposed)
+    return evaluator, solution
 
 
-def _transposed(coef: Floats, solution: Solution, axes: list[int]) -> Solution:
-    fields = {
-        field.name: value.transpose(*axes, *range(len(axes), value.ndim))
+def _restored(coef: Floats, solution: Solution, transposed: Transposed) -> Solution:
+    fields: dict[str, Any] = {
+        field.name: transposed.restore(value)
         for field in dataclasses.fields(solution)
         if np.ndim(value := getattr(solution, field.name)) > field.metadata["dims"]
     }
     return dataclasses.replace(solution, **fields)
 
 
-def _solve_in_order(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
+def _solve_as_read(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     table, p = data.table, model.terms.n_terms
     if table.n_rows == 0:
         raise no_rows_error(table)
@@ -169,8 +167,8 @@ def _fit_in_lanes(
 
 
 def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:
-    where = [int(i) for i in np.unravel_index(series, data.batch)]
-    where = [where[i] for i in np.argsort(data.order)] or where
+    shape, axes = data.transposed or (data.batch, range(len(data.batch)))
+    where = [int(np.unravel_index(series, shape)[i]) for i in axes]
     name = f"column {series} of y" if len(where) == 1 and not data.axis else f"series {where} of y"
     check_values(one_series(data, series), dataclasses.replace(model.schema, target_argument=name))
     raise ValueError("the data holds a value that is not finite, or changed during the fit")
