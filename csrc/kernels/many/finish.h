@@ -12,6 +12,7 @@
 #define WORST_CONDITION 100.0
 #define ROUNDINGS 128.0
 #define BEST_FIT_PER_ROW 1e4
+#define WORST_FIT_PER_ROW 1e4
 
 /* Entry (j, k >= j) of an upper triangle with n columns, stored by rows. */
 INLINE ptrdiff_t at(ptrdiff_t j, ptrdiff_t k, ptrdiff_t n) { return j * (2 * n - j - 1) / 2 + k; }
@@ -36,7 +37,15 @@ typedef struct {
     const vec *centres; /* for each term, then y */
     unsigned flat;      /* lanes whose y is exactly its centre */
     unsigned exact_rss; /* lanes whose residuals were taken in double-double */
+    unsigned refined;   /* lanes whose factor has been corrected by an exact gradient */
+    const vec *precise_beta; /* NULL, or from a double-double factor: beta, then the constant */
 } Facts;
+
+/* The lanes that could be solved, but would lose digits. */
+typedef struct {
+    unsigned noisy; /* only to their large residuals */
+    unsigned rough; /* even when measured against their standard errors */
+} Doubts;
 
 INLINE mask is_positive(vec a) { return v_lt(v_zero(), a); }
 INLINE vec only(mask m, vec a) { return v_select(m, a, v_zero()); }
@@ -48,6 +57,14 @@ INLINE unsigned in_range(vec a)
 }
 
 INLINE unsigned is_finite(vec a) { return m_bits(v_lt(v_abs(a), v_set(INFINITY))); }
+
+/* Large residuals cost the condition twice. `condition` is the squared norm of the root for terms
+ * of norm 1, and `size` the sum of the squares of each term's share in the fit. */
+INLINE mask is_noisy(ptrdiff_t p, vec condition, vec rss, vec count, vec size)
+{
+    const vec worst = v_sub(condition, v_set((double)(p - 1))); /* the other directions give 1 */
+    return v_lt(v_mul(v_mul(count, size), v_set(WORST_FIT_PER_ROW)), v_mul(v_mul(worst, worst), rss));
+}
 
 /* Row i's weight: 0 if the row is left out, and NaN if the weight breaks the rules. */
 INLINE vec row_weight(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t i,
@@ -101,9 +118,9 @@ INLINE unsigned to_user(const double *matrix, const ptrdiff_t p, vec constant, c
 
 /* `factor` is the triangle of [terms | y] without square roots: D on the diagonal and a unit
  * triangle U above it, with R = sqrt(D) U. Lane l is member first + l * spacing. */
-INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restrict factor,
-                   const Facts *facts, ptrdiff_t first, ptrdiff_t spacing, unsigned wanted,
-                   vec *restrict scratch)
+INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restrict factor,
+                     const Facts *facts, ptrdiff_t first, ptrdiff_t spacing, unsigned wanted,
+                     vec *restrict scratch)
 {
     const ptrdiff_t n = p + 1, lead = batch->weighted ? 3 : 1;
     const int has_constant = batch->has_constant;
@@ -111,8 +128,12 @@ INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restric
     vec *const inverse_roots = beta + p, *const own = inverse_roots + p, *const root = own + lead;
     const vec rss = factor[at(p, p, n)];
     vec tss = rss, total = rss, size = facts->weight, condition = v_zero(), noise = v_zero();
-    vec constant;
+    const vec count = facts->count, *const precise = facts->precise_beta;
+    const double slack = precise ? 1 / (DBL_EPSILON * DBL_EPSILON) : 1;
+    vec constant, shares = v_zero();
+    Doubts doubts;
     unsigned ranged = in_range(facts->weight), independent = ALL_LANES, few, solved, finite;
+    unsigned sound, quiet;
     for (ptrdiff_t j = p - 1; j >= 0; j--) {
         const vec d = factor[at(j, j, n)], u = factor[at(j, p, n)];
         vec norm = d, squares, blur;
@@ -131,6 +152,7 @@ INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restric
             norm = v_fma(v_mul(factor[at(i, i, n)], factor[at(i, j, n)]), factor[at(i, j, n)], norm);
         size = v_add(size, norm), independent &= m_bits(is_positive(d));
         ranged &= in_range(norm) | m_bits(v_eq(norm, v_zero()));
+        shares = v_fma(v_mul(beta[j], norm), beta[j], shares);
         norm = v_max(norm, v_mul(facts->weight, v_set(batch->least_norm * batch->least_norm)));
         condition = v_fma(norm, squares, condition);
         /* The stored values were rounded at their own size, before any shift. */
@@ -141,19 +163,28 @@ INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restric
     sums[0] = rss, sums[1] = tss, own[0] = facts->count;
     constant = beta[0] = v_add(beta[0], facts->centres[p]);
     for (ptrdiff_t j = 1; j < p; j++) constant = v_fnma(facts->centres[j], beta[j], constant);
+    if (precise) {
+        for (ptrdiff_t j = 0; j < p; j++) beta[j] = precise[j];
+        constant = precise[p];
+    }
+    if (p == has_constant) shares = v_mul(v_mul(constant, facts->weight), constant);
     if (batch->n_shifted)
         for (ptrdiff_t j = 1; j < p; j++) root[p * n / 2 + j - 1] = facts->centres[j];
     finite = is_finite(v_add(size, total));
     ranged &= finite & (in_range(total) | facts->flat);
-    few = finite & m_bits(v_lt(facts->count, v_set(batch->fewest_rows)));
+    few = m_bits(v_lt(count, v_set(batch->fewest_rows)));
+    for (int l = 0; l < LANES && first + l * spacing < batch->n_filling; l++) few |= 1u << l;
+    few &= finite;
     independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
     solved = ranged & independent & ~few & to_user(batch->to_user, p, constant, beta, coef);
-    if (!batch->is_last_resort) {
-        const vec enough = v_mul(v_mul(rss, facts->count), v_set(BEST_FIT_PER_ROW));
-        solved &= m_bits(v_le(condition, v_set(WORST_CONDITION * WORST_CONDITION)));
-        solved &= m_bits(v_le(total, enough)) | facts->exact_rss;
-        wanted &= solved | few;
-    }
+    sound = m_bits(v_le(condition, v_set(WORST_CONDITION * WORST_CONDITION * slack)));
+    sound &= m_bits(v_le(total, v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW)))) | facts->exact_rss;
+    quiet = ~m_bits(is_noisy(p, condition, rss, count, v_mul(shares, v_set(slack)))) | facts->refined;
+    doubts.noisy = wanted & solved & sound & ~quiet, doubts.rough = wanted & solved & ~sound;
+    if (doubts.noisy)
+        doubts.rough |= doubts.noisy & m_bits(is_noisy(p, condition, rss, count,
+                                                       v_add(shares, v_div(rss, count))));
+    if (!batch->is_last_resort) solved &= sound & quiet, wanted &= solved | few;
     for (int l = 0; l < LANES; l++) {
         const ptrdiff_t member = first + l * spacing;
         double *record, product[2];
@@ -176,6 +207,7 @@ INLINE void finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restric
                                     : (ranged & ~independent) >> l & 1 ? LSQ_RANK_DEFICIENT
                                                                        : LSQ_NOT_FINITE;
     }
+    return doubts;
 }
 
 #endif

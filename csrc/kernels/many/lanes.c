@@ -120,30 +120,44 @@ static unsigned flat_lanes(const lsq_lane_rows *rows, const vec *weights, vec ce
     return m_bits(v_eq(size, v_zero()));
 }
 
-/* The residual sum of a close fit, whose residuals are differences of much larger numbers.
- * Errors in beta enter squared. Rows have the `weights` of their lane, or else the shared `roots`. */
-static vec exact_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
-                     const double *roots, const vec *centres, const vec *beta)
+INLINE pair term_at(const lsq_lane_rows *rows, ptrdiff_t p, ptrdiff_t first, ptrdiff_t i, ptrdiff_t j)
+{
+    if (!rows->inputs) return make(v_set(rows->terms[i * p + j]), v_set(rows->low[i * p + j]));
+    return make(v_load(rows->inputs + (j - first) * rows->column_step + i * rows->step), v_zero());
+}
+
+/* The residual sum, from residuals in double-double: errors in beta enter it squared. Unless NULL,
+ * `gradient` gets the residuals' products with the centred terms. It has room for 2p vectors.
+ * Rows have the `weights` of their lane, or else the `shared` ones. */
+static vec exact_sums(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
+                      const double *shared, const vec *centres, const vec *beta, vec *gradient)
 {
     const ptrdiff_t p = batch->p, first = batch->has_constant;
-    pair constant = exact_sum(centres[p], first ? beta[0] : v_zero());
-    pair total = make(v_zero(), v_zero());
+    const pair zero = make(v_zero(), v_zero());
+    pair constant = exact_sum(centres[p], first ? beta[0] : v_zero()), total = zero;
+    pair *const dots = (pair *)gradient;
     for (ptrdiff_t j = first; j < p; j++)
         constant = plus(constant, negated(exact_product(centres[j], beta[j])));
+    for (ptrdiff_t j = 0; gradient && j < p; j++) dots[j] = zero;
     for (ptrdiff_t i = 0; i < rows->count; i++) {
-        const vec w = weights ? weights[i] : v_set(roots[i] * roots[i]);
-        pair sum = plus(constant, make(v_sub(v_zero(), v_load(rows->y + i * rows->step)), v_zero()));
-        vec residual;
+        const vec w = weights ? weights[i] : v_set(shared[i]);
+        const mask used = is_positive(w);
+        pair sum = plus(make(v_load(rows->y + i * rows->step), v_zero()), negated(constant));
+        for (ptrdiff_t j = first; j < p; j++)
+            sum = plus(sum, negated(times(term_at(rows, p, first, i, j), make(beta[j], v_zero()))));
+        sum = exact_sum(only(used, sum.high), only(used, sum.low));
+        total = plus(total, make(v_mul(v_mul(w, sum.high), sum.high), v_zero()));
+        if (!gradient) continue;
+        sum = times(sum, make(w, v_zero()));
+        if (first) dots[0] = plus(dots[0], sum);
         for (ptrdiff_t j = first; j < p; j++) {
-            const double *own = rows->inputs;
-            const vec term = own ? v_load(own + (j - first) * rows->column_step + i * rows->step)
-                                 : v_set(rows->terms[i * p + j]);
-            sum = plus(sum, exact_product(term, beta[j]));
-            if (!own) sum.low = v_fma(v_set(rows->low[i * p + j]), beta[j], sum.low);
+            const pair term = term_at(rows, p, first, i, j);
+            const pair centred = plus(term, make(v_sub(v_zero(), centres[j]), v_zero()));
+            const pair product = times(exact_sum(centred.high, centred.low), sum);
+            dots[j] = plus(dots[j], make(only(used, product.high), only(used, product.low)));
         }
-        residual = only(is_positive(w), v_add(sum.high, sum.low));
-        total = plus(total, make(v_mul(v_mul(w, residual), residual), v_zero()));
     }
+    for (ptrdiff_t j = 0; gradient && j < p; j++) gradient[j] = v_add(dots[j].high, dots[j].low);
     return v_add(total.high, total.low);
 }
 
@@ -152,6 +166,29 @@ INLINE mask is_close(vec total, vec rss, vec count)
 {
     return m_and(v_lt(v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW)), total),
                  v_lt(total, v_mul(rss, v_set(1e15))));
+}
+
+static void back_substitute(const vec *factor, ptrdiff_t p, vec *beta)
+{
+    for (ptrdiff_t j = p - 1; j >= 0; j--) {
+        beta[j] = factor[at(j, p, p + 1)];
+        for (ptrdiff_t k = j + 1; k < p; k++)
+            beta[j] = v_fnma(factor[at(j, k, p + 1)], beta[k], beta[j]);
+    }
+}
+
+/* Corrects the factor's last column by one Newton step from the exact gradient. */
+static void refine(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
+                   vec *factor, const vec *centres, vec *beta)
+{
+    const ptrdiff_t p = batch->p, n = p + 1;
+    vec *const step = beta + p;
+    back_substitute(factor, p, beta);
+    exact_sums(batch, rows, weights, NULL, centres, beta, step);
+    for (ptrdiff_t j = 0; j < p; j++) {
+        for (ptrdiff_t i = 0; i < j; i++) step[j] = v_fnma(factor[at(i, j, n)], step[i], step[j]);
+        factor[at(j, p, n)] = v_add(factor[at(j, p, n)], v_div(step[j], factor[at(j, j, n)]));
+    }
 }
 
 static void settle_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
@@ -166,11 +203,8 @@ static void settle_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const 
     facts->flat = m_bits(m_and(v_eq(total, v_zero()), is_positive(facts->count)));
     if (facts->flat) facts->flat &= flat_lanes(rows, weights, facts->centres[p]);
     if (!(facts->exact_rss = m_bits(close))) return;
-    for (ptrdiff_t j = p - 1; j >= 0; j--) {
-        beta[j] = factor[at(j, p, n)];
-        for (ptrdiff_t k = j + 1; k < p; k++) beta[j] = v_fnma(factor[at(j, k, n)], beta[k], beta[j]);
-    }
-    *rss = v_select(close, exact_rss(batch, rows, weights, NULL, facts->centres, beta), *rss);
+    back_substitute(factor, p, beta);
+    *rss = v_select(close, exact_sums(batch, rows, weights, NULL, facts->centres, beta, NULL), *rss);
 }
 
 static void fit(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t first,
@@ -199,9 +233,12 @@ static void fit(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t fir
                               step, count, weights, roots, inverse, has_constant, tile + j, n);
     }
     orthogonalise(tile, count, n, factor, ahead, share);
-    facts.centres = centres;
+    facts.centres = centres, facts.refined = 0, facts.precise_beta = NULL;
     settle_rss(batch, rows, weights, factor, &facts, spare);
-    finish(batch, p, factor, &facts, first, 1, wanted, spare);
+    while ((wanted = finish(batch, p, factor, &facts, first, 1, wanted, spare).noisy)) {
+        refine(batch, rows, weights, factor, centres, spare);
+        facts.refined = wanted;
+    }
 }
 
 /* z[:width] = q[:, :width].T @ y, for rows of q that are p apart. */
@@ -237,6 +274,22 @@ INLINE vec residual_squares(const vec *y, const int height, const double *q, ptr
     return sum;
 }
 
+/* Moves the `noisy` lanes of beta by one Newton step from the exact gradient. */
+static void refine_shared(const lsq_batch *batch, const lsq_lane_rows *rows,
+                          const lsq_shared_factor *shared, const vec *centres, mask noisy, vec *beta,
+                          vec *gradient)
+{
+    const ptrdiff_t p = batch->p;
+    exact_sums(batch, rows, NULL, shared->weights, centres, beta, gradient);
+    for (ptrdiff_t k = 0; k < p; k++) {
+        const double *const column = shared->root + k;
+        vec step = v_zero();
+        for (ptrdiff_t j = 0; j <= k; j++) step = v_fma(v_set(column[j * p]), gradient[j], step);
+        for (ptrdiff_t j = 0; j <= k; j++)
+            beta[j] = v_select(noisy, v_fma(v_set(column[j * p]), step, beta[j]), beta[j]);
+    }
+}
+
 static unsigned project(const lsq_batch *batch, const lsq_lane_rows *rows,
                         const lsq_shared_factor *shared, ptrdiff_t first, unsigned wanted,
                         double *scratch, lsq_ahead *ahead)
@@ -244,21 +297,22 @@ static unsigned project(const lsq_batch *batch, const lsq_lane_rows *rows,
     const ptrdiff_t p = batch->p, count = rows->count, step = rows->step;
     const ptrdiff_t share = share_ahead(ahead, 4);
     const double *const values = rows->y, *const roots = shared->roots, *const q = shared->q;
+    const double *const weights = shared->weights;
     vec *const y = (vec *)scratch, *const z = y + count, *const centres = z + p;
     vec *const sums = centres + p + 1, *const beta = sums + 2, *const coef = beta + p;
     vec parts[4] = {v_zero(), v_zero(), v_zero(), v_zero()}, centre, rss = v_zero(), total;
+    vec shares = v_zero();
     unsigned whole = wanted, solved;
-    mask close;
+    mask close, noisy;
     ptrdiff_t i;
     for (i = 0; rows->keep && whole && i < count; i++)
         whole &= m_bits(is_positive(v_load(rows->keep + i * step)));
     if (!whole) return wanted;
     for (i = 0; i + 4 <= count; i += 4)
         UNROLL for (int d = 0; d < 4; d++)
-            parts[d] = v_fma(v_load(values + (i + d) * step), v_set(roots[i + d] * roots[i + d]),
-                             parts[d]);
+            parts[d] = v_fma(v_load(values + (i + d) * step), v_set(weights[i + d]), parts[d]);
     for (; i < count; i++)
-        parts[0] = v_fma(v_load(values + i * step), v_set(roots[i] * roots[i]), parts[0]);
+        parts[0] = v_fma(v_load(values + i * step), v_set(weights[i]), parts[0]);
     centre = v_add(v_add(parts[0], parts[1]), v_add(parts[2], parts[3]));
     if (!(whole &= is_finite(centre))) return wanted;
     centre = batch->has_constant ? v_div(centre, v_set(shared->weight)) : v_zero();
@@ -280,12 +334,16 @@ static unsigned project(const lsq_batch *batch, const lsq_lane_rows *rows,
         beta[j] = centres[j] = v_zero(), total = v_fma(z[j], z[j], total);
         if (j >= batch->has_constant) sums[1] = total;
         for (ptrdiff_t k = j; k < p; k++) beta[j] = v_fma(v_set(shared->root[j * p + k]), z[k], beta[j]);
+        shares = v_fma(v_mul(beta[j], v_set(shared->norms[j])), beta[j], shares);
     }
+    if (p == batch->has_constant) shares = v_mul(v_mul(centre, v_set(shared->weight)), centre);
     centres[p] = centre, total = v_add(total, rss);
     close = is_close(total, rss, v_set((double)count));
     solved = m_bits(v_le(total, v_mul(rss, v_set(BEST_FIT_PER_ROW * count)))) | m_bits(close);
     if (m_bits(close) & whole)
-        rss = v_select(close, exact_rss(batch, rows, NULL, roots, centres, beta), rss);
+        rss = v_select(close, exact_sums(batch, rows, NULL, weights, centres, beta, NULL), rss);
+    noisy = is_noisy(p, v_set(shared->condition), rss, v_set((double)count), shares);
+    if (m_bits(noisy) & whole) refine_shared(batch, rows, shared, centres, noisy, beta, coef);
     if (whole & ~in_range(total)) solved &= in_range(total) | flat_lanes(rows, NULL, centre);
     sums[0] = rss, sums[1] = v_add(sums[1], rss), beta[0] = v_add(beta[0], centre);
     solved &= whole & to_user(batch->to_user, p, beta[0], beta, coef);

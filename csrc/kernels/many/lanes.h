@@ -4,8 +4,9 @@
 
 #include "../linear/tile.h"
 
-/* How a member was fitted, and so which of its records are written. */
-enum { LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE };
+/* How a member was fitted, and so which of its records are written. A rough window
+ * awaits the precise kernels. */
+enum { LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE, LSQ_ROUGH };
 /* As lsqcore.Status. */
 enum { LSQ_OK, LSQ_TOO_FEW_ROWS, LSQ_RANK_DEFICIENT, LSQ_NOT_FINITE = 4 };
 
@@ -18,6 +19,7 @@ typedef struct {
     const double *shifts;   /* for each term, what was subtracted before the kernels saw it */
     double least_norm;      /* a term's rounding errors are as if its values were this large */
     double fewest_rows;     /* at least p */
+    ptrdiff_t n_filling;    /* the first members, which have too few rows whatever their count */
     int is_last_resort;     /* whether doubtful members get a verdict, instead of LSQ_PENDING */
     ptrdiff_t n_shifted;    /* terms that each member centres: 0, or all but the constant */
     double *coef;           /* p */
@@ -40,10 +42,12 @@ typedef struct {
 
 /* The factorisation of `terms`, for members that use every row. */
 typedef struct {
-    const double *roots; /* of the rows' weights */
-    const double *q;     /* (count, p) by rows */
-    const double *root;  /* (p, p): the inverse of R */
-    double weight;       /* the sum of the weights */
+    const double *weights, *roots; /* of the rows */
+    const double *q;               /* (count, p) by rows */
+    const double *root;            /* (p, p): the inverse of R */
+    const double *norms;           /* of the terms, squared */
+    double weight;                 /* the sum of the weights */
+    double condition;              /* the squared norm of the root, for terms of norm 1 */
 } lsq_shared_factor;
 
 /* `scratch` is aligned, with LANES * (count + 2p + 16) * (p + 3) doubles.
@@ -79,5 +83,6 @@ typedef struct {
 
 LSQ_FAMILY(lsq_lane_kernels, lsq_lanes)
 LSQ_FAMILY(lsq_window_kernels, lsq_windows)
+LSQ_FAMILY(lsq_window_kernels, lsq_precise_windows)
 
 #endif

@@ -160,7 +160,8 @@ def _fit_in_lanes(
         fit_series(members, batch, design.used, design.terms)
         return None
     (q, root), weights = factor, design.weights
-    shared = np.sqrt(weights), q, root, weights.sum()
+    norms = weights @ design.terms[0] ** 2
+    shared = weights, np.sqrt(weights), q, root, norms, weights.sum(), (norms @ root**2).sum()
     fit_series(members, batch, design.used, design.terms, shared)
     sums = [weights.sum(), np.log(weights).sum()] if batch.weighted else []
     return np.concatenate([[len(weights), *sums], *(row[j:] for j, row in enumerate(root))])

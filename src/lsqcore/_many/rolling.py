@@ -60,7 +60,8 @@ def fit_rolling(
         raise ValueError(f"min_rows is {fewest}, which a window of {length} rows cannot reach")
     members = Members.windows(table, min(length, n))
     batch = new_batch(members, model, centres=is_of_columns(model))
-    batch.set_rules(min(fewest, n + 1), is_last_resort=members.most_rows > _LONGEST_REFIT)
+    n_filling = min(length - 1, n) if window is not None and min_rows is None else 0
+    batch.set_rules(min(fewest, n + 1), n_filling, is_last_resort=members.most_rows > _LONGEST_REFIT)
     frame = LaneFrame.plain(table)._replace(basis=model.terms.basis)
     if is_of_columns(model):
         *scales, root_scale = _scales(table)
@@ -78,8 +79,7 @@ def fit_rolling(
         )
     if solve_pending(members, model, batch) is not None:
         explain_bad_value(table, model)
-    if window is not None and min_rows is None:
-        batch.status[: min(length - 1, n)] = Status.TOO_FEW_ROWS
+    batch.status[:n_filling] = Status.TOO_FEW_ROWS
     return Fit._of(MemberModel(model), collect(members, batch, frame, (n,), axis=1))
 
 

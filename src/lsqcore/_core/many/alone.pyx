@@ -43,7 +43,7 @@ cdef void record(const Job* job, const Solver* solver, Outcome outcome,
     cdef double* frame = job.frames + member * (3 + 3 * m)
     records.routes[member] = LSQ_ALONE
     own[0] = 0 if outcome == NO_ROWS else solver.tally.count
-    if own[0] < records.fewest_rows:
+    if own[0] < records.fewest_rows or member < records.n_filling:
         records.status[member] = LSQ_TOO_FEW_ROWS
     elif outcome != SOLVED:
         records.status[member] = LSQ_RANK_DEFICIENT if outcome == DEFICIENT else LSQ_NOT_FINITE

@@ -8,7 +8,7 @@ from lsqcore._core.runtime cimport Watch
 
 cdef extern from "kernels/many/lanes.h" nogil:
     enum:
-        LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE
+        LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE, LSQ_ROUGH
         LSQ_OK, LSQ_TOO_FEW_ROWS, LSQ_RANK_DEFICIENT, LSQ_NOT_FINITE
 
     ctypedef struct Records "lsq_batch":
@@ -22,6 +22,7 @@ cdef extern from "kernels/many/lanes.h" nogil:
         const double* shifts
         double least_norm
         double fewest_rows
+        ptrdiff_t n_filling
         bint is_last_resort
         ptrdiff_t n_shifted
         double* coef
@@ -43,10 +44,13 @@ cdef extern from "kernels/many/lanes.h" nogil:
         ptrdiff_t column_step
 
     ctypedef struct SharedFactor "lsq_shared_factor":
+        const double* weights
         const double* roots
         const double* q
         const double* root
+        const double* norms
         double weight
+        double condition
 
     ctypedef struct LaneKernels "lsq_lane_kernels":
         int lanes
@@ -84,7 +88,7 @@ ctypedef void (*Work)(void* job, Py_ssize_t first, Py_ssize_t stop, void* scratc
                       Watch* watch) noexcept nogil
 
 cdef const LaneKernels* lane_kernels() noexcept nogil
-cdef const WindowKernels* window_kernels() noexcept nogil
+cdef const WindowKernels* window_kernels(bint precise) noexcept nogil
 cdef int share_out(Work work, void* job, Py_ssize_t count, double nanoseconds,
                    size_t scratch_bytes) except -1
 cdef double* doubles(array) except? NULL

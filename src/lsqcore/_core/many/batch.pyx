@@ -17,6 +17,7 @@ cnp.import_array()
 cdef extern from * nogil:
     const LaneKernels* lsq_lanes(int isa)
     const WindowKernels* lsq_windows(int isa)
+    const WindowKernels* lsq_precise_windows(int isa)
 
 PENDING, SHARED, IN_LANES, ALONE = LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE
 
@@ -37,8 +38,8 @@ cdef const LaneKernels* lane_kernels() noexcept nogil:
     return lsq_lanes(active_isa())
 
 
-cdef const WindowKernels* window_kernels() noexcept nogil:
-    return lsq_windows(active_isa())
+cdef const WindowKernels* window_kernels(bint precise) noexcept nogil:
+    return lsq_precise_windows(active_isa()) if precise else lsq_windows(active_isa())
 
 
 cdef double* doubles(array) except? NULL:
@@ -89,9 +90,9 @@ cdef class Batch:
         records.least_norm = least_norm
         records.weight_scale = root_scale if records.are_sigmas else root_scale * root_scale
 
-    def set_rules(self, Py_ssize_t fewest_rows, bint is_last_resort):
+    def set_rules(self, Py_ssize_t fewest_rows, Py_ssize_t n_filling, bint is_last_resort):
         self.records.fewest_rows = max(fewest_rows, self.records.p)
-        self.records.is_last_resort = is_last_resort
+        self.records.n_filling, self.records.is_last_resort = n_filling, is_last_resort
 
 
 cdef void run_task(void* argument, Py_ssize_t task, int thread) noexcept nogil:

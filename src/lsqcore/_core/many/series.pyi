@@ -12,5 +12,5 @@ def fit_series(
     batch: Batch,
     used: Array,
     terms: Floats,
-    shared: tuple[Floats, Floats, Floats, float] | None = None,
+    shared: tuple[Any, ...] | None = None,
 ) -> None: ...

@@ -174,7 +174,7 @@ def fit_series(Members members not None, Batch batch not None, const Py_ssize_t[
                terms, shared=None):
     """Fit each series on the `used` samples, whose `terms` are as from precise_terms.
 
-    `shared` is (roots, q, root, weight sum), if series without gaps have one factorisation.
+    `shared` is the fields of lsq_shared_factor, if series without gaps have one factorisation.
     Doubtful members stay pending.
     """
     cdef const Data* data = &members.layout.data
@@ -195,10 +195,10 @@ def fit_series(Members members not None, Batch batch not None, const Py_ssize_t[
     job.ld = job.width + 8  # a power of two would crowd a few cache sets
     job.rows = LaneRows(NULL, doubles(terms), doubles(terms) + used.shape[0] * p, NULL, NULL, NULL,
                         used.shape[0], job.ld, 0)
-    job.shared = SharedFactor(NULL, NULL, NULL, 0)
+    job.shared = SharedFactor(NULL, NULL, NULL, NULL, NULL, 0, 0)
     if shared is not None:
         job.shared = SharedFactor(doubles(shared[0]), doubles(shared[1]), doubles(shared[2]),
-                                  shared[3])
+                                  doubles(shared[3]), doubles(shared[4]), shared[5], shared[6])
     plan(&job, &arena, &measured)
     share_out(fit_panels, &job, (count + job.width - 1) // job.width,
               count * (20 + n * (0.5 + 0.2 * p)), arena.used)

@@ -3,12 +3,16 @@
 The rows are cut into blocks, and each vector lane works on blocks of its own. A window that ends
 in some block is the merger of three factors: that block's rows so far, the `whole` blocks before
 it, and the older rows that are still inside, which come from a backward scan.
+
+Windows that would lose digits are then fitted again in the same way, in double-double.
 """
+
+from libc.string cimport memchr
 
 from lsqcore._core.linear.table cimport Data
 from lsqcore._core.many.batch cimport (
-    MOST_LANES, Batch, LaneRows, Records, WindowKernels, doubles, lane_kernels, share_out,
-    window_kernels,
+    LSQ_ROUGH, MOST_LANES, Batch, LaneRows, Records, WindowKernels, doubles, lane_kernels,
+    share_out, window_kernels,
 )
 from lsqcore._core.many.members cimport Loader, Members, Range, load_lanes, plan_loader, take_lanes
 from lsqcore._core.runtime cimport Arena, Watch, arena_at, take
@@ -22,8 +26,11 @@ cdef enum:
 cdef struct Job:
     const Data* data
     const Records* records
+    const WindowKernels* kernels
+    bint precise  # then only rough windows are wanted
     const double* scales
     Py_ssize_t window, block
+    Py_ssize_t whole  # the blocks that lie inside every window that ends in the next one
     Py_ssize_t older  # the rows before the whole blocks, in a block's first window
     Py_ssize_t segment  # the rows that a lane takes at once: some blocks
     double* summaries  # one for each block, or NULL
@@ -39,7 +46,7 @@ cdef struct Room:
 
 cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
     cdef Py_ssize_t rows = job.segment + job.older
-    cdef Py_ssize_t size = window_kernels().summary_size(job.records)
+    cdef Py_ssize_t size = job.kernels.summary_size(job.records)
     plan_loader(job.data, rows, job.scales, arena, &room.loader)
     room.old, room.new = take_lanes(job.data, rows, arena), take_lanes(job.data, rows, arena)
     room.scratch = take(arena, lane_kernels().lanes * (job.block + 8) * size)
@@ -64,6 +71,12 @@ cdef inline LaneRows part(LaneRows rows, Py_ssize_t top, Py_ssize_t count) noexc
     return rows
 
 
+cdef bint is_wanted(const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Whether any of these windows is."""
+    stop = min(stop, job.data.n_rows)
+    return not job.precise or memchr(job.records.routes + start, LSQ_ROUGH, stop - start) != NULL
+
+
 cdef void summarise(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                     Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
@@ -74,22 +87,22 @@ cdef void summarise(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scr
     plan(job, &arena, &room)
     for vector in range(first, stop):
         rows = load(job, &room, vector * lanes * job.block, job.block, room.new)
-        window_kernels().summarise(job.records, &rows, job.summaries + vector * lanes, job.ld,
-                                   room.scratch)
+        job.kernels.summarise(job.records, &rows, job.summaries + vector * lanes, job.ld,
+                              room.scratch)
 
 
 cdef void merge(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                 Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    window_kernels().merge(job.records, job.summaries + first * MERGED_AT_ONCE,
-                           job.others + first * MERGED_AT_ONCE, (stop - first) * MERGED_AT_ONCE,
-                           job.ld, <double*>scratch)
+    job.kernels.merge(job.records, job.summaries + first * MERGED_AT_ONCE,
+                      job.others + first * MERGED_AT_ONCE, (stop - first) * MERGED_AT_ONCE,
+                      job.ld, <double*>scratch)
 
 
 cdef void roll(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef const WindowKernels* kernels = window_kernels()
+    cdef const WindowKernels* kernels = job.kernels
     cdef Py_ssize_t vector, start, top, lanes = lane_kernels().lanes
     cdef Arena arena = arena_at(scratch)
     cdef LaneRows old, new, old_part, new_part
@@ -98,6 +111,8 @@ cdef void roll(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
     plan(job, &arena, &room)
     for vector in range(first, stop):
         start, top = vector * lanes * job.segment, 0
+        if not is_wanted(job, start, start + lanes * job.segment):
+            continue
         has_old = start + lanes * job.segment + job.older > job.window
         old = load(job, &room, start + 1 - job.window,
                    job.segment - job.block + job.older if has_old else 0, room.old)
@@ -119,7 +134,8 @@ cdef delayed(summaries, Py_ssize_t blocks):
 
 cdef int merge_into(Job* job, total, other) except -1:
     job.summaries, job.others = doubles(total), doubles(other)
-    return share_out(merge, job, job.ld // MERGED_AT_ONCE, total.size * job.records.p * 0.3,
+    return share_out(merge, job, job.ld // MERGED_AT_ONCE,
+                     total.size * job.records.p * (1.5 if job.precise else 0.3),
                      8 * len(total) * 8 * MOST_LANES)
 
 
@@ -137,31 +153,42 @@ cdef sum_previous(Job* job, summaries, Py_ssize_t count):
         span *= 2
 
 
+cdef int fit_first(Job* job, Py_ssize_t n) except -1:
+    """Fit the wanted windows among the first n."""
+    cdef Py_ssize_t p = job.records.p, lanes = lane_kernels().lanes
+    cdef Py_ssize_t vectors = (n + lanes * job.segment - 1) // (lanes * job.segment)
+    cdef double cost = n * (3 + 0.2 * p * p) * (8 if job.precise else 1)
+    cdef Arena arena = Arena(NULL, 0)
+    cdef Room measured
+    job.kernels, job.summaries = window_kernels(job.precise), NULL
+    plan(job, &arena, &measured)
+    if job.whole:
+        job.ld = (vectors * lanes // MERGED_AT_ONCE + 1) * MERGED_AT_ONCE
+        blocks = np.zeros((job.kernels.summary_size(job.records), job.ld))
+        job.summaries = doubles(blocks)
+        share_out(summarise, job, vectors, cost, arena.used)
+        middles = sum_previous(job, blocks, job.whole)
+        job.summaries = doubles(middles)
+    return share_out(roll, job, vectors, cost * (5 + 0.3 * p), arena.used)
+
+
 def fit_windows(Members members not None, Batch batch not None, scales):
     """Fit each window, with the inputs, the target and the weights times `scales`."""
-    cdef Py_ssize_t n = members.count, p = batch.records.p, lanes = lane_kernels().lanes
-    cdef Py_ssize_t window = members.most_rows, whole
-    cdef Arena arena = Arena(NULL, 0)
-    cdef double cost = n * (10 + 0.5 * p * p)
-    cdef Room measured
+    cdef Py_ssize_t n = members.count, window = members.most_rows
     cdef Job job
     if n == 0:
         return
     if len(scales) != members.layout.data.n_inputs + 2:
         raise ValueError("the scales do not suit the table")
     job.data, job.records, job.scales = &members.layout.data, &batch.records, doubles(scales)
-    job.window, job.summaries, job.ld = window, NULL, 0
+    job.window, job.ld, job.precise = window, 0, False
     job.block = window // ((window + LONGEST_BLOCK - 1) // LONGEST_BLOCK)
-    whole = window // job.block - 1
-    job.older = window - 1 - whole * job.block
-    job.segment = job.block if whole else 2 * LONGEST_BLOCK // job.block * job.block
-    plan(&job, &arena, &measured)
-    cdef Py_ssize_t vectors = (n + lanes * job.segment - 1) // (lanes * job.segment)
-    if whole:
-        job.ld = (vectors * lanes // MERGED_AT_ONCE + 1) * MERGED_AT_ONCE
-        blocks = np.zeros((window_kernels().summary_size(job.records), job.ld))
-        job.summaries = doubles(blocks)
-        share_out(summarise, &job, vectors, cost, arena.used)
-        middles = sum_previous(&job, blocks, whole)
-        job.summaries = doubles(middles)
-    share_out(roll, &job, vectors, cost * (3 + 0.3 * p), arena.used)
+    job.whole = window // job.block - 1
+    job.older = window - 1 - job.whole * job.block
+    job.segment = job.block if job.whole else 2 * LONGEST_BLOCK // job.block * job.block
+    fit_first(&job, n)
+    job.precise = True
+    if is_wanted(&job, 0, n):
+        while batch.records.routes[n - 1] != LSQ_ROUGH:
+            n -= 1
+        fit_first(&job, n)

@@ -1,0 +1,280 @@
+/* Moving windows, from factors that only ever gain rows: nothing is subtracted, so nothing drifts.
+ *
+ * A summary holds its rows' means in two parts, and the triangle of the centred [inputs | y],
+ * which Gentleman's rotations update without square roots.
+ *
+ * Define `number`, its n_ functions and IS_PRECISE first. */
+
+/* A summary of c columns: these, the means' high and low parts, then the triangle. */
+enum { COUNT, WEIGHT, MANTISSA, EXPONENT, MEANS };
+enum { PARTS = 1 + IS_PRECISE };
+
+INLINE ptrdiff_t size_for(ptrdiff_t c) { return MEANS + 2 * c + c * (c + 1) / 2; }
+INLINE ptrdiff_t columns_of(const lsq_batch *batch) { return batch->p + 1 - batch->has_constant; }
+static ptrdiff_t summary_size(const lsq_batch *batch) { return PARTS * size_for(columns_of(batch)); }
+
+INLINE number n_set(double a) { return n_of(v_set(a)); }
+
+/* Adds the row x[first:], of weight w, to a triangle. Destroys x. */
+INLINE void rotate_in(number *restrict triangle, const ptrdiff_t c, ptrdiff_t first,
+                      number *restrict x, number w)
+{
+    for (ptrdiff_t j = first; j < c - 1; j++) {
+        const number before = triangle[at(j, j, c)], weighted = n_mul(w, x[j]);
+        const number after = triangle[at(j, j, c)] = n_fma(weighted, x[j], before);
+        const mask turns = m_and(v_lt(v_set(1e-290), n_rounded(after)),
+                                 is_positive(v_abs(n_rounded(weighted))));
+        const number inverse = n_inverse(after, 1e-290);
+        const number cosine = n_select(turns, n_mul(before, inverse), n_set(1));
+        const number sine = n_select(turns, n_mul(weighted, inverse), n_set(0));
+        for (ptrdiff_t k = j + 1; k < c; k++) {
+            const number u = triangle[at(j, k, c)];
+            triangle[at(j, k, c)] = n_fma(cosine, u, n_mul(sine, x[k]));
+            x[k] = n_fnma(x[j], u, x[k]);
+        }
+        w = n_mul(w, cosine);
+    }
+    triangle[at(c - 1, c - 1, c)] =
+        n_fma(n_mul(w, x[c - 1]), x[c - 1], triangle[at(c - 1, c - 1, c)]);
+}
+
+/* Adds weight w at the point high + low, where `low` may be NULL. */
+INLINE void add_point(number *restrict summary, const ptrdiff_t c, int centred, const number *high,
+                      const number *low, number w, number *restrict x)
+{
+    const number before = summary[WEIGHT], after = summary[WEIGHT] = n_add(before, w);
+    if (centred) {
+        /* The mean moves from the heavier side, so that a light outlier cannot round it. */
+        const mask heavier = v_lt(n_rounded(before), n_rounded(w));
+        const number inverse = n_inverse(after, IS_PRECISE ? 1e-290 : DBL_MIN);
+        const number move = n_mul(n_select(heavier, n_sub(n_set(0), before), w), inverse);
+        for (ptrdiff_t j = 0; j < c; j++) {
+            number *const mean = summary + MEANS + j;
+            const number rest = low ? low[j] : n_set(0), base = n_select(heavier, high[j], mean[0]);
+            number step;
+            x[j] = n_add(n_sub(high[j], mean[0]), n_sub(rest, mean[c]));
+            step = n_fma(move, x[j], n_select(heavier, rest, mean[c]));
+            mean[0] = n_add(base, step), mean[c] = n_sub(step, n_sub(mean[0], base));
+        }
+        w = n_mul(n_select(heavier, before, w), n_mul(n_select(heavier, w, before), inverse));
+    } else
+        for (ptrdiff_t j = 0; j < c; j++) x[j] = high[j];
+    rotate_in(summary + MEANS + 2 * c, c, 0, x, w);
+}
+
+INLINE void multiply_weights(number *summary, vec mantissa, vec exponent)
+{
+    Product product = {v_max(n_rounded(summary[MANTISSA]), v_set(1)),
+                       v_add(n_rounded(summary[EXPONENT]), exponent)};
+    product = multiplied(product, v_select(is_positive(mantissa), mantissa, v_set(1)));
+    summary[MANTISSA] = n_of(product.mantissa), summary[EXPONENT] = n_of(product.exponent);
+}
+
+/* `spare` has 2c numbers. */
+INLINE void add_row(const lsq_batch *batch, number *restrict summary, const ptrdiff_t c,
+                    const lsq_lane_rows *rows, ptrdiff_t i, number *restrict spare)
+{
+    const vec w = row_weight(batch, rows, i, c - 1);
+    const mask used = is_positive(w);
+    for (ptrdiff_t j = 0; j < c; j++) {
+        const double *column = j < c - 1 ? rows->inputs + j * rows->column_step : rows->y;
+        spare[j] = n_of(only(used, v_load(column + i * rows->step)));
+    }
+    summary[COUNT] = n_add(summary[COUNT], n_of(only(used, v_set(1))));
+    if (batch->weighted) multiply_weights(summary, w, v_zero());
+    add_point(summary, c, batch->has_constant, spare, NULL, n_of(w), spare + c);
+}
+
+INLINE void add_summary(const lsq_batch *batch, number *restrict summary, const ptrdiff_t c,
+                        const number *restrict other, number *restrict x)
+{
+    const number *const triangle = other + MEANS + 2 * c;
+    summary[COUNT] = n_add(summary[COUNT], other[COUNT]);
+    if (batch->weighted)
+        multiply_weights(summary, n_rounded(other[MANTISSA]), n_rounded(other[EXPONENT]));
+    for (ptrdiff_t j = c - 1; j >= 0; j--) {
+        x[j] = n_set(1);
+        for (ptrdiff_t k = j + 1; k < c; k++) x[k] = triangle[at(j, k, c)];
+        rotate_in(summary + MEANS + 2 * c, c, j, x, triangle[at(j, j, c)]);
+    }
+    if (batch->has_constant)
+        add_point(summary, c, 1, other + MEANS, other + MEANS + c, other[WEIGHT], x);
+    else summary[WEIGHT] = n_add(summary[WEIGHT], other[WEIGHT]);
+}
+
+INLINE void load_summary(number *summary, ptrdiff_t size, const double *from, ptrdiff_t ld)
+{
+    for (ptrdiff_t j = 0; j < PARTS * size; j++)
+        ((vec *)summary)[j] = from ? v_load(from + j * ld) : v_zero();
+}
+
+INLINE void store_summary(const number *summary, ptrdiff_t size, double *to, ptrdiff_t ld)
+{
+    for (ptrdiff_t j = 0; j < PARTS * size; j++) v_store(to + j * ld, ((const vec *)summary)[j]);
+}
+
+/* Adds rows from the last to the first. Unless NULL, out[i] gets the summary at row i < kept. */
+INLINE void scan_back_for(const lsq_batch *shared_batch, const ptrdiff_t c,
+                          const lsq_lane_rows *shared_rows, number *restrict summary,
+                          number *restrict out, ptrdiff_t kept)
+{
+    const lsq_batch batch = *shared_batch;
+    const lsq_lane_rows rows = *shared_rows;
+    const ptrdiff_t size = size_for(c);
+    for (ptrdiff_t i = rows.count < kept ? kept - 1 : rows.count - 1; i >= 0; i--) {
+        if (i < rows.count) add_row(&batch, summary, c, &rows, i, summary + size);
+        if (i < kept)
+            for (ptrdiff_t j = 0; j < size; j++) out[i * size + j] = summary[j];
+    }
+}
+
+/* Adds rows from the first to the last, and after row i merges the summary into out[i]. */
+INLINE void scan_forward_for(const lsq_batch *shared_batch, const ptrdiff_t c,
+                             const lsq_lane_rows *shared_rows, number *restrict summary,
+                             number *restrict out)
+{
+    const lsq_batch batch = *shared_batch;
+    const lsq_lane_rows rows = *shared_rows;
+    const ptrdiff_t size = size_for(c);
+    for (ptrdiff_t i = 0; i < rows.count; i++) {
+        add_row(&batch, summary, c, &rows, i, summary + size);
+        add_summary(&batch, out + i * size, c, summary, summary + size);
+    }
+}
+
+/* beta, then the constant of the unshifted terms, each rounded only at the end. */
+INLINE void substitute(const number *summary, const ptrdiff_t c, int has_constant, number *slopes,
+                       vec *out)
+{
+    const number *const means = summary + MEANS, *const triangle = means + 2 * c;
+    number level = n_add(means[c - 1], means[2 * c - 1]), constant;
+    for (ptrdiff_t j = c - 2; j >= 0; j--) {
+        slopes[j] = triangle[at(j, c - 1, c)];
+        for (ptrdiff_t k = j + 1; k < c - 1; k++)
+            slopes[j] = n_fnma(triangle[at(j, k, c)], slopes[k], slopes[j]);
+        out[has_constant + j] = n_rounded(slopes[j]);
+    }
+    constant = level;
+    for (ptrdiff_t j = 0; j < c - 1; j++) {
+        const number centre = n_of(n_rounded(means[j]));
+        level = n_fnma(n_add(n_sub(means[j], centre), means[c + j]), slopes[j], level);
+        constant = n_fnma(n_add(means[j], means[c + j]), slopes[j], constant);
+    }
+    if (has_constant) out[0] = n_rounded(level);
+    out[c - 1 + has_constant] = has_constant ? n_rounded(constant) : out[0];
+}
+
+INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int has_constant,
+                          const number *restrict summary, ptrdiff_t first, ptrdiff_t spacing,
+                          unsigned wanted, vec *restrict scratch)
+{
+    const ptrdiff_t n = c + has_constant;
+    const number *const triangle = summary + MEANS + 2 * c;
+    vec *const centres = scratch, *const factor = centres + n, *const beta = factor + n * (n + 1) / 2;
+    vec size = v_zero();
+    unsigned rough;
+    Facts facts;
+    centres[0] = v_zero(), factor[0] = facts.weight = n_rounded(summary[WEIGHT]);
+    for (ptrdiff_t j = 0; j < c; j++) {
+        centres[has_constant + j] = n_rounded(summary[MEANS + j]);
+        if (has_constant) factor[1 + j] = n_rounded(summary[MEANS + c + j]);
+        size = v_add(size, v_abs(n_rounded(triangle[at(j, c - 1, c)])));
+    }
+    for (ptrdiff_t j = 0; j < c * (c + 1) / 2; j++)
+        factor[has_constant * n + j] = n_rounded(triangle[j]);
+    facts.count = n_rounded(summary[COUNT]), facts.centres = centres;
+    facts.product.mantissa = n_rounded(summary[MANTISSA]);
+    facts.product.exponent = n_rounded(summary[EXPONENT]);
+    facts.flat = m_bits(v_eq(size, v_zero())), facts.refined = 0;
+    facts.exact_rss = IS_PRECISE ? ALL_LANES : m_bits(v_eq(facts.count, v_set((double)(n - 1))));
+    facts.precise_beta = IS_PRECISE ? beta : NULL;
+    if (IS_PRECISE) substitute(summary, c, has_constant, (number *)(beta + n), beta);
+    rough = finish(batch, n - 1, factor, &facts, first, spacing, wanted, beta + n).rough;
+    for (int l = 0; rough && !IS_PRECISE && l < LANES; l++)
+        if (rough >> l & 1) batch->routes[first + l * spacing] = LSQ_ROUGH;
+}
+
+/* A copy of the plain code for each small number of columns, whose loops the compiler unrolls. */
+#define FOR_COLUMNS(call)                                                                          \
+    switch (IS_PRECISE ? 0 : columns_of(batch)) {                                                  \
+    case 2: call(2); break;                                                                        \
+    case 3: call(3); break;                                                                        \
+    case 4: call(4); break;                                                                        \
+    default: call(columns_of(batch));                                                              \
+    }
+
+static void scan_back(const lsq_batch *batch, const lsq_lane_rows *rows, number *summary,
+                      number *out, ptrdiff_t kept)
+{
+#define SCAN(c) scan_back_for(batch, c, rows, summary, out, kept)
+    FOR_COLUMNS(SCAN)
+#undef SCAN
+}
+
+static void scan_forward(const lsq_batch *batch, const lsq_lane_rows *rows, number *summary,
+                         number *out)
+{
+#define SCAN(c) scan_forward_for(batch, c, rows, summary, out)
+    FOR_COLUMNS(SCAN)
+#undef SCAN
+}
+
+static void summarise(const lsq_batch *batch, const lsq_lane_rows *rows, double *out, ptrdiff_t ld,
+                      double *scratch)
+{
+    const ptrdiff_t size = size_for(columns_of(batch));
+    number *const summary = (number *)scratch;
+    load_summary(summary, size, NULL, 0);
+    scan_back(batch, rows, summary, NULL, 0);
+    store_summary(summary, size, out, ld);
+}
+
+static void merge(const lsq_batch *batch, double *total, const double *other, ptrdiff_t count,
+                  ptrdiff_t ld, double *scratch)
+{
+    const ptrdiff_t size = size_for(columns_of(batch));
+    number *const a = (number *)scratch, *const b = a + size;
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        load_summary(a, size, total + i, ld), load_summary(b, size, other + i, ld);
+        add_summary(batch, a, columns_of(batch), b, b + size);
+        store_summary(a, size, total + i, ld);
+    }
+}
+
+/* The lanes whose members are to be fitted. The precise kernels take over the rough ones. */
+INLINE unsigned claim(const lsq_batch *batch, ptrdiff_t first, ptrdiff_t spacing, ptrdiff_t stop)
+{
+    unsigned wanted = 0;
+    for (int l = 0; l < LANES; l++) {
+        const ptrdiff_t member = first + l * spacing;
+        if (member >= stop || (IS_PRECISE && batch->routes[member] != LSQ_ROUGH)) continue;
+        if (IS_PRECISE) batch->routes[member] = LSQ_PENDING;
+        wanted |= 1u << l;
+    }
+    return wanted;
+}
+
+static void roll(const lsq_batch *shared_batch, const lsq_lane_rows *old, const double *middle,
+                 ptrdiff_t ld, const lsq_lane_rows *new_, ptrdiff_t first, ptrdiff_t spacing,
+                 ptrdiff_t n_members, double *scratch)
+{
+    const lsq_batch copied = *shared_batch, *const batch = &copied;
+    const ptrdiff_t size = size_for(columns_of(batch)), block = new_->count;
+    number *const windows = (number *)scratch, *const spare = windows + block * size;
+    load_summary(spare, size, middle, ld);
+    scan_back(shared_batch, old, spare, windows, block);
+    load_summary(spare, size, NULL, 0);
+    scan_forward(shared_batch, new_, spare, windows);
+    for (ptrdiff_t i = 0; i < block; i++) {
+        const number *const window = windows + i * size;
+        const unsigned wanted = claim(batch, first + i, spacing, n_members);
+#define FINISH(c, constant)                                                                        \
+    finish_window(batch, c, constant, window, first + i, spacing, wanted, (vec *)spare)
+#define WITH_CONSTANT(c) FINISH(c, 1)
+        if (!wanted) continue;
+        if (batch->has_constant) FOR_COLUMNS(WITH_CONSTANT)
+        else FINISH(columns_of(batch), 0);
+#undef WITH_CONSTANT
+#undef FINISH
+    }
+}
