@@ -36,6 +36,23 @@ static void add(const double *a, double factor, ptrdiff_t n, double *out)
         if (d < LANES - 1 && i + d < n) out[i + d] += a[i + d] * factor;
 }
 
+static void rotate(double *a, double *b, ptrdiff_t n, double cosine, double sine)
+{
+    const vec c = v_set(cosine), s = v_set(sine);
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        const vec upper = v_load(a + i), lower = v_load(b + i);
+        v_store(a + i, v_fma(c, upper, v_mul(s, lower)));
+        v_store(b + i, v_fnma(s, upper, v_mul(c, lower)));
+    }
+    UNROLL for (int d = 0; d < 7; d++)
+        if (d < LANES - 1 && i + d < n) {
+            const double upper = a[i + d], lower = b[i + d];
+            a[i + d] = cosine * upper + sine * lower;
+            b[i + d] = cosine * lower - sine * upper;
+        }
+}
+
 static void dots(const double *a, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t ld, const double *x,
                  double *out)
 {
@@ -146,5 +163,5 @@ static void add_errors(const double *rows, ptrdiff_t width, const ptrdiff_t *ord
 }
 
 const lsq_vector_kernels KERNEL_TABLE(lsq_vectors) = {
-    dot, add, dots, multiply, held_out, add_errors,
+    dot, add, rotate, dots, multiply, held_out, add_errors,
 };

@@ -10,6 +10,8 @@ typedef struct {
     double (*dot)(const double *a, const double *b, ptrdiff_t n);
     /* out += factor * a */
     void (*add)(const double *a, double factor, ptrdiff_t n, double *out);
+    /* (a, b) = (cosine * a + sine * b, cosine * b - sine * a) */
+    void (*rotate)(double *a, double *b, ptrdiff_t n, double cosine, double sine);
     /* out = a' x, for a column-major a. */
     void (*dots)(const double *a, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t ld, const double *x,
                  double *out);

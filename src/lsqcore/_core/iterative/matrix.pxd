@@ -11,6 +11,7 @@ cdef extern from "kernels/iterative/vectors.h" nogil:
     ctypedef struct VectorKernels "lsq_vector_kernels":
         double (*dot)(const double* a, const double* b, ptrdiff_t n) noexcept nogil
         void (*add)(const double* a, double factor, ptrdiff_t n, double* out) noexcept nogil
+        void (*rotate)(double* a, double* b, ptrdiff_t n, double cosine, double sine) noexcept nogil
         void (*dots)(const double* a, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t ld,
                      const double* x, double* out) noexcept nogil
         void (*multiply)(const double* a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t ld,
