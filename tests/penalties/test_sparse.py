@@ -103,3 +103,53 @@ def test_series_with_their_own_gaps(shape, closeness):
     fits, dense = (lsq.fit(form, Y, missing="drop") for form in (sparse.csr_array(X), X))
     assert_allclose(fits.stderr, dense.stderr, rtol=1e-8)
     assert_allclose(fits(sparse.csr_array(X)), dense(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "huber"},
+        {"loss": "tukey", "cov": "hc1"},
+        {"bounds": (0, None)},
+        {"bounds": (-1, 1), "loss": "huber"},
+        {"cov": "hc3"},
+    ],
+)
+def test_losses_bounds_and_sandwiches_keep_a_tall_matrix_sparse(options):
+    X, y, w = make(30_000, 110, 60_000)
+    dense = lsq.fit(X.toarray(), y, weights=w, **options)
+    tracemalloc.start()
+    fit = lsq.fit(X, y, weights=w, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 30_000 * 110 / 2
+    assert_allclose(fit.coef, dense.coef, rtol=1e-9)
+    assert_allclose(fit.stderr, dense.stderr, rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(3000, 200_000), (50_000, 20_000)])
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"bounds": (0, None)}, {"cov": "hc1"}])
+def test_they_refuse_a_huge_dense_form(shape, options):
+    X, y, _ = make(*shape, 1000)
+    with pytest.raises(ValueError, match="would need a dense matrix"):
+        lsq.fit(X, y, **options)
+
+
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lsq.gradient_descent,
+        partial(lsq.gradient_descent, method="sgd", seed=0),
+        partial(lsq.ridge, alpha=1e-20),
+        lsq.fit,
+    ],
+)
+def test_ill_conditioned_matrices_are_solved(solve, is_wide):
+    a, b = np.hsplit(make(300, 120, 2500)[0].toarray(), 2)
+    X = np.hstack([a, a + b * np.geomspace(1, 1e-6, 60)])
+    X = X.T if is_wide else X
+    y = np.random.default_rng(1).normal(size=len(X))
+    best = y if is_wide else lsq.fit(X, y)(X)
+    assert_allclose(solve(sparse.csr_array(X), y)(X), best, atol=1e-5)

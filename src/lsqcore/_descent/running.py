@@ -12,7 +12,7 @@ from lsqcore._descent.coordinates import Coordinates
 from lsqcore._descent.epochs import Epochs, Rows
 from lsqcore._errors import ConvergenceError, RankWarning, warn
 from lsqcore._inputs.tables import Dataset
-from lsqcore._linear.centred import Centred, centre
+from lsqcore._linear.centred import Centred, can_be_dense, centre, made_dense
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.singular import spectrum_of
 from lsqcore._linear.solving import noise_of
@@ -41,12 +41,15 @@ class Settings(NamedTuple):
 
 def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
     problem = centre(data.table, model)
-    coordinates = Coordinates(problem, settings.standardize)
-    if settings.rate is None:
-        coordinates.decorrelate_beyond(_CONDITIONS[settings.method])
-    walker = _walker(data, model, coordinates, settings)
     most = settings.max_iter or (MOST_STEPS if settings.batch_size is None else MOST_EPOCHS)
-    history, state = _run(walker, most, settings)
+    # Sparse columns cannot be decorrelated. If that proves to be needed, they are made dense.
+    may_retry = problem.is_sparse and settings.standardize and settings.rate is None
+    may_retry = may_retry and settings.max_iter is None and can_be_dense(problem)
+    trial = most // 20 if may_retry else most
+    coordinates, walker, history, state = _attempt(problem, data, model, settings, trial)
+    if may_retry and state != State.SOLVED:
+        problem = made_dense(problem)
+        coordinates, walker, history, state = _attempt(problem, data, model, settings, most)
     if isinstance(walker, Epochs) and walker.has_blown_up:
         state = State.DIVERGED
     fit = _report(data, model, coordinates, walker, history, state, settings)
@@ -60,6 +63,16 @@ def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
     hint = "" if settings.standardize else " (standardize=True needs far fewer)"
     shortfall = f"the descent did not converge in {most} iterations{hint}"
     return conclude(fit, state == State.SOLVED, settings.max_iter, settings.tol, shortfall)
+
+
+def _attempt(
+    problem: Centred, data: Dataset, model: LinearModel, settings: Settings, most: int
+) -> tuple[Coordinates, Descent | Epochs, Floats, State]:
+    coordinates = Coordinates(problem, settings.standardize)
+    if settings.rate is None:
+        coordinates.decorrelate_beyond(_CONDITIONS[settings.method])
+    walker = _walker(data, model, coordinates, settings)
+    return coordinates, walker, *_run(walker, most, settings)
 
 
 def _walker(
@@ -161,7 +174,7 @@ def _settle_collinear(problem: Centred, slopes: Floats, settings: Settings) -> F
         return slopes
     fitted = problem.matrix.residuals(np.zeros(n), -slopes)
     spectrum = spectrum_of(dataclasses.replace(problem, targets=fitted[None]))
-    return spectrum.slopes(np.zeros((1, 1)))[0, 0]
+    return slopes if spectrum.is_damped else spectrum.slopes(np.zeros((1, 1)))[0, 0]
 
 
 def _rounded_down(value: float) -> float:

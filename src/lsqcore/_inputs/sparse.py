@@ -14,6 +14,9 @@ from lsqcore._inputs.sources import Source, as_source
 from lsqcore._limits import check_columns
 from lsqcore._types import Data, Flags, Floats
 
+#: The most values of a dense form that a sparse matrix may be given, where nothing else will do.
+LARGEST_DENSE = 25_000_000
+
 
 class SparseSource(SparseRows):
     """Stands where a Source does. It has no mask and holds no times."""

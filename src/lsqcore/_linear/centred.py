@@ -3,7 +3,7 @@
 Tall data shrinks to its triangle. Wide and large sparse data stand as their own rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -13,11 +13,12 @@ import numpy as np
 from lsqcore._core.iterative.centring import join_intercept, split_factor
 from lsqcore._core.iterative.columns import copy_columns
 from lsqcore._core.iterative.matrix import Matrix
+from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
 from lsqcore._inputs.rows import no_rows_error, usable_rows
-from lsqcore._inputs.sparse import checked_rows, sparse_source_of
+from lsqcore._inputs.sparse import LARGEST_DENSE, checked_rows, sparse_source_of
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
@@ -27,6 +28,7 @@ from lsqcore._results.statistics import exponent_of
 from lsqcore._types import Array, Flags, Floats
 
 EPS = float(np.finfo(float).eps)
+_BLUR = 8 * EPS
 #: Past this, products with a sparse matrix cost less than its triangle.
 _WIDEST_SPARSE_TRIANGLE = 100
 #: A sparse matrix with no more values than one tile gains nothing from staying sparse.
@@ -56,6 +58,13 @@ class Centred:
     norms: Floats
     #: The roots of the rows' weights, or None for a triangle, whose rows are independent.
     roots: Floats | None = None
+    #: The norm of what each column lost when rows of rounding were left out.
+    dropped: Floats | float = 0.0
+
+    @property
+    def blur(self) -> Floats:
+        """How far each column may be from the data's. Slopes w cost |blur * w| of accuracy."""
+        return self.norms * _BLUR + self.dropped
 
     @property
     def is_sparse(self) -> bool:
@@ -181,6 +190,28 @@ def from_factor(factor: Factor) -> Centred:
     return problem
 
 
+def can_be_dense(problem: Centred) -> bool:
+    return min(problem.values.shape) * len(problem.norms) <= LARGEST_DENSE
+
+
+def made_dense(problem: Centred) -> Centred:
+    """A sparse problem's triangle, or its rows if they are fewer."""
+    (n, p), roots = problem.values.shape, problem.roots
+    assert roots is not None
+    if n <= p + 1:
+        values = problem.values.toarray(order="F") - np.outer(problem.means, roots).T
+        return replace(problem, values=values)
+    columns, rest = problem.matrix.factor(problem.targets, np.zeros(p))
+    targets = np.ascontiguousarray(columns[p:])
+    dense = replace(problem, values=columns[:p].T, targets=targets, rest=rest, roots=None)
+    level = problem.frame.weight_sum**0.5
+    noise = NOISE_ROUNDINGS * (problem.norms + level * np.abs(problem.means))
+    noise = EPS * (noise + level * np.abs(problem.frame.offsets[:p]) / 2)
+    if (np.abs(columns.diagonal()) <= 1e4 * noise).any():
+        _drop_rounding(dense, np.where(noise > 0, noise, 1))
+    return dense
+
+
 def _drop_rounding(problem: Centred, noise: Floats) -> None:
     """Leave out the rows that collinear columns fill with rounding, which a solver would fit."""
     from scipy import linalg
@@ -192,6 +223,7 @@ def _drop_rounding(problem: Centred, noise: Floats) -> None:
     if rank < len(noise):
         targets = problem.targets @ q
         r[:, np.linalg.norm(r, axis=0) < 1] = 0
+        problem.dropped = np.linalg.norm(r[rank:], axis=0)[np.argsort(order)] * noise
         problem.values = r[:rank, np.argsort(order)] * noise
         problem.norms = np.linalg.norm(problem.values, axis=0)
         problem.targets = np.ascontiguousarray(targets[:, :rank])

@@ -9,7 +9,9 @@ import numpy as np
 from lsqcore._core.linear.table import Table
 from lsqcore._core.losses import Loss, loss_named
 from lsqcore._errors import ConvergenceError, muted
+from lsqcore._inputs.sparse import LARGEST_DENSE, sparse_source_of
 from lsqcore._inputs.tables import Dataset
+from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.degrees import select_degree
 from lsqcore._linear.models import LinearModel, Products
 from lsqcore._linear.problems import model_of
@@ -29,6 +31,16 @@ def _check_one_series(data: Dataset, options: str) -> None:
         )
 
 
+def _check_sparse_size(table: Table) -> None:
+    """These fits work on a triangle, or on wide rows themselves. Either is dense."""
+    n, p = table.n_rows, table.n_inputs
+    if (n * p > LARGEST_DENSE if n <= p else p > LARGEST_TRIANGLE) and sparse_source_of(table):
+        raise ValueError(
+            f"loss, bounds and cov would need a dense matrix of {min(n, p):,} × {p:,} for this "
+            "sparse X: use fewer columns, or a penalty"
+        )
+
+
 def estimate(
     kind: type[F], data: Dataset, model: LinearModel, loss: str, cov: str, bounds: Any = None
 ) -> F:
@@ -38,6 +50,7 @@ def estimate(
     if chosen_loss == Loss.SQUARED and cov == "classic" and bounds is None:
         return kind._of(*solve_each(data, model))
     _check_one_series(data, "loss, bounds and cov take")
+    _check_sparse_size(data.table)
     solver: Solver = solve_single
     if bounds is not None:
         from lsqcore._linear.bounded import read_bounds, solve_bounded

@@ -13,6 +13,9 @@ from lsqcore._types import Array, Floats
 _GRAM_SPREAD = 1e5
 #: Of the columns' norms, past which only Jacobi's method keeps the small ones' digits.
 _EVEN_NORMS = 1e3
+#: The share of the fitted values that the columns' rounding may take.
+_MOST_BLUR = 1e-6
+_WIDEST_DAMPED = 2000
 
 
 @dataclass(eq=False)
@@ -28,6 +31,9 @@ class Spectrum:
     singular: Floats
     #: None where it is as large as wide data, and products with the data serve instead.
     right: Floats | None
+    rank: int
+    #: Whether `values` has the further rows diag(blur), which `left` leaves out.
+    is_damped: bool = False
 
     @property
     def projected(self) -> Floats:
@@ -70,15 +76,26 @@ def spectrum_of(problem: Centred, needs_right: bool = False) -> Spectrum:
         first = int(problem.frame.has_constant)  # centring leaves one zero
         if problem.is_sparse or (n > first and squares[first] * _GRAM_SPREAD > squares[-1]):
             first = max(first, int(np.searchsorted(squares, n * EPS * squares[-1], "right")))
-            return Spectrum(problem, exponents, left[:, first:], np.sqrt(squares[first:]), None)
-    values, basis = problem.values, None
+            singular = np.sqrt(squares[first:])
+            return Spectrum(problem, exponents, left[:, first:], singular, None, len(singular))
+    values, basis, blur = problem.values, None, problem.blur
     if problem.roots is not None and values.size:
         basis = _column_space(problem)
         values = basis.T @ values
-    left, singular, right = _graded_svd(np.ldexp(values, exponents))
-    kept = singular > 1e-150 * singular.max(initial=0)
-    left = left[:, kept] if basis is None else basis @ left[:, kept]
-    return Spectrum(problem, exponents, left, singular[kept], right[:, kept])
+        blur = blur + np.linalg.norm(problem.values - basis @ values, axis=0)
+    values, blur = np.ldexp(values, exponents), np.ldexp(blur, exponents)
+    left, singular, right = _graded_svd(values)
+    rank = len(singular)
+    # Among dependent columns, the least norm favours the largest. If those are nearly dependent
+    # themselves, their coefficients are then so large that their rounding swamps the fit.
+    is_damped = rank < p <= _WIDEST_DAMPED and bool(
+        (np.abs(right * blur[:, None]) > _MOST_BLUR * singular).any()
+    )
+    if is_damped:
+        left, singular, right = _graded_svd(np.vstack([values, np.diag(blur)]))
+        left = left[: len(values)]
+    left = left if basis is None else basis @ left
+    return Spectrum(problem, exponents, left, singular, right, rank, is_damped)
 
 
 def gram_of_rows(problem: Centred, exponents: Array) -> Floats:
@@ -107,17 +124,26 @@ def _column_space(problem: Centred) -> Floats:
 
 
 def _graded_svd(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Without the zero singular values."""
+    left, singular, right = _full_svd(values)
+    rank = np.count_nonzero(singular > 1e-150 * singular[:1])
+    return left[:, :rank], singular[:rank], right[:, :rank]
+
+
+def _full_svd(values: Floats) -> tuple[Floats, Floats, Floats]:
     norms = np.abs(values).max(axis=0, initial=0)
     if not norms.any() or norms.max() <= _EVEN_NORMS * norms[norms > 0].min():
         left, singular, right = np.linalg.svd(values, full_matrices=False)
         return left, singular, right.T
-    from scipy.linalg import lapack
+    from scipy import linalg
 
-    is_wide = values.shape[0] < values.shape[1]
-    singular, left, right, work, _, info = lapack.dgejsv(
-        values.T if is_wide else values, joba=2, jobr=0, jobp=0
-    )
+    if values.shape[0] < values.shape[1]:
+        # Jacobi's method needs a tall matrix, and keeps the digits of small columns but not rows.
+        order = np.argsort(-norms, kind="stable")
+        q, r, pivots = linalg.qr(values.T[order], mode="economic", pivoting=True)
+        left, singular, right = _full_svd(r.T)
+        return left[np.argsort(pivots)], singular, (q @ right)[np.argsort(order)]
+    singular, left, right, work, _, info = linalg.lapack.dgejsv(values, joba=2, jobr=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("the singular value decomposition did not converge")
-    singular = singular * (work[0] / work[1])
-    return (right, singular, left) if is_wide else (left, singular, right)
+    return left, singular * (work[0] / work[1]), right

@@ -46,7 +46,7 @@ class _Evidence:
         self.squares, self.explained, self.noise = spectrum.singular**2, projected**2, noise
         self.n = count - problem.frame.has_constant
         self.rest = 0.0
-        if problem.frame.nobs - problem.frame.has_constant > len(projected):
+        if problem.frame.nobs - problem.frame.has_constant > spectrum.rank:
             outside = problem.targets[k] - spectrum.left @ projected
             self.rest = problem.rest[k] + np.square(outside).sum()
         self.rest += EPS**2 * problem.tss[k] + 1e-300

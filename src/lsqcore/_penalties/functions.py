@@ -8,14 +8,14 @@ from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.centred import Centred, centre, factor_of, from_factor
+from lsqcore._linear.centred import Centred, centre, factor_of, from_factor, rows_in_use
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.one_by_one import column_problem, fit_series
 from lsqcore._linear.solving import noise_of
 from lsqcore._linear.stopping import read_count, read_number
 from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
-from lsqcore._penalties.net import Net
+from lsqcore._penalties.net import CANDIDATES, Net
 from lsqcore._penalties.net import candidates as default_alphas
 from lsqcore._penalties.results import Layout, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
@@ -130,7 +130,7 @@ def elastic_net(
         alpha: A number; a sequence, which gives a path on the leading axis of the result; or
             "cv", which chooses by the error on held-out folds of consecutive rows.
         alphas: The candidates for "cv". By default 100, from the least alpha that zeroes every
-            slope down to a thousandth of it.
+            slope down to a thousandth of it, and then smaller ones while the error can fall.
         folds: The number of folds for "cv".
         tol: The duality gap to stop at, as a share of the objective.
         max_iter: The most sweeps of coordinate descent for each alpha.
@@ -193,6 +193,14 @@ def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> flo
     """The least alpha that zeroes every slope, for one series."""
     data, model = column_problem(X, y, Options(weights), intercept, None, 0)
     return float(default_alphas(centre(data.table, model), 1.0)[0, 0])
+
+
+def lower_lasso_alphas(X: Data, y: Data, intercept: bool, weights: Data) -> Floats:
+    """The candidates below the usual 100 that consecutive folds call for, for one series."""
+    data, model = column_problem(X, y, Options(weights), intercept, None, 0)
+    n_folds = max(2, min(5, len(rows_in_use(data.table))))
+    found = choose_net(data.table, model, Net(), n_folds, None)[1]
+    return found.details["cv_alphas"][0, 0, CANDIDATES:]
 
 
 def read_net(l1_ratio: float, tol: float, max_iter: int | None) -> Net:

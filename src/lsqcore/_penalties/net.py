@@ -11,7 +11,7 @@ from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._types import Floats
 
 MOST_SWEEPS = 100_000
-_CANDIDATES = 100
+CANDIDATES = 100
 _HEAVIEST = 1e300
 
 
@@ -22,8 +22,10 @@ class Net(NamedTuple):
     max_iter: int | None = None
 
 
-def solve_net(problem: Centred, alphas: Floats, net: Net, sharp: bool = True) -> Found:
-    """For alphas of (count, targets or 1), in any order.
+def solve_net(
+    problem: Centred, alphas: Floats, net: Net, sharp: bool = True, start: Floats | None = None
+) -> Found:
+    """For alphas of (count, targets or 1), in any order. `start` has each target's first slopes.
 
     If `sharp`, the gap must be small beside the part of the objective that slopes can change.
     """
@@ -43,6 +45,7 @@ def solve_net(problem: Centred, alphas: Floats, net: Net, sharp: bool = True) ->
                 problem.matrix,
                 target,
                 problem.norms,
+                problem.blur,
                 l1,
                 l2,
                 own[order],
@@ -50,6 +53,7 @@ def solve_net(problem: Centred, alphas: Floats, net: Net, sharp: bool = True) ->
                 0.0 if sharp else problem.rest[k],
                 most_sweeps,
                 kept,
+                None if start is None else start[k],
             )
             facts[:, order, k] = found
         histories.append(history)
@@ -96,4 +100,15 @@ def candidates(problem: Centred, l1_ratio: float) -> Floats:
         largest[k] = pulls.max(initial=0) or 1
     if not np.isfinite(largest).all():
         raise ValueError("alpha would be too large for float64; change the units of the data")
-    return np.outer(np.logspace(0, -3, _CANDIDATES), largest)
+    return np.outer(np.logspace(0, -3, CANDIDATES), largest)
+
+
+def stifling_alphas(problem: Centred, l1_ratio: float) -> Floats:
+    """For each target, the least alpha that is sure to stifle some column, by its unit alone."""
+    least, used = np.empty(len(problem.targets)), problem.norms > 0
+    for k, size in enumerate(np.sqrt(problem.tss)):
+        l1, l2 = _penalties(problem, k, l1_ratio)
+        with np.errstate(all="ignore"):
+            alphas = np.minimum(size * problem.norms / l1, problem.norms**2 / l2)
+        least[k] = alphas.min(initial=np.inf, where=used)
+    return least

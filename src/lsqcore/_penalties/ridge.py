@@ -4,7 +4,7 @@ import numpy as np
 
 from lsqcore._core.iterative.passes import held_out_squares
 from lsqcore._core.linear.table import Table
-from lsqcore._linear.centred import EPS, Centred, TooFewRowsError
+from lsqcore._linear.centred import EPS, Centred, TooFewRowsError, can_be_dense, made_dense
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.singular import Spectrum, gram_of_rows, spectrum_of
 from lsqcore._penalties.results import Found, warn_if_undetermined
@@ -23,6 +23,8 @@ def solve_ridge(problem: Centred, alphas: Floats) -> Found:
     details, slopes = {"alpha": alphas}, None
     if problem.is_sparse:
         slopes, details["converged"] = _iterate(problem, alphas)
+        if not details["converged"].all() and can_be_dense(problem):
+            return solve_ridge(made_dense(problem), alphas)
     elif alphas.size <= _FEW_ALPHAS and alphas.shape[1] == 1 and alphas.all():
         solve = _solve_triangle if problem.roots is None else _solve_dual
         slopes = solve(problem, alphas[:, 0])
@@ -30,7 +32,7 @@ def solve_ridge(problem: Centred, alphas: Floats) -> Found:
         spectrum = spectrum_of(problem)
         slopes = spectrum.slopes(spectrum.to_frame(alphas))
         if not alphas.all():
-            warn_if_undetermined(len(spectrum.singular), len(problem.norms))
+            warn_if_undetermined(spectrum.rank, len(problem.norms))
     return Found(slopes, problem.squared_errors(slopes), details)
 
 
@@ -114,14 +116,17 @@ def choose_ridge(
 
 
 def _candidates(spectrum: Spectrum) -> Floats:
-    """From a penalty that changes next to nothing to one that leaves next to nothing."""
+    """From a penalty that leaves next to nothing to one that changes nothing."""
     squares, frame = spectrum.singular**2, spectrum.problem.frame
     if not squares.size:
         return spectrum.to_frame(np.ones(1))
     lowest = squares.min() * max(1e-8, 1e-3 / frame.nobs)
     lowest = lowest if spectrum.problem.roots is None else squares.min() * 1e-3
     decades = np.log10(1e2 * squares.max()) - np.log10(lowest)
-    return np.geomspace(1e2 * squares.max(), lowest, max(_CANDIDATES, int(3 * decades)))
+    count = max(_CANDIDATES, int(3 * decades))
+    penalties = 1e2 * squares.max() * 0.1 ** (np.arange(count + 1) * (decades / (count - 1)))
+    penalties[-1] = EPS * squares.min()  # for data with next to no noise
+    return penalties
 
 
 def _held_out_by_tiles(
@@ -151,7 +156,7 @@ def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> F
     penalties = np.maximum(penalties, EPS**2 * spectrum.singular.min(initial=1) ** 2)
     lost = 1 / (1 + spectrum.singular[:, None] ** 2 / penalties)
     slack, residuals = left**2 @ lost, left @ (projected[:, :, None] * lost)
-    if left.shape[1] + has_constant < len(left):
+    if spectrum.is_damped or left.shape[1] + has_constant < len(left):
         leverage = np.vecdot(left, left) + has_constant * roots**2 / problem.frame.weight_sum
         outside = 1 - leverage > len(left) * EPS
         slack += (outside * (1 - leverage))[:, None]

@@ -5,6 +5,7 @@ def solve_path(
     matrix: Matrix,
     b: Floats,
     norms: Floats,
+    blur: Floats,
     l1: Floats,
     l2: Floats,
     alphas: Floats,
@@ -12,4 +13,5 @@ def solve_path(
     rest: float,
     most_sweeps: int,
     history_length: int,
+    start: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...

@@ -6,6 +6,9 @@ bounded factor more and not their condition number.
 
 The residual follows each step exactly, even one too small to change w. It is then the dual point,
 good to its own precision however small it is, and is checked against the true residual at the end.
+
+On nearly dependent columns, rounding can keep the gap from closing. An active-set search over all
+the columns then finishes, and its optimality conditions stand in for the gap.
 """
 
 cimport cython
@@ -14,12 +17,13 @@ from libc.math cimport INFINITY, copysign, fabs, hypot, isfinite, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+from lsqcore._core.iterative.active_set cimport ActiveSet, Variable, close_set, minimise, open_set
 from lsqcore._core.iterative.matrix cimport (
     Columns, Matrix, add_column, dot_column, fold_columns, settle, subtract_product,
     transposed_product,
 )
 from lsqcore._core.kernels cimport Triangle
-from lsqcore._core.linear.triangle cimport back_substitute, triangle_at, triangle_size
+from lsqcore._core.linear.triangle cimport triangle_at, triangle_size
 from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
 
 import numpy as np
@@ -28,6 +32,8 @@ cdef enum:
     DEPTH = 5  # sweeps between extrapolations
     SMALLEST_SET = 128
     LARGEST_EXACT_SOLVE = 5000
+    LEAST_PATIENCE = 200  # sweeps before the search over all the columns
+    MOST_PATIENCE = 50000
 
 cdef double LARGEST_PENALTY = 1e250
 # Added to the support's columns, relative to their norms, so that collinear ones have a factor.
@@ -64,23 +70,6 @@ cdef double kth_smallest(double[::1] values, Py_ssize_t k) noexcept nogil:
     return values[k]
 
 
-cdef void drop_column(Triangle* factor, Py_ssize_t column) noexcept nogil:
-    """Remove a term, and rotate the rest back into a triangle."""
-    cdef Py_ssize_t i, j, ld = factor.ld
-    cdef double* r = factor.r
-    cdef double length, cosine, sine, upper, lower
-    for j in range(column, factor.p):
-        memcpy(r + j * ld, r + (j + 1) * ld, min(j + 2, factor.p) * sizeof(double))
-    factor.p -= 1
-    for i in range(column, factor.p):
-        length = hypot(r[i * ld + i], r[i * ld + i + 1])
-        cosine, sine = r[i * ld + i] / length, r[i * ld + i + 1] / length
-        for j in range(i, factor.p + 1):
-            upper, lower = r[j * ld + i], r[j * ld + i + 1]
-            r[j * ld + i] = cosine * upper + sine * lower
-            r[j * ld + i + 1] = cosine * lower - sine * upper
-
-
 @cython.final
 cdef class Solver:
     cdef Columns a
@@ -89,7 +78,7 @@ cdef class Solver:
     cdef double[::1] w, r, gradient, l1, l2, scores, spare, trial, history
     cdef double[:, ::1] iterates
     cdef Py_ssize_t[::1] working, support
-    cdef Py_ssize_t size, n_sweeps, most_sweeps
+    cdef Py_ssize_t size, n_sweeps, most_sweeps, patience
     cdef double b_norm, objective, tol, rest
 
     cdef double measure(self, const double* step, const double* r) noexcept nogil:
@@ -168,6 +157,9 @@ cdef class Solver:
             if step != 0:
                 add_column(&self.a, j, -step, &self.r[0])
             self.w[j] = iterate[i] = old + step
+        self.count_sweep()
+
+    cdef void count_sweep(self) noexcept nogil:
         if self.n_sweeps < self.history.shape[0]:
             settle(&self.a, &self.r[0])
             self.history[self.n_sweeps] = self.measure(NULL, &self.r[0])
@@ -232,53 +224,57 @@ cdef class Solver:
                 count += 1
         return count
 
-    cdef void solve_on_support(self, Py_ssize_t count) noexcept nogil:
-        """Newton's step with the signs held, dropping each coefficient that reaches zero."""
+    cdef bint solve_exactly(self, Py_ssize_t count, bint afresh) noexcept nogil:
+        """Writes the best steps for the columns in `support` to `spare`.
+
+        Either w is zero and they start `afresh`, or they keep their signs.
+        """
         cdef double* memory = <double*>calloc(triangle_size(count, 1), sizeof(double))
         cdef Triangle factor = triangle_at(memory, count, 1)
-        cdef double* step = &self.scores[0]
-        cdef Py_ssize_t i, j, ld = factor.ld
-        if memory == NULL:
-            return
-        for i in range(count):
-            j = self.support[i]
-            factor.r[i * ld + i] = hypot(sqrt(self.l2[j]), DAMPING * self.norms[j])
-        if fold_columns(&self.a, &self.support[0], &self.r[0], &factor, &self.watch):
-            for i in range(count):  # Q'r -= inv(R.T) @ the penalty's gradient
-                j = self.support[i]
-                step[i] = copysign(self.l1[j], self.w[j]) + self.l2[j] * self.w[j]
-                step[i] -= self.a.kernels.dot(factor.r + i * ld, step, i)
-                step[i] /= factor.r[i * ld + i]
-                factor.r[count * ld + i] -= step[i]
-            for i in range(self.size):
-                self.spare[self.working[i]] = 0
-            while factor.p and self.step_to_first_zero(&factor, step):
-                if interrupted(&self.watch, 0, factor.p * factor.p):
-                    break
-            self.try_spare()
-        free(memory)
-
-    cdef bint step_to_first_zero(self, Triangle* factor, double* step) noexcept nogil:
-        """Moves `spare`. False if it took the whole step."""
-        cdef double* target = factor.r + factor.p * factor.ld
-        cdef double length = 1, w
-        cdef Py_ssize_t i, blocking = -1
-        memcpy(step, target, factor.p * sizeof(double))
-        back_substitute(factor, step)
-        for i in range(factor.p):
-            w = self.w[self.support[i]] + self.spare[self.support[i]]
-            if step[i] * self.w[self.support[i]] < 0 and fabs(w) < length * fabs(step[i]):
-                length, blocking = fabs(w / step[i]), i
-        for i in range(factor.p):
-            self.spare[self.support[i]] += length * step[i]
-            target[i] *= 1 - length
-        if blocking < 0:
+        cdef ActiveSet search
+        cdef Variable* v
+        cdef Py_ssize_t i, j, k, ld = factor.ld
+        cdef double root
+        cdef bint done
+        if memory == NULL or not open_set(&search, count, count):
+            free(memory)
             return False
-        self.spare[self.support[blocking]] = -self.w[self.support[blocking]]
-        for i in range(blocking, factor.p - 1):
-            self.support[i] = self.support[i + 1]
-        drop_column(factor, blocking)
-        return True
+        for i in range(count):
+            j, v = self.support[i], &search.variables[i]
+            root = hypot(sqrt(self.l2[j]), 0 if afresh else DAMPING * self.norms[j])
+            factor.r[i * ld + i], factor.r[count * ld + i] = root, -self.l2[j] / root * self.w[j]
+            v.index, v.kink, v.l1 = j, -self.w[j], self.l1[j]
+            v.low = v.kink if self.w[j] > 0 else -INFINITY
+            v.high = v.kink if self.w[j] < 0 else INFINITY
+        done = fold_columns(&self.a, &self.support[0], &self.r[0], &factor, &self.watch)
+        for k in range(count + 1):
+            for i in range(min(k + 1, count)):
+                search.rows[i * search.ld + k] = factor.r[k * ld + i]
+        free(memory)
+        done = done and minimise(&search, not afresh, &self.watch)
+        for i in range(self.size):
+            self.spare[self.working[i]] = 0
+        for i in range(count):
+            self.spare[search.variables[i].index] = search.x[i]
+        close_set(&search)
+        return done
+
+    cdef bint solve_afresh(self) noexcept nogil:
+        """The exact search over every column, which ends the solve unless it fails."""
+        cdef Py_ssize_t j
+        cdef bint done
+        self.size = 0
+        for j in range(self.a.n_columns):
+            self.w[j] = self.spare[j] = 0
+            if self.norms[j] > 0:
+                self.working[self.size] = self.support[self.size] = j
+                self.size += 1
+        subtract_product(&self.a, &self.b[0], &self.w[0], &self.r[0])
+        done = self.solve_exactly(self.size, True)
+        memcpy(&self.w[0], &self.spare[0], self.a.n_columns * sizeof(double))
+        subtract_product(&self.a, &self.b[0], &self.w[0], &self.r[0])
+        self.count_sweep()
+        return done
 
     cdef void improve_working_set(self, double outer_gap, double* credit) noexcept nogil:
         """`credit` is the time spent on sweeps since the last exact solve."""
@@ -300,10 +296,13 @@ cdef class Solver:
                 return
             if gap < outer_gap / 3 and spent > 4 * self.a.n_columns * self.a.column_cost:
                 return
+            if self.n_sweeps >= self.patience:
+                return
             if 0 < count <= LARGEST_EXACT_SOLVE and (
                 credit[0] > self.a.n_rows * (0.06 * count + 1) * count
             ):
-                self.solve_on_support(count)
+                if self.solve_exactly(count, False):
+                    self.try_spare()
                 credit[0] = 0
             else:
                 self.extrapolate()
@@ -336,26 +335,40 @@ cdef class Solver:
     cdef bint solve(self, const double* earlier, double ratio) noexcept nogil:
         """Needs, and leaves, the residual and whole gradient of `w`. `earlier` may be NULL."""
         cdef double gap, credit = 0
-        self.n_sweeps = 0
-        while not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
+        cdef bint done = False
+        self.n_sweeps, self.patience = 0, self.first_patience()
+        while not done and not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
             gap = self.gap(True)
             if gap <= self.tol * (self.objective + self.rest) and not self.has_drifted(gap):
                 return True
             if self.n_sweeps == self.most_sweeps:
                 break
-            self.choose_columns()
-            if earlier != NULL and self.n_sweeps == 0:
-                self.follow_path(earlier, ratio)
-            self.improve_working_set(gap, &credit)
+            if self.n_sweeps >= self.patience:
+                done, self.patience = self.solve_afresh(), self.most_sweeps
+            else:
+                self.choose_columns()
+                if earlier != NULL and self.n_sweeps == 0:
+                    self.follow_path(earlier, ratio)
+                self.improve_working_set(gap, &credit)
             transposed_product(&self.a, &self.r[0], &self.gradient[0])
-        return False
+        return done
+
+    cdef Py_ssize_t first_patience(self) noexcept nogil:
+        """Sweeps that cost about as much as the search over every column."""
+        cdef double p = self.a.n_columns, n = self.a.n_rows
+        cdef double sweeps = p * p * (0.06 * n + min(n, p)) / (SMALLEST_SET * self.a.column_cost)
+        if p > LARGEST_EXACT_SOLVE:
+            return self.most_sweeps
+        return <Py_ssize_t>min(LEAST_PATIENCE + sweeps, <double>MOST_PATIENCE)
 
 
 def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] norms,
-               const double[::1] l1, const double[::1] l2, const double[::1] alphas, double tol,
-               double rest, Py_ssize_t most_sweeps, Py_ssize_t history_length):
+               const double[::1] blur, const double[::1] l1, const double[::1] l2,
+               const double[::1] alphas, double tol, double rest, Py_ssize_t most_sweeps,
+               Py_ssize_t history_length, const double[::1] start=None):
     """Solve with the penalties times each alpha in turn, each from the last solution.
 
+    Each column's `blur`, the size of its rounding errors, is the least damping that it gets.
     The gap is judged against an objective that includes the constant squares `rest`.
     Returns for each the solution, its squared residual, its sweeps and whether it converged; and
     the objective after each of the last one's first `history_length` sweeps.
@@ -364,7 +377,9 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
     cdef Py_ssize_t count = alphas.shape[0]
     cdef Solver solver = Solver()
     cdef double ratio
-    if b.shape[0] != n or not norms.shape[0] == l1.shape[0] == l2.shape[0] == p:
+    if b.shape[0] != n or (start is not None and start.shape[0] != p) or not (
+        norms.shape[0] == blur.shape[0] == l1.shape[0] == l2.shape[0] == p
+    ):
         raise ValueError("a vector does not suit the matrix")
     solutions, facts = np.zeros((count, p)), np.zeros((3, count))
     history = np.empty(history_length)
@@ -377,6 +392,8 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
     solver.iterates, solver.r, solver.trial = by_column[6:], by_row[0], by_row[1]
     solver.working, solver.support = lists[0], lists[1]
     solver.tol, solver.rest, solver.most_sweeps = tol, rest / 2, most_sweeps
+    if start is not None:
+        solver.w[:] = start
     with nogil:
         solver.b_norm = sqrt(solver.a.kernels.dot(&b[0], &b[0], n))
         subtract_product(&solver.a, &b[0], &solver.w[0], &solver.r[0])
@@ -384,7 +401,7 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
         for i in range(count):
             for j in range(p):
                 solver.l1[j] = min(alphas[i] * l1[j], LARGEST_PENALTY)
-                solver.l2[j] = min(alphas[i] * l2[j], LARGEST_PENALTY)
+                solver.l2[j] = min(alphas[i] * l2[j], LARGEST_PENALTY) + blur[j] * blur[j]
             if i > 1 and alphas[i - 1] != alphas[i - 2]:
                 ratio = (alphas[i] - alphas[i - 1]) / (alphas[i - 1] - alphas[i - 2])
                 noted[2, i] = solver.solve(&out[i - 2, 0], ratio)

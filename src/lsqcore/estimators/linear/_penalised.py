@@ -8,7 +8,11 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV, check_cv
 
 import lsqcore
-from lsqcore._penalties.functions import bayesian_ridge_of_counts, largest_lasso_alpha
+from lsqcore._penalties.functions import (
+    bayesian_ridge_of_counts,
+    largest_lasso_alpha,
+    lower_lasso_alphas,
+)
 from lsqcore._penalties.results import read_alphas
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Floats
@@ -197,7 +201,8 @@ class LassoCV(LinearRegressor):
 
     Args:
         eps: The ratio of the smallest candidate to the largest, which zeroes every slope.
-        alphas: The candidates, or how many.
+        alphas: The candidates, or how many. With this and `eps` at their defaults, smaller ones
+            follow where they lower the error.
         cv: A number of consecutive folds (5 by default), which reads tall data only once. Or else
             a splitter, or pairs of training and test rows.
 
@@ -235,14 +240,16 @@ class LassoCV(LinearRegressor):
 
     def _solve(self, X: Data, y: Data, **shared: Any) -> Fit:
         options: Any = {"tol": self.tol, "max_iter": self.max_iter, **shared}
+        is_default = is_integer(self.alphas) and (self.alphas, self.eps) == (100, 1e-3)
         if self.cv is None or is_integer(self.cv):
-            is_default = is_integer(self.alphas) and (self.alphas, self.eps) == (100, 1e-3)
             alphas = None if is_default else self._candidates(X, y, shared)
             folds = 5 if self.cv is None else self.cv
             fit = lsqcore.lasso(X, y, "cv", alphas=alphas, folds=folds, **options)
             self.alphas_, self.mse_path_ = fit.cv_alphas, fit.cv_fold_errors
         else:
             self.alphas_ = self._candidates(X, y, shared)
+            if is_default:
+                self.alphas_ = np.append(self.alphas_, lower_lasso_alphas(X, y, **shared))
             rows = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
             splits = check_cv(self.cv).split(rows, y)
             errors = [self._errors(rows, y, train, test, options) for train, test in splits]
