@@ -61,7 +61,9 @@ def fit_rolling(
     members = Members.windows(table, min(length, n))
     batch = new_batch(members, model, centres=is_of_columns(model))
     n_filling = min(length - 1, n) if window is not None and min_rows is None else 0
-    batch.set_rules(min(fewest, n + 1), n_filling, is_last_resort=members.most_rows > _LONGEST_REFIT)
+    batch.set_rules(
+        min(fewest, n + 1), n_filling, is_last_resort=members.most_rows > _LONGEST_REFIT
+    )
     frame = LaneFrame.plain(table)._replace(basis=model.terms.basis)
     if is_of_columns(model):
         *scales, root_scale = _scales(table)
