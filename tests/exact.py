@@ -57,3 +57,18 @@ def exact_fit(X, y, weights=None, intercept=True):
 
 def exact_polyfit(x, y, degree, weights=None):
     return solve_exactly(exact_powers([x], [(k,) for k in range(degree + 1)]), y, weights)
+
+
+def exact_least_norm(left, right, y):
+    """pinv(left @ right) @ y, for factors of full rank."""
+
+    def solve(a, b):
+        rows = np.column_stack([a, b])
+        for i in range(len(rows)):
+            rows[i] /= rows[i, i]
+            for j in set(range(len(rows))) - {i}:
+                rows[j] -= rows[j, i] * rows[i]
+        return rows[:, -1]
+
+    left, right, y = map(np.vectorize(Fraction, [object]), (left, right, y))
+    return (right.T @ solve(right @ right.T, solve(left.T @ left, left.T @ y))).astype(float)

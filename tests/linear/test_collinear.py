@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from exact import exact_least_norm
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -84,3 +85,20 @@ def test_very_wide_with_several_targets_and_a_gap():
     fits = deficient_fit(X, Y, missing="drop")
     assert_allclose(fits(X[1:]), Y[1:], atol=1e-12)
     assert_array_equal(fits.dof, [0, 0])
+
+
+@pytest.mark.parametrize("bits", [0, 8, 40, 150, 450, 900])
+@pytest.mark.parametrize("seed", range(12))
+def test_least_norm_in_any_units(kernel_set, seed, bits):
+    rng = np.random.default_rng([seed, bits])
+    rank = rng.integers(1, 7)
+    n, p = rank + rng.integers(0, 20), rank + rng.integers(1, 9)
+    left = rng.integers(-9, 10, (n, rank)) + 40.0 * np.eye(n, rank)
+    shares = rng.integers(-3, 4, (rank, p - rank)) * (rng.random((rank, p - rank)) < 0.6)
+    right = rng.permutation(np.c_[np.eye(rank), shares], axis=1)
+    right *= 2.0 ** rng.integers(-bits, bits + 1, p)
+    X, y = left @ right, rng.standard_normal(n)
+    expected = exact_least_norm(left, right, y)
+    for found in deficient_fit(X, y, intercept=False).coef, lsq.linalg.lstsq(X, y)[0]:
+        assert_allclose(found, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
+        assert_allclose(X @ found, X @ expected, rtol=0, atol=1e-12)

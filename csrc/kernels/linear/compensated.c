@@ -47,6 +47,31 @@ static void subtract(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrd
     }
 }
 
+static void transform(double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld, ptrdiff_t low,
+                      const double *upper, ptrdiff_t step)
+{
+    enum { WIDTH = REGISTERS == 32 ? 8 : 4 };
+    /* From the right, since a column needs none of those after it. */
+    for (ptrdiff_t first = (columns - 1) / WIDTH * WIDTH; first >= 0; first -= WIDTH) {
+        const ptrdiff_t last = smaller(first + WIDTH, columns);
+        for (ptrdiff_t i = 0; i < rows; i += LANES) {
+            pair sums[WIDTH];
+            UNROLL for (int d = 0; d < WIDTH; d++) sums[d] = make(v_zero(), v_zero());
+            for (ptrdiff_t j = 0; j < last; j++) {
+                const pair x = load(tile + j * ld + i, low);
+                UNROLL for (int d = 0; d < WIDTH; d++) {
+                    const vec factor = v_set(upper[j * step + first + d]);
+                    const pair product = exact_product(x.high, factor);
+                    sums[d] = plus(sums[d], make(product.high, v_fma(x.low, factor, product.low)));
+                }
+            }
+            UNROLL for (int d = 0; d < WIDTH; d++)
+                if (first + d < last)
+                    v_store(tile + (first + d) * ld + i, v_add(sums[d].high, sums[d].low));
+        }
+    }
+}
+
 static void add_dots(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                      ptrdiff_t low, const double *vector, lsq_pair *sums)
 {
@@ -63,4 +88,6 @@ static void add_dots(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrd
     }
 }
 
-const lsq_compensated_kernels KERNEL_TABLE(lsq_compensated) = {shift, multiply, subtract, add_dots};
+const lsq_compensated_kernels KERNEL_TABLE(lsq_compensated) = {
+    shift, multiply, subtract, transform, add_dots,
+};

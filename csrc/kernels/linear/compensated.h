@@ -17,6 +17,10 @@ typedef struct {
     /* out -= tile @ coef */
     void (*subtract)(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                      ptrdiff_t low, const lsq_pair *coef, double *out);
+    /* The tile's high parts become tile @ upper, rounded once. `upper` is a triangle by rows, `step`
+     * apart, with zeros below its diagonal and up to a multiple of LSQ_ROW_ALIGN columns. */
+    void (*transform)(double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld, ptrdiff_t low,
+                      const double *upper, ptrdiff_t step);
     /* sums += tile' @ vector */
     void (*add_dots)(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                      ptrdiff_t low, const double *vector, lsq_pair *sums);

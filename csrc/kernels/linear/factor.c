@@ -103,6 +103,34 @@ static void combine(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdi
     for (; i < rows; i += LANES) combine_vectors(tile + i, columns, 1, ld, coef, out + i);
 }
 
+static void substitute(const double *corner, ptrdiff_t height, const double *known, double *b,
+                       ptrdiff_t nb, ptrdiff_t ld)
+{
+    /* One column of b in each lane. The last one repeats where they run out. */
+    for (ptrdiff_t first = 0; first < nb; first += LANES) {
+        vec x[LSQ_CORNER];
+        for (ptrdiff_t top = 0; top < height; top += LANES) {
+            UNROLL for (int lane = 0; lane < LANES; lane++) {
+                const ptrdiff_t j = smaller(first + lane, nb - 1);
+                x[top + lane] = v_load(b + j * ld + top);
+                if (known) x[top + lane] = v_sub(x[top + lane], v_load(known + j * LSQ_CORNER + top));
+            }
+            v_transpose(x + top);
+        }
+        for (ptrdiff_t i = 0; i < height; i++) {
+            const double *column = corner + i * ld;
+            vec value = x[i];
+            for (ptrdiff_t row = 0; row < i; row++) value = v_fnma(v_set(column[row]), x[row], value);
+            x[i] = v_div(value, v_set(column[i]));
+        }
+        for (ptrdiff_t top = 0; top < height; top += LANES) {
+            v_transpose(x + top);
+            UNROLL for (int lane = 0; lane < LANES; lane++)
+                v_store(b + smaller(first + lane, nb - 1) * ld + top, x[top + lane]);
+        }
+    }
+}
+
 /* Reflector i of a panel is I - tau[i] v v', where v is 1 in the factor's row i and
  * scale[i] times column i in the tile. */
 typedef struct {
@@ -219,4 +247,4 @@ static void householder(double *tile, ptrdiff_t rows, ptrdiff_t ld, lsq_triangle
         factor->squares[j - p] += dot(tile + j * ld, tile + j * ld, rows);
 }
 
-const lsq_factor_kernels KERNEL_TABLE(lsq_factor) = {cross, dot, combine, householder};
+const lsq_factor_kernels KERNEL_TABLE(lsq_factor) = {cross, dot, combine, substitute, householder};

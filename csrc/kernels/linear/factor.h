@@ -4,6 +4,8 @@
 
 #include "tile.h"
 
+enum { LSQ_CORNER = 16 };
+
 /* The least-squares problem of p terms and k targets, reduced to p rows.
  * As a factor: r = [R | Q'Y] with a non-negative diagonal, and `squares` the residual sums.
  * As a Gram matrix: r = [X'X | X'Y], with anything below the diagonal, and `squares` = Y'Y. */
@@ -23,6 +25,10 @@ typedef struct {
     /* out += tile @ coef */
     void (*combine)(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                     const double *coef, double *out);
+    /* b = solve(corner', b - known), for an upper triangle of `height` <= LSQ_CORNER rows.
+     * `known` is NULL, or has LSQ_CORNER rows. Also subtracts it in b's padding. */
+    void (*substitute)(const double *corner, ptrdiff_t height, const double *known, double *b,
+                       ptrdiff_t nb, ptrdiff_t ld);
     /* Folds a tile of p + k columns into a factor (all zero at first), and destroys the tile.
      * Scale the columns first: entries below 1e-145 count as zero, and above 1e150 overflow. */
     void (*householder)(double *tile, ptrdiff_t rows, ptrdiff_t ld, lsq_triangle *factor,

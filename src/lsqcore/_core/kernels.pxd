@@ -64,6 +64,9 @@ cdef extern from "kernels/linear/load.h" nogil:
 
 
 cdef extern from "kernels/linear/factor.h" nogil:
+    enum:
+        CORNER "LSQ_CORNER"
+
     ctypedef struct Triangle "lsq_triangle":
         double* r
         double* squares
@@ -78,6 +81,8 @@ cdef extern from "kernels/linear/factor.h" nogil:
         double (*dot)(const double* a, const double* b, ptrdiff_t rows) noexcept nogil
         void (*combine)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                         const double* coef, double* out) noexcept nogil
+        void (*substitute)(const double* corner, ptrdiff_t height, const double* known, double* b,
+                           ptrdiff_t nb, ptrdiff_t ld) noexcept nogil
         void (*householder)(double* tile, ptrdiff_t rows, ptrdiff_t ld, Triangle* factor,
                             Ahead* ahead) noexcept nogil
 
@@ -97,6 +102,8 @@ cdef extern from "kernels/linear/compensated.h" nogil:
         Multiply multiply
         void (*subtract)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                          ptrdiff_t low, const Pair* coef, double* out) noexcept nogil
+        void (*transform)(double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                          ptrdiff_t low, const double* upper, ptrdiff_t step) noexcept nogil
         void (*add_dots)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                          ptrdiff_t low, const double* vector, Pair* sums) noexcept nogil
 

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from lsqcore._core.dependent.pivoting import pivot
+from lsqcore._core.dependent.spreading import find_shares, spread
 from lsqcore._types import Array
+from lsqcore.linalg import _complex
 
 EPS = float(np.finfo(float).eps)
 # Columns this close in norm lose at most two digits to an SVD that ignores their units.
@@ -48,43 +51,14 @@ def solve_least_norm(a: Array, b: Array, rcond: float | None) -> tuple[Array, Ar
 
 def solve_uneven(a: Array, norms: Array, b: Array, rank: int, noise: float) -> Array:
     """Minimise |x| among the best solutions of `(a * norms) @ x = b`, where a has unit columns."""
-    from scipy.linalg import cho_factor, cho_solve, qr, solve_triangular
-
-    # Write every column, and the fitted part of b, as a mix of `rank` basic columns.
-    n = len(norms)
-    q, r, order = qr(a, mode="economic", pivoting=True)
-    corner = r[:rank, :rank]
-    mixes = solve_triangular(corner, np.hstack([r[:rank], q[:, :rank].conj().T @ b]))
-    mixes[:, :rank] = np.eye(rank)
-    # A share that is only rounding error would let a large column stand in for a small one.
-    reach = np.linalg.norm(solve_triangular(corner, np.eye(rank)), axis=1, keepdims=True)
-    shares = mixes[:, rank:n]
-    shares[np.abs(shares) <= np.minimum(noise / 8 * reach, 1e-3)] = 0
-
-    norms = norms[order]
-    basic_norms = norms[exchange_for_large_columns(mixes, np.log2(norms), noise), None]
-    shares, fixed = mixes[:, :n] * norms / basic_norms, mixes[:, n:] / basic_norms
-    # Now `shares @ x = fixed` is well conditioned, as it holds the identity and nothing above 2.
-    gram = cho_factor(shares @ shares.conj().T)
-    x = np.empty((n, b.shape[1]), fixed.dtype)
-    x[order] = shares.conj().T @ cho_solve(gram, fixed, check_finite=False)
-    return x
-
-
-def exchange_for_large_columns(mixes: Array, log_norms: Array, noise: float) -> Array:
-    """Make basic any column that is over twice a basic one. Returns the basic columns.
-
-    Each exchange doubles the volume that they span, so this ends.
-    """
-    basic = np.arange(len(mixes))
-    while True:
-        with np.errstate(divide="ignore"):
-            gains = np.log2(np.abs(mixes[:, : len(log_norms)])) + log_norms - log_norms[basic, None]
-        row, column = np.unravel_index(gains.argmax(), gains.shape)
-        if not gains[row, column] > 1:
-            return basic
-        pivot_row = mixes[row] / mixes[row, column]
-        removed = np.outer(mixes[:, column], pivot_row)
-        mixes -= removed
-        mixes[np.abs(mixes) <= noise * np.abs(removed)] = 0
-        mixes[row], basic[row] = pivot_row, column
+    if a.dtype.kind == "c":
+        sides = _complex.real_columns(b)
+        x = solve_uneven(_complex.real_form(a), np.tile(norms, 2), sides, 2 * rank, noise)
+        return _complex.from_real_columns(x)
+    # The rank is settled, so the noise is set low enough to leave it alone.
+    fractions, exponents = np.frexp(norms)
+    noises, scales = noise / 8 * fractions, np.ldexp(0.5, -exponents.clip(-1022))
+    rotated, order, inverse = pivot((a * fractions).T, noises, b.T.astype(float), rank)
+    shares, _ = find_shares(rotated, order, inverse, None, 1)
+    root, _ = spread(shares, order, inverse, noises, scales)
+    return np.ldexp(root @ rotated[len(norms) :, : len(inverse)].T, -exponents[:, None])

@@ -1,6 +1,6 @@
 # Second passes, which win back the digits that conditioning or cancellation cost.
 
-from lsqcore._core.kernels cimport Pair, Triangle
+from lsqcore._core.kernels cimport Pair
 from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Problem
 
@@ -10,5 +10,4 @@ cdef bint sum_residuals(Sweeper* sweeper, const Problem* problem, const double* 
                         double* rss) noexcept nogil
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
                  double condition, Pair* beta, double* rss, double* scratch) noexcept nogil
-cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root, Triangle* spare,
-                  double* scratch) noexcept nogil
+cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root) noexcept nogil

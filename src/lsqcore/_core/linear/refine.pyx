@@ -4,13 +4,13 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally
+from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally, Triangle
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.pairs cimport plus
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.table cimport UNWEIGHTED
 from lsqcore._core.linear.tile cimport Tile, load_precisely, weigh
-from lsqcore._core.linear.triangle cimport cholesky, invert, triangle_at, triangle_ld, triangle_size
+from lsqcore._core.linear.triangle cimport cholesky, divide, triangle_at, triangle_ld, triangle_size
 
 cdef enum:
     MOST_STEPS = 10
@@ -18,7 +18,7 @@ cdef enum:
 
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
     cdef Py_ssize_t p = problem.design.n_terms, k = problem.data.n_targets
-    return max(2 * (p + 1) * k, triangle_size(p, 0) + 2 * p)
+    return max(2 * (p + 1) * k, triangle_size(p, 0))
 
 
 cdef void add_squared_residuals(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -113,42 +113,26 @@ cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, c
 cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                               void* root) noexcept nogil:
     """The Gram matrix of terms @ root, whose products cancel and so need double-double."""
-    cdef Py_ssize_t i, j, p = problem.design.n_terms
+    cdef Py_ssize_t p = problem.design.n_terms
     cdef Triangle gram = triangle_at(sums, p, 0)
-    cdef Pair* column = <Pair*>(sums + triangle_size(p, 0))
-    cdef size_t size
     load_precisely(problem, tile, tally)
-    size = tile.rows * sizeof(double)
-    for j in range(p - 1, -1, -1):
-        for i in range(j + 1):
-            column[i] = Pair((<const double*>root)[i * gram.ld + j], 0)
-        memset(tile.spare, 0, size)
-        memset(tile.spare + tile.low, 0, size)
-        problem.kernels.compensated.subtract(tile.terms, j + 1, tile.rows, tile.ld, tile.low,
-                                             column, tile.spare)
-        memcpy(tile.terms + j * tile.ld, tile.spare, size)
+    problem.kernels.compensated.transform(tile.terms, p, tile.rows, tile.ld, tile.low,
+                                          <const double*>root, gram.ld)
     weigh(problem, tile)
     problem.kernels.factor.cross(tile.terms, p, tile.terms, p, tile.rows, tile.ld, gram.r, gram.ld,
                                  True, &tile.ahead)
 
 
-cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root, Triangle* spare,
-                  double* scratch) noexcept nogil:
+cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root) noexcept nogil:
     """Correct the root to working precision: terms @ root is nearly orthonormal, so its own
-    Cholesky factor is accurate. Overwrites `spare`. False on Ctrl-C.
+    Cholesky factor is accurate. False on Ctrl-C.
     """
     cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Py_ssize_t j, top, p = spare.p, ld = spare.ld, size = triangle_size(p, 0)
+    cdef Py_ssize_t p = problem.design.n_terms, size = triangle_size(p, 0)
     cdef Triangle gram = triangle_at(sweeper.sums, p, 0)
-    if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.15 * p * p):
+    if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.1 * p * p):
         return False
     add_up_blocks(sweeper, size)
-    if cholesky(kernels, &gram):
-        invert(kernels, &gram, spare.r)
-        for j in range(p):  # root = root @ correction
-            top = j // 8 * 8
-            memset(scratch, 0, ld * sizeof(double))
-            kernels.combine(spare.r + j * ld + top, p - j, ld - top, ld, root + j * ld + j,
-                            scratch + top)
-            memcpy(root + j * ld, scratch, ld * sizeof(double))
+    if cholesky(kernels, &gram, sweeper.most_threads):
+        divide(kernels, &gram, root, sweeper.most_threads)
     return True

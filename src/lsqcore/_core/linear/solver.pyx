@@ -113,8 +113,8 @@ cdef void examine(Solver* solver, const Problem* problem, Route route) noexcept 
         if problem.design.basis == CHEBYSHEV and solver.norms[j] < solver.norms[0] / 4:
             solver.norms[j] = solver.norms[0] / 4  # its rounding errors are no smaller
     solver.condition = INFINITY
-    if route == HOUSEHOLDER or cholesky(kernels, triangle):
-        invert(kernels, triangle, solver.results.root)
+    if route == HOUSEHOLDER or cholesky(kernels, triangle, solver.sweeper.most_threads):
+        invert(kernels, triangle, solver.results.root, solver.sweeper.most_threads)
         solver.condition = scaled_norm(kernels, triangle, solver.results.root, solver.norms,
                                        GRAM_CONDITION, solver.scratch)
 
@@ -380,7 +380,7 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     if outcome != SOLVED:
         return outcome
     if solver.needs_errors and is_ill_conditioned(solver):
-        if not sharpen(sweeper, problem, results.root, &solver.triangle, solver.scratch):
+        if not sharpen(sweeper, problem, results.root):
             return INTERRUPTED
     if needs_refining(solver):
         if not refine(sweeper, problem, results.root, solver.norms, solver.condition,

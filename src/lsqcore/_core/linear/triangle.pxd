@@ -5,8 +5,11 @@
 from lsqcore._core.kernels cimport FactorKernels, Triangle, aligned
 
 
-cdef bint cholesky(const FactorKernels* kernels, Triangle* gram) noexcept nogil
-cdef void invert(const FactorKernels* kernels, const Triangle* factor, double* root) noexcept nogil
+cdef bint cholesky(const FactorKernels* kernels, Triangle* gram, int threads=*) noexcept nogil
+cdef void invert(const FactorKernels* kernels, const Triangle* factor, double* root,
+                 int threads=*) noexcept nogil
+cdef void divide(const FactorKernels* kernels, const Triangle* factor, double* root,
+                 int threads) noexcept nogil
 cdef void back_substitute(const Triangle* factor, double* x) noexcept nogil
 cdef void merge(const FactorKernels* kernels, Triangle* factor, const Triangle* other, double* tile,
                 Py_ssize_t capacity, Py_ssize_t ld) noexcept nogil

@@ -3,59 +3,92 @@
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
+from lsqcore._core.kernels cimport CORNER
+from lsqcore._core.runtime cimport run_tasks, threads_for
+
 cdef enum:
-    PANEL = 16  # rows solved by scalar code between calls of the kernel
-    GROUP = 48  # columns of the root solved together
+    GROUP = 48  # vectors that are solved together
+
+cdef double NANOSECONDS_PER_PRODUCT = 0.04
+
+cdef struct Solving:
+    const FactorKernels* kernels
+    const Triangle* factor
+    double* vectors
+    Py_ssize_t count
+    Py_ssize_t top  # of the rows that Cholesky has reached
 
 
-cdef void gather_above(const FactorKernels* kernels, const Triangle* factor, Py_ssize_t first,
-                       Py_ssize_t top, Py_ssize_t height, double* b, Py_ssize_t nb) noexcept nogil:
-    # b[top:top + height] -= R[first:top, top:top + height].T @ b[first:top]
-    cdef Py_ssize_t ld = factor.ld
+cdef inline void sum_above(const Solving* job, Py_ssize_t first, Py_ssize_t top, const double* b,
+                           Py_ssize_t nb, double* known) noexcept nogil:
+    # known = R[first:top, top:top + CORNER].T @ b[first:top]
+    cdef Py_ssize_t ld = job.factor.ld, height = min(<Py_ssize_t>CORNER, job.factor.p - top)
+    memset(known, 0, nb * CORNER * sizeof(double))
+    job.kernels.cross(job.factor.r + top * ld + first, height, b + first, nb, top - first, ld,
+                      known, CORNER, False, NULL)
+
+
+cdef void solve_rows(const Solving* job, Py_ssize_t first, Py_ssize_t top, double* b,
+                     Py_ssize_t nb) noexcept nogil:
+    """The next rows of solve(R.T, b), given those before `top`. They are zero before `first`."""
+    cdef const Triangle* factor = job.factor
+    cdef Py_ssize_t height = min(<Py_ssize_t>CORNER, factor.p - top)
+    cdef double[CORNER * GROUP] known
     if top > first:
-        negate(b + top, height, nb, ld)
-        kernels.cross(factor.r + top * ld + first, height, b + first, nb, top - first, ld,
-                      b + top, ld, False, NULL)
-        negate(b + top, height, nb, ld)
+        sum_above(job, first, top, b, nb, known)
+    job.kernels.substitute(factor.r + top * factor.ld + top, height,
+                           &known[0] if top > first else NULL, b + top, nb, factor.ld)
 
 
-cdef inline void negate(double* b, Py_ssize_t height, Py_ssize_t nb, Py_ssize_t ld) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for j in range(nb):
-        for i in range(height):
-            b[j * ld + i] = -b[j * ld + i]
+cdef inline void for_each_group(void (*task)(void*, Py_ssize_t, int) noexcept nogil, Solving* job,
+                                double products, int most_threads) noexcept nogil:
+    cdef Py_ssize_t group, groups = (job.count + GROUP - 1) // GROUP
+    if most_threads > 1 and groups > 1:
+        run_tasks(task, job, groups,
+                  min(most_threads, threads_for(products * NANOSECONDS_PER_PRODUCT)))
+    else:
+        for group in range(groups):
+            task(job, group, 0)
 
 
-cdef inline void eliminate_row(const double* column, Py_ssize_t top, Py_ssize_t i, double divisor,
-                               double* b, Py_ssize_t nb, Py_ssize_t ld) noexcept nogil:
-    # b[i] = (b[i] - column[top:i] @ b[top:i]) / divisor
-    cdef Py_ssize_t j, row
+cdef bint factor_corner(const Solving* job) noexcept nogil:
+    cdef Py_ssize_t i, j, row, top = job.top, ld = job.factor.ld
+    cdef Py_ssize_t height = min(<Py_ssize_t>CORNER, job.factor.p - top)
+    cdef double* corner = job.factor.r + top * ld + top
+    cdef double[CORNER * CORNER] known
     cdef double value
-    for j in range(nb):
-        value = b[j * ld + i]
-        for row in range(top, i):
-            value -= column[row] * b[j * ld + row]
-        b[j * ld + i] = value / divisor
-
-
-cdef bint cholesky(const FactorKernels* kernels, Triangle* gram) noexcept nogil:
-    """Turn a Gram matrix into a factor, in place. False if it is not positive definite."""
-    cdef Py_ssize_t i, j, row, top = 0, height, p = gram.p, ld = gram.ld, columns = p + gram.k
-    cdef double* column
-    cdef double pivot
-    while top < p:
-        height = min(<Py_ssize_t>PANEL, p - top)
-        gather_above(kernels, gram, 0, top, height, gram.r + top * ld, columns - top)
-        for i in range(top, top + height):
-            column = gram.r + i * ld
-            pivot = column[i]
-            for row in range(top, i):
-                pivot -= column[row] * column[row]
-            if not pivot > 0:
+    if top:
+        sum_above(job, 0, top, corner - top, height, known)
+    for i in range(height):
+        for j in range(i, height):
+            value = corner[j * ld + i] - known[j * CORNER + i] if top else corner[j * ld + i]
+            for row in range(i):
+                value -= corner[i * ld + row] * corner[j * ld + row]
+            if j == i and not value > 0:
                 return False
-            column[i] = sqrt(pivot)
-            eliminate_row(column, top, i, column[i], column + ld, columns - i - 1, ld)
-        top += height
+            corner[j * ld + i] = sqrt(value) if j == i else value / corner[i * ld + i]
+    return True
+
+
+cdef void factor_group(void* argument, Py_ssize_t group, int thread) noexcept nogil:
+    cdef const Solving* job = <Solving*>argument
+    cdef Py_ssize_t first = group * GROUP
+    solve_rows(job, 0, job.top, job.vectors + first * job.factor.ld,
+               min(<Py_ssize_t>GROUP, job.count - first))
+
+
+cdef bint cholesky(const FactorKernels* kernels, Triangle* gram, int threads=1) noexcept nogil:
+    """Turn a Gram matrix into a factor, in place. False if it is not positive definite."""
+    cdef Py_ssize_t i, j, after, p = gram.p, ld = gram.ld, columns = p + gram.k
+    cdef Solving job = Solving(kernels, gram, NULL, 0, 0)
+    cdef double* column
+    while job.top < p:
+        if not factor_corner(&job):
+            return False
+        after = min(job.top + CORNER, p)
+        job.vectors, job.count = gram.r + after * ld, columns - after
+        for_each_group(factor_group, &job, <double>CORNER * job.top * job.count, threads)
+        job.top = after
     for j in range(columns):
         column = gram.r + j * ld
         for i in range(min(j + 1, p), ld):
@@ -65,27 +98,33 @@ cdef bint cholesky(const FactorKernels* kernels, Triangle* gram) noexcept nogil:
     return True
 
 
-cdef void invert(const FactorKernels* kernels, const Triangle* factor, double* root) noexcept nogil:
-    """Row j of the root solves R.T @ row = e_j. A zero pivot gives infinity or NaN."""
-    cdef Py_ssize_t i, j, first = 0, top, height, width, p = factor.p, ld = factor.ld
-    cdef double* rows
-    cdef const double* column
-    memset(root, 0, p * ld * sizeof(double))
-    for j in range(p):
-        root[j * ld + j] = 1
-    while first < p:
-        rows, width, top = root + first * ld, min(<Py_ssize_t>GROUP, p - first), first
-        while top < p:
-            height = min(<Py_ssize_t>PANEL, p - top)
-            gather_above(kernels, factor, first, top, height, rows, min(width, top - first))
-            for i in range(top, top + height):
-                column = factor.r + i * ld
-                eliminate_row(column, top, i, column[i], rows, min(width, i + 1 - first), ld)
-            top += height
-        for j in range(width if p > PANEL else 0):
-            for i in range(p, ld):
-                rows[j * ld + i] = 0
-        first += width
+cdef void divide_group(void* argument, Py_ssize_t group, int thread) noexcept nogil:
+    cdef const Solving* job = <Solving*>argument
+    cdef Py_ssize_t i, j, first = group * GROUP, top = first, p = job.count, ld = job.factor.ld
+    cdef Py_ssize_t width = min(<Py_ssize_t>GROUP, p - first)
+    cdef double* rows = job.vectors + first * ld
+    while top < p:
+        solve_rows(job, first, top, rows, min(width, top + CORNER - first))
+        top += CORNER
+    for j in range(width if p > CORNER else 0):
+        for i in range(p, ld):
+            rows[j * ld + i] = 0
+
+
+cdef void divide(const FactorKernels* kernels, const Triangle* factor, double* root,
+                 int threads) noexcept nogil:
+    """root = root @ inv(R). A zero pivot gives infinity or NaN."""
+    cdef Solving job = Solving(kernels, factor, root, factor.p, 0)
+    for_each_group(divide_group, &job, <double>factor.p * factor.p * factor.p / 6, threads)
+
+
+cdef void invert(const FactorKernels* kernels, const Triangle* factor, double* root,
+                 int threads=1) noexcept nogil:
+    cdef Py_ssize_t j
+    memset(root, 0, factor.p * factor.ld * sizeof(double))
+    for j in range(factor.p):
+        root[j * factor.ld + j] = 1
+    divide(kernels, factor, root, threads)
 
 
 cdef void back_substitute(const Triangle* factor, double* x) noexcept nogil:

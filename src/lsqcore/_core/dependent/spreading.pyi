@@ -1,0 +1,8 @@
+from lsqcore._types import Array, Flags, Floats
+
+def find_shares(
+    rotated: Floats, order: Array, inverse: Floats, means: Floats | None, root_n: float
+) -> tuple[Floats, bool]: ...
+def spread(
+    shares: Floats, order: Array, inverse: Floats, noise: Floats, scales: Floats
+) -> tuple[Floats, Flags]: ...
