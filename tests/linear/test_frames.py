@@ -177,3 +177,11 @@ def test_numbered_categories_are_not_taken_for_numbers(n, others):
     frame = pd.DataFrame(rng.normal(size=(n, len(others))), columns=others)
     frame["k"] = pd.Categorical(np.arange(n) % 3)
     assert lsq.fit(frame, rng.normal(size=n)).names == ["intercept", *others, "k[1]", "k[2]"]
+
+
+@pytest.mark.parametrize("n", [12, 3000])
+@pytest.mark.parametrize("dtype", ["category", "Int64", "Float64", "int64[pyarrow]", "int8"])
+def test_a_frame_of_one_column_keeps_its_meaning(n, dtype):
+    k = np.arange(n) % 3
+    fit = lsq.fit(pd.DataFrame({"k": pd.Series(k).astype(dtype)}), k**2)
+    assert_allclose(fit.coef, [0, 1, 4] if dtype == "category" else [-1 / 3, 2], atol=1e-12)

@@ -198,3 +198,16 @@ REFUSED = [
 def test_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("p", [1, 3, 8, 21])
+@pytest.mark.parametrize("order", "CF")
+def test_a_mask_anywhere_in_a_row_leaves_it_out(p, order):
+    rng = np.random.default_rng(p)
+    X, y = rng.standard_normal((1003, p)), rng.standard_normal(1003)
+    mask = rng.random(X.shape) < 0.2 / p
+    mask[0, 0] = mask[-1, -1] = True
+    kept = ~mask.any(axis=1)
+    fit = lsq.fit(np.ma.masked_array(X, np.asarray(mask, order=order)), y)
+    assert fit.nobs == kept.sum()
+    assert_allclose(fit.coef, lsq.fit(X[kept], y[kept]).coef, atol=1e-14)

@@ -59,18 +59,21 @@ def plain_series(value: Data) -> Array | None:
 def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     """The same for a data frame: its names, and its columns in one array or one each."""
     library, name = _native_kind(value.__class__)
-    if name != "DataFrame" or 0 in value.shape:
+    if name != "DataFrame" or 0 in (shape := value.shape):
         return None
     if library == "polars":
         parts = [part for part in map(plain_series, value.get_columns()) if part is not None]
-        return (tuple(value.columns), parts) if len(parts) == value.width else None
+        return (tuple(value.columns), parts) if len(parts) == shape[1] else None
     names = tuple(map(str, value.columns.tolist()))
     if len(set(names)) < len(names):
         return None
-    # Several columns that convert without a copy share one NumPy type, so none is categorical.
-    head = value if len(value) * len(names) <= _FEW_VALUES else value.iloc[:1]
-    if len(names) > 1 and np.may_share_memory(first := head.to_numpy(), head.to_numpy()):
-        return (names, [value.to_numpy()]) if _is_plain(first.dtype) else None
+    # Columns that convert without a copy share one NumPy type, so none is categorical.
+    head = value if shape[0] * shape[1] <= _FEW_VALUES else value.iloc[:1]
+    if np.may_share_memory(first := head.to_numpy(), head.to_numpy()) and (
+        head is value or shape[1] > 1  # a nullable column converts like that until its first gap
+    ):
+        whole = first if head is value else value.to_numpy()
+        return (names, [whole]) if _is_plain(whole.dtype) else None
     if (len(value) <= _FEW_ROWS or len(names) == 1) and all(map(_is_plain, value.dtypes.values)):
         return names, [value.to_numpy(float if len(names) > 1 else None)]
     return None

@@ -38,7 +38,8 @@ class LinearModel(Model):
         reads_own_way = type(self) not in (Columns, Products) or len(self.schema.arguments) > 1
         if reads_own_way or solution.shape or self.schema.levels or solution.origins.any():
             return None
-        return Shortcut(self.framed(solution), solution.beta, 1 / solution.target_scale).at
+        factor, takes_rows = 1 / solution.target_scale, self.schema.arguments == ("X",)
+        return Shortcut(self.framed(solution), solution.beta, factor, takes_rows).at
 
     def values(self, solution: Solution, points: Points) -> Floats:
         def compute(framed: Framed, table: Table) -> tuple[Floats, bool]:

@@ -155,7 +155,8 @@ def _settle(
                 raise no_rows_error(table)
         raise ValueError(
             f"the points do not determine these {model.terms.n_terms} coefficients: there are "
-            "too few distinct ones for this degree, or they lie on a curve of lower degree"
+            "too few distinct ones for this degree, they lie on a curve of lower degree, or some "
+            "are so far out that float64 cannot tell the rest apart"
         )
     from lsqcore._linear import collinear
 

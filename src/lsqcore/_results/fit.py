@@ -12,7 +12,7 @@ from lsqcore._core.linear.table import Weighting
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.frames import plain_series
 from lsqcore._inputs.points import read_noise
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution, take_members
@@ -114,6 +114,8 @@ class Fit(Statistics):
         names = (*schema.arguments, schema.target_argument)
         if len(data) != len(names):
             raise TypeError(f"this needs {', '.join(names[:-1])} and {names[-1]}")
+        if type(data[-1]) is np.ndarray and len(data) == 2:
+            return data[:1], as_source(data[1], names[1])
         Options().check_indexes(*zip(names, data, strict=True))
         return data[:-1], read_array(data[-1], names[-1])
 
@@ -121,6 +123,8 @@ class Fit(Statistics):
         """The observed and the predicted values, in the same shape."""
         X, source = self._split(data)
         observed, predicted = to_floats(source), self.predict(*X)
+        if source.mask is None and observed.shape == predicted.shape:
+            return observed, predicted
         name = self._model.schema.target_argument
         if self.shape and "alpha" in self._details and observed.shape == predicted.shape[1:]:
             source = source.apply(lambda a: np.broadcast_to(a, predicted.shape))  # along a path
@@ -136,6 +140,8 @@ class Fit(Statistics):
     def residuals(self, *data: Data) -> Any:
         """residuals(X, y) is y - predict(X)."""
         observed, predicted = self._compare(data)
+        if type(observed) is type(predicted) is np.ndarray:
+            return np.subtract(observed, predicted, predicted)
         return observed - predicted
 
     def score(

@@ -44,7 +44,7 @@ class Model(ABC):
 
     @abstractmethod
     def values(self, solution: Solution, points: Points) -> Floats:
-        """(batch..., rows), in the user's units."""
+        """A new array of (batch..., rows), in the user's units."""
 
     @abstractmethod
     def leverage(self, solution: Solution, points: Points) -> Floats:

@@ -214,8 +214,10 @@ cdef class Shortcut:
     cdef Framed framed
     cdef cnp.ndarray beta
     cdef double factor
+    cdef bint takes_rows  # a function of x keeps the shape of a matrix instead
 
-    def __init__(self, Framed framed not None, beta, double factor):
+    def __init__(self, Framed framed not None, beta, double factor, bint takes_rows):
+        self.takes_rows = takes_rows
         self.framed, self.beta, self.factor = framed, contiguous(beta), factor
         framed.count_vectors(self.beta)
 
@@ -238,7 +240,7 @@ cdef class Shortcut:
         if dims == 1 and n == m > 1:
             x = contiguous(x)
             return np.float64(value) if self.write(doubles(x), 1, &value) else None
-        if not (dims == m == 1 or dims == 2 and cnp.PyArray_DIM(x, 1) == m > 1):
+        if not (dims == m == 1 or dims == 2 and cnp.PyArray_DIM(x, 1) == m and self.takes_rows):
             return None
         out = cnp.PyArray_EMPTY(1, &n, cnp.NPY_DOUBLE, 0)
         if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(x):

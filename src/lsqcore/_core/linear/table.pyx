@@ -3,7 +3,8 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport NAN
-from libc.string cimport memset
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport (
     LSQ_BOOL, LSQ_F16, LSQ_F32, LSQ_F64, LSQ_I8, LSQ_LONG_DOUBLE, LSQ_TICKS, LSQ_U8, active_kernels,
@@ -353,6 +354,24 @@ cdef inline const Block* block_or_weights(const Data* data, Py_ssize_t i) noexce
     return &data.weights
 
 
+cdef void leave_out_masked_rows(const char* mask, Py_ssize_t count, Py_ssize_t columns,
+                                double* keep) noexcept nogil:
+    """For a mask that lies row after row, where most words have nothing set."""
+    cdef Py_ssize_t at = 0, size = count * columns
+    cdef uint64_t word
+    while at < size:
+        if at + 8 <= size:
+            memcpy(&word, mask + at, 8)
+            if word == 0:
+                at += 8
+                continue
+        while at < size and not mask[at]:
+            at += 1
+        if at < size:
+            keep[at // columns] = 0
+            at = (at // columns + 1) * columns
+
+
 cdef void leave_out_masked(const LoadKernels* load, const Data* data, const Run* run,
                            double* keep) noexcept nogil:
     cdef const Block* block
@@ -363,6 +382,9 @@ cdef void leave_out_masked(const LoadKernels* load, const Data* data, const Run*
         if block.mask.start == NULL:
             continue
         mask = locate(data, &block.mask, run)
+        if data.index == NULL and block.mask.column == 1 and block.mask.row == block.columns > 2:
+            leave_out_masked_rows(mask, run.count, block.columns, keep)
+            continue
         for j in range(block.columns):
             load.leave_out_masked(mask + j * block.mask.column, block.mask.row,
                                   NULL if data.index == NULL else run.offsets, run.count, keep)
