@@ -15,9 +15,11 @@ from lsqcore._curves.functions import TOLERANCE, explain, read_settings
 from lsqcore._curves.predictors import plain_list, read_curves
 from lsqcore._curves.records import Record, read_records
 from lsqcore._curves.solving import Run, solve
+from lsqcore._curves.starts import is_built_in
 from lsqcore._errors import ConvergenceError, warn
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.tables import Options
+from lsqcore._linear.stopping import read_number
 from lsqcore._types import Data, Floats
 
 __all__ = ["curve_fit"]
@@ -66,7 +68,7 @@ def curve_fit(
         _check_options(method, jac, nan_policy, kwargs)
     start = None if p0 is None else parameters.read_start(p0, f, ())
     p = _count_parameters(f) if start is None else len(start)
-    limits = None if bounds is _UNBOUNDED else parameters.read_bounds(bounds, p)
+    limits = None if bounds is _UNBOUNDED else parameters.read_bounds(bounds, f, p)
     is_bounded = limits is not None and bool(np.isfinite(limits).any())
     if method == "lm" and is_bounded:
         raise ValueError("method 'lm' takes no bounds; use 'trf' or 'dogbox'")
@@ -77,7 +79,8 @@ def curve_fit(
     f, jac, x, y, sigma = _read_data(f, jac, xdata, ydata, sigma, nan_policy)
     if is_lm and p > len(y) > 1:
         raise TypeError(f"{p} parameters cannot be fitted to {len(y)} data points")
-    start = _feasible_start(p, limits) if start is None else start
+    if start is None and not is_built_in(f):
+        start = _feasible_start(p, limits)
     steps, tol = _effort(kwargs) if kwargs else (None, TOLERANCE)
 
     def fit(start: Data, sigma: Data, steps: int | None = steps) -> tuple[Record, Run]:
@@ -97,6 +100,7 @@ def curve_fit(
         record, run = fit(start, sigma)
         norm = record.norm / record.root_scale
     else:
+        start = fit(None, sigma, 0)[0].params if start is None else start
         (record, run), norm = _fit_robustly(fit, residuals, start, sigma, kwargs)
     n_free = p if limits is None else int(np.sum(limits[0] < limits[1]))
     popt, pcov = record.params.copy(), _covariance(record, n_free, None if absolute_sigma else norm)
@@ -124,8 +128,12 @@ def _check_options(method: Any, jac: Any, nan_policy: Any, options: dict[str, An
     for name in options.keys() - _OPTIONS:
         raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
     loss = options.get("loss", "linear")
-    if not callable(loss) and loss != "linear" and loss not in _LOSSES:
+    if not callable(loss) and loss not in ("linear", *_LOSSES):
         raise ValueError(f"loss must be a function, 'linear', or one of {', '.join(_LOSSES)}")
+    read_number(options.get("f_scale", 1), "f_scale", may_be_zero=loss == "linear")
+    for name in options.keys() & {"maxfev", "max_nfev", *_TOLERANCES}:
+        if options[name] not in (None, math.inf):
+            read_number(options[name], name)
 
 
 def _effort(options: dict[str, Any]) -> tuple[int | None, float]:
@@ -214,8 +222,9 @@ def _read_data(
 
 def _omit(xdata: Data, ydata: Data, y: Floats, sigma: Data, nan_too: bool) -> tuple[Any, ...]:
     x = _floats(xdata, "xdata")
-    gaps = [np.ma.getmaskarray(given) for given in (xdata, ydata)]
-    gaps = [np.isnan(x), np.isnan(y)] if nan_too else gaps
+    gaps = [
+        np.isnan(v) & (nan_too or np.ma.getmask(given)) for v, given in ((x, xdata), (y, ydata))
+    ]
     if not gaps[0].any() and not gaps[1].any():
         return x if isinstance(xdata, _ARRAYS) else xdata, y, sigma
     if x.shape[-1:] != y.shape:

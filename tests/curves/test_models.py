@@ -1,5 +1,7 @@
 """The built-in curves reach the best fit from their own starts."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -104,3 +106,26 @@ def test_a_short_start_leaves_out_the_offset():
     assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx(
         {"amplitude": 2, "center": 4, "sigma": 1}
     )
+
+
+def test_a_partial_and_the_drop_in_find_a_start_too():
+    x = np.arange(200.0)
+    y = models.gaussian(x, 3, 90, 15, 1)
+    np.testing.assert_allclose(lsq.optimize.curve_fit(models.gaussian, x, y)[0], [3, 90, 15, 1])
+    held = partial(models.gaussian, offset=1)
+    np.testing.assert_allclose(lsq.fit_curve(held, x, y).coef, [3, 90, 15])
+
+
+def test_bounds_by_name():
+    x = np.arange(200.0)
+    y = models.gaussian(x, 3, 90, 15, 1)
+    fit = lsq.fit_curve(models.gaussian, x, y, bounds={"amplitude": (None, 2), "offset": (1, 1)})
+    assert fit.coef[[0, 3]].tolist() == [2, 1]
+    with pytest.raises(ValueError, match="bounds names 'mean'"):
+        lsq.fit_curve(models.gaussian, x, y, bounds={"mean": (0, 1)})
+
+
+@pytest.mark.parametrize("start", [None, np.ones(6)])
+def test_a_bell_over_the_plane_refuses_a_matrix_of_columns(start):
+    with pytest.raises(ValueError, match="takes a pair"):
+        lsq.fit_curve(models.gaussian2d, np.ones((30, 2)), np.ones(30), start)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from stress import (
     compiled_cases,
+    curve_cases,
     estimator_cases,
     linalg_cases,
     linear_cases,
@@ -17,7 +18,7 @@ from stress.trial import Trial
 from lsqcore._core import runtime
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
-CASES += [*compiled_cases.CASES, *estimator_cases.CASES]
+CASES += [*compiled_cases.CASES, *curve_cases.CASES, *estimator_cases.CASES]
 IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
 CALLS = 120_000 if IS_FULL else 2_400
 FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))
@@ -36,3 +37,17 @@ def test_generated_calls(case, kernel_set):
             error.add_note(f"in {case.__name__}(Trial({seed}))")
             raise
         n_calls, seed = n_calls + trial.n_calls, seed + 1
+
+
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [
+        (curve_cases.on_dates, 5565),  # two steps that round alike
+        (curve_cases.own_start, 785),  # a heavy row that flattens the periodogram
+        (curve_cases.outliers, 2880),  # a run of spikes on a step
+        (curve_cases.wild_curve, 1366),  # a step that overflows
+    ],
+)
+def test_rare_draws(case, seed):
+    with np.errstate(all="ignore"):
+        case(Trial(seed))

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import OptimizeWarning
 from sklearn.exceptions import ConvergenceWarning
 
 import lsqcore as lsq
@@ -39,6 +40,7 @@ class Trial:
                 warnings.simplefilter("always", lsq.RankWarning)
                 warnings.simplefilter("always", lsq.ConvergenceWarning)
                 warnings.simplefilter("always", ConvergenceWarning)
+                warnings.simplefilter("always", OptimizeWarning)
                 return function(*args, **kwargs)
         finally:
             self.warned = {warning.category for warning in caught}

@@ -12,7 +12,7 @@ from lsqcore._curves.predictors import Curves, read_curves
 from lsqcore._curves.records import Record, read_records
 from lsqcore._curves.results import Curve, as_solution, statuses
 from lsqcore._curves.solving import Run, Settings, solve
-from lsqcore._curves.starts import own_start
+from lsqcore._curves.starts import check_layout, own_start
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status, warn
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.solving import noise_of
@@ -51,7 +51,8 @@ def fit_curve(
         start: The first guess: a sequence, a dict by name, or a row for each curve. Without it,
             the curves of `lsqcore.models` find their own, and others take their defaults or 1.
         jac: jac(x, *params) gives the derivatives, (n, parameters). The model is then not traced.
-        bounds: (low, high), each a number or one for each parameter. Equal bounds fix one.
+        bounds: (low, high), each a number or one for each parameter. Or a dict of such pairs,
+            by name. Equal bounds fix a parameter.
         loss: "huber" and "tukey" resist outliers.
         weights: Relative weights, which multiply the squared residuals.
         sigma: Known standard deviations, instead of weights. Errors are then not rescaled.
@@ -99,12 +100,13 @@ def read_settings(
     max_iter: int | None,
     tol: float,
 ) -> Settings:
+    check_layout(model, curves)
     if start is None:
         first = own_start(model, curves, robust=loss != Loss.SQUARED)
     else:
         first = parameters.read_start(start, model, curves.batch)
     p = first.shape[-1]
-    limits = parameters.read_bounds(bounds, p)
+    limits = parameters.read_bounds(bounds, model, p)
     if bounds is not None and start is None:
         first = parameters.move_inside(first, limits)
     elif bounds is not None:

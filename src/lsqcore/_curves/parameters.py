@@ -62,8 +62,9 @@ def read_start(start: Data, function: Function, batch: tuple[int, ...]) -> Float
     ):
         names = names_of(function, len(labels))
         if set(names) != set(labels):
+            wanted = names_of(function, max(len(labels), len(signature_of(function)[0])))
             raise ValueError(
-                f"start must name {', '.join(names)}, not {', '.join(map(str, start))}"
+                f"start must name {', '.join(wanted)}, not {', '.join(map(str, start))}"
             )
         start = np.stack(np.broadcast_arrays(*(read_numbers(start[n], "start") for n in names)), -1)
     values = read_numbers(start, "start")
@@ -91,15 +92,24 @@ def _unbounded(p: int) -> Floats:
     return bounds
 
 
-def read_bounds(bounds: Any, p: int) -> Floats:
+def _as_pair(bounds: Any) -> Any:
+    sides = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if not hasattr(sides, "__len__") or getattr(sides, "ndim", 1) == 0 or len(sides) != 2:
+        raise ValueError("bounds must be a pair (low, high), or a dict of such pairs by name")
+    return sides
+
+
+def read_bounds(bounds: Any, function: Function, p: int) -> Floats:
     """(2, p)"""
     if bounds is None:
         return _unbounded(p)
-    sides = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if not hasattr(sides, "__len__") or len(sides) != 2:
-        raise ValueError("bounds must be a pair (low, high)")
+    if isinstance(bounds, Mapping):
+        names = names_of(function, p)
+        for name in bounds.keys() - names:
+            raise ValueError(f"bounds names {name!r}, but the parameters are {', '.join(names)}")
+        bounds = [*zip(*(_as_pair(bounds.get(name, (None, None))) for name in names), strict=True)]
     limits = _unbounded(p).copy()
-    for row, side in zip(limits, sides, strict=True):
+    for row, side in zip(limits, _as_pair(bounds), strict=True):
         if isinstance(side, list | tuple):
             side = [row[0] if item is None else item for item in side]
         values = row if side is None else read_numbers(side, "bounds")

@@ -86,9 +86,8 @@ def _run_pointwise(function: Function, curves: Curves, settings: Settings) -> Ru
 
 def _run_on_data(caller: Caller, curves: Curves, settings: Settings) -> Run | None:
     start = _first_start(settings)
-    values = caller.values(start)
     traced = trace_on_data(caller, len(start))
-    if traced is None or not agrees_on_data(traced, caller, start, values):
+    if traced is None or not agrees_on_data(traced, caller, start):
         return None
     run = Run(*fit_curves(traced, curves.table, *settings), True)
     ends, nudged = _checkpoints(run, settings)

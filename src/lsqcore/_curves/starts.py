@@ -5,7 +5,8 @@ other two follow by linear least squares, which is what makes offset and inverte
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,19 +138,30 @@ def _logistic(sample: _Sample) -> Floats:
 
 
 def _sine(sample: _Sample) -> Floats:
-    """The top of a periodogram, with x rounded to a fine grid, then exact trials near it."""
-    x, weights = sample.inputs[0], sample.weights
-    since, gaps = x - x[0], np.diff(x)
+    """A few heavy rows flatten a periodogram, so that of the unweighted rows is tried too."""
+    x, used = sample.inputs[0], np.sign(sample.weights)
+    since = x - x[0]
+    choices = [used] if np.array_equal(used, sample.weights) else [sample.weights, used]
+    shapes = np.concatenate([_waves(since, sample.y, weights) for weights in choices], axis=1)
+    found = sample.best(shapes, since[None])
+    phase = found[:, 2] + np.pi * (found[:, 0] < 0) - 2 * np.pi * (found[:, 1] * x[0] % 1)
+    found[:, 0], found[:, 2] = np.abs(found[:, 0]), (phase + np.pi) % (2 * np.pi) - np.pi
+    return found
+
+
+def _waves(since: Floats, y: Floats, weights: Floats) -> Floats:
+    """Frequencies and phases near the top of a periodogram, with x rounded to a fine grid."""
+    gaps = np.diff(since)
     gaps = gaps[gaps > 1e-9 * since[-1]]
-    spacing = max(np.sort(gaps)[len(gaps) // 2], since[-1] / (16 * len(x)))
+    spacing = max(np.sort(gaps)[len(gaps) // 2], since[-1] / (16 * len(since)))
     is_even = np.abs(since / spacing - np.rint(since / spacing)).max() < 0.1
     step = spacing if is_even else spacing / 4
     cells = np.rint(since / step).astype(np.intp)
     size = 1 << int(4 * cells[-1] + 3).bit_length()
-    level = np.sum(sample.y * weights, axis=1, keepdims=True) / np.sum(weights, 1, keepdims=True)
+    level = np.sum(y * weights, axis=1, keepdims=True) / np.sum(weights, 1, keepdims=True)
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
     grid = np.zeros((len(weights), cells[-1] + 1))
-    grid[:, cells[firsts]] = np.add.reduceat((sample.y - level) * weights, firsts, axis=1)
+    grid[:, cells[firsts]] = np.add.reduceat((y - level) * weights, firsts, axis=1)
     spectrum = np.fft.rfft(grid, size)[:, 1 : size // (2 if is_even else 8)]
     peak = np.argmax(np.abs(spectrum), axis=1)
     phase = np.angle(spectrum[np.arange(len(peak)), peak]) + np.pi / 2
@@ -157,11 +169,7 @@ def _sine(sample: _Sample) -> Floats:
     frequency = (peak + 1) / (size * step)
     trials = np.maximum(frequency[:, None] + _SINE_TRIALS[0] / since[-1], 0.1 / since[-1])
     turn = np.pi * since[-1] * (frequency[:, None] - trials)
-    shapes = np.stack([trials, phase[:, None] + turn + _SINE_TRIALS[1]], axis=-1)
-    found = sample.best(shapes, since[None])
-    phase = found[:, 2] + np.pi * (found[:, 0] < 0) - 2 * np.pi * (found[:, 1] * x[0] % 1)
-    found[:, 0], found[:, 2] = np.abs(found[:, 0]), (phase + np.pi) % (2 * np.pi) - np.pi
-    return found
+    return np.stack([trials, phase[:, None] + turn + _SINE_TRIALS[1]], axis=-1)
 
 
 _SINE_TRIALS = np.array([(f, p) for f in (-0.4, -0.15, 0, 0.15) for p in (-0.3, 0, 0.3)]).T
@@ -193,6 +201,13 @@ def _without_spikes(y: Floats) -> Floats:
     return np.where(y == y, np.take_along_axis(near, middle, axis=-1)[..., 0], np.nan)
 
 
+def _bursts(y: Floats) -> Any:
+    """What lies far outside the middle nine tenths of the values, as a run of spikes does."""
+    count, ordered = np.sum(y == y, axis=1, keepdims=True), np.sort(y)
+    low, high = (np.take_along_axis(ordered, k, 1) for k in (count // 20, count - 1 - count // 20))
+    return (high > low) & (np.abs(y - (low + high) / 2) > high - low)
+
+
 def _weights(table: Table, y: Floats, rows: Any, curves: slice) -> Floats:
     if table.weights is None:
         return np.isfinite(y).astype(float, order="C")
@@ -218,15 +233,26 @@ def _rows_in_order(model: Function, table: Table) -> tuple[Any, Floats]:
     return order if isinstance(rows, slice) else rows[order], inputs.take(order, axis=1)
 
 
+def is_built_in(model: Function) -> bool:
+    return type(model) is FunctionType and model in _GUESSES
+
+
+def check_layout(model: Function, curves: Curves) -> None:
+    if model is models.gaussian2d:
+        if curves.table.n_inputs != 2 or curves.layout not in ("tuple", "rows"):
+            raise ValueError("gaussian2d takes a pair (x, y) as x, with one array for each")
+    elif curves.layout != "vector" and is_built_in(model):
+        raise ValueError(f"{model.__name__} takes a vector as x, with one value for each point")
+
+
 def own_start(model: Function, curves: Curves, robust: bool) -> Floats:
     """(p,), or (curves, p). Data too poor for a guess gets the defaults, and fails in the fit."""
-    guess = next((g for known, g in _GUESSES.items() if known is model), None)
-    if guess is None:
+    if isinstance(model, partial) and is_built_in(model.func) and not model.args:
+        check_layout(model.func, curves)
+        return own_start(model.func, curves, robust)[..., : len(default_start(model))].copy()
+    if not is_built_in(model):
         return default_start(model)
-    table, wanted = curves.table, 2 if model is models.gaussian2d else 1
-    if table.n_inputs != wanted or (wanted == 1) != (curves.layout == "vector"):
-        kind = "a pair (x, y)" if wanted == 2 else "a vector"
-        raise ValueError(f"{model.__name__} takes {kind} as x")
+    table, guess = curves.table, _GUESSES[model]
     rows, inputs = _rows_in_order(model, table)
     if not len(rows) or inputs[-1, 0] == inputs[-1, -1]:
         return default_start(model)
@@ -236,7 +262,10 @@ def own_start(model: Function, curves: Curves, robust: bool) -> Floats:
             some = slice(first, first + step)
             y = _floats(table.targets[0], rows, some)
             weights = _weights(table, y, rows, some)
-            y = _without_spikes(np.where(weights > 0, y, np.nan)) if robust else y
+            if robust:
+                y = _without_spikes(np.where(weights > 0, y, np.nan))
+            if robust and guess not in (_peak, _peak2d):
+                weights[_bursts(y)] = 0
             y = np.ascontiguousarray(np.where(weights > 0, y, 0))
             size = np.fmax(np.abs(y).max(axis=1, keepdims=True), 1e-300)
             found = guess(_Sample(model, inputs, y / size, weights))

@@ -11,7 +11,11 @@ F = TypeVar("F")
 
 
 def read_count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if (
+        isinstance(value, bool)
+        or not hasattr(value, "__index__")
+        or getattr(value, "shape", ()) != ()
+    ):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < 1:
         raise ValueError(f"{name} must be at least 1, not {value}")

@@ -24,6 +24,8 @@ cdef int MOST_STEP_TRIALS = 8
 # A step this near to the ideal one is not taken again.
 cdef double TOO_SHORT = 100, TOO_LONG = 1000
 cdef double ROUGHEST = 1e-4  # beyond this, differences are all noise or all curvature
+cdef double FINEST = DBL_EPSILON ** (2.0 / 3)  # the error of a central difference
+cdef double LONGER = 9.8696044  # not a round number, or two steps could round alike
 
 
 @cython.final
@@ -77,11 +79,14 @@ cdef class CalledModel(Model):
     cdef readonly Py_ssize_t n_calls
     cdef Py_ssize_t n_rows, ld
     cdef bint central
+    cdef bint searches  # for the best step, at each point
     cdef bint looks_single  # every value so far has been a float32, whatever its type said
     cdef double* base  # the values at the last `move_to`
     cdef double* near
     cdef double* far
     cdef double* weights
+    cdef double* last
+    cdef double* best
     cdef double* columns  # of the Jacobian, `ld` apart
     cdef double* steps  # for a forward difference; 0 until known
     cdef double* point
@@ -92,11 +97,12 @@ cdef class CalledModel(Model):
         self.function, self.jacobian = function, jacobian
         self.n_params, self.n_rows, self.ld = n_params, n_rows, ld
         self.tile_rows, self.row_cost = min(256, aligned(n_rows)), 0.3 * n_params
-        self.storage = np.zeros((n_params + 4) * ld + 2 * n_params)
+        self.storage = np.zeros((n_params + 6) * ld + 2 * n_params)
         self.columns = <double*>cnp.PyArray_DATA(self.storage)
         self.base = self.columns + n_params * ld
         self.near, self.far, self.weights = self.base + ld, self.base + 2 * ld, self.base + 3 * ld
-        self.steps = self.weights + ld
+        self.last, self.best = self.weights + ld, self.weights + 2 * ld
+        self.steps = self.best + ld
         self.point = self.steps + n_params
         if jacobian is not None:
             self.slopes = self.storage[:n_params * ld].reshape(n_params, ld)[:, :n_rows].T
@@ -108,14 +114,17 @@ cdef class CalledModel(Model):
 
     cdef void restart(self) noexcept nogil:
         memset(self.steps, 0, self.n_params * sizeof(double))
-        self.central = self.is_random = False
+        self.central = self.searches = self.is_random = False
         self.looks_single = True
         self.set_precision(FLT_EPSILON)
 
     cdef void set_precision(self, double precision) noexcept nogil:
         self.precision = self.derivative_error = precision
         if self.jacobian is None:
-            self.derivative_error = precision ** (2.0 / 3) if self.central else sqrt(precision)
+            self.derivative_error = self.usual_error()
+
+    cdef double usual_error(self) noexcept nogil:
+        return self.precision ** (2.0 / 3) if self.central else sqrt(self.precision)
 
     cdef void note_weights(self, const Tile* tile, const double* weights) noexcept nogil:
         memcpy(self.weights + tile.run.start, weights, tile.run.count * sizeof(double))
@@ -161,7 +170,7 @@ cdef class CalledModel(Model):
     cdef void differentiate(self, const double* params, const double* low,
                             const double* high) noexcept nogil:
         cdef Py_ssize_t j
-        cdef double size
+        cdef double size, error = 0
         if self.jacobian is not None:
             self.call_jacobian(params)
             return
@@ -171,7 +180,8 @@ cdef class CalledModel(Model):
             if low[j] == high[j]:
                 memset(self.columns + j * self.ld, 0, self.ld * sizeof(double))
             elif not self.failed:
-                self.difference(j, size, low[j], high[j])
+                error = max(error, self.difference(j, size, low[j], high[j]))
+        self.derivative_error = error or self.usual_error()
 
     cdef double try_step(self, Py_ssize_t j, double* step, double* out, double low,
                          double high) noexcept nogil:
@@ -195,7 +205,8 @@ cdef class CalledModel(Model):
         cdef double bend = max(spread, min(fabs(value) / reach, 1 / spread))
         return max(reach * sqrt(self.precision * bend), 4 * DBL_EPSILON * fabs(value))
 
-    cdef void difference(self, Py_ssize_t j, double size, double low, double high) noexcept nogil:
+    cdef double difference(self, Py_ssize_t j, double size, double low, double high) noexcept nogil:
+        """Fills column j, and returns its relative error."""
         cdef double value = self.point[j], stretch = self.stretch()
         # A model may not survive a wild parameter, so a step never grows past this.
         cdef double longest = min(0.1 * max(fabs(value), 1.0), (high - low) / 4) / stretch
@@ -228,6 +239,36 @@ cdef class CalledModel(Model):
         # A parameter with no effect here may well have one after the next step.
         self.steps[j] = min(wanted, longest) if moved > 0 else 0
         self.store_slopes(j, step if isfinite(moved) else NAN, low, high)
+        if not (self.searches and moved > 0):
+            return self.usual_error()
+        return self.lengthen(j, step, longest * stretch, low, high)
+
+    cdef double lengthen(self, Py_ssize_t j, double step, double longest, double low,
+                         double high) noexcept nogil:
+        """Keeps the slopes that a longer step changes least, and returns their relative error.
+
+        Terms that cancel inside a model, as in a * time + b, leave more noise than its values show.
+        """
+        cdef double* column = self.columns + j * self.ld
+        cdef Py_ssize_t n = aligned(self.n_rows), size = n * sizeof(double)
+        cdef double change, error = INFINITY
+        memcpy(self.best, column, size)
+        while error > FINEST and LONGER * fabs(step) <= longest:
+            memcpy(self.last, column, size)
+            step *= LONGER
+            if not isfinite(self.try_step(j, &step, self.near, low, high)):
+                break
+            self.store_slopes(j, step, low, high)
+            change = self.kernels.weigh_difference(self.far, column, self.last, 1, self.weights, n)
+            change /= self.kernels.weigh(self.far, self.last, -1, 1, self.weights, n)
+            if change < error:
+                memcpy(self.best, self.last, size)
+                error = change
+            elif not change < 30 * error:  # curvature, which was the longer step's error before too
+                error /= 100
+                break
+        memcpy(column, self.best, size)
+        return max(error, FINEST) if error < sqrt(self.precision) else self.usual_error()
 
     cdef void store_slopes(self, Py_ssize_t j, double step, double low, double high) noexcept nogil:
         """The slope of the line through `near`, or of the parabola through a third point too."""
@@ -257,10 +298,10 @@ cdef class CalledModel(Model):
     cdef double resolution(self, Py_ssize_t j) noexcept nogil:
         return self.steps[j] * self.stretch()
 
-    cdef bint sharpen(self) noexcept nogil:
-        if self.central or self.jacobian is not None:
+    cdef bint sharpen(self, bint search) noexcept nogil:
+        if self.jacobian is not None or (self.searches if search else self.central):
             return False
-        self.central = True
+        self.central, self.searches = True, search
         self.set_precision(self.precision)
         return True
 
@@ -312,7 +353,7 @@ cdef class CalledModel(Model):
         if given.shape[1] != self.n_params:
             raise ValueError("the parameters do not suit the model")
         self.restart()
-        self.sharpen()
+        self.sharpen(True)
         self.move_to(&given[0, 0])
         for i in range(self.n_rows):
             self.weights[i] = isfinite(self.base[i])

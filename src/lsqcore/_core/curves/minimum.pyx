@@ -97,9 +97,6 @@ cdef Ending minimise(Driver driver, const double* start, Loss loss,
     cdef Ending ending
     cdef Py_ssize_t j, rank = 0
     driver.n_steps = driver.n_accepted = 0
-    for j in range(driver.p):
-        if not isfinite(start[j]):
-            return BAD_START
     memcpy(driver.here.params, start, driver.p * sizeof(double))
     memset(driver.pinned, 0, driver.p * sizeof(Pin))
     if not start_afresh(driver):

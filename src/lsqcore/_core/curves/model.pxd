@@ -21,7 +21,7 @@ cdef class Model:
     cdef void move_to(self, const double* params) noexcept nogil
     cdef void differentiate(self, const double* params, const double* low,
                             const double* high) noexcept nogil
-    cdef bint sharpen(self) noexcept nogil
+    cdef bint sharpen(self, bint search) noexcept nogil
     cdef bint measure_noise(self, const double* params, const double* low,
                             const double* high) noexcept nogil
     cdef double resolution(self, Py_ssize_t j) noexcept nogil

@@ -40,7 +40,7 @@ cdef class Model:
                             const double* high) noexcept nogil:
         """Comes after `move_to`, and before a sweep that asks for derivatives."""
 
-    cdef bint sharpen(self) noexcept nogil:
+    cdef bint sharpen(self, bint search) noexcept nogil:
         """Switches to better, dearer derivatives, if there are any."""
         return False
 

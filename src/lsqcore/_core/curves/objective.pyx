@@ -122,6 +122,11 @@ cdef class Objective:
 
     cdef double norm_at(self, const double* params, double* triangle) noexcept nogil:
         """The length of the residuals, or NaN. A model may fill the triangle at the same time."""
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            if not isfinite(params[j]):  # a step overflowed
+                self.has_values = False
+                return NAN
         self.model.move_to(params)
         return self.reduce(TRIANGLE if self.model.eager and triangle else NORM, params, triangle)
 

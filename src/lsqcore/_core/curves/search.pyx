@@ -17,6 +17,7 @@ cdef double[11] PROBES = [0, 0.5, 2, 0.125, 8, 0.01, 100, 1e-4, 1e4, -1, 1e12]
 
 cdef enum Remedy:  # for being stuck, in the order in which they are tried
     SHARPEN
+    SEARCH_STEPS
     MEASURE_NOISE
     PIN
     RESET_REGION
@@ -93,10 +94,19 @@ cdef bint pin(Driver driver) noexcept nogil:
     return found
 
 
+cdef bint terms_may_cancel(Driver driver) noexcept nogil:
+    return (
+        driver.sub.independence < LEAST_INDEPENDENCE
+        and driver.rounding > 1e3 * driver.objective.model.precision * driver.objective.data_norm
+    )
+
+
 cdef bint remedy(Driver driver, int which) noexcept nogil:
     """Applies one remedy, and returns whether it gives the descent anything new to try."""
-    if which == SHARPEN:
-        return driver.objective.model.sharpen() and start_afresh(driver)
+    if which == SEARCH_STEPS and not terms_may_cancel(driver):
+        return False
+    if which == SHARPEN or which == SEARCH_STEPS:
+        return driver.objective.model.sharpen(which == SEARCH_STEPS) and start_afresh(driver)
     if which == MEASURE_NOISE:
         return driver.objective.model.measure_noise(
             driver.here.params, driver.low, driver.high
@@ -206,6 +216,8 @@ cdef Ending settle(Driver driver, double enough) noexcept nogil:
             ending == STALLED or driver.n_steps > SLOW_STEPS
             or driver.sub.independence < LEAST_INDEPENDENCE
         ) and remedy(driver, SHARPEN):
+            continue
+        if remedy(driver, SEARCH_STEPS):
             continue
         # So much rounding would excuse anything, and may come from differences of noise.
         if driver.rounding > 1e-6 * driver.objective.data_norm > 0:
