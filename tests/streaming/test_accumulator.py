@@ -205,3 +205,31 @@ def test_accumulators_say_why_they_cannot_merge():
     assert accumulator.nobs == 30
     with pytest.raises(ValueError, match="no usable rows"):
         lsq.Accumulator().update(X[:0], y[:0]).fit()
+
+
+def test_plain_chunks_mix_with_any_others():
+    X, y = rows(3000, 2)
+    X[1000:] *= 1e3
+    y[2500], weights = np.nan, np.repeat([1, 1, 1, 3, 1, 1], 500)
+    accumulator = lsq.Accumulator()
+    for start, stop, form, options in [
+        (0, 3, np.float64, {}),
+        (3, 1000, np.asfortranarray, {}),
+        (1000, 1400, np.ndarray.tolist, {}),
+        (1400, 1500, lambda a: a.astype(">f8"), {}),
+        (1500, 2000, np.float64, {"weights": weights[1500:2000]}),
+        (2000, 2400, np.float64, {}),
+        (2400, 3000, np.float64, {"missing": "drop"}),
+    ]:
+        fit = accumulator.update(form(X[start:stop]), y[start:stop], **options).fit()
+        given = weights[:stop] if stop > 1500 else None
+        assert_same_fit(fit, lsq.fit(X[:stop], y[:stop], weights=given, missing="drop"))
+
+
+def test_a_fit_stays_as_it_was_and_changes_nothing():
+    X, y = rows(900, 2)
+    accumulator = streamed(X[:100], y[:100], 10)
+    early = accumulator.fit()
+    late = accumulator.update(X[100:], y[100:]).fit()
+    assert_same_fit(early, lsq.fit(X[:100], y[:100]))
+    assert_array_equal(late.cov, streamed(X[:100], y[:100], 10).update(X[100:], y[100:]).fit().cov)

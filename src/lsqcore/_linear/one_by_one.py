@@ -29,7 +29,7 @@ _OWN_FIELDS = (
 
 
 @lru_cache(maxsize=64)
-def _array_model(n_columns: int, intercept: bool) -> Columns:
+def array_model(n_columns: int, intercept: bool) -> Columns:
     return Columns(array_schema(n_columns), intercept)
 
 
@@ -41,7 +41,7 @@ def column_problem(
     if table is None or table.n_inputs > LARGEST_TRIANGLE:
         options = options._replace(per_series=True)
         return matrix_problem(X, y, options, intercept, basis, axis, as_columns=True)
-    model = _array_model(table.n_inputs, bool(intercept))
+    model = array_model(table.n_inputs, bool(intercept))
     table.schema = model.schema
     return Dataset(table), model
 

@@ -2,27 +2,30 @@
 
 import threading
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from lsqcore._core.linear.table import Table, plain_table
+from lsqcore._core.many.factors import PackedFactor
+from lsqcore._core.many.streams import Stream
 from lsqcore._inputs import frames
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._linear.factor import Factor
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.one_by_one import array_model
 from lsqcore._linear.problems import model_of
+from lsqcore._linear.solving import noise_of, solve_factor
 from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
-from lsqcore._streaming.reduced import Reduced, join
+from lsqcore._streaming.reduced import Noise, Reduced, join
 from lsqcore._types import Data, Floats, Missing
 
 if TYPE_CHECKING:
     from lsqcore._linear.bases.base import Basis
-
-#: Small chunks wait until they fill this many rows, since a merge costs more than a few rows do.
-_WAITING_ROWS = 256
-#: The type codes of X and y that may wait.
-_NUMBERS = {a + b for a in "dfil" for b in "dfil"}
 
 
 @stored("accumulator")
@@ -41,15 +44,15 @@ class Accumulator:
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
-        #: [X | y] of plain rows that have been checked, but are not in the triangle yet.
-        self._waiting: Floats | None = None
-        self._n_waiting = 0
+        #: Rows since `_reduced` that came as plain arrays, and their model and noise.
+        self._recent: tuple[Stream, LinearModel, Noise] | None = None
 
     @property
     def nobs(self) -> int:
         """The number of usable rows so far."""
         with self._lock:
-            return self._n_waiting + (self._reduced.factor.nobs if self._reduced else 0)
+            earlier = self._reduced.factor.nobs if self._reduced else 0
+            return earlier + (self._recent[0].nobs if self._recent else 0)
 
     def update(
         self,
@@ -61,10 +64,10 @@ class Accumulator:
         missing: Missing = "raise",
     ) -> Self:
         """Add rows. If `y` is one number, `X` is one row. An error leaves everything as it was."""
-        if isinstance(y, int | float | np.generic):
+        if type(y) is not np.ndarray and isinstance(y, int | float | np.generic):
             X, y = _as_row(X), np.array([y])
-        is_plain = weights is None and sigma is None and missing in ("raise", "drop")
-        if not (is_plain and self._let_wait(X, y)):
+        table = plain_table(X, y, weights, sigma, missing, 2) if self.basis is None else None
+        if table is None or not self._add_plain(table):
             added = self._reduce(X, y, Options(weights, sigma, missing))
             with self._lock:
                 self._add(added)
@@ -76,7 +79,8 @@ class Accumulator:
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
         if bool(self.intercept) != bool(other.intercept):
             raise ValueError("cannot merge: only one of the accumulators has an intercept")
-        added = other._all_rows()
+        with other._lock:
+            added = other._all_rows()
         with self._lock:
             settled = getattr(added.model, "basis", None) if added else other.basis
             if not (self._reduced and added) and self.basis not in (other.basis, settled):
@@ -86,64 +90,94 @@ class Accumulator:
 
     def fit(self, alpha: Any = None) -> Fit:
         """The fit of the rows so far; with `alpha`, as for `ridge`. More rows may follow."""
-        reduced = self._all_rows()
+        with self._lock:
+            if alpha is None and (found := self._fit_plain()) is not None:
+                return found
+            reduced = self._all_rows()
         if reduced is None:
             raise ValueError("no usable rows: call update first")
         return reduced.fit(Fit) if alpha is None else reduced.penalised(alpha)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        rows = self._all_rows()
+        with self._lock:
+            rows = self._all_rows()
         return Accumulator(intercept=self.intercept, basis=self.basis, _reduced=rows).__reduce__()
 
     def __repr__(self) -> str:
         return f"<Accumulator: {self.nobs:,} rows>"
 
     def _reduce(self, X: Data, y: Data, options: Options) -> Reduced | None:
-        if (known := self._reduced) is None:
+        with self._lock:
+            known = self._reduced.model if self._reduced else None
+            known = self._recent[1] if self._recent else known
+        if known is None:
             schema, basis = declared_schema(X), self.basis
         else:
-            schema, basis = known.model.schema, getattr(known.model, "basis", None)
+            schema, basis = known.schema, getattr(known, "basis", None)
         data = chunk_data(X, y, options, schema, centred=self.intercept)
         return Reduced.of(*model_of(data, self.intercept, basis))
 
-    def _add(self, added: Reduced | None) -> None:
-        if self._reduced and added:
-            _check_same_terms(self._reduced, added)
-        self._reduced = join(self._reduced, added)
-
-    def _let_wait(self, X: Data, y: Data) -> bool:
-        """Set a few ordinary rows aside, if the general way would surely accept them."""
-        known = self._reduced
-        if not (type(X) is type(y) is np.ndarray and y.ndim == 1 and len(y) <= _WAITING_ROWS // 2):
-            return False
-        if not known or self.basis is not None or known.batch or known.model.schema.levels:
-            return False
-        n, m = len(y), len(known.factor.stretches)
-        shapes = (n, m), (n,) if m == 1 else None
-        if known.noise[0] or X.shape not in shapes or X.dtype.char + y.dtype.char not in _NUMBERS:
+    def _add_plain(self, table: Table) -> bool:
+        """False, and no change, for whatever the general way must settle or refuse."""
+        with self._lock:
+            noise = noise_of(table)
+            recent = self._recent or self._new_stream(table.n_inputs, noise)
+            if (
+                not recent
+                or recent[2] != noise
+                or len(recent[1].schema.variables) != table.n_inputs
+            ):
+                return False
+            if recent[0].let_wait(table):
+                self._recent = recent
+                return True
+            before = self._recent, self._reduced
+        if (factor := PackedFactor.of_rows(table, recent[1].terms)) is None:
             return False
         with self._lock:
-            if self._waiting is None:
-                self._waiting = np.empty((_WAITING_ROWS, m + 1))
-            if self._n_waiting + n > _WAITING_ROWS:
-                self._add_waiting()
-            rows = self._waiting[self._n_waiting : self._n_waiting + n]
-            rows[:, :m], rows[:, m] = X.reshape(n, m), y
-            if not isfinite(np.vdot(rows, rows)):
-                return False
-            self._n_waiting += n
+            if self._recent is before[0] and self._reduced is before[1]:
+                recent[0].add(factor)
+                self._recent = recent
+            else:  # another thread came between
+                self._add(Reduced(recent[1], Factor(**factor.fields()), noise, ()))
         return True
 
-    def _add_waiting(self) -> None:
-        if self._waiting is not None and self._n_waiting:
-            rows = self._waiting[: self._n_waiting]
-            added = self._reduce(rows[:, :-1], rows[:, -1], Options())
-            self._reduced, self._n_waiting = join(self._reduced, added), 0
+    # The methods below need the lock.
+
+    def _new_stream(self, width: int, noise: Noise) -> tuple[Stream, LinearModel, Noise] | None:
+        if (known := self._reduced) is not None:
+            is_plain = not (known.batch or known.model.schema.levels)
+            return (Stream(known.model.terms), known.model, known.noise) if is_plain else None
+        if not 0 < width < LARGEST_TRIANGLE:
+            return None
+        model = array_model(width, bool(self.intercept))
+        return Stream(model.terms), model, noise
+
+    def _fit_plain(self) -> Fit | None:
+        """If all the rows are in the stream, the statistics can wait."""
+        if self._reduced or not self._recent:
+            return None
+        stream, model, noise = self._recent
+        if not (factor := stream.factor()) or (coef := factor.coefficients(model.terms)) is None:
+            return None
+        return Fit._of(model, Solution.deferred(coef, _solve_packed, factor, model, noise))
+
+    def _add(self, added: Reduced | None) -> None:
+        rows = self._all_rows()
+        if rows and added:
+            _check_same_terms(rows, added)
+        self._reduced, self._recent = join(rows, added), None
 
     def _all_rows(self) -> Reduced | None:
-        with self._lock:
-            self._add_waiting()
+        if not self._recent or not (factor := self._recent[0].factor()):
             return self._reduced
+        return join(
+            self._reduced, Reduced(self._recent[1], Factor(**factor.fields()), self._recent[2], ())
+        )
+
+
+def _solve_packed(coef: Floats, factor: PackedFactor, model: LinearModel, noise: Noise) -> Solution:
+    return solve_factor(Factor(**factor.fields()), model, noise)
 
 
 def _as_row(X: Data) -> Data:

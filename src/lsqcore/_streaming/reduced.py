@@ -18,6 +18,8 @@ from lsqcore._results.fit import Fit
 from lsqcore._storage import stored
 
 F = TypeVar("F", bound=Fit)
+#: As from `noise_of`.
+Noise = tuple[int, float | None]
 
 
 @stored("reduced rows")
@@ -25,8 +27,7 @@ F = TypeVar("F", bound=Fit)
 class Reduced:
     model: LinearModel
     factor: Factor
-    #: As from `noise_of`.
-    noise: tuple[int, float | None]
+    noise: Noise
     #: The shape of the series in y.
     batch: tuple[int, ...]
 
