@@ -211,3 +211,11 @@ def test_a_mask_anywhere_in_a_row_leaves_it_out(p, order):
     fit = lsq.fit(np.ma.masked_array(X, np.asarray(mask, order=order)), y)
     assert fit.nobs == kept.sum()
     assert_allclose(fit.coef, lsq.fit(X[kept], y[kept]).coef, atol=1e-14)
+
+
+@pytest.mark.parametrize("p", range(1, 9))
+def test_narrow_tables_past_the_caches_in_either_order(kernel_set, p):
+    X = np.random.default_rng(p).integers(-99, 99, (1_100_003 // (p + 1), p)).astype(float)
+    y = 3 + X @ np.arange(1, p + 1)
+    for held in X, np.asfortranarray(X):
+        assert_allclose(lsq.fit(held, y).coef, [3, *range(1, p + 1)], rtol=1e-13)

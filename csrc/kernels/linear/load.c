@@ -99,13 +99,21 @@ static void fill(double value, ptrdiff_t count, double *out)
     for (ptrdiff_t i = 0; i < count; i++) out[i] = value;
 }
 
+/* Fetches the vector of rows that lies `ahead` rows on, which may be past the end. */
+INLINE void fetch_rows(const double *first, ptrdiff_t stride, ptrdiff_t ahead)
+{
+    for (ptrdiff_t j = 0; ahead && j < LANES * stride; j += 8)
+        prefetch((const void *)((uintptr_t)first + 8 * (ahead * stride + j)));
+}
+
 /* Whole vectors of rows that hold `columns` values and nothing between. */
 INLINE void pack_records(const double *source, ptrdiff_t count, const int columns,
                          const double *scales, const double *offsets, double *restrict out,
-                         ptrdiff_t ld)
+                         ptrdiff_t ld, ptrdiff_t ahead)
 {
     for (ptrdiff_t i = 0; i < count; i += LANES) {
         vec v[4];
+        fetch_rows(source + i * columns, columns, ahead);
         UNROLL for (int j = 0; j < 4; j++)
             if (j < columns) v[j] = v_load(source + i * columns + j * LANES);
         v_deinterleave(v, columns);
@@ -118,11 +126,12 @@ INLINE void pack_records(const double *source, ptrdiff_t count, const int column
 /* LANES rows of up to LANES columns. */
 INLINE void pack_square(const double *source, ptrdiff_t stride, ptrdiff_t columns, const int whole,
                         const double *scales, const double *offsets, double *restrict out,
-                        ptrdiff_t ld)
+                        ptrdiff_t ld, ptrdiff_t ahead)
 {
     const vec a = whole ? v_load(scales) : v_load_n(scales, columns);
     const vec b = whole ? v_load(offsets) : v_load_n(offsets, columns);
     vec v[LANES];
+    fetch_rows(source, stride, ahead);
     UNROLL for (int i = 0; i < LANES; i++)
         v[i] = v_fms(whole ? v_load(source + i * stride) : v_load_n(source + i * stride, columns),
                      a, b);
@@ -132,15 +141,18 @@ INLINE void pack_square(const double *source, ptrdiff_t stride, ptrdiff_t column
 }
 
 static void pack_rows(const double *source, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t columns,
-                      const double *scales, const double *offsets, double *out, ptrdiff_t ld)
+                      const double *scales, const double *offsets, double *out, ptrdiff_t ld,
+                      ptrdiff_t ahead)
 {
     const ptrdiff_t whole = count - count % LANES;
-    if (columns == 2 && stride == 2) pack_records(source, whole, 2, scales, offsets, out, ld);
+    if (columns == 1 && stride == 1) pack_records(source, whole, 1, scales, offsets, out, ld, ahead);
+    else if (columns == 2 && stride == 2)
+        pack_records(source, whole, 2, scales, offsets, out, ld, ahead);
     else if (LANES > 4 && columns == 4 && stride == 4)
-        pack_records(source, whole, 4, scales, offsets, out, ld);
+        pack_records(source, whole, 4, scales, offsets, out, ld, ahead);
     else if (columns < LANES)
         for (ptrdiff_t i = 0; i < whole; i += LANES)
-            pack_square(source + i * stride, stride, columns, 0, scales, offsets, out + i, ld);
+            pack_square(source + i * stride, stride, columns, 0, scales, offsets, out + i, ld, ahead);
     else
         /* A cache line of each column at a time. The last square overlaps the one before. */
         for (ptrdiff_t top = 0; top < whole; top += LSQ_ROW_ALIGN)
@@ -149,7 +161,7 @@ static void pack_rows(const double *source, ptrdiff_t stride, ptrdiff_t count, p
                 UNROLL for (int i = 0; i < LSQ_ROW_ALIGN; i += LANES)
                     if (top + i < whole)
                         pack_square(source + (top + i) * stride + j, stride, LANES, 1, scales + j,
-                                    offsets + j, out + j * ld + top + i, ld);
+                                    offsets + j, out + j * ld + top + i, ld, j ? 0 : ahead);
             }
     for (ptrdiff_t i = whole; i < count; i++)
         for (ptrdiff_t j = 0; j < columns; j++)

@@ -31,9 +31,11 @@ typedef struct {
     void (*pack_column)(const double *source, ptrdiff_t count, double scale, double offset,
                         double *out);
     void (*fill)(double value, ptrdiff_t count, double *out);
-    /* As pack_column, for each column of `count` rows that lie `stride` doubles apart. */
+    /* As pack_column, for each column of `count` rows that lie `stride` doubles apart.
+     * Unless `ahead` is 0, fetches the rows that many further on meanwhile. */
     void (*pack_rows)(const double *source, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t columns,
-                      const double *scales, const double *offsets, double *out, ptrdiff_t ld);
+                      const double *scales, const double *offsets, double *out, ptrdiff_t ld,
+                      ptrdiff_t ahead);
     /* out += (source * scales - offsets) @ coef, for any count, without a tile. One of the two
      * steps, from row to row and from column to column, is 1. */
     void (*add_product)(const double *source, ptrdiff_t row_step, ptrdiff_t column_step,

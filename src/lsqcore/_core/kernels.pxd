@@ -45,7 +45,7 @@ cdef extern from "kernels/linear/load.h" nogil:
         void (*fill)(double value, ptrdiff_t count, double* out) noexcept nogil
         void (*pack_rows)(const double* source, ptrdiff_t stride, ptrdiff_t count,
                           ptrdiff_t columns, const double* scales, const double* offsets,
-                          double* out, ptrdiff_t ld) noexcept nogil
+                          double* out, ptrdiff_t ld, ptrdiff_t ahead) noexcept nogil
         void (*add_product)(const double* source, ptrdiff_t row_step, ptrdiff_t column_step,
                             ptrdiff_t count, ptrdiff_t columns, const double* scales,
                             const double* offsets, const double* coef, double* out) noexcept nogil

@@ -4,8 +4,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from lsqcore._core.kernels cimport aligned
-from lsqcore._core.linear.table cimport look_ahead, run_length
-from lsqcore._core.linear.tile cimport plan_tile
+from lsqcore._core.linear.table cimport Data, look_ahead, run_length
+from lsqcore._core.linear.tile cimport COLUMNS, plan_tile
 from lsqcore._core.runtime cimport interrupted, run_tasks, take, take_bytes, threads_for
 
 cdef enum:
@@ -55,6 +55,10 @@ cdef void plan_sweeps(const Problem* problem, Py_ssize_t n_sums, double row_cost
         plan_tile(problem, arena, &measured if sweeper.tiles == NULL else &sweeper.tiles[thread])
 
 
+cdef inline bint is_past_caches(const Data* data) noexcept nogil:
+    return 8 * data.n_rows * (data.n_inputs + 1) > CACHED_BYTES
+
+
 cdef void sweep_block(void* argument, Py_ssize_t block, int thread) noexcept nogil:
     cdef const Pass* job = <Pass*>argument
     cdef const Problem* problem = job.problem
@@ -65,7 +69,7 @@ cdef void sweep_block(void* argument, Py_ssize_t block, int thread) noexcept nog
     cdef Py_ssize_t start = block * job.block_rows
     cdef Py_ssize_t stop = min(start + job.block_rows, problem.data.n_rows)
     cdef Py_ssize_t count = run_length(&problem.data, start, stop, tile.capacity)
-    cdef bint fetch = 8 * problem.data.n_rows * (problem.data.n_inputs + 1) > CACHED_BYTES
+    cdef bint fetch = is_past_caches(&problem.data)
     cdef double unreported = 0
     memset(sums, 0, job.n_sums * sizeof(double))
     while count > 0:
@@ -91,7 +95,13 @@ cdef bint sweep(Sweeper* sweeper, const Problem* problem, Visit visit, void* job
     cdef Py_ssize_t block_rows = aligned((problem.data.n_rows + n_blocks - 1) // n_blocks)
     cdef Pass this = Pass(sweeper, problem, visit, job, n_sums, block_rows, row_cost)
     cdef Tally* tally = &sweeper.tally
+    cdef Problem narrow
     cdef Py_ssize_t i
+    if problem.design.basis == COLUMNS and problem.data.n_inputs < 8 and is_past_caches(
+        &problem.data
+    ):
+        narrow = problem[0]
+        narrow.data.fetch_on_load, this.problem = True, &narrow
     if n_blocks == 1:
         sweep_block(&this, 0, 0)
     else:

@@ -31,6 +31,7 @@ cdef struct Data:
     Block weights
     Weighting weighting
     bint drop_nan, has_masks
+    bint fetch_on_load  # for rows with too little other work to spread their fetching over
 
 # Rows of one line, or any rows of an index, with scratch for reading them.
 cdef struct Run:

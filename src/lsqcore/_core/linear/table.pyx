@@ -257,6 +257,16 @@ cdef inline bint is_plain_doubles(const Data* data, const Block* block) noexcept
     )
 
 
+cdef inline bint is_packed(const Data* data, const Block* block) noexcept nogil:
+    return is_plain_doubles(data, block) and 8 in (block.values.row, block.values.column)
+
+
+cdef inline bint fetches_itself(const Data* data, const Block* block) noexcept nogil:
+    return data.fetch_on_load and is_packed(data, block) and block.values.row == 8 * (
+        block.columns if block.values.column == 8 else 1
+    )
+
+
 cdef bint add_product(const LoadKernels* load, const Data* data, const Run* run,
                       const double* scales, const double* offsets, const double* coef,
                       double* out) noexcept nogil:
@@ -264,8 +274,7 @@ cdef bint add_product(const LoadKernels* load, const Data* data, const Run* run,
     cdef const Block* block
     cdef Py_ssize_t i, j = 0
     for i in range(data.n_blocks):
-        block = &data.blocks[i]
-        if not is_plain_doubles(data, block) or 8 not in (block.values.row, block.values.column):
+        if not is_packed(data, &data.blocks[i]):
             return False
     for i in range(data.n_blocks):
         block = &data.blocks[i]
@@ -293,12 +302,17 @@ cdef void load_block(const LoadKernels* load, const Data* data, const Block* blo
         (<Computed>block.computed).fill(data.index, run.start, count, out, ld)
         for j in range(columns):
             load.pack_column(out + j * ld, count, scales[j], offsets[j], out + j * ld)
+    elif doubles and at.row == 8 and fetches_itself(data, block):
+        for j in range(columns):
+            load.pack_rows(<const double*>(source + j * at.column), 1, count, 1, scales + j,
+                           offsets + j, out + j * ld, ld, count)
     elif doubles and at.row == 8:
         for j in range(columns):
             load.pack_column(<const double*>(source + j * at.column), count, scales[j], offsets[j],
                              out + j * ld)
     elif doubles and at.column == 8 and columns > 1:
-        load.pack_rows(<const double*>source, at.row // 8, count, columns, scales, offsets, out, ld)
+        load.pack_rows(<const double*>source, at.row // 8, count, columns, scales, offsets, out, ld,
+                       count if fetches_itself(data, block) else 0)
     elif direct and at.row == 0:
         for j in range(columns):
             load.convert(&block.format, source + j * at.column, 0, NULL, 1, &value)
@@ -343,7 +357,7 @@ cdef void load_staged(const LoadKernels* load, const Block* block, const char* s
                 load.pack_column(run.staging, height, scales[left], offsets[left], out + top)
             else:
                 load.pack_rows(run.staging, width, height, width, scales + left, offsets + left,
-                               out + left * ld + top, ld)
+                               out + left * ld + top, ld, 0)
             top += height
         left += width
 
@@ -403,6 +417,8 @@ cdef Ahead look_ahead(const Data* data, Py_ssize_t start, Py_ssize_t count,
         block = block_or_weights(data, i)
         size = block.format.size
         if block.values.row <= 0 or block.values.row > 2 * size * block.columns + 64:
+            continue
+        if fetches_itself(data, block):
             continue
         source = block.values.start + row_offset(data, &block.values, start)
         pieces = block.columns if block.values.column > block.values.row else 1
