@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PYTHONPATH := $(CURDIR)/src
 
-.PHONY: test stress sanitize lint docs demo bench build clean
+.PHONY: test stress sanitize lint docs figures demo bench build clean
 
 test: build .venv/test.stamp
 	$(BIN)/python -m pytest $(ARGS)
@@ -31,6 +31,9 @@ lint: .venv/build.stamp .venv/lint.stamp .venv/test.stamp
 
 docs: .venv/docs.stamp
 	$(BIN)/mkdocs build
+
+figures: build .venv/test.stamp
+	$(BIN)/python tools/draw_figures.py
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/demo.py build/demo
