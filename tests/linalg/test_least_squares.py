@@ -185,3 +185,13 @@ def test_bad_arguments():
         linalg.lstsq(np.eye(2), np.ones(2), np.nan)
     with pytest.raises(ValueError, match="both"):
         linalg.pinv(np.eye(2), 0.1, rtol=0.1)
+
+
+@pytest.mark.parametrize("n", [*range(1, 42), 64, 130])
+@pytest.mark.parametrize("values", [(3, 2), (1, 1), (1e200, 1e188)])
+def test_singular_values(kernel_set, n, values):
+    values = np.geomspace(*values, n)
+    for a in with_singular_values(n + 3, values), np.diag(values[::-1]):
+        found = linalg.lstsq(a, np.ones(len(a)))[3]
+        np.testing.assert_allclose(found, values, rtol=0, atol=1e-14 * values[0])
+    np.testing.assert_allclose(found, values, rtol=4e-15)

@@ -1,66 +1,45 @@
-"""Singular values on the calling thread.
+# distutils: sources = csrc/kernels/spectrum.c
+"""Singular values. LAPACK's SVD is slower, and its threads then spin and slow the next pass."""
 
-LAPACK's SVD wakes the BLAS threads, which then spin for a tenth of a second and slow the next
-pass over a table to nearly half its speed.
-"""
+cimport numpy as cnp
 
-from libc.math cimport copysign, sqrt
-
-from lsqcore._core.blas cimport dlasq1, load_blas
-from lsqcore._core.kernels cimport FactorKernels, active_kernels, aligned
+from lsqcore._core.elimination.arrays cimport new_bytes
+from lsqcore._core.runtime cimport Watch, active_isa, arena_at, interrupted, raise_if_interrupted
 
 import numpy as np
 
+cnp.import_array()
 
-cdef double make_reflector(double[::1] v, Py_ssize_t first) noexcept nogil:
-    """Make I - outer(v, v) take v[first:] onto its first axis, and return where it lands."""
-    cdef Py_ssize_t i
-    cdef double squares = 0, image, scale
-    for i in range(first):
-        v[i] = 0
-    for i in range(first, v.shape[0]):
-        squares += v[i] * v[i]
-    if squares < 1e-280:  # nothing, beside entries of size 1
-        return 0
-    image = -copysign(sqrt(squares), v[first])
-    scale = 1 / sqrt(squares - image * v[first])
-    v[first] -= image
-    for i in range(first, v.shape[0]):
-        v[i] *= scale
-    return image
+cdef extern from "kernels/spectrum.h" nogil:
+    ctypedef struct SpectrumKernels:
+        bint (*singular_values)(const double*, ptrdiff_t, double*, double*) noexcept nogil
+
+    const SpectrumKernels* lsq_spectrum(int isa)
+
+cdef Py_ssize_t LARGEST = 1000  # beyond it, LAPACK's blocks and threads pay
 
 
-def singular_values(square):
-    """Those of a finite square matrix, largest first, by Householder bidiagonalisation."""
-    cdef const FactorKernels* kernels = active_kernels().factor
-    cdef Py_ssize_t n = len(square), ld = aligned(n), i, j, k, left
-    cdef double weight
-    largest = np.abs(square).max() or 1
-    padded = np.zeros((n, ld))
-    padded[:, :n] = square / largest
-    cdef double[:, ::1] a = padded
-    cdef double[::1] diagonal = np.zeros(n), above = np.zeros(n), work = np.empty(4 * n)
-    cdef double[::1] u = np.zeros(n), v = np.zeros(ld)
-    cdef bint converged
-    load_blas()
+def singular_values(squares):
+    """Those of each finite square matrix, largest first."""
+    cdef cnp.ndarray a = cnp.PyArray_FROM_OTF(squares, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_CARRAY_RO)
+    cdef int ndim = cnp.PyArray_NDIM(a) - 1
+    cdef Py_ssize_t n = cnp.PyArray_DIM(a, ndim), i
+    if not 0 < n <= LARGEST:
+        return np.linalg.svd(a, compute_uv=False)
+    cdef cnp.ndarray values = cnp.PyArray_EMPTY(ndim, cnp.PyArray_DIMS(a), cnp.NPY_DOUBLE, False)
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(values) // n
+    cdef const double* matrices = <double*>cnp.PyArray_DATA(a)
+    cdef double* out = <double*>cnp.PyArray_DATA(values)
+    cdef Watch watch = Watch(False, 0, 0)
+    cdef bint in_range = True
+    memory = new_bytes((n + 9) * (n + 8) * sizeof(double) + 63)
+    cdef double* scratch = <double*>arena_at(cnp.PyArray_DATA(memory)).base
     with nogil:
-        for k in range(n):
-            left = k // 8 * 8  # the kernels take whole groups of values
-            for i in range(k, n):
-                u[i] = a[i, k]
-            diagonal[k] = make_reflector(u, k)
-            v[:] = 0
-            kernels.combine(&a[k, left], n - k, ld - left, ld, &u[k], &v[left])
-            for i in range(k, n):  # a -= outer(u, u @ a)
-                weight = -u[i]
-                kernels.combine(&v[left], 1, ld - left, ld, &weight, &a[i, left])
-            for j in range(left, n):
-                v[j] = a[k, j]
-            above[k] = make_reflector(v, k + 1)
-            for i in range(k + 1, n):  # a -= outer(a @ v, v)
-                weight = -kernels.dot(&a[i, left], &v[left], ld - left)
-                kernels.combine(&v[left], 1, ld - left, ld, &weight, &a[i, left])
-        converged = dlasq1(n, &diagonal[0], &above[0], &work[0])
-    if not converged:
-        raise np.linalg.LinAlgError("SVD did not converge")
-    return largest * np.asarray(diagonal)
+        for i in range(count):
+            if not in_range or interrupted(&watch, 0, n * (300 + 0.1 * n * n)):
+                break
+            in_range = lsq_spectrum(active_isa()).singular_values(
+                matrices + i * n * n, n, out + i * n, scratch
+            )
+    raise_if_interrupted(&watch)
+    return values if in_range else np.linalg.svd(a, compute_uv=False)

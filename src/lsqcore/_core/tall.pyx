@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
-from lsqcore._core.elimination.arrays cimport Members, member, members_of, new_bytes
+from lsqcore._core.elimination.arrays cimport MOST_AXES, Members, member, members_of, new_bytes
 from lsqcore._core.elimination.strided cimport Strided
 from lsqcore._core.kernels cimport LSQ_F32, Triangle, active_kernels
 from lsqcore._core.linear.reduce cimport GRAM, Route
@@ -36,8 +36,6 @@ from lsqcore._core.runtime cimport (
     take_bytes,
     threads_for,
 )
-
-import numpy as np
 
 cnp.import_array()
 
@@ -180,11 +178,21 @@ cdef void take_workers(Job* job, Arena* arena, int n_workers, int threads_each) 
         w.scratch = take(arena, job.n * (job.k or 2 * triangle_ld(job.n)))
 
 
+cdef cnp.ndarray new_stack(tuple stack, int ndim, Py_ssize_t rows, Py_ssize_t columns, int kind):
+    cdef cnp.npy_intp[MOST_AXES + 2] shape
+    cdef int axis, depth = min(len(stack), <Py_ssize_t>MOST_AXES)
+    for axis in range(depth):
+        shape[axis] = stack[axis]
+    shape[depth], shape[depth + 1] = rows, columns
+    return cnp.PyArray_EMPTY(depth + ndim, shape, kind, False)
+
+
 cdef tuple run(Job* job, cnp.ndarray a, cnp.ndarray b, tuple stack):
     """R, each member's State, and a summary: the first member that is not finite or None,
     whether any is not DONE, and whether a result came close to overflowing.
     """
-    cdef cnp.ndarray factors = np.empty((*stack, job.n, job.n)), states = np.empty(stack, np.uint8)
+    cdef cnp.ndarray factors = new_stack(stack, 2, job.n, job.n, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray states = new_stack(stack, 0, 0, 0, cnp.NPY_UINT8)
     cdef Arena arena = Arena(NULL, 0)
     cdef int n_workers = 1, threads_each = 1, thread
     cdef Py_ssize_t failed
@@ -224,7 +232,8 @@ def solve_members(cnp.ndarray a not None, cnp.ndarray b not None, tuple stack no
     cdef Job job
     job.m, job.n = from_end(a, 2), from_end(a, 1)
     job.k = from_end(b, 1)
-    cdef cnp.ndarray x = np.empty((*stack, job.n, job.k)), rss = np.empty((*stack, job.k))
+    cdef cnp.ndarray x = new_stack(stack, 2, job.n, job.k, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray rss = new_stack(stack, 1, job.k, 0, cnp.NPY_DOUBLE)
     job.x, job.rss = <double*>cnp.PyArray_DATA(x), <double*>cnp.PyArray_DATA(rss)
     return x, rss, *run(&job, a, b, stack)
 
@@ -237,7 +246,7 @@ def invert_members(cnp.ndarray a not None, const double[::1] cutoffs not None):
     cdef Job job
     cdef tuple stack = (<object>a).shape[:cnp.PyArray_NDIM(a) - 2]
     job.m, job.n, job.k = from_end(a, 2), from_end(a, 1), 0
-    cdef cnp.ndarray x = np.empty((*stack, job.n, job.m))
+    cdef cnp.ndarray x = new_stack(stack, 2, job.n, job.m, cnp.NPY_DOUBLE)
     job.x = <double*>cnp.PyArray_DATA(x)
     job.cutoffs, job.cutoff_step = &cutoffs[0], cutoffs.shape[0] > 1
     return x, *run(&job, a, None, stack)

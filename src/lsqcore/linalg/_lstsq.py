@@ -28,8 +28,6 @@ HEADROOM = 2.0**64
 CLEARLY_FULL_RANK = 1e-4
 # From this many rows for each column, a complex matrix is quicker in its real form.
 TALL = 8
-# LAPACK starts threads for these, which cost the next fit more than they save.
-THREADED_SVD_SIZES = range(80, 600)
 
 
 def lstsq(
@@ -88,12 +86,9 @@ def solve_tall(
         with np.errstate(over="ignore"):
             return x, rss * HEADROOM**2, rank, values * HEADROOM
 
-    m, n = a.shape[-2:]
-    if not stack and n in THREADED_SVD_SIZES and m > 10 * n:
-        values = spectrum.singular_values(factors)
-    else:
-        values = np.linalg.svd(factors, compute_uv=False)
-    rank = np.full(stack, n, np.int32)
+    values, n = spectrum.singular_values(factors), a.shape[-1]
+    rank = np.empty(stack, np.int32)
+    rank[...] = n
     if rcond is None and not any_deficient:
         return x, rss, rank, values
     redo = states == tall.State.RANK_DEFICIENT
@@ -134,7 +129,7 @@ def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | No
         cutoffs = np.array([max(rcond or 0, CLEARLY_FULL_RANK)])
         inverses, factors, _, (_, unfinished, huge) = tall.invert_members(a.mT, cutoffs)
         if not unfinished and not huge:
-            values = np.linalg.svd(factors, compute_uv=False)
+            values = spectrum.singular_values(factors)
             return inverses.mT @ b, np.zeros((*stack, k)), np.full(stack, m, np.int32), values
     a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
     b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
