@@ -1,18 +1,12 @@
 #include "elimination.h"
 
-#include <float.h>
-
-#include "simd.h"
+#define PARTS 1
+#include "panel.h"
 
 /* A tile of TILE_ROWS x STRIP sums stays in registers. */
 #define TILE_ROWS 6
 #define VECTORS (REGISTERS / 8)
 #define STRIP (VECTORS * LANES)
-#define PANEL LSQ_PANEL
-
-static const double LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7};
-
-INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 static double copy_rows(const double *from, ptrdiff_t from_ld, double *to, ptrdiff_t to_ld,
                         ptrdiff_t rows, ptrdiff_t n)
@@ -48,102 +42,6 @@ static void swap_rows(double *a, ptrdiff_t ld, ptrdiff_t width, const ptrdiff_t 
                 v_store(upper + j + v, v_load(lower + j + v));
                 v_store(lower + j + v, x);
             }
-        }
-    }
-}
-
-/* ------------------------------------------------------------------- panel */
-
-/* The panel is kept in groups of LANES rows, one vector per column. */
-INLINE double *panel_row(double *panel, size_t i)
-{
-    return panel + i / LANES * (LANES * PANEL) + i % LANES;
-}
-
-/* The largest magnitude that each lane has seen, and the first row that had it. */
-typedef struct {
-    vec size, row;
-} Search;
-
-INLINE void consider(Search *best, vec column, vec row)
-{
-    const vec size = v_abs(column);
-    best->row = v_select(v_lt(best->size, size), row, best->row);
-    best->size = v_max(best->size, size);
-}
-
-/* In range even if the search met NaN. */
-INLINE ptrdiff_t best_row(Search best, ptrdiff_t rows)
-{
-    const mask winners = v_eq(best.size, v_set(v_largest(best.size)));
-    return (ptrdiff_t)v_smallest(v_select(winners, best.row, v_set((double)(rows - 1))));
-}
-
-static void factor_panel(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
-                         double loyalty, double *panel)
-{
-    const ptrdiff_t rows = n - first;
-    Search best = {v_zero(), v_zero()};
-    vec row = v_load(LANE_NUMBERS);
-    a += first * ld + first;
-
-    for (ptrdiff_t i = 0; i < rows; i += LANES, row = v_add(row, v_set(LANES))) {
-        UNROLL for (int j = 0; j < PANEL; j += LANES) {
-            vec block[LANES];
-            UNROLL for (int r = 0; r < LANES; r++)
-                block[r] = i + r < rows ? v_load(a + (i + r) * ld + j) : v_zero();
-            v_transpose(block);
-            UNROLL for (int c = 0; c < LANES; c++)
-                v_store(panel + i * PANEL + (j + c) * LANES, block[c]);
-            if (j == 0) consider(&best, block[0], row);
-        }
-    }
-
-    UNROLL for (int k = 0; k < PANEL; k++) {
-        if (k >= rows) return;
-        /* The pivot row is final and leaves the panel. Zeros take its place, so no masks. */
-        ptrdiff_t chosen = best_row(best, rows);
-        double *pivot_row = panel_row(panel, (size_t)chosen), *top = panel_row(panel, (size_t)k);
-        if (loyalty > 1 && loyalty * fabs(top[k * LANES]) >= fabs(pivot_row[k * LANES]))
-            chosen = k, pivot_row = top;
-        const double pivot = pivot_row[k * LANES];
-        const double divisor = fabs(pivot) >= DBL_MIN ? pivot : INFINITY;
-        const vec reciprocal = v_set(1 / divisor);
-        vec u[PANEL];
-        swaps[first + k] = first + chosen;
-        UNROLL for (int j = 0; j < PANEL; j++) {
-            const double value = pivot_row[j * LANES];
-            pivot_row[j * LANES] = top[j * LANES];
-            top[j * LANES] = 0;
-            a[k * ld + j] = value;
-            u[j] = v_set(value);
-        }
-        best.size = v_zero(), best.row = v_set(k + 1);
-        row = v_add(v_load(LANE_NUMBERS), v_set((k + 1) / LANES * LANES));
-        for (ptrdiff_t i = (k + 1) / LANES * LANES; i < rows; i += LANES) {
-            double *group = panel + i * PANEL;
-            /* True quotients make equal rows of a small matrix cancel exactly. */
-            const vec column = v_load(group + k * LANES);
-            const vec multiplier =
-                n <= PANEL ? v_div(column, v_set(divisor)) : v_mul(column, reciprocal);
-            v_store(group + k * LANES, multiplier);
-            UNROLLED(j, k + 1, PANEL, PANEL) {
-                const vec x = v_fnma(multiplier, u[j], v_load(group + j * LANES));
-                v_store(group + j * LANES, x);
-                if (j == k + 1) consider(&best, x, row);
-            }
-            row = v_add(row, v_set(LANES));
-        }
-    }
-
-    for (ptrdiff_t i = PANEL; i < rows; i += LANES) {
-        UNROLL for (int j = 0; j < PANEL; j += LANES) {
-            vec block[LANES];
-            UNROLL for (int c = 0; c < LANES; c++)
-                block[c] = v_load(panel + i * PANEL + (j + c) * LANES);
-            v_transpose(block);
-            UNROLL for (int r = 0; r < LANES; r++)
-                if (i + r < rows) v_store(a + (i + r) * ld + j, block[r]);
         }
     }
 }

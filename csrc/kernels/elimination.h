@@ -25,8 +25,8 @@ typedef struct {
 
     /* Factors the LSQ_PANEL columns from a[first][first] down to row n, with partial pivoting, and
      * sets their `swaps`. A diagonal entry gives way only to one over `loyalty` times its size.
-     * A zero or subnormal pivot eliminates nothing. `scratch` holds LSQ_PANEL values for each row,
-     * with n rounded up to whole panels. */
+     * A zero or subnormal pivot eliminates nothing. `scratch` holds LSQ_PANEL entries for each row,
+     * with n rounded up to whole panels, and is aligned to 64 bytes. */
     void (*factor_panel)(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
                          double loyalty, double *scratch);
 
@@ -50,5 +50,8 @@ typedef struct {
 } EliminationKernels;
 
 LSQ_FAMILY(EliminationKernels, lsq_elimination)
+/* For entries that are pairs of doubles, with no `loyalty`. Widths and `ld` still count doubles,
+ * and the real kernels copy and swap the rows. */
+LSQ_FAMILY(EliminationKernels, lsq_complex_elimination)
 
 #endif

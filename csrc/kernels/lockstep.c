@@ -67,16 +67,22 @@ INLINE mask solution_is_safe(vec a_size, vec probe_size, vec x_size)
 }
 
 typedef struct {
-    vec product, least_product, least_pivot;
+    vec product, least_product, least_pivot, largest_pivot;
 } Pivots;
 
-INLINE Pivots no_pivots(void) { return (Pivots){v_set(1), v_set(1), v_set(INFINITY)}; }
+INLINE Pivots no_pivots(void) { return (Pivots){v_set(1), v_set(1), v_set(INFINITY), v_zero()}; }
 
 INLINE void record_pivot(Pivots *pivots, vec pivot)
 {
     pivots->product = v_mul(pivots->product, pivot);
     pivots->least_product = v_min(pivots->least_product, v_abs(pivots->product));
     pivots->least_pivot = v_min(pivots->least_pivot, v_abs(pivot));
+    pivots->largest_pivot = v_max(pivots->largest_pivot, v_abs(pivot));
+}
+
+INLINE mask unless_grown(mask safe, vec a_size, Pivots pivots)
+{
+    return m_and(safe, v_le(pivots.largest_pivot, v_add(a_size, a_size)));
 }
 
 INLINE mask determinant_is_safe(vec a_size, Pivots pivots)
@@ -266,7 +272,8 @@ INLINE ptrdiff_t eliminate_any(const Lockstep *shared, const int n, const int n_
         }
         if (!n_rhs) {
             v_store(job.result + first, pivots.product);
-            listed = list_doubtful(&job, listed, first, determinant_is_safe(a_size, pivots));
+            const mask safe = determinant_is_safe(a_size, pivots);
+            listed = list_doubtful(&job, listed, first, unless_grown(safe, a_size, pivots));
             continue;
         }
 
@@ -279,7 +286,8 @@ INLINE ptrdiff_t eliminate_any(const Lockstep *shared, const int n, const int n_
             store_members(job.result + (first * n + i) * n_rhs, n * n_rhs, row + n, n_rhs);
         }
         for (int j = 0; j < n_rhs; j++) x_size = v_add(x_size, v_abs(rows[n + j]));
-        listed = list_doubtful(&job, listed, first, solution_is_safe(a_size, probe_size, x_size));
+        const mask safe = solution_is_safe(a_size, probe_size, x_size);
+        listed = list_doubtful(&job, listed, first, unless_grown(safe, a_size, pivots));
     }
     return listed;
 }

@@ -116,3 +116,31 @@ def test_small_integers_agree_with_exact_arithmetic(kernel_set, a):
             assert np.isnan(inverse).all()
         else:
             assert backward_error(given_as, inverse, np.eye(len(a))) < 4 * EPS
+
+
+def wilkinson(n, below):
+    a = np.eye(n) - below * np.tri(n, k=-1)
+    a[:, -1] = 1
+    return a
+
+
+def shooting(n):
+    """Wright's (1993) two-point boundary value problem."""
+    a = np.eye(2 * n) - np.kron(np.eye(n, k=-1), [[1, 0.25], [0.25, 1]])
+    a[:2, -2:] = np.eye(2)
+    return a
+
+
+@pytest.mark.parametrize(
+    ("build", "arguments"),
+    [(wilkinson, size) for size in [(30, 1), (60, 1), (200, 0.25), (700, 1 / 32), (1100, 1)]]
+    + [(shooting, (200,))],
+)
+def test_well_conditioned_matrices_whose_entries_grow(build, arguments):
+    a = build(*arguments)
+    x = np.random.default_rng(0).integers(-(2**30), 2**30, (len(a), 1)) * 2.0**-30 + 2.0**-36
+    b = a @ x  # exactly
+    copies = np.broadcast_to(a, (4, *a.shape))
+    found = linalg.solve(a, b), linalg.inv(a) @ b, linalg.lu(a).solve(b), linalg.solve(copies, b)[3]
+    for solution in *found, 1j * linalg.solve(1j * a, b):
+        np.testing.assert_allclose(solution, x, atol=1e-11, rtol=0)

@@ -1,4 +1,4 @@
-# SciPy's BLAS and LAPACK, imported on first need. Matrices are column-major, as in Fortran.
+# SciPy's BLAS, imported on first need. Matrices are column-major, as in Fortran.
 # The caller keeps dimensions and leading dimensions below 2**31.
 
 # Call once with the GIL before any routine below, which then needs none.
@@ -11,6 +11,8 @@ cdef void dgemm(
     double beta, double* c, Py_ssize_t ldc,
 ) noexcept nogil
 
-# Overwrites `diagonal` with the singular values of a bidiagonal matrix, largest first. `above` has
-# room for n values and `work` for 4 * n. False if they did not converge.
-cdef bint dlasq1(Py_ssize_t n, double* diagonal, double* above, double* work) noexcept nogil
+# c -= a @ b, for complex entries.
+cdef void subtract_zgemm(
+    Py_ssize_t m, Py_ssize_t n, Py_ssize_t k, const double* a, Py_ssize_t lda, const double* b,
+    Py_ssize_t ldb, double* c, Py_ssize_t ldc,
+) noexcept nogil

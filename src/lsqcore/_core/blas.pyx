@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK. A cimport would load scipy.linalg along with lsqcore."""
+"""SciPy's BLAS. A cimport would load scipy.linalg along with lsqcore."""
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t
@@ -12,10 +12,8 @@ ctypedef void (*Gemm)(
     char*, char*, Integer*, Integer*, Integer*, double*, const double*, Integer*,
     const double*, Integer*, double*, double*, Integer*,
 ) noexcept nogil
-ctypedef void (*Lasq1)(Integer*, double*, double*, double*, Integer*) noexcept nogil
 
-cdef Gemm gemm = NULL
-cdef Lasq1 lasq1 = NULL
+cdef Gemm gemm = NULL, complex_gemm = NULL
 cdef bint wide_integers = False
 
 
@@ -24,14 +22,13 @@ cdef void* address(capsule) except NULL:
 
 
 cdef int load_blas() except -1:
-    global gemm, lasq1, wide_integers
+    global gemm, complex_gemm, wide_integers
     if gemm == NULL:
-        from scipy.linalg import cython_blas, cython_lapack
+        from scipy.linalg import cython_blas
 
-        # A capsule's name is its C signature, and this routine starts with an integer.
-        capsule = cython_lapack.__pyx_capi__["dlasq1"]
-        wide_integers = b"int64" in <bytes>PyCapsule_GetName(capsule)
-        lasq1 = <Lasq1>address(capsule)
+        # A capsule's name is its C signature.
+        wide_integers = b"int64" in <bytes>PyCapsule_GetName(cython_blas.__pyx_capi__["dgemm"])
+        complex_gemm = <Gemm>address(cython_blas.__pyx_capi__["zgemm"])
         gemm = <Gemm>address(cython_blas.__pyx_capi__["dgemm"])
     return 0
 
@@ -57,8 +54,15 @@ cdef void dgemm(
     gemm(&op_a, &op_b, &rows, &columns, &depth, &alpha, a, &step_a, b, &step_b, &beta, c, &step_c)
 
 
-cdef bint dlasq1(Py_ssize_t n, double* diagonal, double* above, double* work) noexcept nogil:
-    cdef Integer size = integer(n), info
-    info.wide = 0
-    lasq1(&size, diagonal, above, work, &info)
-    return info.wide == 0
+cdef void subtract_zgemm(
+    Py_ssize_t m, Py_ssize_t n, Py_ssize_t k, const double* a, Py_ssize_t lda, const double* b,
+    Py_ssize_t ldb, double* c, Py_ssize_t ldc,
+) noexcept nogil:
+    cdef char op = b"N"
+    cdef double[2] alpha = [-1, 0], beta = [1, 0]
+    cdef Integer[6] sizes = [
+        integer(m), integer(n), integer(k), integer(lda), integer(ldb), integer(ldc)
+    ]
+    complex_gemm(
+        &op, &op, sizes, sizes + 1, sizes + 2, alpha, a, sizes + 3, b, sizes + 4, beta, c, sizes + 5
+    )

@@ -79,7 +79,7 @@ cdef bint pseudoinverse(Solver* solver, double* result, double* scratch) noexcep
     cdef Job job
     job.direct = solver.condition <= DIRECT_CONDITION
     job.minus_inverse, job.result = scratch, result
-    job.unit.n, job.unit.ld, job.unit.lu, job.unit.blas = n, ld, unit, False
+    job.unit = Factors(n=n, ld=ld, parts=1, lu=unit, swaps=NULL, loyalty=1, blas=False)
     if not job.direct:
         for j in range(n):
             for i in range(j + 1):

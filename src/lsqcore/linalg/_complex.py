@@ -1,19 +1,19 @@
-"""Complex matrices. NumPy solves them; small or doubtful ones are solved in their real form."""
-
-from contextlib import suppress
+"""Complex matrices: eliminated as they are if that is clearly safe, or else in their real form."""
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from lsqcore._core.elimination import stack
 from lsqcore._types import Array
 
-det, slogdet = np.linalg.det, np.linalg.slogdet
+# In a stack, real forms of up to this size gain more from the vector lanes than they cost.
+SMALL_MEMBER = 4
 
-# Up to this size, doing twice the arithmetic costs less than checking NumPy's answer.
-SMALL = 128
-# Far below the condition of a singular matrix, since a fixed probe can underestimate it.
-SAFE_CONDITION = 1e8
+
+def in_rows(z: Array) -> Array:
+    """Complex, with contiguous rows."""
+    if z.dtype.kind == "c" and z.strides[-1] == z.itemsize:
+        return z
+    return z.astype(complex, order="C")
 
 
 def real_form(a: Array) -> Array:
@@ -44,37 +44,16 @@ def fill_from_real_columns(x: Array, columns: Array) -> None:
     x.real, x.imag = columns[..., :n, :], columns[..., n:, :]
 
 
-def solve_real_form(a: Array, b: Array, x: Array, fill_nan: bool) -> tuple[int, bool] | None:
-    columns = np.empty((*x.shape[:-2], 2 * x.shape[-2], x.shape[-1]), x.real.dtype)
-    failure = stack.solve(real_form(a), real_columns(b), columns, fill_nan)
-    if not failure:
-        fill_from_real_columns(x, columns)
-    return failure
-
-
 def solve(a: Array, b: Array | None, x: Array, fill_nan: bool) -> tuple[int, bool] | None:
     """The contract of `stack.solve`."""
     n = a.shape[-1]
-    if b is None:
-        b = np.eye(n)
-    elif b.ndim == 1:
+    if b is not None and b.ndim == 1:
         b, x = b[:, None], x[..., None]
-    if n <= SMALL or x.size == 0:
-        return solve_real_form(a, b, x, fill_nan)
-
-    shape = x.shape[:-2]
-    a, b = np.broadcast_to(a, (*shape, n, n)), np.broadcast_to(b, x.shape)
-    probe = np.broadcast_to(np.exp(1j * np.arange(1, n + 1)[:, None] ** 2), (*shape, n, 1))
-    doubtful = np.ones(shape, bool)
-    with suppress(LinAlgError), np.errstate(all="ignore"):
-        solved = np.linalg.solve(a, np.concatenate([b, probe], axis=-1))
-        x[...] = solved[..., :-1]
-        condition = np.abs(a).max((-2, -1)) * np.abs(solved[..., -1]).sum(-1)
-        doubtful = ~((condition < SAFE_CONDITION) & np.isfinite(solved).all((-2, -1)))
-    if not doubtful.any():
+    is_direct = n > SMALL_MEMBER or a.size < 100 * n * n
+    if is_direct and not stack.solve(in_rows(a), b if b is None else in_rows(b), x, False):
         return None
-    redone = x[doubtful]
-    if failure := solve_real_form(a[doubtful], b[doubtful], redone, fill_nan):
-        return int(np.flatnonzero(doubtful)[failure[0]]), failure[1]
-    x[doubtful] = redone
-    return None
+    columns = np.empty((*x.shape[:-2], 2 * n, x.shape[-1]), x.real.dtype)
+    sides = real_columns(np.eye(n) if b is None else b)
+    if not (failure := stack.solve(real_form(a), sides, columns, fill_nan)):
+        fill_from_real_columns(x, columns)
+    return failure

@@ -36,6 +36,14 @@ class LU:
     row_exponents: Array
     column_exponents: Array
 
+    def __getattr__(self, name: str) -> Any:
+        """`lu` leaves the fields until they are asked for."""
+        if name not in self.__dataclass_fields__ or "_factors" not in self.__dict__:
+            raise AttributeError(f"'LU' object has no attribute {name!r}")
+        if name == "dtype":
+            return self._dtype.type.__name__
+        return read_only(getattr(self._factors, name))
+
     @cached_property
     def _factors(self) -> StoredFactors:
         """Only built here after unpickling."""
@@ -49,7 +57,7 @@ class LU:
 
     @property
     def shape(self) -> tuple[int, int]:
-        n = len(self.order) // (2 if self._dtype.kind == "c" else 1)
+        n = self._factors.n // (2 if self._dtype.kind == "c" else 1)
         return n, n
 
     @property
@@ -57,7 +65,7 @@ class LU:
         """The lower triangular factor, with ones on its diagonal."""
         factors = self._real_factors()
         rows = factors.row_exponents[factors.order]
-        lower = np.tril(factors.lu, -1) + np.eye(len(rows))
+        lower = np.tril(factors.packed, -1) + np.eye(len(rows))
         return np.asarray(np.ldexp(lower, rows - rows[:, None]), self._dtype)
 
     @property
@@ -65,13 +73,17 @@ class LU:
         """The upper triangular factor."""
         factors = self._real_factors()
         exponents = factors.row_exponents[factors.order, None] + factors.column_exponents
-        return np.asarray(np.ldexp(np.triu(factors.lu), -exponents), self._dtype)
+        return np.asarray(np.ldexp(np.triu(factors.packed), -exponents), self._dtype)
 
     def solve(self, b: ArrayLike) -> Array:
         """Solve `a @ x = b`, where `b` is `(n,)` or `(..., n, k)`."""
         n = self.shape[0]
         sides = as_right_side(b, n)
-        dtype = np.promote_types(self._dtype, sides.dtype)
+        dtype = (
+            sides.dtype
+            if sides.dtype is self._dtype
+            else np.promote_types(self._dtype, sides.dtype)
+        )
         if sides.ndim <= 2 and dtype.kind != "c":
             return wrapped_like(b, self._solve_real(sides, dtype, sides))
 
@@ -114,7 +126,6 @@ def lu(a: ArrayLike) -> LU:
     factors = StoredFactors(len(real))
     if failure := factors.factor(real):
         raise_failure(failure, (), matrix)
-    arrays = factors.lu, factors.order, factors.row_exponents, factors.column_exponents
-    result = LU(matrix.dtype.type.__name__, *map(read_only, arrays))
-    vars(result).update(_factors=factors, _dtype=matrix.dtype)
+    result = LU.__new__(LU)
+    result.__dict__.update(_factors=factors, _dtype=matrix.dtype)
     return result

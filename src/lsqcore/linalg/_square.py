@@ -74,28 +74,34 @@ def inv(a: ArrayLike, *, singular: OnSingular = "raise") -> Array:
     return wrapped_like(a, x)
 
 
+def fill_determinants(a: Array, x: Array, signs: Array | None) -> bool:
+    """False for complex matrices that are empty, nearly singular or near the ends of the range."""
+    if a.dtype.kind != "c":
+        if failure := stack.determinants(a, x, signs):
+            raise_failure(failure, x.shape, a)
+        return True
+    if a.size and not stack.determinants(_complex.in_rows(a), x, signs):
+        return True
+    require_finite(a, "a")
+    return False
+
+
 def det(a: ArrayLike) -> Any:
     """The determinant of each matrix in `a`. It overflows only if the answer itself does."""
     if (value := stack.quick_determinant(a)) is not None:
         return value
     matrices = as_squares(a)
-    if matrices.dtype.kind == "c":
-        require_finite(matrices, "a")
-        return _complex.det(matrices)
     x = np.empty(matrices.shape[:-2], matrices.dtype)
-    if failure := stack.determinants(matrices, x, None):
-        raise_failure(failure, x.shape, matrices)
+    if not fill_determinants(matrices, x, None):
+        return np.linalg.det(matrices)
     return x if x.ndim else x[()]
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of each determinant, and the natural logarithm of its magnitude."""
     matrices = as_squares(a)
-    if matrices.dtype.kind == "c":
-        require_finite(matrices, "a")
-        return SlogdetResult(*_complex.slogdet(matrices))
     shape, dtype = matrices.shape[:-2], matrices.dtype
-    signs, logs = np.empty(shape, dtype), np.empty(shape, dtype)
-    if failure := stack.determinants(matrices, logs, signs):
-        raise_failure(failure, shape, matrices)
+    signs, logs = np.empty(shape, dtype), np.empty(shape, dtype.char.lower())
+    if not fill_determinants(matrices, logs, signs):
+        return SlogdetResult(*np.linalg.slogdet(matrices))
     return SlogdetResult(signs, logs) if shape else SlogdetResult(signs[()], logs[()])

@@ -21,7 +21,10 @@ cdef struct Members:
 cdef inline void members_of(
     Members* m, cnp.ndarray array, int core_ndim, const cnp.npy_intp* shape, int ndim
 ) noexcept:
-    """Broadcast the matrices (or vectors) in `array` to a stack of this shape. None has no data."""
+    """Broadcast the matrices (or vectors) in `array` to a stack of this shape. None has no data.
+
+    A complex matrix has contiguous rows, and counts as a real one of twice the width.
+    """
     cdef int axis, own
     cdef Py_ssize_t stride
     m.first, m.ndim, m.step, m.evenly_spaced = Strided(NULL, 0, 0, False), 0, 0, True
@@ -38,6 +41,8 @@ cdef inline void members_of(
         strides[own_ndim + 1] if columns > 1 else item,
         item == sizeof(float),
     )
+    if cnp.PyArray_ISCOMPLEX(array):
+        m.first.column_step, m.first.single = item // 2, item == 2 * sizeof(float)
     m.packed = m.first.column_step == item and m.first.row_step == columns * item
     for axis in range(ndim):
         if shape[axis] == 1:

@@ -9,20 +9,22 @@ cdef struct Crew:
     Watch* watch
 
 # P @ A = L @ U, row-major, with rows padded by zeros to whole panels.
+# Widths and leading dimensions count doubles, here and in the modules above.
 cdef struct Factors:
     Py_ssize_t n, ld
+    Py_ssize_t parts  # the doubles in an entry: 1 if real, 2 if complex
     double* lu
     ptrdiff_t* swaps  # step i exchanged rows i and swaps[i]
     double loyalty  # a diagonal entry gives way only to a pivot over this many times its size
     bint blas  # large products go to SciPy's BLAS, which brings its own threads
 
 
-cdef const EliminationKernels* kernels() noexcept nogil
+cdef const EliminationKernels* kernels(Py_ssize_t parts=*) noexcept nogil
 
 # Whether BLAS is the faster for a matrix of this size. If so, it is now loaded.
 cdef bint prepare_blas(Py_ssize_t n) except -1
 
-# Overwrites A in `lu`. `scratch` holds PANEL * padded(n) values.
+# Overwrites A in `lu`. `scratch` holds PANEL * padded(n) entries.
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil
 
 # b = inv(L) @ b for a row-major (n, width) block. If `identity_from` is not negative, b holds the

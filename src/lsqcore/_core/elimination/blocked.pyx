@@ -1,8 +1,8 @@
-# distutils: sources = csrc/kernels/elimination.c
+# distutils: sources = csrc/kernels/elimination.c csrc/kernels/complex.c
 """LU factors with partial pivoting, and substitution, blocked over the micro-kernels."""
 
-from lsqcore._core.blas cimport dgemm, load_blas
-from lsqcore._core.elimination.kernels cimport DEPTH, lsq_elimination
+from lsqcore._core.blas cimport dgemm, load_blas, subtract_zgemm
+from lsqcore._core.elimination.kernels cimport DEPTH, lsq_complex_elimination, lsq_elimination
 from lsqcore._core.runtime cimport active_isa, interrupted, run_tasks
 
 from lsqcore._core import runtime
@@ -15,8 +15,8 @@ cdef enum:
     BLAS_WIDTH = 2048  # of one update, between two looks at Ctrl-C
 
 
-cdef const EliminationKernels* kernels() noexcept nogil:
-    return lsq_elimination(active_isa())
+cdef const EliminationKernels* kernels(Py_ssize_t parts=1) noexcept nogil:
+    return lsq_elimination(active_isa()) if parts == 1 else lsq_complex_elimination(active_isa())
 
 
 cdef bint prepare_blas(Py_ssize_t n) except -1:
@@ -28,7 +28,14 @@ cdef bint prepare_blas(Py_ssize_t n) except -1:
 
 
 cdef inline double* at(const Factors* f, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    return f.lu + row * f.ld + column
+    return f.lu + row * f.ld + column * f.parts
+
+
+cdef inline void swap_rows(
+    const Factors* f, Py_ssize_t left, Py_ssize_t right, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    if left < right:
+        kernels().swap_rows(at(f, 0, left), f.ld, (right - left) * f.parts, f.swaps, first, last)
 
 
 cdef void subtract_product(
@@ -39,14 +46,20 @@ cdef void subtract_product(
     cdef Py_ssize_t rows
     if f.blas and top < bottom and last - first > 2 * PANEL:
         # Row-major matrices are the transposes of column-major ones.
-        dgemm(
-            False, False, width, bottom - top, last - first,
-            -1, b + first * ldb, ldb, at(f, top, first), f.ld, 1, b + top * ldb, ldb,
-        )
+        if f.parts == 1:
+            dgemm(
+                False, False, width, bottom - top, last - first,
+                -1, b + first * ldb, ldb, at(f, top, first), f.ld, 1, b + top * ldb, ldb,
+            )
+        else:
+            subtract_zgemm(
+                width // 2, bottom - top, last - first,
+                b + first * ldb, ldb // 2, at(f, top, first), f.ld // 2, b + top * ldb, ldb // 2,
+            )
         return
     while top < bottom:
         rows = bottom - top if bottom - top < 3 * CACHED_ROWS // 2 else CACHED_ROWS
-        kernels().subtract_product(
+        kernels(f.parts).subtract_product(
             b + top * ldb, ldb, at(f, top, first), f.ld, b + first * ldb, ldb,
             rows, width, last - first,
         )
@@ -58,7 +71,7 @@ cdef void eliminate(
     double* b, Py_ssize_t ldb, Py_ssize_t width, bint triangular,
 ) noexcept nogil:
     """Apply the elimination steps first:last to the block of columns b."""
-    kernels().solve_lower(
+    kernels(f.parts).solve_lower(
         at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width, triangular
     )
     subtract_product(f, last, f.n, first, last, b, ldb, width)
@@ -71,14 +84,12 @@ cdef void factor_columns(
     """Factor columns first:last by halves, exchanging rows within columns left:right only."""
     cdef Py_ssize_t middle = first + padded((last - first) // 2), end = min(last, f.n)
     if last - first == PANEL:
-        kernels().factor_panel(f.lu, f.ld, first, f.n, f.swaps, f.loyalty, scratch)
-        if left < first:
-            kernels().swap_rows(f.lu + left, f.ld, first - left, f.swaps, first, end)
-        if last < right:
-            kernels().swap_rows(f.lu + last, f.ld, right - last, f.swaps, first, end)
+        kernels(f.parts).factor_panel(f.lu, f.ld, first, f.n, f.swaps, f.loyalty, scratch)
+        swap_rows(f, left, first, first, end)
+        swap_rows(f, last, right, first, end)
         return
     factor_columns(f, first, middle, left, right, scratch)
-    eliminate(f, first, middle, f.lu + middle, f.ld, last - middle, False)
+    eliminate(f, first, middle, at(f, 0, middle), f.ld, (last - middle) * f.parts, False)
     factor_columns(f, middle, last, left, right, scratch)
 
 
@@ -100,8 +111,8 @@ cdef void update_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef double nanoseconds = 0.05 * (f.n - first) * sweep.block * sweep.width
     if interrupted(sweep.crew.watch, sweep.crew.thread + thread, nanoseconds):
         return
-    kernels().swap_rows(f.lu + left, f.ld, right - left, f.swaps, first, last)
-    eliminate(f, first, last, f.lu + left, f.ld, right - left, False)
+    swap_rows(f, left, right, first, last)
+    eliminate(f, first, last, at(f, 0, left), f.ld, (right - left) * f.parts, False)
     if index == 0:
         right = min(right, left + sweep.block)
         factor_columns(f, left, right, left, right, sweep.scratch)
@@ -112,13 +123,13 @@ cdef void finish_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef Sweep* sweep = <Sweep*>job
     cdef const Factors* f = sweep.f
     cdef Py_ssize_t left = index * sweep.block
-    kernels().swap_rows(f.lu + left, f.ld, sweep.block, f.swaps, left + sweep.block, f.n)
+    swap_rows(f, left, left + sweep.block, left + sweep.block, f.n)
 
 
 cdef Py_ssize_t columns_per_block(const Factors* f) noexcept nogil:
     if f.n <= ONE_BLOCK:
         return padded(f.n)
-    if f.blas or f.n >= 1200:
+    if f.blas or (f.n >= 1200 and f.parts == 1):
         return DEPTH
     return DEPTH // 2
 
@@ -126,7 +137,7 @@ cdef Py_ssize_t columns_per_block(const Factors* f) noexcept nogil:
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil:
     cdef Py_ssize_t block = columns_per_block(f)
     cdef Py_ssize_t width = BLAS_WIDTH if f.blas else block
-    cdef int n_threads = 1 if f.blas or f.n < THREADED_SIZE else crew.n_threads
+    cdef int n_threads = 1 if f.blas or f.n * f.parts < THREADED_SIZE else crew.n_threads
     cdef Sweep sweep = Sweep(f, 0, block, width, scratch, crew)
     if f.n == 0:
         return
@@ -155,6 +166,8 @@ cdef void substitute_back(
     cdef Py_ssize_t first, last = f.n
     while last > 0:
         first = max(last - DEPTH, 0)
-        kernels().solve_upper(at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width)
+        kernels(f.parts).solve_upper(
+            at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width
+        )
         subtract_product(f, 0, first, first, last, b, ldb, width)
         last = first

@@ -8,7 +8,7 @@ from lsqcore._core.runtime cimport Arena, take, take_bytes
 
 cdef enum Outcome:
     SOLVED = 0
-    SINGULAR = 1  # to working precision
+    SINGULAR = 1  # to working precision; if complex, only not clearly otherwise
     NOT_FINITE = 2  # an input holds NaN or infinity
     INTERRUPTED = 3
 
@@ -21,9 +21,9 @@ cdef struct Factorization:
     int* column_exponents
     double* scratch
 
-# mantissa * 2**exponent
+# (mantissa + i * imaginary) * 2**exponent
 cdef struct Determinant:
-    double mantissa
+    double mantissa, imaginary
     Py_ssize_t exponent
 
 
@@ -33,13 +33,19 @@ cdef Outcome determinant(Factorization* s, Strided a, Crew crew, Determinant* re
 
 
 cdef inline Factorization take_factorization(Arena* arena, Py_ssize_t n) noexcept nogil:
+    return take_in_parts(arena, n, 1)
+
+
+cdef inline Factorization take_in_parts(
+    Arena* arena, Py_ssize_t n, Py_ssize_t parts
+) noexcept nogil:
     cdef Factorization s
-    s.f.n, s.f.ld = n, leading_dimension(n)
+    s.f.n, s.f.ld, s.f.parts = n, leading_dimension(parts * padded(n)), parts
     s.f.loyalty, s.f.blas, s.scaled = 1, False, False
     s.f.lu = take(arena, n * s.f.ld)
     s.f.swaps = <ptrdiff_t*>take_bytes(arena, n * sizeof(ptrdiff_t))
     s.order = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))
     s.row_exponents = <int*>take_bytes(arena, n * sizeof(int))
     s.column_exponents = <int*>take_bytes(arena, n * sizeof(int))
-    s.scratch = take(arena, PANEL * padded(n))
+    s.scratch = take(arena, PANEL * padded(n) * parts)
     return s

@@ -2,10 +2,12 @@
 
 Most matrices are factored as they are, and cleared by solving for one probe vector. The others
 are rescaled if their rows differ in size, then judged by a measure that units do not change.
+A complex matrix only takes the first way.
 """
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, copysign, fabs, isnan, sqrt
+from libc.string cimport memset
 
 from lsqcore._core.elimination.blocked cimport factor_in_place, kernels
 from lsqcore._core.elimination.kernels cimport SAFE_CONDITION, SAFE_MAGNITUDE, probe_entry
@@ -20,6 +22,9 @@ cdef double EVEN_ENTRIES = 1e6
 # Rescaling can leave other entries level with those it chose for the diagonal. Pivoting on them
 # instead would lose digits at every step along a band.
 cdef double RESCALED_LOYALTY = 4
+# Entries can double at every step, as in Wilkinson's matrix, but only along one order of the
+# pivots. Rows that are scaled at random, by up to 2**(this * attempt), take another.
+cdef int SHAKE = 3, MOST_SHAKES = 4
 
 
 cdef bint has_even_rows(Strided a, Py_ssize_t n, double largest) noexcept nogil:
@@ -70,17 +75,35 @@ cdef bint has_even_entries(Strided a, Py_ssize_t n, double largest) noexcept nog
 
 cdef double load(const Factors* f, Strided a) noexcept nogil:
     """Make the working copy. Its largest magnitude, or NaN if it is not finite."""
+    cdef Py_ssize_t i, width = f.n * f.parts
+    if padded(width) < f.parts * padded(f.n):
+        for i in range(f.n):
+            memset(f.lu + i * f.ld + padded(width), 0, PANEL * sizeof(double))
     if not a.single and a.column_step == sizeof(double):
         return kernels().copy_rows(
-            <double*>a.data, a.row_step // <Py_ssize_t>sizeof(double), f.lu, f.ld, f.n, f.n
+            <double*>a.data, a.row_step // <Py_ssize_t>sizeof(double), f.lu, f.ld, f.n, width
         )
-    read(a, f.n, f.n, f.lu, f.ld)
-    return kernels().copy_rows(f.lu, f.ld, f.lu, f.ld, f.n, f.n)
+    read(a, f.n, width, f.lu, f.ld)
+    return kernels().copy_rows(f.lu, f.ld, f.lu, f.ld, f.n, width)
 
 
-cdef Outcome factor_copy(Factorization* s, Crew crew) noexcept nogil:
+cdef inline double pivot_size(const Factors* f, Py_ssize_t i) noexcept nogil:
+    cdef const double* pivot = f.lu + i * (f.ld + f.parts)
+    return fabs(pivot[0]) if f.parts == 1 else fabs(pivot[0]) + fabs(pivot[1])
+
+
+cdef bint has_grown(const Factors* f, double largest) noexcept nogil:
+    """Whether a pivot so far exceeds the entries that its rounding errors swamp them."""
+    cdef Py_ssize_t i
+    for i in range(f.n):
+        if not pivot_size(f, i) <= 4 * f.n * largest:
+            return True
+    return False
+
+
+cdef Outcome factor_copy(Factorization* s, double loyalty, Crew crew) noexcept nogil:
     cdef Py_ssize_t i, other
-    s.f.loyalty = RESCALED_LOYALTY if s.scaled else 1
+    s.f.loyalty = loyalty
     factor_in_place(&s.f, s.scratch, crew)
     if interrupted(crew.watch, crew.thread, 0):
         return INTERRUPTED
@@ -98,25 +121,37 @@ cdef Outcome factor_unscaled(
     for i in range(s.f.n):
         s.order[i], s.row_exponents[i], s.column_exponents[i] = i, 0, 0
     largest[0] = load(&s.f, a)
-    return NOT_FINITE if isnan(largest[0]) else factor_copy(s, crew)
+    return NOT_FINITE if isnan(largest[0]) else factor_copy(s, 1, crew)
+
+
+cdef inline int shake(Py_ssize_t row, int attempt) noexcept nogil:
+    return <int>(fabs(probe_entry(row + 7919 * attempt)) * (SHAKE * max(attempt, 0) + 0.99))
 
 
 cdef Outcome factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept nogil:
     """SINGULAR here means that the zeros alone make it so."""
     cdef Py_ssize_t n = s.f.n, i, j, row
+    cdef int attempt
+    cdef Outcome outcome
     load(&s.f, a)
     s.scaled = True
     if not balance(
         s.f.lu, s.f.ld, n, s.row_exponents, s.column_exponents, s.order, s.scratch, crew
     ):
         return INTERRUPTED if interrupted(crew.watch, crew.thread, 0) else SINGULAR
-    for i in range(n):
-        row = s.order[i]
-        for j in range(n):
-            s.f.lu[i * s.f.ld + j] = times_power_of_two(
-                entry(a, row, j), s.row_exponents[row] + s.column_exponents[j]
-            )
-    return factor_copy(s, crew)
+    for attempt in range(MOST_SHAKES + 1):
+        for i in range(n):
+            row = s.order[i]
+            s.row_exponents[row] += shake(row, attempt - 1) - shake(row, attempt)
+            for j in range(n):
+                s.f.lu[i * s.f.ld + j] = times_power_of_two(
+                    entry(a, row, j), s.row_exponents[row] + s.column_exponents[j]
+                )
+        kernels().copy_rows(s.f.lu, s.f.ld, s.f.lu, s.f.ld, n * (attempt > 0), n)  # the padding
+        outcome = factor_copy(s, 1 if attempt else RESCALED_LOYALTY, crew)
+        if outcome != SOLVED or not has_grown(&s.f, 2 * s.f.loyalty):
+            break
+    return outcome
 
 
 cdef inline bint moderate(double size) noexcept nogil:
@@ -127,10 +162,10 @@ cdef double probe(const Factorization* s) noexcept nogil:
     """Leave inv(A) @ p at the start of the scratch, for some p of size 1, and return its 1-norm."""
     cdef Py_ssize_t i
     cdef double norm = 0
-    for i in range(s.f.n):
+    for i in range(s.f.n * s.f.parts):
         s.scratch[i] = probe_entry(i)
-    kernels().solve_vector(s.f.lu, s.f.ld, s.f.n, s.scratch, 1)
-    for i in range(s.f.n):
+    kernels(s.f.parts).solve_vector(s.f.lu, s.f.ld, s.f.n, s.scratch, 1)
+    for i in range(s.f.n * s.f.parts):
         norm += fabs(s.scratch[i])
     return norm
 
@@ -187,7 +222,7 @@ cdef double least_pivot(const Factors* f) noexcept nogil:
     cdef double least = INFINITY
     cdef Py_ssize_t i
     for i in range(f.n):
-        least = min(least, fabs(f.lu[i * f.ld + i]))
+        least = min(least, pivot_size(f, i))
     return least
 
 
@@ -197,7 +232,11 @@ cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
     cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
     if outcome != SOLVED or n == 0:
         return outcome
-    if moderate(largest):
+    if s.f.parts == 2:
+        return SOLVED if (
+            pivots_are_sound(s, a, largest) and largest * probe(s) < SAFE_CONDITION
+        ) else SINGULAR
+    if moderate(largest) and not has_grown(&s.f, largest):
         inverse_size = probe(s)
         if largest * inverse_size < SAFE_CONDITION:
             return SOLVED
@@ -216,11 +255,13 @@ cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
 
 cdef bint pivots_are_sound(const Factorization* s, Strided a, double largest) noexcept nogil:
     cdef double least = least_pivot(&s.f)
-    if not moderate(largest):
+    if not moderate(largest) or has_grown(&s.f, largest):
         return False
+    if largest < SAFE_CONDITION * least or s.f.parts == 2:
+        return largest < SAFE_CONDITION * least
     if least == 0:
         return has_even_entries(a, s.f.n, largest)
-    return largest < SAFE_CONDITION * least or (moderate(least) and suits_pivoting(s, a, largest))
+    return moderate(least) and suits_pivoting(s, a, largest)
 
 
 cdef int sort_for_sign(Py_ssize_t* order, Py_ssize_t n) noexcept nogil:
@@ -234,6 +275,24 @@ cdef int sort_for_sign(Py_ssize_t* order, Py_ssize_t n) noexcept nogil:
     return sign
 
 
+cdef Determinant complex_product(const Factors* f, int sign) noexcept nogil:
+    cdef Determinant d = Determinant(sign, 0, 0)
+    cdef const double* pivot
+    cdef double real, imaginary
+    cdef Py_ssize_t i
+    cdef int shift
+    for i in range(f.n):
+        pivot = f.lu + i * (f.ld + 2)
+        real = d.mantissa * pivot[0] - d.imaginary * pivot[1]
+        imaginary = d.mantissa * pivot[1] + d.imaginary * pivot[0]
+        shift = exponent_of(fabs(real) + fabs(imaginary))
+        d = Determinant(
+            times_power_of_two(real, -shift), times_power_of_two(imaginary, -shift),
+            d.exponent + shift,
+        )
+    return d
+
+
 cdef Outcome determinant(
     Factorization* s, Strided a, Crew crew, Determinant* result
 ) noexcept nogil:
@@ -241,7 +300,10 @@ cdef Outcome determinant(
     cdef Py_ssize_t i, exponent = 0
     cdef int shift
     cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
-    result[0] = Determinant(0, 0)
+    result[0] = Determinant(0, 0, 0)
+    if outcome == SOLVED and s.f.parts == 2:
+        result[0] = complex_product(&s.f, sort_for_sign(s.order, s.f.n))
+        return SOLVED if pivots_are_sound(s, a, largest) else SINGULAR
     if outcome == SOLVED and not pivots_are_sound(s, a, largest):
         outcome = factor_rescaled(s, a, crew)
     if outcome != SOLVED:
@@ -257,5 +319,5 @@ cdef Outcome determinant(
             shift = exponent_of(mantissa)
             mantissa = times_power_of_two(mantissa, -shift)
             exponent += shift
-    result[0] = Determinant(sort_for_sign(s.order, s.f.n) * mantissa, exponent)
+    result[0] = Determinant(sort_for_sign(s.order, s.f.n) * mantissa, 0, exponent)
     return SOLVED

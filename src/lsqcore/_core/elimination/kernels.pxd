@@ -22,6 +22,7 @@ cdef extern from "kernels/elimination.h" nogil:
         void (*solve_vector)(const double*, Size, Size, double*, double) noexcept nogil
 
     const EliminationKernels* lsq_elimination(int isa)
+    const EliminationKernels* lsq_complex_elimination(int isa)
 
 
 cdef extern from "kernels/lockstep.h" nogil:

@@ -6,6 +6,7 @@ from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.elimination.blocked cimport (
+    Factors,
     kernels,
     leading_dimension,
     padded,
@@ -31,23 +32,23 @@ cdef struct Job:
     bint not_finite
 
 
-cdef inline Py_ssize_t block_width(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
-    return 1 if n_rhs <= 2 else min(n_rhs, 32 if n < 512 else 64 if n < 768 else WIDEST_BLOCK)
+cdef inline Py_ssize_t widest_block(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
+    return min(n_rhs, 32 if n < 512 else 64 if n < 768 else WIDEST_BLOCK)
 
 
-cdef inline Py_ssize_t block_ld(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
-    return 1 if n_rhs <= 2 else leading_dimension(block_width(n, n_rhs))
+cdef inline Py_ssize_t block_width(const Factors* f, Py_ssize_t n_rhs) noexcept nogil:
+    return f.parts if n_rhs <= 2 else widest_block(f.n, n_rhs)
 
 
 cdef Py_ssize_t block_size(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
-    return padded(n * block_ld(n, n_rhs))
+    return padded(n * (n_rhs if n_rhs <= 2 else leading_dimension(widest_block(n, n_rhs))))
 
 
 cdef void substitute_block(
     const Factorization* s, double* block, Py_ssize_t ld, Py_ssize_t width, Py_ssize_t identity_from
 ) noexcept nogil:
-    if ld == 1:
-        kernels().solve_vector(s.f.lu, s.f.ld, s.f.n, block, 0)
+    if ld == s.f.parts:
+        kernels(s.f.parts).solve_vector(s.f.lu, s.f.ld, s.f.n, block, 0)
     else:
         substitute_forward(&s.f, block, ld, width, identity_from)
         substitute_back(&s.f, block, ld, width)
@@ -115,12 +116,12 @@ cdef bint solve_rescaled(
 cdef void solve_identity(
     const Factorization* s, Py_ssize_t left, double* block, Py_ssize_t ld, Py_ssize_t width
 ) noexcept nogil:
-    """Columns order[left:left + width] of the inverse. Their leading zeros save a quarter."""
+    """The columns of the inverse from order[left] on. Their leading zeros save a quarter."""
     cdef int[WIDEST_BLOCK] shifts
     cdef Py_ssize_t j
     memset(block, 0, s.f.n * ld * sizeof(double))
-    for j in range(width):
-        block[(left + j) * ld + j] = 1
+    for j in range(width // s.f.parts):
+        block[(left + j) * ld + j * s.f.parts] = 1
         shifts[j] = s.row_exponents[s.order[left + j]]
     substitute_block(s, block, ld, width, left)
     if s.scaled:
@@ -130,14 +131,14 @@ cdef void solve_identity(
 cdef void solve_block(void* shared, Py_ssize_t index, int thread) noexcept nogil:
     cdef Job* job = <Job*>shared
     cdef const Factorization* s = job.s
-    cdef Py_ssize_t n = s.f.n, ld = block_ld(n, job.n_rhs)
-    cdef Py_ssize_t left = index * block_width(n, job.n_rhs)
-    cdef Py_ssize_t width = min(block_width(n, job.n_rhs), job.n_rhs - left)
+    cdef Py_ssize_t n = s.f.n, full = block_width(&s.f, job.n_rhs)
+    cdef Py_ssize_t ld = full if job.n_rhs <= 2 else leading_dimension(full)
+    cdef Py_ssize_t left = index * full, width = min(full, job.n_rhs - left)
     cdef double* block = job.blocks + thread * block_size(n, job.n_rhs)
     if interrupted(job.crew.watch, job.crew.thread + thread, 0.05 * n * n * width):
         return
     if job.b.data == NULL:
-        solve_identity(s, left, block, ld, width)
+        solve_identity(s, left // s.f.parts, block, ld, width)
     elif s.scaled or not solve_as_given(s, from_entry(job.b, 0, left), block, ld, width):
         if not solve_rescaled(s, from_entry(job.b, 0, left), block, ld, width):
             job.not_finite = True
@@ -145,31 +146,34 @@ cdef void solve_block(void* shared, Py_ssize_t index, int thread) noexcept nogil
     write(from_entry(job.x, 0, left), n, width, block, ld)
 
 
-cdef inline void reorder(
-    floating* row, const Py_ssize_t* order, Py_ssize_t n, floating* copy
-) noexcept nogil:
+cdef inline void reorder(floating* row, const Factorization* s, floating* copy) noexcept nogil:
+    cdef const Py_ssize_t* order = s.order
     cdef Py_ssize_t j
-    memcpy(copy, row, n * sizeof(floating))
-    for j in range(n):
-        row[order[j]] = copy[j]
+    memcpy(copy, row, s.f.n * s.f.parts * sizeof(floating))
+    if s.f.parts == 1:
+        for j in range(s.f.n):
+            row[order[j]] = copy[j]
+    else:
+        for j in range(s.f.n):
+            row[2 * order[j]], row[2 * order[j] + 1] = copy[2 * j], copy[2 * j + 1]
 
 
 cdef void reorder_columns(void* shared, Py_ssize_t index, int thread) noexcept nogil:
     """Move the inverse's columns into place, in one of n_threads bands of rows."""
     cdef Job* job = <Job*>shared
     cdef Py_ssize_t n = job.s.f.n, i
-    cdef double* copy = job.blocks + thread * block_size(n, n)
+    cdef double* copy = job.blocks + thread * block_size(n, job.n_rhs)
     for i in range(n * index // job.crew.n_threads, n * (index + 1) // job.crew.n_threads):
         if job.x.single:
-            reorder(<float*>from_entry(job.x, i, 0).data, job.s.order, n, <float*>copy)
+            reorder(<float*>from_entry(job.x, i, 0).data, job.s, <float*>copy)
         else:
-            reorder(<double*>from_entry(job.x, i, 0).data, job.s.order, n, copy)
+            reorder(<double*>from_entry(job.x, i, 0).data, job.s, copy)
 
 
 cdef Outcome solve_factored(
     const Factorization* s, Strided b, Py_ssize_t n_rhs, Strided x, double* blocks, Crew crew
 ) noexcept nogil:
-    cdef Py_ssize_t width = block_width(s.f.n, n_rhs)
+    cdef Py_ssize_t width = block_width(&s.f, n_rhs)
     cdef Job job
     job.s, job.b, job.x, job.n_rhs = s, b, x, n_rhs
     job.blocks, job.crew, job.not_finite = blocks, crew, False

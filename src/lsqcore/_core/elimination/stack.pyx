@@ -3,10 +3,11 @@
 
 Small matrices go through the lockstep kernel, one per vector lane. Larger ones, and any that the
 kernel doubts, go one by one. Arrays are aligned, native float32 or float64, of checked shapes.
+Or all are complex, with contiguous rows.
 """
 
 cimport numpy as cnp
-from libc.math cimport M_LN2, NAN, fabs, log
+from libc.math cimport M_LN2, NAN, fabs, hypot, log
 from libc.stdint cimport int32_t
 
 from lsqcore._core.elimination.arrays cimport Members, member, members_of, new_bytes
@@ -20,7 +21,7 @@ from lsqcore._core.elimination.factoring cimport (
     Outcome,
     determinant,
     factor,
-    take_factorization,
+    take_in_parts,
 )
 from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, lsq_lockstep
 from lsqcore._core.elimination.scaling cimport times_power_of_two
@@ -71,7 +72,7 @@ cdef struct Worker:
 
 cdef struct Job:
     Operation operation
-    Py_ssize_t count, n, n_rhs
+    Py_ssize_t count, n, n_rhs, parts
     Members a, b  # a b without data is the identity
     Strided x, signs  # one row for each member
     bint fill_nan  # in place of a failure
@@ -91,15 +92,22 @@ cdef inline void put(Strided to, Py_ssize_t row, Py_ssize_t column, double value
 cdef inline void put_determinant(const Job* job, Py_ssize_t i, Determinant d) noexcept nogil:
     # Any exponent beyond these overflows or underflows just the same.
     cdef int exponent = <int>max(-4000, min(d.exponent, 4000))
-    cdef double size
+    cdef double size = fabs(d.mantissa)
     if job.operation == DETERMINANT:
         put(job.x, i, 0, times_power_of_two(d.mantissa, exponent))
+        if job.parts == 2:
+            put(job.x, i, 1, times_power_of_two(d.imaginary, exponent))
         return
-    put(job.signs, i, 0, (d.mantissa > 0) - (d.mantissa < 0))
-    if -1000 < exponent < 1000:  # one logarithm does not cancel when the determinant is near 1
-        size = log(fabs(times_power_of_two(d.mantissa, exponent)))
+    if job.parts == 2:
+        size = hypot(d.mantissa, d.imaginary)
+        put(job.signs, i, 0, d.mantissa / size)
+        put(job.signs, i, 1, d.imaginary / size)
     else:
-        size = log(fabs(d.mantissa)) + d.exponent * M_LN2
+        put(job.signs, i, 0, (d.mantissa > 0) - (d.mantissa < 0))
+    if -1000 < exponent < 1000:  # one logarithm does not cancel when the determinant is near 1
+        size = log(times_power_of_two(size, exponent))
+    else:
+        size = log(size) + d.exponent * M_LN2
     put(job.x, i, 0, size)
 
 
@@ -171,7 +179,7 @@ cdef void run_batch(Job* job, Py_ssize_t first, Py_ssize_t count, int thread) no
 
     if job.operation == LOG_DETERMINANT:
         for i in range(count):
-            put_determinant(job, first + i, Determinant(w.x_copy[i], 0))
+            put_determinant(job, first + i, Determinant(w.x_copy[i], 0, 0))
     elif not direct:
         write(x, 1, count * max(n * job.n_rhs, 1), w.x_copy, 0)
     for i in range(n_doubtful):
@@ -203,9 +211,9 @@ cdef const LockstepKernels* lockstep_for(
 cdef int plan(Job* job) noexcept nogil:
     """Choose the route and the size of tasks. Returns how many threads share the members."""
     cdef Py_ssize_t n = job.n, n_rhs = job.n_rhs
-    cdef double products = n * (n * (n / 3.0 + n_rhs)), task
+    cdef double products = job.parts * n * (n * (job.parts * n / 3.0 + n_rhs)), task
     cdef int n_threads
-    job.lockstep = lockstep_for(n, n_rhs, job.count)
+    job.lockstep = lockstep_for(n, n_rhs, job.count) if job.parts == 1 else NULL
     if job.lockstep != NULL:
         job.batch = max(1, BATCH_VALUES // (n * (n + n_rhs) * MOST_LANES)) * MOST_LANES
         job.batch = min(job.batch, (job.count + MOST_LANES - 1) & -MOST_LANES)
@@ -230,7 +238,7 @@ cdef void take_workers(Job* job, Arena* arena, int n_threads) noexcept nogil:
     cdef int thread
     job.workers = <Worker**>take_bytes(arena, n_threads * sizeof(Worker*))
     for thread in range(n_threads):
-        w.s, w.factored, w.failed = take_factorization(arena, n), NULL, job.count
+        w.s, w.factored, w.failed = take_in_parts(arena, n, job.parts), NULL, job.count
         w.s.f.blas = job.blas
         w.blocks = take(arena, job.threads_per_member * block_size(n, n_rhs))
         if job.lockstep != NULL:
@@ -252,9 +260,11 @@ cdef object run(Job* job, cnp.ndarray a, cnp.ndarray x, int batch_ndim):
     if cnp.PyArray_SIZE(x) == 0:
         return None
     job.count = cnp.PyArray_MultiplyList(cnp.PyArray_DIMS(x), batch_ndim)
-    job.n = cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 1)
+    job.n = cnp.PyArray_DIM(a, cnp.PyArray_NDIM(a) - 2)
+    job.parts = 1 + cnp.PyArray_ISCOMPLEX(a)
+    job.n_rhs *= job.parts
     members_of(&job.a, a, 2, cnp.PyArray_DIMS(x), batch_ndim)
-    job.x = one_row_each(x, max(job.n * job.n_rhs, 1))
+    job.x = one_row_each(x, cnp.PyArray_SIZE(x) // job.count)
     job.watch = Watch(False, 0, 0)
     job.blas = prepare_blas(job.n)
     n_threads = plan(job)
@@ -275,8 +285,10 @@ cdef object run(Job* job, cnp.ndarray a, cnp.ndarray x, int batch_ndim):
 
 
 cdef Strided one_row_each(cnp.ndarray result, Py_ssize_t size) noexcept:
+    """For `size` entries of each member, which may be complex."""
     cdef Py_ssize_t item = cnp.PyArray_ITEMSIZE(result)
-    return Strided(cnp.PyArray_BYTES(result), size * item, item, item == sizeof(float))
+    cdef Py_ssize_t part = item // 2 if cnp.PyArray_ISCOMPLEX(result) else item
+    return Strided(cnp.PyArray_BYTES(result), size * item, part, part == sizeof(float))
 
 
 cpdef solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray x, bint fill_nan):
@@ -297,17 +309,16 @@ cpdef determinants(cnp.ndarray a, cnp.ndarray x, cnp.ndarray signs):
     members_of(&job.b, None, 2, NULL, 0)
     if signs is not None:
         job.operation, job.signs = LOG_DETERMINANT, one_row_each(signs, 1)
-    return run(&job, a, x, cnp.PyArray_NDIM(x))
+    return run(&job, a, x, cnp.PyArray_NDIM(a) - 2)
 
 
-# Shortcuts for the commonest call: one small float64 matrix, and nothing wrong. They return None
+# Shortcuts for the commonest call: one small matrix of doubles, and nothing wrong. They return None
 # for anything else, which the caller then checks and converts.
 
 cdef inline bint is_plain(value) noexcept:
-    return (
-        type(value) is cnp.ndarray
-        and cnp.PyArray_TYPE(value) == cnp.NPY_DOUBLE
-        and cnp.PyArray_ISBEHAVED_RO(value)
+    return type(value) is cnp.ndarray and cnp.PyArray_ISBEHAVED_RO(value) and (
+        cnp.PyArray_TYPE(value) == cnp.NPY_DOUBLE
+        or (cnp.PyArray_TYPE(value) == cnp.NPY_CDOUBLE and cnp.PyArray_IS_C_CONTIGUOUS(value))
     )
 
 
@@ -320,13 +331,13 @@ cdef inline bint is_small_square(a) noexcept:
 
 
 cdef inline cnp.ndarray new_like(cnp.ndarray a):
-    return cnp.PyArray_EMPTY(cnp.PyArray_NDIM(a), cnp.PyArray_DIMS(a), cnp.NPY_DOUBLE, False)
+    return cnp.PyArray_EMPTY(cnp.PyArray_NDIM(a), cnp.PyArray_DIMS(a), cnp.PyArray_TYPE(a), False)
 
 
 def quick_solve(a, b):
     if not (is_small_square(a) and is_plain(b) and 1 <= cnp.PyArray_NDIM(b) <= 2):
         return None
-    if cnp.PyArray_DIM(b, 0) != cnp.PyArray_DIM(a, 0):
+    if cnp.PyArray_DIM(b, 0) != cnp.PyArray_DIM(a, 0) or not cnp.PyArray_EquivArrTypes(a, b):
         return None
     x = new_like(b)
     return None if solve(a, b, x, False) else x
@@ -342,5 +353,5 @@ def quick_inverse(a):
 def quick_determinant(a):
     if not is_small_square(a):
         return None
-    x = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_DOUBLE, False)
+    x = cnp.PyArray_EMPTY(0, NULL, cnp.PyArray_TYPE(a), False)
     return None if determinants(a, x, None) else x[()]

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 class StoredFactors:
-    lu: NDArray[np.float64]
+    n: int
+    packed: NDArray[np.float64]
     order: NDArray[np.intp]
     row_exponents: NDArray[np.intc]
     column_exponents: NDArray[np.intc]
@@ -12,7 +13,7 @@ class StoredFactors:
     def factor(self, a: NDArray[Any]) -> tuple[int, bool] | None: ...
     def restore(
         self,
-        lu: NDArray[Any],
+        packed: NDArray[Any],
         order: NDArray[Any],
         row_exponents: NDArray[Any],
         column_exponents: NDArray[Any],

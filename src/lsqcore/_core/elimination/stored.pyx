@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from lsqcore._core.elimination.arrays cimport Members, members_of, new_bytes
-from lsqcore._core.elimination.blocked cimport Crew, leading_dimension, prepare_blas
+from lsqcore._core.elimination.blocked cimport Crew, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
     SINGULAR,
     SOLVED,
@@ -27,24 +27,35 @@ cdef class StoredFactors:
     """
 
     cdef Factorization s
-    cdef readonly object lu, order, row_exponents, column_exponents
+    cdef cnp.ndarray memory
+    cdef readonly Py_ssize_t n
 
     def __cinit__(self, Py_ssize_t n):
         cdef Arena arena = Arena(NULL, 0)
         take_factorization(&arena, n)
-        cdef cnp.ndarray memory = new_bytes(arena.used + 63)
-        cdef char* start = cnp.PyArray_BYTES(memory)
-        arena = arena_at(start)
+        self.n, self.memory = n, new_bytes(arena.used + 63)
+        arena = arena_at(cnp.PyArray_DATA(self.memory))
         self.s = take_factorization(&arena, n)
         self.s.f.blas = prepare_blas(n)
-        self.lu = np.ndarray(
-            (n, leading_dimension(n)), np.float64, memory, <char*>self.s.f.lu - start
-        )[:, :n]
-        self.order = np.ndarray(n, np.intp, memory, <char*>self.s.order - start)
-        self.row_exponents = np.ndarray(n, np.intc, memory, <char*>self.s.row_exponents - start)
-        self.column_exponents = np.ndarray(
-            n, np.intc, memory, <char*>self.s.column_exponents - start
-        )
+
+    cdef object view(self, shape, dtype, void* data):
+        return np.ndarray(shape, dtype, self.memory, <char*>data - cnp.PyArray_BYTES(self.memory))
+
+    @property
+    def packed(self):
+        return self.view((self.n, self.s.f.ld), np.float64, self.s.f.lu)[:, :self.n]
+
+    @property
+    def order(self):
+        return self.view(self.n, np.intp, self.s.order)
+
+    @property
+    def row_exponents(self):
+        return self.view(self.n, np.intc, self.s.row_exponents)
+
+    @property
+    def column_exponents(self):
+        return self.view(self.n, np.intc, self.s.column_exponents)
 
     def factor(self, cnp.ndarray a not None):
         """None, or a failure in the form that the stack functions give it."""
@@ -58,10 +69,10 @@ cdef class StoredFactors:
         raise_if_interrupted(&watch)
         return None if outcome == SOLVED else (0, outcome == SINGULAR)
 
-    def restore(self, lu, order, row_exponents, column_exponents):
+    def restore(self, packed, order, row_exponents, column_exponents):
         if not np.array_equal(np.sort(order), np.arange(self.s.f.n)):
             raise ValueError("the stored row order is not a permutation")
-        self.lu[...], self.order[...] = lu, order
+        self.packed[...], self.order[...] = packed, order
         self.row_exponents[...], self.column_exponents[...] = row_exponents, column_exponents
         self.s.scaled = self.row_exponents.any() or self.column_exponents.any()
 

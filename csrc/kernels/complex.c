@@ -1,0 +1,142 @@
+/* The kernels of elimination.h for complex entries, on top of the real product. */
+#define PARTS 2
+#include "panel.h"
+
+#define REAL KERNEL_TABLE(lsq_elimination)
+enum { STRIP = 32, SMALLEST_TRIANGLE = 4, TINY = 5 };
+
+/* Read as reals, a row of `a` holds factors for a row of b and for i times it, in turn. */
+static void subtract_product(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda,
+                             const double *b, ptrdiff_t ldb, ptrdiff_t height, ptrdiff_t width,
+                             ptrdiff_t depth)
+{
+    double strip[LSQ_DEPTH][STRIP];
+    for (ptrdiff_t first = 0; first < depth && height; first += LSQ_DEPTH / 2)
+        for (ptrdiff_t left = 0; left < width; left += STRIP) {
+            const ptrdiff_t terms = smaller(depth - first, LSQ_DEPTH / 2);
+            const ptrdiff_t columns = smaller(width - left, STRIP);
+            for (ptrdiff_t k = 0; k < terms; k++) {
+                const double *row = b + (first + k) * ldb + left;
+                for (ptrdiff_t j = 0; j < columns; j += 2) {
+                    strip[2 * k][j] = row[j], strip[2 * k][j + 1] = row[j + 1];
+                    strip[2 * k + 1][j] = -row[j + 1], strip[2 * k + 1][j + 1] = row[j];
+                }
+            }
+            REAL.subtract_product(c + left, ldc, a + 2 * first, lda, *strip, STRIP, height, columns,
+                                  2 * terms);
+        }
+}
+
+INLINE void subtract_row(double *restrict to, const double *factor, const double *restrict row,
+                         ptrdiff_t width)
+{
+    const double real = factor[0], imaginary = factor[1], minus = -imaginary;
+    for (ptrdiff_t j = 0; j < width; j += 2) {
+        to[j] -= real * row[j] + minus * row[j + 1];
+        to[j + 1] -= real * row[j + 1] + imaginary * row[j];
+    }
+}
+
+INLINE void divide_row(double *row, const double *divisor, ptrdiff_t width)
+{
+    double inverse[2];
+    invert(inverse, divisor[0], divisor[1]);
+    for (ptrdiff_t j = 0; j < width; j += 2) {
+        const double real = row[j], imaginary = row[j + 1];
+        row[j] = inverse[0] * real + -inverse[1] * imaginary;
+        row[j + 1] = inverse[0] * imaginary + inverse[1] * real;
+    }
+}
+
+/* A tiny matrix is done before it could be transposed into a panel. */
+static void factor_any(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, ptrdiff_t *swaps,
+                       double loyalty, double *panel)
+{
+    if (n > TINY) {
+        factor_panel(a, ld, first, n, swaps, loyalty, panel);
+        return;
+    }
+    for (ptrdiff_t k = 0; k < n; k++) {
+        double *top = a + k * ld, largest = 0;
+        ptrdiff_t chosen = k;
+        for (ptrdiff_t i = k; i < n; i++) {
+            const double size = fabs(a[i * ld + 2 * k]) + fabs(a[i * ld + 2 * k + 1]);
+            chosen = size > largest ? i : chosen, largest = size > largest ? size : largest;
+        }
+        swaps[k] = chosen;
+        if (k == n - 1) return;
+        REAL.swap_rows(a, ld, n > PANEL / 2 ? WIDTH : PANEL, swaps, k, k + 1);
+        for (double *entry = top + ld + 2 * k; entry < a + n * ld; entry += ld) {
+            divide_row(entry, top + 2 * k, 2);
+            for (ptrdiff_t j = 1; j < n - k; j++)
+                subtract_row(entry + 2 * j, entry, top + 2 * (k + j), 2);
+        }
+    }
+}
+
+static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width, int triangular)
+{
+    if (n <= SMALLEST_TRIANGLE) {
+        for (ptrdiff_t i = 1; i < n; i++)
+            for (ptrdiff_t k = 0; k < i; k++)
+                subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
+        return;
+    }
+    const ptrdiff_t half = (n + 7) / 8 * 4, filled = triangular ? smaller(width, 2 * half) : width;
+    solve_lower(lu, ld, half, b, ldb, filled, triangular);
+    subtract_product(b + half * ldb, ldb, lu + half * ld, ld, b, ldb, n - half, filled, half);
+    solve_lower(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, 0);
+}
+
+static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
+                        ptrdiff_t width)
+{
+    if (n <= SMALLEST_TRIANGLE) {
+        for (ptrdiff_t i = n - 1; i >= 0; i--) {
+            for (ptrdiff_t k = i + 1; k < n; k++)
+                subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
+            divide_row(b + i * ldb, lu + i * (ld + 2), width);
+        }
+        return;
+    }
+    const ptrdiff_t half = (n + 7) / 8 * 4;
+    solve_upper(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width);
+    subtract_product(b, ldb, lu + 2 * half, ld, b + half * ldb, ldb, half, width, n - half);
+    solve_upper(lu, ld, half, b, ldb, width);
+}
+
+/* *to -= a[:n] @ x[:n] */
+INLINE void subtract_dot(double *to, const double *a, const double *x, ptrdiff_t n)
+{
+    ptrdiff_t j = 0;
+    if (n >= LANES) {
+        vec sums[2] = {v_zero(), v_zero()};
+        for (; j + LANES <= n; j += LANES) {
+            const vec a0 = v_load(a + 2 * j), a1 = v_load(a + 2 * j + LANES);
+            const vec x0 = v_load(x + 2 * j), x1 = v_load(x + 2 * j + LANES);
+            const vec left[2] = {v_evens(a0, a1), v_odds(a0, a1)};
+            const vec right[2] = {v_evens(x0, x1), v_odds(x0, x1)};
+            subtract_entry(sums, left, right);
+        }
+        to[0] += v_sum(sums[0]), to[1] += v_sum(sums[1]);
+    }
+    double rest[2] = {0, 0};
+    for (; j < n; j++) subtract_row(rest, a + 2 * j, x + 2 * j, 2);
+    to[0] += rest[0], to[1] += rest[1];
+}
+
+static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x, double push)
+{
+    for (ptrdiff_t i = 1; i < n; i++) subtract_dot(x + 2 * i, lu + i * ld, x, i);
+    for (ptrdiff_t i = n - 1; i >= 0; i--) {
+        const double *diagonal = lu + i * (ld + 2);
+        subtract_dot(x + 2 * i, diagonal + 2, x + 2 * i + 2, n - i - 1);
+        x[2 * i] += copysign(push, x[2 * i]);
+        divide_row(x + 2 * i, diagonal, 2);
+    }
+}
+
+const EliminationKernels KERNEL_TABLE(lsq_complex_elimination) = {
+    NULL, NULL, factor_any, subtract_product, solve_lower, solve_upper, solve_vector,
+};
