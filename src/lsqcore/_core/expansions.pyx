@@ -26,7 +26,6 @@ cdef extern from "kernels/bases/bases.h" nogil:
 
 cdef enum:
     PIECE = 512
-    MOST_SPLINE_DEGREE = 20
 
 HIGHEST_SPLINE_DEGREE = MOST_SPLINE_DEGREE
 
@@ -166,15 +165,16 @@ cdef class Bells(Expansion):
 cdef class Splines(Expansion):
     """All but the first of the B-splines on rising `breaks`. The end pieces continue outside."""
 
-    cdef const double[::1] knots
-    cdef int degree
+    cdef readonly object source
+    cdef readonly const double[::1] knots
+    cdef readonly int degree
 
-    def __init__(self, source, breaks, int degree):
+    def __init__(self, source, list breaks, int degree):
         if not 0 <= degree <= MOST_SPLINE_DEGREE or len(breaks) < 2:
             raise ValueError("a spline needs two breaks, and a degree within the limit")
         super().__init__([source], len(breaks) + degree - 2)
-        self.knots = np.pad(np.asarray(breaks, float), degree, "edge")
-        self.degree = degree
+        self.knots = np.array([min(breaks)] * degree + breaks + [max(breaks)] * degree, float)
+        self.source, self.degree = source, degree
 
     cdef void make(self, const Piece* piece) noexcept nogil:
         cdef double[PIECE] x
@@ -196,16 +196,6 @@ cdef class Splines(Expansion):
                 splines_at(breaks + at, self.degree, x[i], values)
             for j in range(at == 0, self.degree + 1):
                 piece.out[(at + j - 1) * piece.ld + i] = values[j]
-
-
-cdef inline Py_ssize_t find_span(const double* breaks, Py_ssize_t count, double x) noexcept nogil:
-    """The last of `count` breaks that is at most x, or else the first. Free of branches on x."""
-    cdef Py_ssize_t at = 0, half
-    while count > 1:
-        half = count // 2
-        at += half * (breaks[at + half] <= x)
-        count -= half
-    return at
 
 
 cdef inline void splines_at(const double* knot, int degree, double x,

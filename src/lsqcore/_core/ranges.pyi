@@ -1,6 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from lsqcore._core.linear.table import Table
 
-def input_ranges(table: Table) -> tuple[NDArray[np.float64], bool]: ...
+def input_ranges(table: Table) -> tuple[list[list[float]], bool]: ...

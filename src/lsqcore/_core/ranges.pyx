@@ -1,5 +1,6 @@
 """The range of each input over the usable rows."""
 
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport INFINITY, isfinite
 
 from lsqcore._core.kernels cimport Tally, active_kernels
@@ -7,9 +8,7 @@ from lsqcore._core.linear.survey cimport has_bad_weights
 from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps, sweep
 from lsqcore._core.linear.table cimport Table
 from lsqcore._core.linear.tile cimport Frame, Problem, Terms, Tile, load_rows
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
-
-import numpy as np
+from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, take, threads_for
 
 
 cdef void widen(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -31,39 +30,41 @@ cdef void widen(const Problem* problem, Tile* tile, Tally* tally, double* sums,
 
 
 def input_ranges(Table table not None):
-    """A row (least, greatest) for each input, and whether the inputs and weights are all valid.
+    """A pair [least, greatest] for each input, and whether the inputs and weights are all valid.
 
-    Origins are subtracted. With no usable rows, each range is (inf, -inf).
+    Origins are subtracted. With no usable rows, each range is [inf, -inf].
     """
     cdef Py_ssize_t block, j, m = table.data.n_inputs, n_sums = 2 + 2 * m
+    cdef Py_ssize_t width = m + table.data.n_targets + 1
     cdef Terms terms = Terms(m, False)
     cdef Watch watch = Watch(False, 0, 0)
     cdef Arena arena = Arena(NULL, 63)
     cdef Sweeper sweeper
-    cdef double cost = 0.5 + 0.4 * m
+    cdef double cost = 0.5 + 0.4 * m, least, greatest
     cdef int threads = threads_for(table.data.n_rows * cost)
-    cdef double[::1] ones = np.ones(m + table.data.n_targets + 1)
     cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
-                                   Frame(&ones[0], NULL, NULL, 1))
+                                   Frame(NULL, NULL, NULL, 1))
     cdef const double* sums
-    cdef bint valid
-    ranges = np.empty((m, 2))
-    cdef double[:, ::1] out = ranges
-    out[:, 0], out[:, 1] = INFINITY, -INFINITY
     if table.data.n_rows == 0:
-        return ranges, True
+        return [[INFINITY, -INFINITY] for _ in range(m)], True
+    take(&arena, width)
     plan_sweeps(&problem, n_sums, cost, threads, &watch, &arena, &sweeper)
-    cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+    scratch = PyBytes_FromStringAndSize(NULL, arena.used)
+    arena = arena_at(<char*>scratch)
     with nogil:
-        arena = arena_at(&scratch[0])
+        problem.frame.scales = take(&arena, width)
+        for j in range(width):
+            problem.frame.scales[j] = 1
         plan_sweeps(&problem, n_sums, cost, threads, &watch, &arena, &sweeper)
         sweep(&sweeper, &problem, widen, NULL, n_sums, cost)
-        valid = not has_bad_weights(&problem, &sweeper.tally)
+    raise_if_interrupted(&watch)
+    ranges, valid = [], not has_bad_weights(&problem, &sweeper.tally)
+    for j in range(m):
+        least, greatest = INFINITY, -INFINITY
         for block in range(sweeper.n_blocks):
             sums = sweeper.sums + block * sweeper.stride
             valid = valid and sums[1] == 0
-            for j in range(m if sums[0] else 0):
-                out[j, 0] = min(out[j, 0], sums[2 + 2 * j])
-                out[j, 1] = max(out[j, 1], sums[3 + 2 * j])
-    raise_if_interrupted(&watch)
+            if sums[0]:
+                least, greatest = min(least, sums[2 + 2 * j]), max(greatest, sums[3 + 2 * j])
+        ranges.append([least, greatest])
     return ranges, valid

@@ -32,5 +32,6 @@ cdef class Passes:
     cdef int check_rows(self, Py_ssize_t length) except -1
     cdef const double* pull(self, const double* beta, double* residuals, Loss loss,
                             double scale) except NULL
-    cdef run_whitened(self, Visit visit, root, const double* factors, const double* blur,
+    cdef double oppose(self, const double* beta) noexcept
+    cdef run_whitened(self, Visit visit, const double[:, :] root, void* argument,
                       Py_ssize_t n_sums, double target_offset)

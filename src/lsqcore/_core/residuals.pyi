@@ -6,6 +6,8 @@ from lsqcore._core.linear.tile import Terms
 
 _Floats = NDArray[np.float64]
 
+LEAST_SLACK: float
+
 class Passes:
     def __init__(
         self,
@@ -20,7 +22,13 @@ class Passes:
     ) -> None: ...
     def write_residuals(self, beta: _Floats, out: _Floats) -> None: ...
     def weights(self) -> _Floats: ...
-    def factor(self, root: _Floats, factors: _Floats | None = None) -> _Floats: ...
+    def factor(
+        self,
+        root: _Floats,
+        factors: _Floats | None = None,
+        beta: _Floats | None = None,
+        slack: _Floats | None = None,
+    ) -> _Floats: ...
     def left_out_squares(
         self, root: _Floats, projected: _Floats, target_offset: float, blur: _Floats
     ) -> _Floats: ...

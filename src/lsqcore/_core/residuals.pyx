@@ -4,6 +4,7 @@
 from libc.math cimport INFINITY, NAN, fabs
 from libc.string cimport memcpy, memset
 
+from lsqcore._core.iterative.matrix cimport Matrix, vector_kernels
 from lsqcore._core.kernels cimport Kernels, Tally, Triangle, active_kernels
 from lsqcore._core.linear.sweep cimport add_up_blocks, plan_sweeps, sweep
 from lsqcore._core.linear.table cimport UNWEIGHTED, Table
@@ -22,6 +23,13 @@ import numpy as np
 cdef extern from * nogil:
     const RobustKernels* lsq_robust(int isa)
 
+cdef enum:
+    GROUP = 12
+
+# A row whose leverage is this close to 1 has no residual to tell its noise by.
+cdef double NO_SLACK = 1e-12
+LEAST_SLACK = NO_SLACK
+
 cdef struct Pulling:
     const double* against  # -beta
     double unit  # from the frame's residuals to the user's
@@ -31,11 +39,13 @@ cdef struct Pulling:
 
 # The terms times a root, which makes them orthonormal.
 cdef struct Whitening:
-    const double* columns  # of the root, n_terms long
-    const Py_ssize_t* lengths  # up to each column's last nonzero entry
+    const double* columns  # of the root, in groups, each without its last rows of zeros
+    const Py_ssize_t* lengths  # for each group
     Py_ssize_t count
     const double* factors  # one for each row, or for leaving out, Q'y
     const double* blur  # for each term, 0 or the rounding error of the leverage up to it
+    const double* against  # NULL; or -beta, to have each row's residual as its factor
+    double* slack  # NULL; or each row's robust weight, which becomes one minus its leverage
 
 
 cdef const RobustKernels* robust_kernels() noexcept nogil:
@@ -86,13 +96,19 @@ cdef double* whiten(const Problem* problem, Tile* tile, Tally* tally,
                     const Whitening* job) noexcept nogil:
     """The weighted terms @ root, in the half of the tile that only precise passes use."""
     cdef double* out = tile.terms + tile.low
-    cdef Py_ssize_t j
+    cdef Py_ssize_t first, j
     load_terms(problem, tile, tally)
+    if job.against != NULL:
+        problem.kernels.factor.combine(tile.terms, problem.design.n_terms, tile.rows, tile.ld,
+                                       job.against, tile.targets)
     weigh(problem, tile)
-    for j in range(job.count):
-        memset(out + j * tile.ld, 0, tile.rows * sizeof(double))
-        problem.kernels.factor.combine(tile.terms, job.lengths[j], tile.rows, tile.ld,
-                                       job.columns + j * problem.design.n_terms, out + j * tile.ld)
+    for j in range((job.count + GROUP - 1) // GROUP):
+        first = j * GROUP
+        vector_kernels().multiply(
+            tile.terms, tile.rows, job.lengths[j], tile.ld,
+            job.columns + first * problem.design.n_terms,
+            min(<Py_ssize_t>GROUP, job.count - first), out + first * tile.ld,
+        )
     return out
 
 
@@ -101,11 +117,29 @@ cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* s
     cdef const Whitening* job = <Whitening*>argument
     cdef double* q = whiten(problem, tile, tally, job)
     cdef Triangle factor = triangle_at(sums, job.count, 0)
+    cdef double* factors = tile.targets
     if job.factors != NULL:
-        memset(tile.spare, 0, tile.rows * sizeof(double))
-        memcpy(tile.spare, job.factors + tile.run.start, tile.run.count * sizeof(double))
-        problem.kernels.load.scale_rows(q, job.count, tile.rows, tile.ld, tile.spare)
+        memset(factors, 0, tile.rows * sizeof(double))
+        memcpy(factors, job.factors + tile.run.start, tile.run.count * sizeof(double))
+    if job.slack != NULL:
+        divide_by_slack(tile, q, job.count, job.slack + tile.run.start, factors)
+    if job.factors != NULL or job.against != NULL:
+        problem.kernels.load.scale_rows(q, job.count, tile.rows, tile.ld, factors)
     problem.kernels.factor.householder(q, tile.rows, tile.ld, &factor, &tile.ahead)
+
+
+cdef void divide_by_slack(Tile* tile, const double* q, Py_ssize_t columns, double* slack,
+                          double* factors) noexcept nogil:
+    cdef double* leverages = tile.spare
+    cdef Py_ssize_t i, count = tile.run.count
+    memset(leverages, 0, count * sizeof(double))
+    for _ in range(columns):
+        for i in range(count):
+            leverages[i] += q[i] * q[i]
+        q += tile.ld
+    for i in range(count):
+        slack[i] = 1 - slack[i] * leverages[i]
+        factors[i] /= slack[i] if slack[i] >= NO_SLACK else INFINITY
 
 
 cdef void add_left_out(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -183,16 +217,22 @@ cdef class Passes:
             raise ValueError("needs a value for each row")
         return 0
 
+    cdef double oppose(self, const double* beta) noexcept:
+        """Sets `against`. Returns the constant, to take off first and spare the rest's digits."""
+        cdef Py_ssize_t j
+        for j in range(self.problem.design.n_terms):
+            self.against[j] = -beta[j]
+        if not self.problem.design.has_constant:
+            return 0
+        self.against[0] = 0
+        return beta[0]
+
     cdef const double* pull(self, const double* beta, double* residuals, Loss loss,
                             double scale) except NULL:
         """Write the residuals. Returns the sums of add_pull, for u = residuals / scale."""
-        cdef Py_ssize_t j, p = self.problem.design.n_terms
-        cdef double offset = 0, unit = 1 / self.frame[0, self.problem.data.n_inputs]
+        cdef Py_ssize_t p = self.problem.design.n_terms
+        cdef double offset = self.oppose(beta), unit = 1 / self.frame[0, self.problem.data.n_inputs]
         cdef Pulling job = Pulling(&self.against[0], unit, loss, scale, residuals)
-        for j in range(p):
-            self.against[j] = -beta[j]
-        if self.problem.design.has_constant:  # first, so that the rest is rounded at its own size
-            offset, self.against[0] = beta[0], 0
         self.run(add_pull, &job, p + 4, 4 + 0.6 * p, offset)
         add_up_blocks(&self.sweeper, p + 1)
         return self.sweeper.sums
@@ -211,30 +251,53 @@ cdef class Passes:
         self.run(write_weights, &out[0], 1, 1 + 0.3 * self.problem.data.n_inputs, 0)
         return weights
 
-    cdef run_whitened(self, Visit visit, root, const double* factors, const double* blur,
+    cdef run_whitened(self, Visit visit, const double[:, :] root, void* argument,
                       Py_ssize_t n_sums, double target_offset):
-        cdef Py_ssize_t j, p = self.problem.design.n_terms
-        cdef const double[:, ::1] columns = np.ascontiguousarray(root.T)
-        cdef Py_ssize_t[::1] lengths = np.full(columns.shape[0], p, np.intp)
-        if columns.shape[1] != p or not 0 < columns.shape[0] <= p:
+        """`argument` is a Whitening, which gets its root here."""
+        cdef Whitening* job = <Whitening*>argument
+        cdef Py_ssize_t i, j, group, p = self.problem.design.n_terms, k = root.shape[1]
+        if root.shape[0] != p or not 0 < k <= p:
             raise ValueError("the root does not suit the terms")
-        for j in range(columns.shape[0]):
-            while lengths[j] > 1 and columns[j, lengths[j] - 1] == 0:
-                lengths[j] -= 1
-        cdef Whitening job = Whitening(&columns[0, 0], &lengths[0], columns.shape[0], factors, blur)
-        self.run(visit, &job, n_sums, p + 0.1 * p * job.count, target_offset)
+        cdef double[::1] columns = np.empty(k * p)
+        cdef Py_ssize_t[::1] lengths = np.zeros(k // GROUP + 1, np.intp)
+        for i in range(p):
+            for j in range(k):
+                if i == 0 or root[i, j] != 0:
+                    lengths[j // GROUP] = i + 1
+        for j in range(k):
+            group = j // GROUP
+            for i in range(lengths[group]):
+                columns[group * GROUP * p + j % GROUP * lengths[group] + i] = root[i, j]
+        job.columns, job.lengths, job.count = &columns[0], &lengths[0], k
+        self.run(visit, job, n_sums, p + 0.06 * p * k, target_offset)
         return self.block_sums(n_sums)
 
-    def factor(self, root, const double[::1] factors=None):
-        """R of the QR factorisation of (factors * roots)[:, None] * terms @ root."""
+    def factor(self, root, const double[::1] factors=None, const double[::1] beta=None,
+               double[::1] slack=None):
+        """R of the QR factorisation of (factors * roots)[:, None] * terms @ root.
+
+        Given `beta`, the factors are its weighted residuals, in the frame. Given `slack`, which is
+        as in Whitening, they are divided by it.
+        """
         cdef Py_ssize_t k = root.shape[1]
-        cdef const double* first = NULL
+        cdef Whitening job = Whitening(NULL, NULL, 0, NULL, NULL, NULL, NULL)
+        cdef double offset = 0
         if factors is not None:
             self.check_rows(factors.shape[0])
-            first = &factors[0]
-        sums = self.run_whitened(add_factor, root, first, NULL, triangle_size(k, 0), 0)
+            job.factors = &factors[0]
+        if beta is not None:
+            if beta.shape[0] != self.problem.design.n_terms:
+                raise ValueError("the coefficients do not suit the terms")
+            job.against, offset = &self.against[0], self.oppose(&beta[0])
+        if slack is not None:
+            self.check_rows(slack.shape[0])
+            job.slack = &slack[0]
+        sums = self.run_whitened(add_factor, root, &job, triangle_size(k, 0), offset)
         blocks = sums.reshape(-1, k, triangle_ld(k))[:, :, :k].mT
-        return blocks[0] if len(blocks) == 1 else np.linalg.qr(blocks.reshape(-1, k), mode="r")
+        if len(blocks) == 1:
+            return blocks[0]
+        stacked = Matrix(blocks.swapaxes(0, 1).reshape(-1, k))  # interleaved, it stays triangular
+        return stacked.factor(np.empty((0, k * len(blocks))), np.zeros(k))[0].T
 
     def left_out_squares(self, root, const double[::1] projected not None, double target_offset,
                          const double[::1] blur not None):
@@ -244,5 +307,5 @@ cdef class Passes:
         """
         if not root.shape[1] == projected.shape[0] == blur.shape[0] > 0:
             raise ValueError("needs a value for each column of the root")
-        return np.add.reduce(self.run_whitened(add_left_out, root, &projected[0], &blur[0],
-                                               blur.shape[0], target_offset))
+        cdef Whitening job = Whitening(NULL, NULL, 0, &projected[0], &blur[0], NULL, NULL)
+        return self.run_whitened(add_left_out, root, &job, blur.shape[0], target_offset).sum(axis=0)

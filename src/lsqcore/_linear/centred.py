@@ -99,8 +99,10 @@ class Centred:
         """From a root of the slopes' covariance to one of all the terms'."""
         if not self.frame.has_constant:
             return root
-        level = np.append(1 / np.sqrt(self.frame.weight_sum), -self.means @ root)
-        return np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
+        whole = np.zeros((len(root) + 1, root.shape[1] + 1))
+        whole[0, 0], whole[0, 1:] = self.frame.weight_sum**-0.5, -self.means @ root
+        whole[1:, 1:] = root
+        return whole
 
     def solution(
         self,

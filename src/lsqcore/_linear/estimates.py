@@ -12,6 +12,8 @@ from lsqcore._errors import ConvergenceError, muted
 from lsqcore._inputs.sparse import LARGEST_DENSE, sparse_source_of
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._linear.bases.banded import solve_with_band
+from lsqcore._linear.bounded import read_bounds, solve_bounded
 from lsqcore._linear.degrees import select_degree
 from lsqcore._linear.models import LinearModel, Products
 from lsqcore._linear.problems import model_of
@@ -48,17 +50,17 @@ def estimate(
     if cov not in ("classic", "hc1", "hc3"):
         raise ValueError(f"cov must be 'classic', 'hc1' or 'hc3', not {cov!r}")
     if chosen_loss == Loss.SQUARED and cov == "classic" and bounds is None:
-        return kind._of(*solve_each(data, model))
+        if data.batch:
+            return kind._of(*solve_each(data, model))
+        return kind._of(model, solve_with_band(data.table, model))
     _check_one_series(data, "loss, bounds and cov take")
     _check_sparse_size(data.table)
     solver: Solver = solve_single
     if bounds is not None:
-        from lsqcore._linear.bounded import read_bounds, solve_bounded
-
         solver = partial(solve_bounded, read_bounds(bounds, model))
     table, robust = data.table, None
     if chosen_loss == Loss.SQUARED:
-        found = solver(table, model)
+        found = (solve_with_band if bounds is None else solver)(table, model)
     else:
         robust = Reweighting(table, model, chosen_loss, solver)
         robust.warn_of_rank()

@@ -6,15 +6,12 @@ import numpy as np
 
 from lsqcore._core import reweighting
 from lsqcore._core.linear.table import Table
-from lsqcore._core.residuals import Passes
+from lsqcore._core.residuals import LEAST_SLACK, Passes
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.robust import Reweighting, passes_over
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics, row_norms
 from lsqcore._types import Flags, Floats
-
-#: A row whose leverage is this close to 1 has no residual to tell its noise by.
-_LEAST_SLACK = 1e-12
 
 
 def with_sandwich(
@@ -25,29 +22,24 @@ def with_sandwich(
     if not root.size or not unit > 0:
         return found
     passes = passes_over(table, model, found, found.root_scale)
+    slack, undetermined, dof = None, found.undetermined, found.nobs - found.rank
+    if kind == "hc3":
+        slack = np.ones(table.n_rows) if robust is None else robust.weights.copy()
     if robust is None:
-        scores = np.empty(table.n_rows)
-        passes.write_residuals(found.beta, scores)
-        outer = root
+        outer, size = root, 1 / found.target_scale
+        filling = passes.factor(root, None, found.beta, slack)
     else:
         scores, root = robust.residuals * robust.weights, robust.root
+        scores[np.isnan(scores)] = 0
         outer = root @ np.linalg.pinv(_curvature(passes, root, robust))
-    scores[np.isnan(scores)] = 0
-    undetermined = found.undetermined
-    if kind == "hc1":
-        scores *= np.sqrt(found.nobs / (found.nobs - found.rank)) if found.nobs > found.rank else 0
-    else:
-        weights = passes.weights() * (1 if robust is None else robust.weights)
-        slack = 1 - _leverages(table, model, found, root, weights)
-        alone = slack < _LEAST_SLACK
-        scores /= np.where(alone, np.inf, slack)
-        if alone.any():
-            blind = _relies_on(model, found, root @ passes.factor(root, alone.astype(float)).T)
-            undetermined = blind if undetermined is None else blind | undetermined
-    size = np.abs(scores).max() or 1.0
-    sandwich = outer @ passes.factor(root, scores / size).T * (size / unit)
-    if found.nobs <= found.rank:
-        sandwich = sandwich * np.nan
+        size = np.abs(scores).max() or 1.0
+        filling = passes.factor(root, scores / size, None, slack)
+    if slack is not None and slack.min() < LEAST_SLACK:
+        alone = (slack < LEAST_SLACK).astype(float)
+        blind = _relies_on(model, found, root @ passes.factor(root, alone).T)
+        undetermined = blind if undetermined is None else blind | undetermined
+    correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if kind == "hc1" else 1
+    sandwich = outer @ filling.T * (correction * (size / unit))
     return dataclasses.replace(
         found, root=sandwich, classic_root=found.root, undetermined=undetermined
     )
@@ -61,13 +53,6 @@ def _curvature(passes: Passes, root: Floats, robust: Reweighting) -> Floats:
         factor = passes.factor(root, np.sqrt(np.maximum(sign * curvatures, 0)))
         total += sign * factor.T @ factor
     return total
-
-
-def _leverages(
-    table: Table, model: LinearModel, found: Solution, root: Floats, weights: Floats
-) -> Floats:
-    norms = model.framed(found).norms(Table(table.inputs), root)[0]
-    return np.where(weights > 0, norms, 0) ** 2 * weights
 
 
 def _relies_on(model: LinearModel, found: Solution, directions: Floats) -> Flags:

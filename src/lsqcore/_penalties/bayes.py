@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
-from scipy import optimize
 
+from lsqcore._core.iterative.evidence import best_penalty
 from lsqcore._core.linear.table import Weighting
 from lsqcore._linear.centred import EPS, Centred, TooFewRowsError
 from lsqcore._linear.singular import Spectrum, spectrum_of
@@ -38,52 +38,13 @@ class BayesianFit(Fit):
         return np.asarray(self._details["_variance"])
 
 
-class _Evidence:
-    """-2 log evidence as a function of the log penalty, with the noise known or at its best."""
-
-    def __init__(self, spectrum: Spectrum, k: int, noise: float | None, count: float) -> None:
-        problem, projected = spectrum.problem, spectrum.projected[k]
-        self.squares, self.explained, self.noise = spectrum.singular**2, projected**2, noise
-        self.n = count - problem.frame.has_constant
-        self.rest = 0.0
-        if problem.frame.nobs - problem.frame.has_constant > spectrum.rank:
-            outside = problem.targets[k] - spectrum.left @ projected
-            self.rest = problem.rest[k] + np.square(outside).sum()
-        self.rest += EPS**2 * problem.tss[k] + 1e-300
-
-    def _ratios(self, logs: Floats) -> Floats:
-        return self.squares / np.exp(np.asarray(logs))[..., None]
-
-    def misfit(self, logs: Floats) -> Floats:
-        return self.rest + (self.explained / (1 + self._ratios(logs))).sum(axis=-1)
-
-    def variance(self, logs: Floats) -> Floats:
-        return self.misfit(logs) / self.n if self.noise is None else np.array(self.noise**2)
-
-    def n_effective(self, logs: Floats) -> Floats:
-        return (1 / (1 + 1 / self._ratios(logs))).sum(axis=-1)
-
-    def value(self, logs: Floats) -> Floats:
-        variance, volume = self.variance(logs), np.log1p(self._ratios(logs)).sum(axis=-1)
-        return volume + self.n * np.log(variance) + self.misfit(logs) / variance
-
-    def slope(self, logs: Floats) -> Floats:
-        ratios = self._ratios(logs)
-        prior = (self.explained / (1 + ratios) / (1 + 1 / ratios)).sum(axis=-1)
-        return prior / self.variance(logs) - self.n_effective(logs)
-
-    def best(self) -> Floats:
-        """A grid finds the deepest valley, since there can be several."""
-        if not self.squares.size:
-            return np.zeros(())
-        # With no rows to spare, the evidence levels off as the penalty and the noise vanish.
-        low = np.log(self.squares.min()) - (80 if self.n > len(self.squares) else 18)
-        grid = np.arange(np.log(self.squares.max()) + 18, max(low, -690), -0.5)
-        at = int(np.argmin(self.value(grid)))
-        low, high = grid[min(at + 1, len(grid) - 1)], grid[max(at - 1, 0)]
-        if not self.slope(low) < 0 < self.slope(high):
-            return grid[at]
-        return np.array(optimize.brentq(self.slope, low, high, xtol=1e-13))
+def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
+    """The squares that no slopes reach, and at least the rounding of all."""
+    problem, rest = spectrum.problem, 0.0
+    if problem.frame.nobs - problem.frame.has_constant > spectrum.rank:
+        outside = problem.targets[0] - spectrum.left @ projected
+        rest = problem.rest[0] + outside @ outside
+    return float(rest + EPS**2 * problem.tss[0] + 1e-300)
 
 
 def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -> Fit:
@@ -99,17 +60,20 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
     if noise is not None and not 1e-150 < noise < 1e150:
         raise ValueError("sigma and y differ in size by a factor of over 1e150: check their units")
     spectrum = spectrum_of(problem, needs_right=True)
-    evidence = _Evidence(spectrum, 0, noise, count)
-    with np.errstate(over="ignore", divide="ignore"):
-        log = evidence.best()
-        rank = float(evidence.n_effective(log)) + frame.has_constant
-    penalty = np.exp(log)
-    slopes = spectrum.slopes(penalty.reshape(1, 1))
-    root = _posterior_root(spectrum, float(penalty))
+    projected = spectrum.projected[0]
+    penalty, variance, n_effective = best_penalty(
+        np.ascontiguousarray(spectrum.singular),
+        projected,
+        _unexplained(spectrum, projected),
+        count - frame.has_constant,
+        0 if noise is None else noise**2,
+    )
+    penalties, rank = np.array([[penalty]]), n_effective + frame.has_constant
+    slopes, root = spectrum.slopes(penalties), _posterior_root(spectrum, penalty)
     rss = problem.squared_errors(slopes)
     solution = problem.solution(slopes, rss, (), root=root, rank=rank, **layout.fields())
-    details = {"alpha": spectrum.to_user(penalty), "_variance": evidence.variance(log)}
-    return BayesianFit(layout.model, solution, {name: float(v) for name, v in details.items()})
+    details = {"alpha": spectrum.to_user(penalties).item(), "_variance": variance}
+    return BayesianFit(layout.model, solution, details)
 
 
 def _posterior_root(spectrum: Spectrum, penalty: float) -> Floats:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqcore._core.iterative.centring import net_penalties, write_costs
 from lsqcore._core.iterative.lasso import solve_path
 from lsqcore._linear.centred import Centred
 from lsqcore._penalties.results import Found
@@ -12,7 +13,6 @@ from lsqcore._types import Floats
 
 MOST_SWEEPS = 100_000
 CANDIDATES = 100
-_HEAVIEST = 1e300
 
 
 class Net(NamedTuple):
@@ -37,9 +37,8 @@ def solve_net(
     kept = min(most_sweeps, 10 * MOST_SWEEPS) if len(alphas) == 1 else 0
     for k, target in enumerate(problem.targets):
         own, history = alphas[:, k % alphas.shape[1]], np.empty(0)
-        order = np.argsort(-own, kind="stable")
-        order = order[own[order] * net.l1_ratio > 0]
-        if len(order) and target.any():
+        order = (-own).argsort(kind="stable")[: np.count_nonzero(own * net.l1_ratio)]
+        if len(order) and np.count_nonzero(target):
             l1, l2 = _penalties(problem, k, net.l1_ratio)
             slopes[order, k], *found, history = solve_path(
                 problem.matrix,
@@ -58,8 +57,8 @@ def solve_net(
             facts[:, order, k] = found
         histories.append(history)
     rss += problem.rest
-    smooth = np.flatnonzero((alphas * net.l1_ratio == 0).any(axis=1))
-    if len(smooth):  # no l1 penalty is left: these are ridges
+    if np.count_nonzero(alphas * net.l1_ratio) < alphas.size:  # with no l1 penalty, some are ridges
+        smooth = np.flatnonzero((alphas * net.l1_ratio == 0).any(axis=1))
         weight_sum = problem.frame.weight_sum / problem.frame.root_scale / problem.frame.root_scale
         ridges = solve_ridge(problem, alphas[smooth] * weight_sum)
         slopes[smooth], rss[smooth] = ridges.slopes, ridges.rss
@@ -72,21 +71,18 @@ def solve_net(
 
 def _penalties(problem: Centred, k: int, l1_ratio: float) -> tuple[Floats, Floats]:
     """Each slope's two penalties in the frame, at an alpha of 1."""
-    with np.errstate(over="ignore"):
-        weights = problem.frame.weight_sum * problem.scales
-        l1 = np.minimum(weights * problem.target_scales[k], _HEAVIEST)
-        l2 = np.minimum(weights * problem.scales, _HEAVIEST)
-    return l1 * l1_ratio, l2 * (1 - l1_ratio)
+    return net_penalties(
+        problem.scales, problem.frame.weight_sum, problem.target_scales[k], l1_ratio
+    )
 
 
 def _costs(problem: Centred, histories: list[Floats]) -> Floats:
     """The user's objective. A series that stopped sooner ends in NaN."""
-    costs = np.full((len(histories), max(map(len, histories))), np.nan)
-    for row, history in zip(costs, histories, strict=True):
-        row[: len(history)] = history
-    scales = problem.target_scales[:, None]
-    with np.errstate(over="ignore"):
-        return (costs + problem.rest[:, None] / 2) / problem.frame.weight_sum / scales / scales
+    costs = np.empty((len(histories), max(map(len, histories))))
+    for k, history in enumerate(histories):
+        sizes = problem.rest[k] / 2, problem.frame.weight_sum, problem.target_scales[k]
+        write_costs(history, *sizes, costs[k])
+    return costs
 
 
 def candidates(problem: Centred, l1_ratio: float) -> Floats:

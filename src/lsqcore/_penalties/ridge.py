@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from lsqcore._core.iterative.duals import gram_of_rows, solve_duals
 from lsqcore._core.iterative.passes import held_out_squares
 from lsqcore._core.linear.table import Table
 from lsqcore._linear.centred import EPS, Centred, TooFewRowsError, can_be_dense, made_dense
 from lsqcore._linear.models import LinearModel
-from lsqcore._linear.singular import Spectrum, gram_of_rows, spectrum_of
+from lsqcore._linear.singular import Spectrum, spectrum_of
 from lsqcore._penalties.results import Found, warn_if_undetermined
-from lsqcore._results.statistics import exponent_of
 from lsqcore._types import Floats
 
 #: Its square is in range, and it leaves nothing of a slope.
@@ -56,21 +56,16 @@ def _solve_triangle(problem: Centred, alphas: Floats) -> Floats | None:
 
 def _solve_dual(problem: Centred, alphas: Floats) -> Floats | None:
     """By Cholesky on the Gram matrix of the rows. None if that would lose digits."""
-    from scipy.linalg import lapack
-
     if (problem.scales != 1).any() or problem.roots is None:
         return None
-    gram = gram_of_rows(problem, exponent_of(problem.scales))
-    if problem.frame.has_constant:  # fill the direction that centring emptied
-        size = np.trace(gram) / len(gram) / problem.frame.weight_sum
-        gram += np.outer(size * problem.roots, problem.roots)
+    gram = gram_of_rows(problem.matrix)
+    # This fills the direction that centring emptied.
+    size = problem.frame.has_constant * gram.trace() / len(gram) / problem.frame.weight_sum
     slopes = np.empty((len(alphas), len(problem.targets), len(problem.norms)))
     for i, alpha in enumerate(alphas):
-        shifted = gram + np.diag(np.full(len(gram), _damping(problem, alpha)[0] ** 2))
-        factor, failed = lapack.dpotrf(shifted)
-        if failed or lapack.dpocon(factor, np.linalg.norm(shifted, 1))[0] < 1e-6:
+        shift = _damping(problem, alpha)[0] ** 2
+        if (duals := solve_duals(gram, size**0.5 * problem.roots, shift, problem.targets)) is None:
             return None
-        duals = lapack.dpotrs(factor, problem.targets.T)[0].T
         slopes[i] = [problem.matrix.correlate(dual) for dual in duals]
     return slopes
 

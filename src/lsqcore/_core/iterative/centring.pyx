@@ -1,11 +1,11 @@
-"""Takes the intercept out of a triangle, and puts it back into a solution.
+"""Between the user's terms and a centred problem: the intercept, the penalties and the costs.
 
 NumPy would do, but its cost for each call is most of a small fit's time.
 """
 
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, frexp, isfinite, ldexp, sqrt
+from libc.math cimport NAN, fabs, frexp, isfinite, ldexp, sqrt
 
 from lsqcore._core.iterative.matrix cimport contiguous, doubles, vector_kernels
 
@@ -14,6 +14,7 @@ from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 cnp.import_array()
 
 cdef double ROUNDINGS = NOISE_ROUNDINGS
+cdef double HEAVIEST = 1e300
 
 
 cdef cnp.ndarray empty(cnp.npy_intp rows, cnp.npy_intp columns):
@@ -88,3 +89,24 @@ def join_intercept(frame, slopes, means, target_means, double constant):
         w, coef, beta = w + m, coef + first + m, beta + first + m
     cnp.PyArray_CLEARFLAGS(coefs, cnp.NPY_ARRAY_WRITEABLE)
     return coefs, betas, finite
+
+
+def net_penalties(const double[::1] scales, double weight_sum, double target_scale,
+                  double l1_ratio):
+    """Each slope's l1 and l2 penalty in the frame, at an alpha of 1."""
+    cdef cnp.npy_intp j, p = scales.shape[0]
+    l1 = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
+    l2 = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
+    for j in range(p):
+        doubles(l1)[j] = min(weight_sum * scales[j] * target_scale, HEAVIEST) * l1_ratio
+        doubles(l2)[j] = min(weight_sum * scales[j] * scales[j], HEAVIEST) * (1 - l1_ratio)
+    return l1, l2
+
+
+def write_costs(const double[::1] history, double rest, double weight_sum, double target_scale,
+                double[::1] out):
+    """From sums in the frame to means in the user's units, and then NaN to the end of `out`."""
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        out[i] = history[i] + rest if i < history.shape[0] else NAN
+        out[i] = out[i] / weight_sum / target_scale / target_scale

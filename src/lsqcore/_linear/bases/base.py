@@ -15,6 +15,9 @@ from lsqcore._inputs.sources import Source
 from lsqcore._storage import stored
 from lsqcore._types import Data, Floats
 
+#: (least, greatest) for each column. An end that no row gives is infinite.
+Ranges = Sequence[Sequence[float]]
+
 
 class Input(NamedTuple):
     """One of the columns that a basis is applied to."""
@@ -30,8 +33,7 @@ class Rows(NamedTuple):
     sources: Sequence[Source]
     #: Says which rows are usable.
     table: Table
-    #: A row (least, greatest) for each source.
-    ranges: Floats
+    ranges: Ranges
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +104,7 @@ class Family(Basis):
     def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
         """The terms, as parts of a Table."""
 
-    def _fixed(self, inputs: Sequence[Input], ranges: Floats) -> Self:
+    def _fixed(self, inputs: Sequence[Input], ranges: Ranges) -> Self:
         """This basis, with whatever it left to the data settled by these ranges."""
         return self
 

@@ -1,12 +1,12 @@
 """The kinds of basis."""
 
-import dataclasses
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,16 @@ from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._limits import MOST_COLUMNS
-from lsqcore._linear.bases.base import Family, Input, Rows, as_tuples, finite, positive, whole
+from lsqcore._linear.bases.base import (
+    Family,
+    Input,
+    Ranges,
+    Rows,
+    as_tuples,
+    finite,
+    positive,
+    whole,
+)
 from lsqcore._storage import read_only, stored
 from lsqcore._types import Data, Floats
 
@@ -115,25 +124,29 @@ class _OnDomain(Family):
             raise ValueError(f"domain must run from low to high, not {domain.tolist()}")
         self._set(domain=as_tuples(domain[0] if domain.shape == (1, 2) else domain))
 
-    def _domains(self, n_inputs: int) -> Floats:
-        if np.shape(self.domain) not in ((2,), (n_inputs, 2)):
+    def _domains(self, n_inputs: int) -> Ranges:
+        if not isinstance(self.domain[0], tuple):
+            return [self.domain] * n_inputs
+        if len(self.domain) != n_inputs:
             raise ValueError(f"domain has {len(self.domain)} pairs, for {n_inputs} columns")
-        return np.broadcast_to(self.domain, (n_inputs, 2))
+        return self.domain
 
-    def _fixed(self, inputs: Sequence[Input], ranges: Floats) -> Self:
+    def _fixed(self, inputs: Sequence[Input], ranges: Ranges) -> Self:
         if self.domain is not None:
             return self
-        domain = self._cover(np.where(np.isfinite(ranges), ranges, [-1, 1]), np.isfinite(ranges))
+        domain = tuple(self._cover(*ends) for ends in ranges)
         for column, (low, high) in zip(inputs, domain, strict=True):
             if not low < high:
                 raise ValueError(
                     f"{column.name} has the single value {low:g}, so {type(self).__name__} "
                     "cannot take its range from the data: give domain=(low, high)"
                 )
-        return dataclasses.replace(self, domain=domain)
+        fixed = object.__new__(type(self))
+        fixed._set(**self.__dict__ | {"domain": domain[0] if len(domain) == 1 else domain})
+        return fixed
 
-    def _cover(self, ranges: Floats, known: Any) -> Floats:
-        return ranges
+    def _cover(self, least: float, greatest: float) -> tuple[float, float]:
+        return least if math.isfinite(least) else -1.0, greatest if math.isfinite(greatest) else 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,16 +166,15 @@ class _Orthogonal(_OnDomain):
         return [f"{self.letter}{k + 1}({x.name})" for x in inputs for k in range(self.degree)]
 
     def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
-        halves = self._domains(len(inputs)) / 2
         return [
             expansions.Ladder(
                 source,
                 self.degree,
-                (low - source.origin / 2) + (high - source.origin / 2),
-                high - low,
+                (low / 2 - source.origin / 2) + (high / 2 - source.origin / 2),
+                high / 2 - low / 2,
                 self.letter == "P",
             )
-            for source, (low, high) in zip(rows.sources, halves, strict=True)
+            for source, (low, high) in zip(rows.sources, self._domains(len(inputs)), strict=True)
         ]
 
 
@@ -208,19 +220,27 @@ class BSpline(_OnDomain):
                 raise ValueError(f"the knots must lie within the domain {self.domain}")
         self._set(knots=as_tuples(knots))
 
-    def _cover(self, ranges: Floats, known: Any) -> Floats:
+    def _cover(self, least: float, greatest: float) -> tuple[float, float]:
         if isinstance(self.knots, int):
-            return ranges
-        ends = np.array([self.knots[0], self.knots[-1]])
+            return super()._cover(least, greatest)
+        first, last = self.knots[0], self.knots[-1]
         # A sliver of data past the last knot is no reason for another piece.
-        sliver = 1e-3 * (ends[1] - ends[0])
-        beyond = ((ranges - ends) * [-1, 1] > sliver) & known
-        return np.where(beyond, ranges, ends + ~known * (len(self.knots) == 1) * [-1, 1])
+        sliver, margin = 1e-3 * (last - first), len(self.knots) == 1
+        low = least if first - least > sliver else first
+        high = greatest if greatest - last > sliver else last
+        return (
+            low if math.isfinite(least) else first - margin,
+            high if math.isfinite(greatest) else last + margin,
+        )
 
-    def _breaks(self, n_inputs: int) -> list[Floats]:
-        if isinstance(self.knots, int):
-            return [np.linspace(low, high, self.knots) for low, high in self._domains(n_inputs)]
-        return [np.unique([low, *self.knots, high]) for low, high in self._domains(n_inputs)]
+    def _breaks(self, n_inputs: int) -> list[list[float]]:
+        if not isinstance(self.knots, int):
+            return [sorted({low, *self.knots, high}) for low, high in self._domains(n_inputs)]
+        spans = self.knots - 1
+        return [
+            [i * ((high - low) / spans) + low for i in range(spans)] + [high]
+            for low, high in self._domains(n_inputs)
+        ]
 
     def _count(self, inputs: Sequence[Input]) -> int:
         if isinstance(self.knots, int):
@@ -236,7 +256,7 @@ class BSpline(_OnDomain):
         for x, source, breaks, (least, greatest) in zip(
             inputs, rows.sources, self._breaks(len(inputs)), rows.ranges, strict=True
         ):
-            if not (breaks[1:] > breaks[:-1]).all():
+            if not all(starmap(operator.lt, pairwise(breaks))):
                 raise ValueError(f"the range of {x.name} is too narrow for {len(breaks)} knots")
             strays = least < 2 * breaks[0] - breaks[1] or greatest > 2 * breaks[-1] - breaks[-2]
             if strays and rows.table.n_targets:
@@ -244,7 +264,8 @@ class BSpline(_OnDomain):
                     f"{x.name} runs from {least:g} to {greatest:g}, far outside the domain "
                     f"({breaks[0]:g}, {breaks[-1]:g}): give a domain= that holds all the data"
                 )
-            splines.append(expansions.Splines(source, breaks - source.origin, self.degree))
+            own = [at - source.origin for at in breaks] if source.origin else breaks
+            splines.append(expansions.Splines(source, own, self.degree))
         return splines
 
 

@@ -21,7 +21,7 @@ from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE, MOST_COLUMNS, check_columns
-from lsqcore._linear.bases.base import Basis, Family, Input, Joined, Rows
+from lsqcore._linear.bases.base import Basis, Family, Input, Joined, Ranges, Rows
 from lsqcore._linear.bases.families import Polynomial
 from lsqcore._linear.models import Columns, LinearModel, Products
 from lsqcore._results.solution import Solution
@@ -43,6 +43,9 @@ class _Part(NamedTuple):
         """The degree of a polynomial part, or 0."""
         return self.family.degree if isinstance(self.family, Polynomial) else 0
 
+    def among(self, ranges: Ranges) -> Ranges:
+        return [ranges[i] for i in self.chosen]
+
 
 def _choose(family: Family, schema: Schema, owners: list[str]) -> list[int]:
     if family.columns is None:
@@ -58,19 +61,27 @@ def _choose(family: Family, schema: Schema, owners: list[str]) -> list[int]:
     return [i for name in names for i, owner in enumerate(owners) if owner == name]
 
 
-def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
-    """Each family with its inputs, then any indicators that the families leave as they are."""
+@lru_cache(maxsize=16)
+def _inputs_of(schema: Schema) -> tuple[list[str], list[Input]]:
+    """Each input's variable, and the inputs."""
     owners = [name for name in schema.variables for _ in schema.levels.get(name, "..")[1:]]
-    inputs = [
+    return owners, [
         Input(name, owner if owner in schema.levels else None)
         for name, owner in zip(schema.inputs, owners, strict=True)
     ]
-    parts, indicators, covered = [], set[int](), set[int]()
+
+
+def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
+    """Each family with its inputs, then any indicators that the families leave as they are."""
+    owners, inputs = _inputs_of(schema)
+    indicators: set[int] = set()
+    covered: set[int] = set()
+    parts = []
     for family in basis.parts:
         chosen = _choose(family, schema, owners)
         if isinstance(family, Polynomial):
             covered.update(chosen)
-        if not family.takes_indicators:
+        if schema.levels and not family.takes_indicators:
             indicators.update(i for i in chosen if inputs[i].category is not None)
             chosen = [i for i in chosen if inputs[i].category is None]
         if not chosen:
@@ -79,6 +90,11 @@ def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
     if rest := sorted(indicators - covered):
         parts.append(_Part(Polynomial(1), rest, [inputs[i] for i in rest]))
     return parts
+
+
+@lru_cache(maxsize=16)
+def _columns_model(width: int, intercept: bool) -> Columns:
+    return Columns(Schema(("",) * width, {}), intercept)
 
 
 @stored("expanded")
@@ -123,6 +139,8 @@ class Expanded(LinearModel):
     @cached_property
     def inner(self) -> LinearModel:
         """The same model, as a function of the core's inputs."""
+        if self.as_columns:
+            return _columns_model(self.n_columns, self.intercept)
         products: list[tuple[int, ...]] = [()] * self.intercept
         width = 0
         for part in self.parts:
@@ -134,8 +152,6 @@ class Expanded(LinearModel):
             products += [tuple(width + i for i in term) for term in own]
             width += count
         schema = Schema(("",) * width, {})
-        if self.as_columns:
-            return Columns(schema, self.intercept)
         return Products(schema, tuple(tuple(map(t.count, range(width))) for t in products), None)
 
     @property
@@ -161,7 +177,7 @@ class Expanded(LinearModel):
         every = list(range(len(self.schema.inputs)))
         return not others and self.passes_through(first) and first.chosen == every
 
-    def expand(self, columns: list[Source], table: Table, ranges: Floats) -> list[Any]:
+    def expand(self, columns: list[Source], table: Table, ranges: Ranges) -> list[Any]:
         """The core's inputs, from the user's."""
         blocks: list[Any] = []
         for part in self.parts:
@@ -170,7 +186,7 @@ class Expanded(LinearModel):
                 blocks += sources
             else:
                 timed = [source.near_its_origin() for source in sources]
-                blocks += part.family._expand(part.inputs, Rows(timed, table, ranges[part.chosen]))
+                blocks += part.family._expand(part.inputs, Rows(timed, table, part.among(ranges)))
         return blocks
 
 
@@ -203,7 +219,7 @@ def _single_columns(sources: Sequence[Source]) -> list[Source]:
 class _Survey(NamedTuple):
     #: The user's inputs, for telling which rows are usable.
     table: Table
-    ranges: Floats
+    ranges: Ranges
     #: The rows that are masked in an input that the basis uses.
     hidden: Flags | None
 
@@ -213,22 +229,25 @@ def _survey(
 ) -> _Survey:
     """Checks the inputs of a fit, or of a prediction, while an error can still name them."""
     used = {i for part in parts for i in part.chosen}
-    blank = Source(np.broadcast_to(0.0, len(columns[0].values)))
-    columns = [column if i in used else blank for i, column in enumerate(columns)]
+    if len(used) < len(columns):
+        blank = Source(np.broadcast_to(0.0, len(columns[0].values)))
+        columns = [column if i in used else blank for i, column in enumerate(columns)]
     if data is None:
         table = Table(columns, drop_nan=True)
     else:
         table = Table(columns, data.targets, data.weights, data.weighting, data.drop_nan)
-    ranges, valid = input_ranges(table)
+    ends, valid = input_ranges(table)
     if not valid:
         check_values(table, schema)
     masks = [column.mask for column in columns if column.mask is not None]
-    origins = np.array([column.origin for column in columns])
-    return _Survey(table, ranges + origins[:, None], np.any(masks, axis=0) if masks else None)
+    ranges = [
+        (low + c.origin, high + c.origin) for c, (low, high) in zip(columns, ends, strict=True)
+    ]
+    return _Survey(table, ranges, np.any(masks, axis=0) if masks else None)
 
 
-def _settle(basis: Basis, parts: list[_Part], ranges: Floats) -> Basis:
-    fixed = tuple(part.family._fixed(part.inputs, ranges[part.chosen]) for part in parts)
+def _settle(basis: Basis, parts: list[_Part], ranges: Ranges) -> Basis:
+    fixed = tuple(part.family._fixed(part.inputs, part.among(ranges)) for part in parts)
     return Joined(fixed[: len(basis.parts)]) if isinstance(basis, Joined) else fixed[0]
 
 
@@ -243,8 +262,10 @@ def _model(schema: Schema, basis: Basis, intercept: bool, as_columns: bool) -> E
         raise ValueError(
             f"the basis gives {count:.3g} columns or more, past the limit of {MOST_COLUMNS:,}"
         )
+    if as_columns or not any(part.degree for part in model.parts):
+        return model
     width = sum(len(p.inputs) if p.degree else p.family._count(p.inputs) for p in model.parts)
-    if as_columns or width == count or count > min(LARGEST_TRIANGLE, _MOST_POWERS / width):
+    if width == count or count > min(LARGEST_TRIANGLE, _MOST_POWERS / width):
         return model
     return Expanded(schema, basis, intercept, False)
 
@@ -306,10 +327,10 @@ def _any_series(table: Table, gaps: Flags) -> Table:
     return Table(table.inputs, [target], table.weights, table.weighting, table.drop_nan)
 
 
-def _shared(survey: _Survey, gaps: Any) -> Floats:
+def _shared(survey: _Survey, gaps: Any) -> Ranges:
     """The part of each input's range that every series with any rows covers."""
     used = ~gaps & usable_rows(survey.table)[:, None]
-    used, ranges = used[:, used.any(axis=0)], survey.ranges.copy()
+    used, ranges = used[:, used.any(axis=0)], np.array(survey.ranges)
     for column, span in zip(survey.table.inputs, ranges, strict=True):
         x = np.broadcast_to(
             Table([column]).read(0, len(used))[0][:, :1] + column.origin, used.shape
@@ -317,7 +338,7 @@ def _shared(survey: _Survey, gaps: Any) -> Floats:
         span[0] = x.min(axis=0, where=used, initial=np.inf).max(initial=span[0])
         span[1] = x.max(axis=0, where=used, initial=-np.inf).min(initial=span[1])
     # Where the series share no range at all, it counts as unknown.
-    return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf])
+    return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf]).tolist()
 
 
 def needs_ranges(basis: Basis) -> bool:
@@ -329,11 +350,12 @@ def needs_ranges(basis: Basis) -> bool:
 def ranges_of(data: Dataset, basis: Basis) -> Floats:
     table, schema, gaps = data.table, data.table.schema, _gaps_by_series(data)
     rows = table if gaps is None else _any_series(table, gaps)
-    return _survey(_single_columns(table.inputs), _lay_out(basis, schema), schema, rows).ranges
+    survey = _survey(_single_columns(table.inputs), _lay_out(basis, schema), schema, rows)
+    return np.array(survey.ranges)
 
 
 def with_ranges(basis: Basis, schema: Schema, ranges: Floats) -> Basis:
-    return _settle(basis, _lay_out(basis, schema), ranges)
+    return _settle(basis, _lay_out(basis, schema), ranges.tolist())
 
 
 def _hide_rows(target: Source, hidden: Flags | None) -> Source:

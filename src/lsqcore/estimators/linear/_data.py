@@ -3,6 +3,7 @@
 Data that the core reads just as scikit-learn would goes to it untouched.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,33 @@ def _is_frame_of_numbers(X: Data) -> bool:
     """Not one with categories or times, whose columns the core would recode."""
     if frames.is_pandas(X, "DataFrame"):
         return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in X.dtypes)
-    frame = frames.as_frame_or_series(X, "X")
-    return frame is not None and all(dtype.is_numeric() for dtype in frame.schema.dtypes())
+    frame = X if _is_polars_frame(X) else frames.as_frame_or_series(X, "X")
+    dtypes = () if frame is None else frame.dtypes if frame is X else frame.schema.dtypes()
+    return frame is not None and all(dtype.is_numeric() for dtype in dtypes)
+
+
+def _is_polars_frame(X: Data) -> bool:
+    return isinstance(X, getattr(sys.modules.get("polars"), "DataFrame", ()))
+
+
+def _named_numbers(X: Data) -> tuple[list[str], Data] | None:
+    """The names of a pandas or Polars frame of plain numbers, and the quickest form of its values.
+
+    scikit-learn's own look at a frame's names costs more than a small fit.
+    """
+    if _is_polars_frame(X):
+        return (X.columns, X) if X.width and _is_frame_of_numbers(X) else None
+    plain = frames.plain_frame(X)
+    return (list(plain[0]), plain[1][0]) if plain and X.columns.inferred_type == "string" else None
 
 
 def read_features(
-    estimator: Estimator, X: Data, reset: bool, sparse: bool, least_rows: int = 1
+    estimator: Estimator,
+    X: Data,
+    reset: bool,
+    sparse: bool,
+    least_rows: int = 1,
+    needs_names: bool = True,
 ) -> Data:
     """With `reset`, sets `n_features_in_` and `feature_names_in_`. Otherwise checks them."""
     state = estimator.__dict__
@@ -38,6 +60,12 @@ def read_features(
             state["n_features_in_"] = X.shape[1]
         if state["n_features_in_"] == X.shape[1]:
             return X
+    if (named := _named_numbers(X)) and len(X) >= least_rows:
+        names, values = named
+        if reset:
+            state.update(n_features_in_=len(names), feature_names_in_=np.array(names, object))
+        if "feature_names_in_" in state and state["feature_names_in_"].tolist() == names:
+            return X if needs_names else values
     if hasattr(X, "columns") and len(X.columns) and len(X) >= least_rows:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         is_named = "feature_names_in_" in state and isinstance(X.columns[0], str)
@@ -69,8 +97,8 @@ def _with_mask_of(given: Data, array: Any) -> Any:
 def _read_vectors(data: Data, name: str) -> Any:
     if _is_numbers(data, 1, 2):
         return data
-    if frames.is_pandas(data, "Series") and _is_numbers(data.values, 1):
-        return data.values
+    if (values := frames.plain_series(data)) is not None:
+        return values
     array = check_array(data, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return _with_mask_of(data, array)
 

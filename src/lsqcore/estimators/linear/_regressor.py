@@ -72,7 +72,7 @@ class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def _prediction_data(self, X: Data) -> Data:
         self._require_fitted()
-        return read_features(self, X, False, self._takes_sparse)
+        return read_features(self, X, False, self._takes_sparse, needs_names=False)
 
     def _predict(self, X: Data) -> Floats:
         return without_nan(self.result_.predict(X))

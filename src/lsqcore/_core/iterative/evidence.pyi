@@ -1,0 +1,5 @@
+from lsqcore._types import Floats
+
+def best_penalty(
+    singular: Floats, projected: Floats, rest: float, n: float, variance: float
+) -> tuple[float, float, float]: ...
