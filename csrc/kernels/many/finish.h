@@ -10,6 +10,7 @@
 
 /* These match the single solver, so that a member stays here only if that would not refine it. */
 #define WORST_CONDITION 100.0
+#define WORST_SQUARED_FOR_GRAM 64.0
 #define ROUNDINGS 128.0
 #define BEST_FIT_PER_ROW 1e4
 #define WORST_FIT_PER_ROW 1e4
@@ -38,13 +39,15 @@ typedef struct {
     unsigned flat;      /* lanes whose y is exactly its centre */
     unsigned exact_rss; /* lanes whose residuals were taken in double-double */
     unsigned refined;   /* lanes whose factor has been corrected by an exact gradient */
+    int is_from_gram;
     const vec *precise_beta; /* NULL, or from a double-double factor: beta, then the constant */
 } Facts;
 
-/* The lanes that could be solved, but would lose digits. */
+/* Among the wanted lanes. */
 typedef struct {
-    unsigned noisy; /* only to their large residuals */
-    unsigned rough; /* even when measured against their standard errors */
+    unsigned left;  /* were not written */
+    unsigned noisy; /* could be solved, but lose digits to their large residuals */
+    unsigned rough; /* could be solved, but lose digits even beside their standard errors */
 } Doubts;
 
 INLINE mask is_positive(vec a) { return v_lt(v_zero(), a); }
@@ -77,7 +80,7 @@ INLINE vec row_weight(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff
         vec value = v_load(rows->y + row);
         mask known = v_eq(value, value);
         for (ptrdiff_t j = 0; j < n_inputs; j++) {
-            value = v_load(rows->inputs + j * rows->column_step + row);
+            value = v_load(rows->inputs + j * LANES + row);
             known = m_and(known, v_eq(value, value));
         }
         keep = only(known, keep);
@@ -177,14 +180,16 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     few &= finite;
     independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
     solved = ranged & independent & ~few & to_user(batch->to_user, p, constant, beta, coef);
-    sound = m_bits(v_le(condition, v_set(WORST_CONDITION * WORST_CONDITION * slack)));
+    sound = m_bits(v_le(condition, v_set(facts->is_from_gram ? WORST_SQUARED_FOR_GRAM + p
+                                                             : WORST_CONDITION * WORST_CONDITION * slack)));
     sound &= m_bits(v_le(total, v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW)))) | facts->exact_rss;
     quiet = ~m_bits(is_noisy(p, condition, rss, count, v_mul(shares, v_set(slack)))) | facts->refined;
     doubts.noisy = wanted & solved & sound & ~quiet, doubts.rough = wanted & solved & ~sound;
     if (doubts.noisy)
         doubts.rough |= doubts.noisy & m_bits(is_noisy(p, condition, rss, count,
                                                        v_add(shares, v_div(rss, count))));
-    if (!batch->is_last_resort) solved &= sound & quiet, wanted &= solved | few;
+    if (!batch->is_last_resort) solved &= sound & quiet;
+    doubts.left = batch->is_last_resort ? 0 : wanted & ~(solved | few), wanted &= ~doubts.left;
     for (int l = 0; l < LANES; l++) {
         const ptrdiff_t member = first + l * spacing;
         double *record, product[2];

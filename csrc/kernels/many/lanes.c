@@ -1,27 +1,16 @@
-/* Modified Gram-Schmidt on [terms | y], which is as accurate as Householder's method. */
-#include "finish.h"
+/* Each lane's factor comes from its Gram matrix or, where that would lose digits, from modified
+ * Gram-Schmidt on [terms | y], which is as accurate as Householder's method. */
+#include "gram.h"
+#include "interleave.h"
 
 #include "../linear/pairs.h"
 
-/* Sums are taken for up to WIDTH columns at once, over STRETCH rows before they join the total. */
-enum { WIDTH = 6, STRETCH = 128 };
+/* Gram-Schmidt works on up to this many columns at once. */
+enum { WIDTH = 6 };
 
-/* An unrolled loop, for a count of at most 8 that is known at compile time. */
-#define EACH(i, count) UNROLL for (int i = 0; i < 8; i++) if (i < (count))
-
-static void interleave(const double *rows, ptrdiff_t stride, ptrdiff_t count, double *out)
-{
-    for (ptrdiff_t i = 0; i < count; i += LANES) {
-        vec v[LANES];
-        UNROLL for (int l = 0; l < LANES; l++) v[l] = v_load(rows + l * stride + i);
-        v_transpose(v);
-        UNROLL for (int l = 0; l < LANES; l++) v_store(out + (i + l) * LANES, v[l]);
-    }
-}
-
-/* Sets the rows' weights and their roots. */
+/* Sets the rows' weights and, if they are not just 0 or 1, their roots. */
 static void weigh(const lsq_batch *shared_batch, const lsq_lane_rows *shared_rows,
-                  vec *restrict weights, vec *restrict roots, Facts *facts)
+                  vec *weights, vec *roots, Facts *facts)
 {
     const lsq_batch batch = *shared_batch;
     const lsq_lane_rows rows = *shared_rows;
@@ -29,7 +18,7 @@ static void weigh(const lsq_batch *shared_batch, const lsq_lane_rows *shared_row
     vec count = v_zero(), total = v_zero(), lost = v_zero();
     Product product = {v_set(1), v_zero()};
     for (ptrdiff_t i = 0; i < rows.count; i++) {
-        const vec w = weights[i] = roots[i] = row_weight(&batch, &rows, i, n_inputs);
+        const vec w = weights[i] = row_weight(&batch, &rows, i, n_inputs);
         if (rows.weights) {
             const pair sum = exact_sum(total, w);
             roots[i] = v_sqrt(w), total = sum.high, lost = v_add(lost, sum.low);
@@ -42,37 +31,39 @@ static void weigh(const lsq_batch *shared_batch, const lsq_lane_rows *shared_row
 }
 
 /* out[i * n] = (column[i] - centre) * roots[i]. Returns the centre: the mean if asked, or 0. */
-static vec fill(const double *column, ptrdiff_t step, ptrdiff_t count, const vec *weights,
-                const vec *roots, vec inverse_weight, int centred, vec *restrict out, ptrdiff_t n)
+INLINE vec fill(const double *column, ptrdiff_t step, ptrdiff_t count, const int weighted,
+                const vec *weights, const vec *roots, vec inverse_weight, int centred,
+                vec *restrict out, ptrdiff_t n)
 {
     vec sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()}, centre;
     ptrdiff_t i = centred ? 0 : count;
 #define ADD(d)                                                                                     \
-    sums[d] = v_fma(only(is_positive(weights[i + d]), v_load(column + (i + d) * step)),            \
-                    weights[i + d], sums[d])
+    sums[d] = weighted ? v_fma(only(is_positive(weights[i + d]), v_load(column + (i + d) * step)), \
+                               weights[i + d], sums[d])                                            \
+                       : v_add(v_load(column + (i + d) * step), sums[d])
     for (; i + 4 <= count; i += 4) ADD(0), ADD(1), ADD(2), ADD(3);
     if (i < count) ADD(0);
     if (i + 1 < count) ADD(1);
     if (i + 2 < count) ADD(2);
 #undef ADD
     centre = v_mul(v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3])), inverse_weight);
-    for (i = 0; i < count; i++)
-        out[i * n] = only(is_positive(roots[i]),
-                          v_mul(v_sub(v_load(column + i * step), centre), roots[i]));
+    for (i = 0; i < count; i++) {
+        const vec value = v_sub(v_load(column + i * step), centre);
+        out[i * n] = weighted ? only(is_positive(roots[i]), v_mul(value, roots[i])) : value;
+    }
     return centre;
 }
 
 /* For `width` columns from k: takes off their multiples of column j - 1, if there is one, and
  * finds their products with column j. */
 INLINE void sweep_columns(vec *tile, ptrdiff_t count, ptrdiff_t n, ptrdiff_t j, ptrdiff_t k,
-                          const int width, vec *factor, lsq_ahead *ahead, ptrdiff_t share)
+                          const int width, vec *factor)
 {
     vec *const dots = factor + at(j, k, n);
     EACH(c, width) dots[c] = v_zero();
     for (ptrdiff_t top = 0; top < count; top += STRETCH) {
         vec *row = tile + top * n, *const end = tile + smaller(top + STRETCH, count) * n;
         vec sums[WIDTH], shares[WIDTH];
-        fetch_ahead(ahead, share);
         EACH(c, width) sums[c] = v_zero();
         EACH(c, width) shares[c] = j ? factor[at(j - 1, k + c, n)] : v_zero();
         for (; j == 0 && row < end; row += n)
@@ -89,21 +80,19 @@ INLINE void sweep_columns(vec *tile, ptrdiff_t count, ptrdiff_t n, ptrdiff_t j, 
     }
 }
 
-static void orthogonalise(vec *tile, ptrdiff_t count, ptrdiff_t n, vec *factor, lsq_ahead *ahead,
-                          ptrdiff_t share)
+static void orthogonalise(vec *tile, ptrdiff_t count, ptrdiff_t n, vec *factor)
 {
     for (ptrdiff_t j = 0; j < n; j++) {
         vec inverse;
         for (ptrdiff_t k = j; k < n; k += WIDTH) switch (n - k) {
-            case 1: sweep_columns(tile, count, n, j, k, 1, factor, ahead, share); break;
-            case 2: sweep_columns(tile, count, n, j, k, 2, factor, ahead, share); break;
-            case 3: sweep_columns(tile, count, n, j, k, 3, factor, ahead, share); break;
-            case 4: sweep_columns(tile, count, n, j, k, 4, factor, ahead, share); break;
-            case 5: sweep_columns(tile, count, n, j, k, 5, factor, ahead, share); break;
-            default: sweep_columns(tile, count, n, j, k, WIDTH, factor, ahead, share);
+            case 1: sweep_columns(tile, count, n, j, k, 1, factor); break;
+            case 2: sweep_columns(tile, count, n, j, k, 2, factor); break;
+            case 3: sweep_columns(tile, count, n, j, k, 3, factor); break;
+            case 4: sweep_columns(tile, count, n, j, k, 4, factor); break;
+            case 5: sweep_columns(tile, count, n, j, k, 5, factor); break;
+            default: sweep_columns(tile, count, n, j, k, WIDTH, factor);
             }
-        inverse = factor[at(j, j, n)];
-        inverse = only(v_lt(v_set(1e-290), inverse), v_div(v_set(1), inverse));
+        inverse = inverse_or_zero(factor[at(j, j, n)]);
         for (ptrdiff_t k = j + 1; k < n; k++)
             factor[at(j, k, n)] = v_mul(factor[at(j, k, n)], inverse);
     }
@@ -123,7 +112,7 @@ static unsigned flat_lanes(const lsq_lane_rows *rows, const vec *weights, vec ce
 INLINE pair term_at(const lsq_lane_rows *rows, ptrdiff_t p, ptrdiff_t first, ptrdiff_t i, ptrdiff_t j)
 {
     if (!rows->inputs) return make(v_set(rows->terms[i * p + j]), v_set(rows->low[i * p + j]));
-    return make(v_load(rows->inputs + (j - first) * rows->column_step + i * rows->step), v_zero());
+    return make(v_load(rows->inputs + (j - first) * LANES + i * rows->step), v_zero());
 }
 
 /* The residual sum, from residuals in double-double: errors in beta enter it squared. Unless NULL,
@@ -191,15 +180,23 @@ static void refine(const lsq_batch *batch, const lsq_lane_rows *rows, const vec 
     }
 }
 
+/* The squares of the centred y. */
+INLINE vec total_of(const vec *factor, ptrdiff_t p)
+{
+    vec total = factor[at(p, p, p + 1)];
+    for (ptrdiff_t j = 0; j < p; j++) {
+        const vec u = factor[at(j, p, p + 1)];
+        total = v_fma(v_mul(factor[at(j, j, p + 1)], u), u, total);
+    }
+    return total;
+}
+
 static void settle_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
                        vec *factor, Facts *facts, vec *beta)
 {
-    const ptrdiff_t p = batch->p, n = p + 1;
-    vec *const rss = factor + at(p, p, n), total = *rss;
-    mask close;
-    for (ptrdiff_t j = 0; j < p; j++)
-        total = v_fma(v_mul(factor[at(j, j, n)], factor[at(j, p, n)]), factor[at(j, p, n)], total);
-    close = is_close(total, *rss, facts->count);
+    const ptrdiff_t p = batch->p;
+    vec *const rss = factor + at(p, p, p + 1), total = total_of(factor, p);
+    const mask close = is_close(total, *rss, facts->count);
     facts->flat = m_bits(m_and(v_eq(total, v_zero()), is_positive(facts->count)));
     if (facts->flat) facts->flat &= flat_lanes(rows, weights, facts->centres[p]);
     if (!(facts->exact_rss = m_bits(close))) return;
@@ -207,33 +204,63 @@ static void settle_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const 
     *rss = v_select(close, exact_sums(batch, rows, weights, NULL, facts->centres, beta, NULL), *rss);
 }
 
+/* The tile is the weighted and centred [terms | y], by rows. NULL weights are all 1. */
+static void fill_tile(const lsq_batch *batch, const lsq_lane_rows *rows, const vec *weights,
+                      const vec *roots, vec weight, vec *restrict tile, vec *centres)
+{
+    const ptrdiff_t p = batch->p, n = p + 1, count = rows->count, step = rows->step;
+    const int has_constant = batch->has_constant;
+    const vec inverse = only(is_positive(weight), v_div(v_set(1), weight));
+    const double *const terms = rows->terms;
+    for (ptrdiff_t j = 0; j < n; j++) {
+        const double *column = rows->y;
+        if (j < has_constant)
+            for (ptrdiff_t i = 0; i < count; i++) tile[i * n] = weights ? roots[i] : v_set(1);
+        else if (j < p && !rows->inputs)
+            for (ptrdiff_t i = 0; i < count; i++)
+                tile[i * n + j] = v_mul(v_set(terms[i * p + j]), weights ? roots[i] : v_set(1));
+        else {
+            if (j < p) column = rows->inputs + (j - has_constant) * LANES;
+#define FILL(weighted)                                                                             \
+    fill(column, step, count, weighted, weights, roots, inverse, has_constant, tile + j, n)
+            centres[j] = weights ? FILL(1) : FILL(0);
+#undef FILL
+        }
+    }
+}
+
 static void fit(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t first,
                 unsigned wanted, double *scratch, lsq_ahead *ahead)
 {
-    const ptrdiff_t p = batch->p, n = p + 1, count = rows->count, step = rows->step;
-    const ptrdiff_t share = share_ahead(ahead, n * (2 + count / STRETCH));
-    const int has_constant = batch->has_constant;
-    vec *const weights = (vec *)scratch, *const roots = weights + count, *const tile = roots + count;
-    vec *const centres = tile + count * n, *const factor = centres + n;
-    vec *const spare = factor + n * (n + 1) / 2, inverse;
-    Facts facts;
-    weigh(batch, rows, weights, roots, &facts);
-    inverse = only(is_positive(facts.weight), v_div(v_set(1), facts.weight));
-    for (ptrdiff_t j = 0; j < n; j++) {
-        const double *const terms = rows->terms;
-        fetch_ahead(ahead, share);
-        centres[j] = v_zero();
-        if (j < has_constant)
-            for (ptrdiff_t i = 0; i < count; i++) tile[i * n] = roots[i];
-        else if (j < p && !rows->inputs)
-            for (ptrdiff_t i = 0; i < count; i++)
-                tile[i * n + j] = v_mul(v_set(terms[i * p + j]), roots[i]);
-        else
-            centres[j] = fill(j < p ? rows->inputs + (j - has_constant) * rows->column_step : rows->y,
-                              step, count, weights, roots, inverse, has_constant, tile + j, n);
+    const ptrdiff_t p = batch->p, n = p + 1, count = rows->count;
+    const int is_plain = !(rows->weights || rows->keep || batch->drop_nan);
+    const int is_tile = is_plain && rows->inputs && !batch->has_constant;
+    vec *const centres = (vec *)scratch, *const factor = centres + n;
+    vec *const spare = factor + n * (n + 1) / 2, *const weights = spare + (n + 16) * (n + 1) / 2;
+    vec *const roots = rows->weights ? weights + count : weights, *const tile = roots + count;
+    vec *const rss = spare - 1, total;
+    const Columns columns = {is_tile ? (const vec *)rows->inputs : tile, count,
+                             is_tile ? rows->step / LANES : n, n};
+    Facts facts = {.centres = centres, .is_from_gram = 1};
+    mask lost;
+    for (ptrdiff_t j = 0; j < n; j++) centres[j] = v_zero();
+    if (is_plain) facts.count = facts.weight = v_set((double)count);
+    else weigh(batch, rows, weights, roots, &facts);
+    if (!is_tile) fill_tile(batch, rows, is_plain ? NULL : weights, roots, facts.weight, tile, centres);
+    find_gram(&columns, factor, ahead);
+    total = *rss;
+    decompose(factor, n, spare);
+    lost = v_lt(v_mul(*rss, v_set(20)), total); /* as a difference of much larger squares */
+    if (m_bits(lost) & wanted) {
+        back_substitute(factor, p, spare);
+        *rss = v_select(lost, sum_residuals(&columns, spare), *rss);
     }
-    orthogonalise(tile, count, n, factor, ahead, share);
-    facts.centres = centres, facts.refined = 0, facts.precise_beta = NULL;
+    if (!(wanted = finish(batch, p, factor, &facts, first, 1, wanted, spare).left)) return;
+
+    facts.is_from_gram = 0;
+    if (is_plain) weigh(batch, rows, weights, roots, &facts);
+    if (is_tile) fill_tile(batch, rows, NULL, NULL, facts.weight, tile, centres);
+    orthogonalise(tile, count, n, factor);
     settle_rss(batch, rows, weights, factor, &facts, spare);
     while ((wanted = finish(batch, p, factor, &facts, first, 1, wanted, spare).noisy)) {
         refine(batch, rows, weights, factor, centres, spare);

@@ -31,13 +31,13 @@ typedef struct {
 
 /* Row i of lane l is at [i * step + l]. Rows that are left out may hold anything. */
 typedef struct {
-    const double *inputs; /* columns `column_step` apart, or NULL to use `terms` */
+    const double *inputs; /* aligned columns LANES apart, then y; or NULL to use `terms` */
     const double *terms;  /* shared by the lanes: (count, p) by rows */
     const double *low;    /* what rounding took from `terms` */
     const double *y;
     const double *weights; /* as given, or NULL */
     const double *keep;    /* 0 to leave a row out, or NULL */
-    ptrdiff_t count, step, column_step;
+    ptrdiff_t count, step;
 } lsq_lane_rows;
 
 /* The factorisation of `terms`, for members that use every row. */
@@ -54,8 +54,10 @@ typedef struct {
  * `wanted` has a bit for each lane to fit, and lane l is member `first + l`. */
 typedef struct {
     int lanes;
-    /* out[i * lanes + l] = rows[l * stride + i], for `count` a multiple of LSQ_ROW_ALIGN. */
-    void (*interleave)(const double *rows, ptrdiff_t stride, ptrdiff_t count, double *out);
+    /* Each lane has `count` values, in rows of `pitch`. Value j of row i goes to the vector
+     * places[j] of the row at out + i * step, unless that is negative. Pitch 1 needs no places. */
+    void (*interleave)(const double *const *lanes, ptrdiff_t count, ptrdiff_t pitch,
+                       const ptrdiff_t *places, double *out, ptrdiff_t step);
     /* Factors each member's own rows. */
     void (*fit)(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t first,
                 unsigned wanted, double *scratch, lsq_ahead *ahead);

@@ -77,7 +77,7 @@ INLINE void add_row(const lsq_batch *batch, number *restrict summary, const ptrd
     const vec w = row_weight(batch, rows, i, c - 1);
     const mask used = is_positive(w);
     for (ptrdiff_t j = 0; j < c; j++) {
-        const double *column = j < c - 1 ? rows->inputs + j * rows->column_step : rows->y;
+        const double *column = j < c - 1 ? rows->inputs + j * LANES : rows->y;
         spare[j] = n_of(only(used, v_load(column + i * rows->step)));
     }
     summary[COUNT] = n_add(summary[COUNT], n_of(only(used, v_set(1))));
@@ -185,7 +185,7 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
     facts.count = n_rounded(summary[COUNT]), facts.centres = centres;
     facts.product.mantissa = n_rounded(summary[MANTISSA]);
     facts.product.exponent = n_rounded(summary[EXPONENT]);
-    facts.flat = m_bits(v_eq(size, v_zero())), facts.refined = 0;
+    facts.flat = m_bits(v_eq(size, v_zero())), facts.refined = 0, facts.is_from_gram = 0;
     facts.exact_rss = IS_PRECISE ? ALL_LANES : m_bits(v_eq(facts.count, v_set((double)(n - 1))));
     facts.precise_beta = IS_PRECISE ? beta : NULL;
     if (IS_PRECISE) substitute(summary, c, has_constant, (number *)(beta + n), beta);

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Basis
 from lsqcore._core.many.alone import solve_alone
 from lsqcore._core.many.batch import ALONE, PENDING, SHARED, Batch
@@ -16,14 +14,13 @@ from lsqcore._core.many.members import Members
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
-from lsqcore._inputs.sources import Source
 from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.solving import noise_of
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of
-from lsqcore._storage import read_only, stored
+from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
 
@@ -102,42 +99,6 @@ def evaluate_members(
     return values
 
 
-class LaneFrame(NamedTuple):
-    """What the members that were not fitted alone have in common, as fields of a Solution."""
-
-    scales: Floats
-    offsets: Floats
-    stretches: Floats
-    origins: Floats
-    basis: int = Basis.COLUMNS
-    target_scale: float = 1.0
-    root_scale: float = 1.0
-
-    @classmethod
-    def plain(cls, table: Table) -> "LaneFrame":
-        """The inputs as they are read."""
-        origins = [
-            origin
-            for part in table.inputs
-            for origin in (
-                [part.origin] * prod(part.values.shape[1:])
-                if isinstance(part, Source)
-                else [0.0] * part.n_columns
-            )
-        ]
-        m = table.n_inputs
-        return cls(np.ones(m), np.zeros(m), np.ones(m), np.array(origins, float))
-
-    def to_user(self, model: LinearModel) -> Floats:
-        """The matrix that takes `beta` to `coef`."""
-        p = model.terms.n_terms
-        nothing: dict[str, Any] = dict.fromkeys(("nobs", "rank", "rss", "tss", "weight_sum"), 0)
-        identity = Solution(coef=np.zeros(p), root=np.eye(p), **nothing, **self._asdict())
-        with np.errstate(all="ignore"):
-            matrix, exponents = model.user_root(identity)
-            return np.ldexp(matrix, exponents[:, None] - exponent_of(self.target_scale))
-
-
 def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:
     p = model.terms.n_terms
     if p == 0:
@@ -152,7 +113,7 @@ def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:
 
 def solve_pending(members: Members, model: LinearModel, batch: Batch) -> int | None:
     """Fit the members that the lanes left. Returns the first that holds a bad value, if any."""
-    if batch.routes.all():
+    if not batch.has_pending:
         return None
     if solve_alone(members, model.terms, batch, np.flatnonzero(batch.routes == PENDING)):
         return None
@@ -162,22 +123,18 @@ def solve_pending(members: Members, model: LinearModel, batch: Batch) -> int | N
 def collect(
     members: Members,
     batch: Batch,
-    frame: LaneFrame,
     shape: tuple[int, ...],
     axis: int = 0,
     shared: Floats | None = None,
 ) -> Solution:
     """The solution of a finished batch. `shared` stands for the `own` records of SHARED members."""
-    if batch.status.any():
-        batch.coef[np.flatnonzero(batch.status)] = np.nan
-    weighting, common_noise = noise_of(members.table)
-    others = {"weighting": weighting, "common_noise": common_noise, "axis": axis}
-    coef = read_only(batch.coef.reshape(*shape, batch.coef.shape[-1]))
-    return Solution.deferred(coef, _unpack, batch, frame, shared, others)
+    coef = batch.finish()
+    coef = coef if len(shape) == 1 else coef.reshape(*shape, coef.shape[-1])
+    return Solution.deferred(coef, _unpack, batch, shared, noise_of(members.table), axis)
 
 
 def _unpack(
-    coef: Floats, batch: Batch, frame: LaneFrame, shared: Floats | None, others: dict[str, Any]
+    coef: Floats, batch: Batch, shared: Floats | None, noise: tuple[int, float | None], axis: int
 ) -> Solution:
     """Safe to repeat, as threads that ask at the same time will."""
     *shape, p = coef.shape
@@ -194,7 +151,7 @@ def _unpack(
     for j in range(p):
         start = lead + j * (2 * p - j + 1) // 2
         root[..., j, j:] = own[..., start : start + p - j]
-    fields: dict[str, Any] = frame._asdict() | {
+    fields: dict[str, Any] = batch.shared_frame() | {
         "rss": batch.sums[:, 0],
         "tss": batch.sums[:, 1],
         "beta": batch.sums[:, 2:],
@@ -212,7 +169,7 @@ def _unpack(
         if np.ndim(value) > Solution.__dataclass_fields__[name].metadata["dims"]:
             fields[name] = value.reshape((*shape, *value.shape[1:]))
     fields["basis"] = np.asarray(fields["basis"], np.int8)
-    return Solution(coef=coef, **fields, **others)
+    return Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
 
 
 def join_solutions(

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-import numpy as np
-
-from lsqcore._core.linear.table import Table
+from lsqcore._core.linear.table import Table, plain_table
 from lsqcore._core.many.members import Members
 from lsqcore._core.many.stacks import fit_in_lanes
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.tables import Options
-from lsqcore._linear.members import LaneFrame, collect, is_of_columns, new_batch, solve_pending
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._linear.members import collect, is_of_columns, new_batch, solve_pending
 from lsqcore._linear.models import LinearModel
+from lsqcore._linear.one_by_one import array_model
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._results.solution import Solution
 from lsqcore._types import Data
@@ -19,15 +19,18 @@ if TYPE_CHECKING:
     from lsqcore._linear.bases.base import Basis
 
 #: Rows times columns. Longer members would not fit the cache side by side.
-_LARGEST_FOR_LANES = 4096
+_LARGEST_FOR_LANES = 32768
 _MOST_TERMS_FOR_LANES = 32
-#: So few members cost little alone, where small ones are refined to the last digit.
-_FEWEST_FOR_LANES = 16
+#: Fewer members would leave most lanes idle.
+_FEWEST_FOR_LANES = 3
 
 
 def read_rows(
     X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None"
 ) -> tuple[Table, LinearModel]:
+    table = plain_table(X, y, *options[:3], 2) if basis is None else None
+    if table is not None and table.n_inputs <= LARGEST_TRIANGLE:
+        return table, array_model(table.n_inputs, bool(intercept))
     data, model = matrix_problem(X, y, options, intercept, basis)
     if data.table.n_targets != 1:
         raise ValueError(f"y must have one value for each row, not {data.table.n_targets}")
@@ -37,17 +40,15 @@ def read_rows(
 def solve_members(members: Members, model: LinearModel, shape: tuple[int, ...]) -> Solution:
     """Short, well-conditioned members go side by side in vector lanes, and the others alone."""
     table, p = members.table, model.terms.n_terms
-    frame = LaneFrame.plain(table)._replace(basis=model.terms.basis)
     in_lanes = (
         is_of_columns(model) and p <= _MOST_TERMS_FOR_LANES and members.count >= _FEWEST_FOR_LANES
     )
     batch = new_batch(members, model, centres=in_lanes)
     if in_lanes:
-        batch.set_frame(frame.to_user(model), np.zeros(p))
-        fit_in_lanes(members, batch, _LARGEST_FOR_LANES // (p + 1))
+        fit_in_lanes(members, model.terms, batch, _LARGEST_FOR_LANES // (p + 1))
     if solve_pending(members, model, batch) is not None:
         explain_bad_value(table, model)
-    return collect(members, batch, frame, shape, axis=len(shape))
+    return collect(members, batch, shape, axis=len(shape))
 
 
 def explain_bad_value(table: Table, model: LinearModel) -> NoReturn:

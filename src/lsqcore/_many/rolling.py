@@ -3,9 +3,6 @@
 import operator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.many.members import Members
 from lsqcore._core.many.windows import fit_windows
 from lsqcore._errors import Status
@@ -13,7 +10,6 @@ from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.tables import Options
 from lsqcore._limits import MOST_ROWS_REFITTED
 from lsqcore._linear.members import (
-    LaneFrame,
     MemberModel,
     collect,
     is_of_columns,
@@ -22,14 +18,13 @@ from lsqcore._linear.members import (
 )
 from lsqcore._many.problems import explain_bad_value, read_rows
 from lsqcore._results.fit import Fit
-from lsqcore._types import Data, Floats, Missing
+from lsqcore._types import Data, Missing
 
 if TYPE_CHECKING:
     from lsqcore._linear.bases.base import Basis
 
 #: Hard windows up to this length are refitted alone. Longer ones would cost their length each.
 _LONGEST_REFIT = 256
-_SAMPLED_PIECES, _ROWS_PER_PIECE = 5, 32
 
 
 def fit_rolling(
@@ -64,14 +59,8 @@ def fit_rolling(
     batch.set_rules(
         min(fewest, n + 1), n_filling, is_last_resort=members.most_rows > _LONGEST_REFIT
     )
-    frame = LaneFrame.plain(table)._replace(basis=model.terms.basis)
     if is_of_columns(model):
-        *scales, root_scale = _scales(table)
-        frame = frame._replace(
-            scales=np.array(scales[:-1]), target_scale=scales[-1], root_scale=root_scale
-        )
-        batch.set_frame(frame.to_user(model), np.zeros(p), root_scale=root_scale)
-        fit_windows(members, batch, np.array([*scales, 1.0]))
+        fit_windows(members, model.terms, batch)
         if (batch.status == Status.NOT_FINITE).any():
             check_values(table, model.schema)
     elif n * members.most_rows > MOST_ROWS_REFITTED:
@@ -82,7 +71,7 @@ def fit_rolling(
     if solve_pending(members, model, batch) is not None:
         explain_bad_value(table, model)
     batch.status[:n_filling] = Status.TOO_FEW_ROWS
-    return Fit._of(MemberModel(model), collect(members, batch, frame, (n,), axis=1))
+    return Fit._of(MemberModel(model), collect(members, batch, (n,), axis=1))
 
 
 def _check_domain(basis: "Basis") -> None:
@@ -102,21 +91,3 @@ def _whole(value: Any, label: str) -> int:
     if number < 1:
         raise ValueError(f"{label} must be at least 1, not {number}")
     return number
-
-
-def _scales(table: Table) -> Floats:
-    """Powers of two that keep typical squares in range: for the inputs, y and the weights' roots.
-
-    They come from medians, so that no outlier has a say in the windows that it is not in.
-    """
-    starts = np.linspace(0, max(table.n_rows - _ROWS_PER_PIECE, 0), _SAMPLED_PIECES).astype(int)
-    pieces = [table.read(start, start + _ROWS_PER_PIECE) for start in starts]
-    sample = np.abs(np.concatenate([values[~masked] for values, masked in pieces]))
-    known = np.isfinite(sample) & (sample > 0)
-    if not known.any():
-        return np.ones(sample.shape[1])
-    ranked = np.sort(np.where(known, sample, np.inf), axis=0)
-    medians = ranked[known.sum(axis=0) // 2, np.arange(sample.shape[1])]
-    exponents = np.frexp(np.where(known.any(axis=0), medians, 1))[1]
-    exponents[-1] = -exponents[-1] if table.weighting == Weighting.SIGMAS else exponents[-1] // 2
-    return np.ldexp(1.0, -np.where(abs(exponents) > 64, exponents, 0).clip(-1000, 1000))

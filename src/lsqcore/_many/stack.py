@@ -39,19 +39,34 @@ def fit_stack(
     arguments are as for `fit`. A member that its rows do not determine has NaN coefficients and
     a non-zero `status`. Given a stack of matrices, `predict` gives each member its own.
     """
-    inputs, target = read_array(X, "X"), read_array(y, "y")
-    noise, _, label = Options(weights, sigma, missing).read()
-    shape = _common_shape(inputs.values.shape, target.values.shape)
-    flat: dict[str, Any] = {}
-    if noise is not None:
-        if not _broadcasts(noise.values.shape, shape):
-            raise ValueError(f"{label} has shape {noise.values.shape}, and y {shape}")
-        flat[label] = _as_rows(noise, shape)
-    rows = _as_rows(inputs, shape, inputs.values.shape[-1:]), _as_rows(target, shape)
-    table, model = read_rows(*rows, Options(**flat, missing=missing), intercept, basis)
+    options = Options(weights, sigma, missing)
+    is_plain = type(X) is type(y) is np.ndarray and weights is None and sigma is None
+    if is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1:
+        shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
+    else:
+        shape, X, y, options = _flatten(X, y, options)
+    table, model = read_rows(X, y, options, intercept, basis)
     table.points = shape, None
     solution = solve_members(Members.equal(table, prod(shape[:-1])), model, shape[:-1])
     return Fit._of(StackModel(model), solution)
+
+
+def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Array, Array, Options]:
+    """The shape of the whole stack's y, and the arguments with the members one after another."""
+    inputs, target = read_array(X, "X"), read_array(y, "y")
+    noise, _, label = options.read()
+    shape = _common_shape(inputs.values.shape, target.values.shape)
+    if noise is not None:
+        if not _broadcasts(noise.values.shape, shape):
+            raise ValueError(f"{label} has shape {noise.values.shape}, and y {shape}")
+        flat: dict[str, Any] = {label: _as_rows(noise, shape)}
+        options = options._replace(**flat)
+    return (
+        shape,
+        _as_rows(inputs, shape, inputs.values.shape[-1:]),
+        _as_rows(target, shape),
+        options,
+    )
 
 
 def _common_shape(of_X: tuple[int, ...], of_y: tuple[int, ...]) -> tuple[int, ...]:

@@ -3,7 +3,8 @@
 from libc.stddef cimport ptrdiff_t
 
 from lsqcore._core.kernels cimport Ahead
-from lsqcore._core.runtime cimport Watch
+from lsqcore._core.linear.tile cimport Design, Frame
+from lsqcore._core.runtime cimport Arena, Watch
 
 
 cdef extern from "kernels/many/lanes.h" nogil:
@@ -41,7 +42,6 @@ cdef extern from "kernels/many/lanes.h" nogil:
         const double* keep
         ptrdiff_t count
         ptrdiff_t step
-        ptrdiff_t column_step
 
     ctypedef struct SharedFactor "lsq_shared_factor":
         const double* weights
@@ -54,8 +54,8 @@ cdef extern from "kernels/many/lanes.h" nogil:
 
     ctypedef struct LaneKernels "lsq_lane_kernels":
         int lanes
-        void (*interleave)(const double* rows, ptrdiff_t stride, ptrdiff_t count,
-                           double* out) noexcept nogil
+        void (*interleave)(const double** lanes, ptrdiff_t count, ptrdiff_t pitch,
+                           const ptrdiff_t* places, double* out, ptrdiff_t step) noexcept nogil
         void (*fit)(const Records* batch, const LaneRows* rows, ptrdiff_t first, unsigned wanted,
                     double* scratch, Ahead* ahead) noexcept nogil
         unsigned (*project)(const Records* batch, const LaneRows* rows, const SharedFactor* shared,
@@ -80,7 +80,13 @@ cdef enum:
 cdef class Batch:
     cdef Records records
     cdef readonly object coef, sums, own, frames, routes, status
-    cdef object shared
+    cdef Py_ssize_t count, n_inputs
+    cdef int basis
+    cdef Frame frame  # that of the members in the lanes; its scales go on with the target's
+    cdef double* origins
+    cdef object memory
+
+    cdef void use_frame(self, const Design* design) noexcept
 
 
 # Work on items first..stop, with this thread's scratch.
@@ -91,6 +97,8 @@ cdef const LaneKernels* lane_kernels() noexcept nogil
 cdef const WindowKernels* window_kernels(bint precise) noexcept nogil
 cdef int share_out(Work work, void* job, Py_ssize_t count, double nanoseconds,
                    size_t scratch_bytes) except -1
+cdef new_array(Py_ssize_t rows, Py_ssize_t columns)
+cdef new_arena(Arena* arena)
 cdef double* doubles(array) except? NULL
 
 

@@ -1,3 +1,5 @@
+from typing import Any
+
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
 from lsqcore._types import Array, Floats
@@ -15,8 +17,8 @@ class Batch:
     routes: Array
     status: Array
     weighted: bool
+    has_pending: bool
     def __init__(self, count: int, table: Table, terms: Terms, centres: bool) -> None: ...
-    def set_frame(
-        self, to_user: Floats, shifts: Floats, least_norm: float = 0, root_scale: float = 1
-    ) -> None: ...
+    def shared_frame(self) -> dict[str, Any]: ...
+    def finish(self) -> Floats: ...
     def set_rules(self, fewest_rows: int, n_filling: int, is_last_resort: bool) -> None: ...

@@ -2,14 +2,17 @@
 """The members' records, and the sharing of members among threads."""
 
 cimport numpy as cnp
+from libc.math cimport NAN, pow
+from libc.string cimport memchr, memset
 
+from lsqcore._core.kernels cimport Pair
+from lsqcore._core.linear.solver cimport read_origins
 from lsqcore._core.linear.table cimport SIGMAS, UNWEIGHTED, Table
-from lsqcore._core.linear.tile cimport Terms
+from lsqcore._core.linear.tile cimport COLUMNS, Problem, Terms
+from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, share_of
 from lsqcore._core.runtime cimport (
     active_isa, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
-
-import numpy as np
 
 cnp.import_array()
 
@@ -49,6 +52,18 @@ cdef double* doubles(array) except? NULL:
     return <double*>cnp.PyArray_DATA(array)
 
 
+cdef new_array(Py_ssize_t rows, Py_ssize_t columns):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef new_arena(Arena* arena):
+    """Give a measured arena its memory, which lasts as long as the result."""
+    memory = new_array(1, arena.used // 8 + 9)
+    arena[0] = arena_at(cnp.PyArray_DATA(memory))
+    return memory
+
+
 cdef class Batch:
     """A record for each member, laid out as lsq_batch says.
 
@@ -57,38 +72,93 @@ cdef class Batch:
     touched, so they take no memory.
     """
 
-    def __init__(self, Py_ssize_t count, Table table not None, Terms terms not None, bint centres):
+    def __init__(self, cnp.npy_intp count, Table table not None, Terms terms not None,
+                 bint centres):
         """If `centres`, each member in the lanes takes its own means off the inputs."""
         cdef Records* records = &self.records
-        cdef Py_ssize_t p = terms.design.n_terms
+        cdef Py_ssize_t i, p = terms.design.n_terms, m = terms.design.n_inputs
+        cdef Problem problem
+        if table.data.n_inputs != m:
+            raise ValueError("the table does not suit the terms")
+        self.count, self.n_inputs, self.basis = count, m, terms.design.basis
         records.p, records.fewest_rows, records.weight_scale = p, p, 1
         records.has_constant, records.drop_nan = terms.design.has_constant, table.data.drop_nan
         records.weighted = table.data.weighting != UNWEIGHTED
         records.are_sigmas = table.data.weighting == SIGMAS
         records.n_shifted = p - 1 if centres and records.has_constant else 0
         records.own_width = 1 + 2 * records.weighted + p * (p + 1) // 2 + records.n_shifted
-        self.coef, self.sums = np.empty((count, p)), np.empty((count, p + 2))
-        self.own = np.empty((count, records.own_width))
-        self.frames = np.empty((count, 3 + 3 * terms.design.n_inputs))
-        self.routes, self.status = np.zeros(count, np.uint8), np.zeros(count, np.uint8)
+        self.coef, self.sums = new_array(count, p), new_array(count, p + 2)
+        self.own, self.frames = new_array(count, records.own_width), new_array(count, 3 + 3 * m)
+        self.routes = cnp.PyArray_ZEROS(1, &count, cnp.NPY_UINT8, 0)
+        self.status = cnp.PyArray_ZEROS(1, &count, cnp.NPY_UINT8, 0)
         records.coef, records.sums = doubles(self.coef), doubles(self.sums)
         records.own = doubles(self.own)
         records.routes = <unsigned char*>cnp.PyArray_DATA(self.routes)
         records.status = <unsigned char*>cnp.PyArray_DATA(self.status)
+        self.memory = new_array(1, 4 * m + 2 + p * (p + 1) + 2 * count_expansions(&terms.design))
+        cdef double* memory = doubles(self.memory)
+        self.frame = Frame(memory, memory + m + 2, memory + 2 * m + 2, 1)
+        self.origins, problem.data = memory + 3 * m + 2, table.data
+        records.shifts, records.to_user = self.origins + m, self.origins + m + p
+        read_origins(&problem, self.origins)
+        for i in range(m):
+            self.frame.scales[i], self.frame.offsets[i], self.frame.stretches[i] = 1, 0, 1
+        self.frame.scales[m] = self.frame.scales[m + 1] = 1
+
+    cdef void use_frame(self, const Design* design) noexcept:
+        """Tell the lanes how their terms relate to the user's."""
+        cdef Records* records = &self.records
+        cdef const Frame* frame = &self.frame
+        cdef Py_ssize_t i, j, p = records.p, m = self.n_inputs, first = design.has_constant
+        cdef double* shifts = <double*>records.shifts
+        cdef double* to_user = <double*>records.to_user
+        cdef Pair* expansions = <Pair*>(to_user + p * p)
+        cdef double unit
+        records.weight_scale = frame.root_scale * (1 if records.are_sigmas else frame.root_scale)
+        memset(shifts, 0, p * (p + 1) * sizeof(double))
+        if design.basis == COLUMNS:
+            to_user[0] = 1 / frame.scales[m]
+            for i in range(m):
+                j = first + i
+                shifts[j], to_user[j * p + j] = frame.offsets[i], frame.scales[i] / frame.scales[m]
+                if first:
+                    to_user[j] = -(shifts[j] + self.origins[i] * frame.scales[i]) / frame.scales[m]
+            return
+        expand_in_powers(design, frame, self.origins, expansions)
+        for j in range(p):
+            unit = 1 / frame.scales[m]
+            for i in range(m):
+                unit *= pow(frame.scales[i], design.powers[j * m + i])
+            for i in range(p):
+                to_user[j * p + i] = share_of(design, expansions, j, i).high * unit
+
+    def shared_frame(self):
+        """That of the members that were not fitted alone, as fields of a Solution."""
+        cdef Py_ssize_t m = self.n_inputs
+        offsets, stretches, origins = self.memory[0, m + 2:4 * m + 2].reshape(3, m).copy()
+        return {
+            "scales": self.memory[0, :m].copy(), "offsets": offsets, "stretches": stretches,
+            "origins": origins, "basis": self.basis, "target_scale": self.frame.scales[m],
+            "root_scale": self.frame.root_scale,
+        }
+
+    def finish(self):
+        """The coefficients, read-only, with NaN for the members that have a status."""
+        cdef Py_ssize_t i, j, p = self.records.p
+        for i in range(self.count):
+            if self.records.status[i]:
+                for j in range(p):
+                    self.records.coef[i * p + j] = NAN
+        cnp.PyArray_CLEARFLAGS(self.coef, cnp.NPY_ARRAY_WRITEABLE)
+        return self.coef
+
+    @property
+    def has_pending(self):
+        return memchr(self.records.routes, LSQ_PENDING, self.count) != NULL
 
     @property
     def weighted(self):
         return self.records.weighted
-
-    def set_frame(self, to_user, shifts, double least_norm=0, double root_scale=1):
-        """Say how the terms that the lanes will see relate to the user's."""
-        cdef Records* records = &self.records
-        self.shared = np.ascontiguousarray(to_user, float), np.ascontiguousarray(shifts, float)
-        if self.shared[0].shape != (records.p, records.p) or len(shifts) != records.p:
-            raise ValueError("the frame does not suit the terms")
-        records.to_user, records.shifts = doubles(self.shared[0]), doubles(self.shared[1])
-        records.least_norm = least_norm
-        records.weight_scale = root_scale if records.are_sigmas else root_scale * root_scale
 
     def set_rules(self, Py_ssize_t fewest_rows, Py_ssize_t n_filling, bint is_last_resort):
         self.records.fewest_rows = max(fewest_rows, self.records.p)
@@ -106,13 +176,14 @@ cdef void run_task(void* argument, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef int share_out(Work work, void* job, Py_ssize_t count, double nanoseconds,
                    size_t scratch_bytes) except -1:
-    """Do `count` items that take about this long in all. Scratch is aligned, and starts zeroed."""
-    cdef double n_tasks = max(FEWEST_TASKS, nanoseconds / NANOSECONDS_PER_TASK)
+    """Do `count` items that take about this long in all. Scratch is aligned."""
     cdef int threads = max(1, min(<Py_ssize_t>threads_for(nanoseconds), count))
+    cdef double n_tasks = max(FEWEST_TASKS if threads > 1 else 1,
+                              nanoseconds / NANOSECONDS_PER_TASK)
     cdef Sharing sharing = Sharing(work, job, count, <Py_ssize_t>(count / n_tasks) + 1,
                                    nanoseconds / n_tasks, NULL, (scratch_bytes + 191) // 128 * 128,
                                    Watch(False, 0, 0))
-    cdef cnp.ndarray scratch = np.zeros(threads * sharing.scratch_bytes + 64, np.uint8)
+    cdef cnp.ndarray scratch = new_array(1, threads * sharing.scratch_bytes // 8 + 8)
     sharing.scratch = arena_at(cnp.PyArray_DATA(scratch)).base
     with nogil:
         run_tasks(run_task, &sharing, (count + sharing.per_task - 1) // sharing.per_task, threads)

@@ -1,5 +1,7 @@
 # Which part of a table each member is, and how several are loaded side by side.
 
+from libc.stddef cimport ptrdiff_t
+
 from lsqcore._core.kernels cimport LoadKernels
 from lsqcore._core.linear.table cimport Block, Data, Run, Table
 from lsqcore._core.many.batch cimport LaneKernels, LaneRows
@@ -26,7 +28,9 @@ cdef struct Loader:
     const LaneKernels* kernels
     const double* scales  # the inputs, the target, then 1 for the weights
     double* zeros
-    double* by_member
+    double* columns  # a block on its way to the lanes
+    Py_ssize_t ld
+    ptrdiff_t* places
     Run run
 
 

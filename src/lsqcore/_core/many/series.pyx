@@ -3,19 +3,16 @@
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy
 
-from lsqcore._core.kernels cimport Ahead, LoadKernels, Span, Tally, active_kernels
-from lsqcore._core.linear.table cimport (
-    STAGING, UNWEIGHTED, Block, Data, Run, Strided, Table, load_block, run_length,
-)
-from lsqcore._core.linear.tile cimport Frame, Problem, Terms, Tile, load_precisely, plan_tile
+from lsqcore._core.kernels cimport Ahead, LoadKernels, Span, active_kernels
+from lsqcore._core.linear.table cimport STAGING, UNWEIGHTED, Block, Data, Run, Strided, load_block
+from lsqcore._core.linear.tile cimport Frame
 from lsqcore._core.many.batch cimport (
     Batch, LaneKernels, LaneRows, Records, SharedFactor, doubles, first_lanes, lane_kernels,
-    lane_scratch, share_out,
+    lane_scratch, new_array, share_out,
 )
 from lsqcore._core.many.members cimport Members
+from lsqcore._core.many.shared cimport SharedTerms
 from lsqcore._core.runtime cimport Arena, Watch, arena_at, take, take_bytes
-
-import numpy as np
 
 cdef enum:
     PANEL_VALUES = 8192
@@ -39,34 +36,6 @@ cdef struct Room:
     double* scratch
     Span* spans
     Run run
-
-
-def precise_terms(Table table not None, Terms terms not None, frame):
-    """The unweighted terms in a surveyed frame, as (high and low parts, rows, terms)."""
-    cdef Py_ssize_t i, j, n = table.data.n_rows, p = terms.design.n_terms
-    cdef Problem problem = Problem(active_kernels(), table.data, terms.design, Frame(
-        doubles(frame["scales"]), doubles(frame["offsets"]), doubles(frame["stretches"]), 1
-    ))
-    cdef Tally tally = Tally(0, 0, 0, 0, 0)
-    cdef Arena arena = Arena(NULL, 63)
-    cdef Tile tile
-    plan_tile(&problem, &arena, &tile)
-    cdef unsigned char[::1] scratch = np.zeros(arena.used, np.uint8)
-    found = np.empty((2, n, p))
-    cdef double[:, :, ::1] out = found
-    with nogil:
-        arena = arena_at(&scratch[0])
-        plan_tile(&problem, &arena, &tile)
-        tile.run.start = 0
-        while tile.run.start < n:
-            tile.run.count = run_length(&problem.data, tile.run.start, n, tile.capacity)
-            load_precisely(&problem, &tile, &tally)
-            for i in range(tile.run.count):
-                for j in range(p):
-                    out[0, tile.run.start + i, j] = tile.terms[j * tile.ld + i]
-                    out[1, tile.run.start + i, j] = tile.terms[j * tile.ld + i + tile.low]
-            tile.run.start += tile.run.count
-    return found
 
 
 cdef Block turned(Block block, Py_ssize_t n_samples) noexcept:
@@ -170,35 +139,34 @@ cdef void fit_panels(void* argument, Py_ssize_t first, Py_ssize_t stop, void* sc
         fit_panel(job, &room)
 
 
-def fit_series(Members members not None, Batch batch not None, const Py_ssize_t[::1] used not None,
-               terms, shared=None):
-    """Fit each series on the `used` samples, whose `terms` are as from precise_terms.
-
-    `shared` is the fields of lsq_shared_factor, if series without gaps have one factorisation.
-    Doubtful members stay pending.
-    """
+def fit_series(Members members not None, Batch batch not None, SharedTerms shared not None):
+    """Fit each series on the shared terms' rows. Doubtful members stay pending."""
     cdef const Data* data = &members.layout.data
-    cdef Py_ssize_t n = data.n_rows, p = batch.records.p, count = members.count
+    cdef Py_ssize_t i, n = data.n_rows, p = batch.records.p, count = members.layout.count
+    cdef const Frame* frame = &shared.problem.frame
     cdef Arena arena = Arena(NULL, 0)
     cdef Room measured
     cdef Job job
-    if terms.shape != (2, used.shape[0], p) or used.shape[0] == 0:
+    if shared.problem.data.n_rows != n or shared.problem.design.n_terms != p:
         raise ValueError("the terms do not suit the samples")
-    ones, zeros = np.ones(n), np.zeros(n)
-    job.data, job.records, job.used = data[0], &batch.records, &used[0]
+    for i in range(batch.n_inputs):
+        batch.frame.scales[i], batch.frame.offsets[i] = frame.scales[i], frame.offsets[i]
+        batch.frame.stretches[i] = frame.stretches[i]
+    batch.records.least_norm = shared.least_norm
+    batch.use_frame(&shared.problem.design)
+    units = new_array(2, n)
+    cdef double* ones = doubles(units)
+    for i in range(n):
+        ones[i], ones[n + i] = 1, 0
+    job.data, job.records, job.used = data[0], &batch.records, shared.used
     job.data.n_rows = job.data.line_length = count
     job.y, job.weights = turned(data.blocks[data.n_blocks - 1], n), turned(data.weights, n)
     if data.weighting == UNWEIGHTED:
         job.weights.mask.start = NULL
-    job.ones, job.zeros = doubles(ones), doubles(zeros)
-    job.width = max(16, min(128, PANEL_VALUES // n // 16 * 16))
+    job.ones, job.zeros, job.shared = ones, ones + n, shared.factor
+    job.width = max(16, min(128, PANEL_VALUES // n // 16 * 16, (count + 15) // 16 * 16))
     job.ld = job.width + 8  # a power of two would crowd a few cache sets
-    job.rows = LaneRows(NULL, doubles(terms), doubles(terms) + used.shape[0] * p, NULL, NULL, NULL,
-                        used.shape[0], job.ld, 0)
-    job.shared = SharedFactor(NULL, NULL, NULL, NULL, NULL, 0, 0)
-    if shared is not None:
-        job.shared = SharedFactor(doubles(shared[0]), doubles(shared[1]), doubles(shared[2]),
-                                  doubles(shared[3]), doubles(shared[4]), shared[5], shared[6])
+    job.rows = LaneRows(NULL, shared.high, shared.low, NULL, NULL, NULL, shared.count, job.ld)
     plan(&job, &arena, &measured)
     share_out(fit_panels, &job, (count + job.width - 1) // job.width,
               count * (20 + n * (0.5 + 0.2 * p)), arena.used)

@@ -2,15 +2,14 @@
 
 from lsqcore._core.kernels cimport Ahead, Span
 from lsqcore._core.linear.table cimport Data, look_ahead
+from lsqcore._core.linear.tile cimport Terms
 from lsqcore._core.many.batch cimport (
-    MOST_LANES, Batch, LaneRows, Records, doubles, lane_kernels, lane_scratch, share_out,
+    MOST_LANES, Batch, LaneRows, Records, lane_kernels, lane_scratch, share_out,
 )
 from lsqcore._core.many.members cimport (
     Layout, Loader, Members, Range, load_lanes, plan_loader, rows_of, take_lanes,
 )
 from lsqcore._core.runtime cimport Arena, Watch, arena_at, take, take_bytes
-
-import numpy as np
 
 cdef struct Job:
     const Layout* layout
@@ -49,14 +48,13 @@ cdef void fit_vectors(void* argument, Py_ssize_t first, Py_ssize_t stop, void* s
     for vector in range(first, stop):
         wanted = 0
         for lane in range(lanes):
-            member, ranges[lane] = vector * lanes + lane, Range(0, 0)
-            if member < job.layout.count:
-                ranges[lane] = rows_of(job.layout, member)
-                end = ranges[lane].stop
-                if end - ranges[lane].start <= job.most_rows:
-                    wanted |= 1U << lane
-                else:
-                    ranges[lane] = Range(0, 0)
+            member = vector * lanes + lane  # spare lanes repeat the last member
+            ranges[lane] = rows_of(job.layout, min(member, job.layout.count - 1))
+            end = ranges[lane].stop
+            if end - ranges[lane].start > job.most_rows:
+                ranges[lane] = Range(0, 0)
+            elif member < job.layout.count:
+                wanted |= 1U << lane
         if wanted:
             rows = load_lanes(&room.loader, data, ranges, room.rows)
             ahead = look_ahead(data, end, min(lanes * rows.count, data.n_rows - end), room.spans)
@@ -64,14 +62,16 @@ cdef void fit_vectors(void* argument, Py_ssize_t first, Py_ssize_t stop, void* s
                                     &ahead)
 
 
-def fit_in_lanes(Members members not None, Batch batch not None, Py_ssize_t most_rows):
+def fit_in_lanes(Members members not None, Terms terms not None, Batch batch not None,
+                 Py_ssize_t most_rows):
     """Fit the members of up to `most_rows` rows, but leave the doubtful ones pending."""
-    cdef Py_ssize_t p = batch.records.p, lanes = lane_kernels().lanes, count = members.count
-    ones = np.ones(members.layout.data.n_inputs + 2)
-    cdef Job job = Job(&members.layout, &batch.records, doubles(ones),
+    cdef Py_ssize_t p = batch.records.p, lanes = lane_kernels().lanes, count = members.layout.count
+    cdef Job job = Job(&members.layout, &batch.records, batch.frame.scales,
                        min(most_rows, members.layout.most_rows))
     cdef Arena arena = Arena(NULL, 0)
     cdef Room measured
+    batch.use_frame(&terms.design)
     plan(&job, &arena, &measured)
     share_out(fit_vectors, &job, (count + lanes - 1) // lanes,
-              100 * count + members.layout.data.n_rows * (2 + p + 0.1 * p * p), arena.used)
+              (20 + 0.03 * p * p * p) * count
+              + members.layout.data.n_rows * (0.5 + 0.5 * p + 0.02 * p * p), arena.used)

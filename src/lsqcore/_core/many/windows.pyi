@@ -1,5 +1,5 @@
+from lsqcore._core.linear.tile import Terms
 from lsqcore._core.many.batch import Batch
 from lsqcore._core.many.members import Members
-from lsqcore._types import Floats
 
-def fit_windows(members: Members, batch: Batch, scales: Floats) -> None: ...
+def fit_windows(members: Members, terms: Terms, batch: Batch) -> None: ...

@@ -7,9 +7,15 @@ it, and the older rows that are still inside, which come from a backward scan.
 Windows that would lose digits are then fitted again in the same way, in double-double.
 """
 
+from libc.math cimport frexp, isfinite, ldexp
+from libc.stddef cimport ptrdiff_t
 from libc.string cimport memchr
 
-from lsqcore._core.linear.table cimport Data
+from lsqcore._core.kernels cimport LoadKernels, active_kernels
+from lsqcore._core.linear.table cimport (
+    SIGMAS, STAGING, UNWEIGHTED, Block, Data, Run, leave_out_masked, load_block,
+)
+from lsqcore._core.linear.tile cimport Frame, Terms
 from lsqcore._core.many.batch cimport (
     LSQ_ROUGH, MOST_LANES, Batch, LaneRows, Records, WindowKernels, doubles, lane_kernels,
     share_out, window_kernels,
@@ -21,6 +27,7 @@ import numpy as np
 
 cdef enum:
     LONGEST_BLOCK = 64
+    SAMPLE = 128  # the rows that the scales come from
     MERGED_AT_ONCE = 64  # a multiple of any number of lanes
 
 cdef struct Job:
@@ -172,15 +179,72 @@ cdef int fit_first(Job* job, Py_ssize_t n) except -1:
     return share_out(roll, job, vectors, cost * (5 + 0.3 * p), arena.used)
 
 
-def fit_windows(Members members not None, Batch batch not None, scales):
-    """Fit each window, with the inputs, the target and the weights times `scales`."""
+cdef int median_exponent(const double* values, const double* keep, Py_ssize_t count) noexcept:
+    """Among the kept values that are finite and not 0."""
+    cdef int[SAMPLE] exponents
+    cdef Py_ssize_t i, n = 0, below
+    cdef int low = -1100, high = 1100, middle
+    for i in range(count):
+        if keep[i] and values[i] != 0 and isfinite(values[i]):
+            frexp(values[i], &exponents[n])
+            n += 1
+    while low < high:
+        middle, below = low + (high - low) // 2, 0
+        for i in range(n):
+            below += exponents[i] <= middle
+        if below > n // 2:
+            high = middle
+        else:
+            low = middle + 1
+    return low if n else 0
+
+
+cdef inline double scale_for(int exponent) noexcept:
+    return ldexp(1, -max(-1000, min(1000, exponent))) if abs(exponent) > 64 else 1
+
+
+cdef int choose_scales(const Data* data, Frame* frame) except -1:
+    """Powers of two that keep typical squares in range. The frame's scales must start at 1.
+
+    They come from medians, so that no outlier has a say in the windows that it is not in.
+    """
+    cdef Py_ssize_t i, j = 0, m = data.n_inputs, n = data.n_rows
+    cdef Py_ssize_t[SAMPLE] index
+    cdef ptrdiff_t[SAMPLE] offsets
+    cdef double[STAGING] staging
+    cdef Run run = Run(0, min(<Py_ssize_t>SAMPLE, n), &offsets[0], &staging[0])
+    cdef const LoadKernels* load = active_kernels().load
+    cdef const Block* block
+    cdef Data sample = data[0]
+    cdef int exponent
+    memory = np.zeros((m + 4) * SAMPLE + m)
+    cdef double* values = doubles(memory)
+    cdef double* keep = values + (m + 2) * SAMPLE
+    for i in range(run.count):
+        index[i], keep[i] = (n - 1) * i // max(run.count - 1, 1), 1
+    sample.index = index
+    leave_out_masked(load, &sample, &run, keep)
+    for i in range(data.n_blocks + (data.weighting != UNWEIGHTED)):
+        block = &data.blocks[i] if i < data.n_blocks else <Block*>&data.weights
+        load_block(load, &sample, block, &run, frame.scales, keep + SAMPLE, values + j * SAMPLE,
+                   SAMPLE)
+        j += block.columns
+    for j in range(m + 1):
+        frame.scales[j] = scale_for(median_exponent(values + j * SAMPLE, keep, run.count))
+    exponent = median_exponent(values + (m + 1) * SAMPLE, keep, run.count)
+    frame.root_scale = scale_for(-exponent if data.weighting == SIGMAS else exponent >> 1)
+    return 0
+
+
+def fit_windows(Members members not None, Terms terms not None, Batch batch not None):
+    """Fit each window, but leave pending the doubtful ones, unless the batch's rules forbid it."""
     cdef Py_ssize_t n = members.count, window = members.most_rows
     cdef Job job
     if n == 0:
         return
-    if len(scales) != members.layout.data.n_inputs + 2:
-        raise ValueError("the scales do not suit the table")
-    job.data, job.records, job.scales = &members.layout.data, &batch.records, doubles(scales)
+    job.data, job.records, job.scales = &members.layout.data, &batch.records, batch.frame.scales
+    choose_scales(job.data, &batch.frame)
+    batch.use_frame(&terms.design)
     job.window, job.ld, job.precise = window, 0, False
     job.block = window // ((window + LONGEST_BLOCK - 1) // LONGEST_BLOCK)
     job.whole = window // job.block - 1
