@@ -44,7 +44,7 @@ cdef void add_columns(void* argument, Py_ssize_t task, int thread) noexcept nogi
         if count < aligned(count):
             memset(tile, 0, n * TILE_LD * sizeof(double))
         kernels.load.pack_rows(job.a.values + first * n, n, count, n, job.ones, job.zeros, tile,
-                               TILE_LD)
+                               TILE_LD, 0)
         kernels.factor.cross(tile, n, tile, n, aligned(count), TILE_LD, job.grams + task * n * ld,
                              ld, True, NULL)
         first += count
