@@ -102,3 +102,25 @@ def test_least_norm_in_any_units(kernel_set, seed, bits):
     for found in deficient_fit(X, y, intercept=False).coef, lsq.linalg.lstsq(X, y)[0]:
         assert_allclose(found, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
         assert_allclose(X @ found, X @ expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("low", "high"), [(100, 110), (1, 2), (0, 1000), (0, 0.01)])
+@pytest.mark.parametrize(("n", "degree"), [(60, 25), (15, 20), (2000, 25), (60, 40)])
+def test_raw_powers_predict_what_the_fit_reports(kernel_set, low, high, n, degree):
+    rng = np.random.default_rng(n)
+    t, group = rng.random(n), np.arange(n) % 3
+    X = np.c_[np.eye(3)[group], (low + (high - low) * t)[:, None] ** np.arange(1, degree + 1)]
+    y = np.sin(3 * t) + group + 0.1 * rng.standard_normal(n)
+    fit = deficient_fit(X, y)
+    assert np.sum(fit.residuals(X, y) ** 2) == pytest.approx(fit.rss, abs=1e-3 * n * y.var())
+    assert fit.r2 > 0.98
+    assert np.std(X @ lsq.linalg.lstsq(X, y)[0] - y) < 0.12
+
+
+@pytest.mark.parametrize("closeness", [1e-4, 1e-7, 1e-10])
+def test_a_copy_of_an_ill_conditioned_column(closeness):
+    a, b, c, y = np.random.default_rng(0).standard_normal((4, 100))
+    X = np.c_[a, a + closeness * b, c]
+    reduced, fit = lsq.fit(X, y), deficient_fit(np.c_[X, a], y)
+    assert_allclose(fit(np.c_[X, a]), reduced(X), atol=1e-14 / closeness)
+    assert_allclose(fit.coef[[1, 4]], reduced.coef[1] / 2, rtol=1e-3)

@@ -53,7 +53,7 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
         shifts = parts["offsets"][:m] + parts["origins"] * scales[:m]
         levels = (means + shifts) / np.where(noise, noise, 1)
     shares, moves_intercept = find_shares(rotated, order, inverse, levels, abs(root_n))
-    root, undetermined = spread(shares, order, inverse, noise, scales)
+    root, undetermined = spread(rotated, order, inverse, shares, noise, scales)
 
     explained, left = rotated[m:, :rank], rotated[m:, rank:]
     rss = parts["rss"] + np.vecdot(left, left) if room > rank else parts["rss"]

@@ -60,5 +60,5 @@ def solve_uneven(a: Array, norms: Array, b: Array, rank: int, noise: float) -> A
     noises, scales = noise / 8 * fractions, np.ldexp(0.5, -exponents.clip(-1022))
     rotated, order, inverse = pivot((a * fractions).T, noises, b.T.astype(float), rank)
     shares, _ = find_shares(rotated, order, inverse, None, 1)
-    root, _ = spread(shares, order, inverse, noises, scales)
+    root, _ = spread(rotated, order, inverse, shares, noises, scales)
     return np.ldexp(root @ rotated[len(norms) :, : len(inverse)].T, -exponents[:, None])

@@ -4,5 +4,5 @@ def find_shares(
     rotated: Floats, order: Array, inverse: Floats, means: Floats | None, root_n: float
 ) -> tuple[Floats, bool]: ...
 def spread(
-    shares: Floats, order: Array, inverse: Floats, noise: Floats, scales: Floats
+    rotated: Floats, order: Array, inverse: Floats, shares: Floats, noise: Floats, scales: Floats
 ) -> tuple[Floats, Flags]: ...

@@ -13,6 +13,8 @@ from lsqcore._core.linear.triangle cimport invert, triangle_ld
 
 import numpy as np
 
+from lsqcore._core.dependent.checking import keep_predictions
+
 cdef enum:
     TILE_ROWS = 128
     FARTHEST = 960  # a size stays within 2**±this, which leaves room for a share
@@ -136,12 +138,18 @@ cdef root_of(const double[:, ::1] shares):
     return found[:rank, :rank]
 
 
-def spread(const double[:, ::1] shares, const Py_ssize_t[:] order, const double[:, :] inverse,
-           const double[:] noise, const double[:] scales):
+def spread(rotated, order, inverse, shares, noise, scales):
     """The matrix from Q.T @ y to the beta with the least |beta * scales|, which are powers of two.
 
     Also which columns take part in a dependency. Both are in the columns' first order and units.
     """
+    root, related = least_norm(shares, order, inverse, noise, scales)
+    keep_predictions(rotated, order, inverse, shares, noise, root)
+    return root, related
+
+
+cdef tuple least_norm(const double[:, ::1] shares, const Py_ssize_t[:] order,
+                      const double[:, :] inverse, const double[:] noise, const double[:] scales):
     cdef Py_ssize_t c, d, i, m = order.shape[0], rank = inverse.shape[0], used = 0, count = 0
     root_array, flags = np.zeros((m, rank)), np.zeros(m, np.bool_)
     cdef double[:, ::1] root = root_array
