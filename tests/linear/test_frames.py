@@ -185,3 +185,16 @@ def test_a_frame_of_one_column_keeps_its_meaning(n, dtype):
     k = np.arange(n) % 3
     fit = lsq.fit(pd.DataFrame({"k": pd.Series(k).astype(dtype)}), k**2)
     assert_allclose(fit.coef, [0, 1, 4] if dtype == "category" else [-1 / 3, 2], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Int16, pl.Boolean, pl.Date, pl.Decimal(9, 1)])
+@pytest.mark.parametrize("has_null", [False, True])
+def test_a_short_wide_polars_frame(dtype, has_null):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 2, (90, 24)), rng.standard_normal(90)
+    frame = pl.DataFrame(X)
+    if has_null:
+        frame[0, 5] = None
+    fit = lsq.fit(frame.cast(dtype), y, missing="drop")
+    expected = lsq.fit(X[int(has_null) :] * (86400 if dtype == pl.Date else 1), y[int(has_null) :])
+    assert_allclose(fit.coef, expected.coef, rtol=1e-10)

@@ -103,6 +103,43 @@ static void combine(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdi
     for (; i < rows; i += LANES) combine_vectors(tile + i, columns, 1, ld, coef, out + i);
 }
 
+INLINE void add_squares(const double *tile, ptrdiff_t columns, const int depth, ptrdiff_t ld,
+                        const double *const *vectors, ptrdiff_t count, double *out)
+{
+    vec sums[PANEL][WIDTH];
+    UNROLL for (int v = 0; v < PANEL; v++)
+        UNROLL for (int d = 0; d < WIDTH; d++) sums[v][d] = v_zero();
+    for (ptrdiff_t j = 0; j < columns; j++)
+        UNROLL for (int v = 0; v < PANEL; v++)
+            UNROLL for (int d = 0; d < WIDTH; d++)
+                if (d < depth)
+                    sums[v][d] =
+                        v_fma(v_load(tile + j * ld + d * LANES), v_set(vectors[v][j]), sums[v][d]);
+    UNROLL for (int v = 0; v < PANEL; v++)
+        UNROLL for (int d = 0; d < WIDTH; d++)
+            if (v < count && d < depth)
+                v_store(out + d * LANES, v_fma(sums[v][d], sums[v][d], v_load(out + d * LANES)));
+}
+
+static void squared_norms(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                          const double *vectors, ptrdiff_t count, double *out)
+{
+    enum { DEPTH = WIDTH > 4 ? 4 : 2 };
+    memset(out, 0, rows * sizeof *out);
+    for (ptrdiff_t first = 0; first < count; first += PANEL) {
+        const double *v[PANEL];
+        ptrdiff_t i = 0, used = columns;
+        point_at_panel(v, vectors, first, count, columns);
+        /* They are mostly a triangle's columns. The last use every term, so that NaN spreads. */
+        while (first + PANEL < count && used &&
+               !(v[0][used - 1] || v[1][used - 1] || v[2][used - 1] || v[3][used - 1]))
+            used--;
+        for (; i + DEPTH * LANES <= rows; i += DEPTH * LANES)
+            add_squares(tile + i, used, DEPTH, ld, v, count - first, out + i);
+        for (; i < rows; i += LANES) add_squares(tile + i, used, 1, ld, v, count - first, out + i);
+    }
+}
+
 static void substitute(const double *corner, ptrdiff_t height, const double *known, double *b,
                        ptrdiff_t nb, ptrdiff_t ld)
 {
@@ -247,4 +284,6 @@ static void householder(double *tile, ptrdiff_t rows, ptrdiff_t ld, lsq_triangle
         factor->squares[j - p] += dot(tile + j * ld, tile + j * ld, rows);
 }
 
-const lsq_factor_kernels KERNEL_TABLE(lsq_factor) = {cross, dot, combine, substitute, householder};
+const lsq_factor_kernels KERNEL_TABLE(lsq_factor) = {
+    cross, dot, combine, squared_norms, substitute, householder,
+};

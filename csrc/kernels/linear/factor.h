@@ -25,6 +25,9 @@ typedef struct {
     /* out += tile @ coef */
     void (*combine)(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                     const double *coef, double *out);
+    /* out = the squared norm of each row of tile @ vectors', where vectors is (count, columns). */
+    void (*squared_norms)(const double *tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                          const double *vectors, ptrdiff_t count, double *out);
     /* b = solve(corner', b - known), for an upper triangle of `height` <= LSQ_CORNER rows.
      * `known` is NULL, or has LSQ_CORNER rows. Also subtracts it in b's padding. */
     void (*substitute)(const double *corner, ptrdiff_t height, const double *known, double *b,

@@ -81,6 +81,8 @@ cdef extern from "kernels/linear/factor.h" nogil:
         double (*dot)(const double* a, const double* b, ptrdiff_t rows) noexcept nogil
         void (*combine)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
                         const double* coef, double* out) noexcept nogil
+        void (*squared_norms)(const double* tile, ptrdiff_t columns, ptrdiff_t rows, ptrdiff_t ld,
+                              const double* vectors, ptrdiff_t count, double* out) noexcept nogil
         void (*substitute)(const double* corner, ptrdiff_t height, const double* known, double* b,
                            ptrdiff_t nb, ptrdiff_t ld) noexcept nogil
         void (*householder)(double* tile, ptrdiff_t rows, ptrdiff_t ld, Triangle* factor,

@@ -15,6 +15,8 @@ from lsqcore._types import Array, Data
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
 #: Up to these sizes a copy costs less than asking pandas for a frame's types, or for its columns.
 _FEW_VALUES, _FEW_ROWS = 2048, 8192
+#: From this width, the same holds for Polars.
+_MANY_COLUMNS = 20
 
 
 class Coded(NamedTuple):
@@ -62,6 +64,11 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     if name != "DataFrame" or 0 in (shape := value.shape):
         return None
     if library == "polars":
+        is_short = shape[1] >= _MANY_COLUMNS and shape[0] <= _FEW_VALUES
+        if is_short and len(set(map(type, value.dtypes))) == 1:
+            is_plain = plain_series(value.to_series()) is not None
+            if is_plain and _is_plain((whole := value.to_numpy()).dtype):
+                return tuple(value.columns), [whole]
         parts = [part for part in map(plain_series, value.get_columns()) if part is not None]
         return (tuple(value.columns), parts) if len(parts) == shape[1] else None
     names = tuple(map(str, value.columns.tolist()))

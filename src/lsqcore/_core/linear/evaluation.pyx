@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite, sqrt
+from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
@@ -73,17 +73,14 @@ cdef void write_values(const Problem* problem, Tile* tile, Tally* tally, double*
 cdef void write_norms(const Problem* problem, Tile* tile, Tally* tally, double* flag,
                       void* argument) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef int along = load_to_evaluate(problem, tile, tally)
-    cdef double* squares = tile.spare + tile.ld
-    cdef Py_ssize_t i, j
-    memset(squares, 0, tile.rows * sizeof(double))
-    for j in range(job.count):
-        evaluate(problem, tile, along, job.vectors + j * problem.design.n_terms, 1, tile.spare)
-        for i in range(tile.rows):
-            squares[i] += tile.spare[i] * tile.spare[i]
-    note_if_not_finite(problem, tile, squares, flag)
-    for i in range(tile.run.count):
-        job.out[tile.run.start + i] = sqrt(squares[i])
+    cdef double* norms = tile.spare
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    problem.kernels.factor.squared_norms(tile.terms, problem.design.n_terms, tile.rows, tile.ld,
+                                         job.vectors, job.count, norms)
+    note_if_not_finite(problem, tile, norms, flag)
+    problem.kernels.load.roots(norms, tile.rows, norms)
+    memcpy(job.out + tile.run.start, norms, tile.run.count * sizeof(double))
 
 
 cdef void write_tile(const Problem* problem, Tile* tile, Tally* tally, double* flag,
@@ -177,7 +174,7 @@ cdef class Framed:
         """The norm of each row of terms @ root, and whether all are finite."""
         columns, out = contiguous(root.T), np.empty(table.data.n_rows)
         cdef Job job = Job(doubles(columns), NULL, self.count_vectors(columns), doubles(out))
-        cdef double cost = 0.1 * self.design.n_terms * (4 + job.count)
+        cdef double cost = self.design.n_terms * (0.4 + 0.02 * job.count)
         return out, self.run(&table.data, write_norms, &job, cost)
 
     def matrix(self, Table table not None):
