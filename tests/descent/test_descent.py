@@ -233,3 +233,19 @@ def test_house_prices_example(monkeypatch):
     monkeypatch.setattr("sys.argv", ["house_prices.py"])
     names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "house_prices.py"))
     assert_allclose(names["descent"].coef, names["exact"].coef, rtol=1e-8)
+
+
+@pytest.mark.parametrize("method", ["nesterov", "plain", "sgd", "adam"])
+@pytest.mark.parametrize("degree", [3, 6])
+def test_a_polynomial_of_timestamps_keeps_its_digits(method, degree):
+    rng = np.random.default_rng(0)
+    u, weights = rng.random(200), rng.uniform(0.5, 2, 200)
+    t, y = 1.8e9 + 60 * u, 9 + np.sin(6 * u) + 0.01 * rng.normal(size=200)
+    basis = lsq.basis.Polynomial(degree)
+    fit = lsq.gradient_descent(t, y, basis=basis, weights=weights, method=method, seed=0)
+    direct = lsq.polyfit(t, y, degree, weights=weights)
+    assert_allclose(fit(t), direct(t), atol=1e-7)
+    assert_allclose(fit.coef, direct.coef, rtol=1e-6)
+    assert_allclose([fit.rss, fit.r2], [direct.rss, direct.r2], rtol=1e-9)
+    assert not hasattr(fit, "stderr")
+    assert_array_equal(pickle.loads(pickle.dumps(fit))(t), fit(t))

@@ -102,3 +102,13 @@ def test_a_wide_ridge_keeps_its_digits_beside_a_large_column(unit):
     stacked = np.vstack([X, 2 * np.eye(30)])
     exact = exact_fit(stacked, np.append(y, np.zeros(30)), intercept=False)
     assert_allclose(lsq.ridge(X, y, 4, intercept=False).coef, exact.coef, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize("unit", [1e3, 1e9, 1e14])
+@pytest.mark.parametrize(
+    "solve", [lsq.fit, partial(lsq.ridge, alpha="cv"), partial(lsq.ridge, alpha=0)]
+)
+def test_a_wide_sparse_matrix_gives_what_its_array_does(solve, unit):
+    X, y = with_large_column(100, 200, unit, 1)
+    assert_allclose(solve(sparse.csr_array(X), y).coef, solve(X, y).coef, atol=1e-8)

@@ -136,3 +136,9 @@ def test_with_a_robust_loss(loss):
 def test_bad_bounds(bounds, message):
     with pytest.raises(ValueError, match=message):
         lsq.fit([1, 2, 3], [1, 2, 4], bounds=bounds)
+
+
+def test_powers_that_lose_the_polynomial_are_refused():
+    u = np.linspace(0, 1, 50)
+    with pytest.raises(ValueError, match="centre its columns"):
+        lsq.fit(1.8e9 + 60 * u, np.sin(6 * u), basis=lsq.basis.Polynomial(3), bounds=(None, None))

@@ -25,12 +25,14 @@ _STATES = State.RUNNING, State.SOLVED
 class Rows:
     """The weighted rows in a descent's coordinates. Sparse ones are made a chunk at a time."""
 
-    def __init__(self, table: Table, model: LinearModel, coordinates: Coordinates) -> None:
-        problem, frame = coordinates.problem, coordinates.problem.frame
+    def __init__(
+        self, table: Table, model: LinearModel, coordinates: Coordinates, frame: Any
+    ) -> None:
+        problem = coordinates.problem
         self._table, self._model, self._frame = table, model, frame
         self._sparse, self._mixing = sparse_source_of(table), coordinates.mixing
         first = [0.0] * frame.has_constant
-        factors = coordinates.factors if self._mixing is None else np.ones(table.n_inputs)
+        factors = coordinates.factors if self._mixing is None else np.ones(len(problem.means))
         shifts = problem.means - coordinates.means
         self._shifts = np.concatenate([first, shifts, problem.target_means])
         self._factors = np.concatenate([np.ones(len(first)), factors, [1.0]])

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from lsqcore._descent.polynomials import determined_factor
 from lsqcore._descent.running import Settings, descend
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.one_by_one import column_problem, fit_series
+from lsqcore._linear.problems import matrix_problem
 from lsqcore._linear.stopping import read_count, read_number
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Floats, Missing
@@ -62,7 +64,8 @@ def gradient_descent(
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}")
     if batch_size is not None and _METHODS[method] is None:
         raise ValueError(f"method {method!r} uses every row; batch_size is for 'sgd' and 'adam'")
-    data, model = column_problem(X, y, Options(weights, sigma, missing), intercept, basis, axis)
+    options = Options(weights, sigma, missing)
+    data, model = column_problem(X, y, options, intercept, basis, axis)
     settings = Settings(
         method,
         None if learning_rate is None else read_number(learning_rate, "learning_rate", False),
@@ -74,6 +77,13 @@ def gradient_descent(
         seed,
         bool(progress),
     )
+    may_choose_terms = standardize and learning_rate is None and start is None and not data.batch
+    if basis is not None and may_choose_terms and basis._has_powers:
+        terms, polynomial = matrix_problem(X, y, options, intercept, basis, axis)
+        if not polynomial.may_be_collinear and (
+            factor := determined_factor(terms.table, polynomial)
+        ):
+            return descend(terms, polynomial, settings, factor)
     return fit_series(partial(descend, settings=settings), data, model, together=False)
 
 

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._core.iterative.descent import Descent, State
+from lsqcore._core.linear.table import Table
+from lsqcore._descent import polynomials
 from lsqcore._descent.coordinates import Coordinates
 from lsqcore._descent.epochs import Epochs, Rows
 from lsqcore._errors import ConvergenceError, RankWarning, warn
 from lsqcore._inputs.tables import Dataset
 from lsqcore._linear.centred import Centred, can_be_dense, centre, made_dense
+from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.singular import spectrum_of
 from lsqcore._linear.solving import noise_of
@@ -39,20 +42,30 @@ class Settings(NamedTuple):
     progress: bool
 
 
-def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
-    problem = centre(data.table, model)
+class Task(NamedTuple):
+    table: Table
+    model: LinearModel
+    #: Of a polynomial whose terms, in this factor's frame, are the problem's columns.
+    factor: Factor | None
+
+
+def descend(
+    data: Dataset, model: LinearModel, settings: Settings, factor: Factor | None = None
+) -> Fit:
+    task = Task(data.table, model, factor)
+    problem = centre(data.table, model) if factor is None else polynomials.as_columns(factor)
     most = settings.max_iter or (MOST_STEPS if settings.batch_size is None else MOST_EPOCHS)
     # Sparse columns cannot be decorrelated. If that proves to be needed, they are made dense.
     may_retry = problem.is_sparse and settings.standardize and settings.rate is None
     may_retry = may_retry and settings.max_iter is None and can_be_dense(problem)
     trial = most // 20 if may_retry else most
-    coordinates, walker, history, state = _attempt(problem, data, model, settings, trial)
+    coordinates, walker, history, state = _attempt(problem, task, settings, trial)
     if may_retry and state != State.SOLVED:
         problem = made_dense(problem)
-        coordinates, walker, history, state = _attempt(problem, data, model, settings, most)
+        coordinates, walker, history, state = _attempt(problem, task, settings, most)
     if isinstance(walker, Epochs) and walker.has_blown_up:
         state = State.DIVERGED
-    fit = _report(data, model, coordinates, walker, history, state, settings)
+    fit = _report(task, coordinates, walker, history, state, settings)
     if state == State.DIVERGED:
         safe = walker.safe_rate() if isinstance(walker, Epochs) else 1 / coordinates.curvature
         raise ConvergenceError(
@@ -66,18 +79,16 @@ def descend(data: Dataset, model: LinearModel, settings: Settings) -> Fit:
 
 
 def _attempt(
-    problem: Centred, data: Dataset, model: LinearModel, settings: Settings, most: int
+    problem: Centred, task: Task, settings: Settings, most: int
 ) -> tuple[Coordinates, Descent | Epochs, Floats, State]:
     coordinates = Coordinates(problem, settings.standardize)
     if settings.rate is None:
         coordinates.decorrelate_beyond(_CONDITIONS[settings.method])
-    walker = _walker(data, model, coordinates, settings)
+    walker = _walker(task, coordinates, settings)
     return coordinates, walker, *_run(walker, most, settings)
 
 
-def _walker(
-    data: Dataset, model: LinearModel, coordinates: Coordinates, settings: Settings
-) -> Descent | Epochs:
+def _walker(task: Task, coordinates: Coordinates, settings: Settings) -> Descent | Epochs:
     rate, is_limited = settings.rate, settings.max_iter is not None
     tol = -1 if is_limited and settings.tol == 0 else settings.tol
     descent = coordinates.descent(coordinates.point_of(settings.start), tol)
@@ -88,7 +99,7 @@ def _walker(
         descent.accelerated, descent.may_slow_down = settings.method == "nesterov", rate is None
         return descent
     return Epochs(
-        Rows(data.table, model, coordinates),
+        Rows(task.table, task.model, coordinates, task.factor or coordinates.problem.frame),
         coordinates,
         descent,
         is_adam=settings.method == "adam",
@@ -129,8 +140,7 @@ def _progress_bar(settings: Settings) -> Any:
 
 
 def _report(
-    data: Dataset,
-    model: LinearModel,
+    task: Task,
     coordinates: Coordinates,
     walker: Descent | Epochs,
     history: Floats,
@@ -144,7 +154,7 @@ def _report(
         history = (history + rest) * (1 / problem.frame.weight_sum / scale / scale)
     if state == State.SOLVED:
         slopes = _settle_collinear(problem, slopes, settings)
-    weighting, common_noise = noise_of(data.table)
+    weighting, common_noise = noise_of(task.table)
     solution = problem.solution(
         slopes[None, None],
         np.array([[walker.squares + rest]]),
@@ -154,7 +164,9 @@ def _report(
         weighting=weighting,
         common_noise=common_noise,
     )
-    fit = Fit._of(model, solution)
+    if task.factor is not None:
+        solution = polynomials.as_polynomial(solution, task.factor, task.table, task.model)
+    fit = Fit._of(task.model, solution)
     fit._details.update(
         history=history,
         n_iter=len(history),

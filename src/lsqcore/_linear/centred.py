@@ -29,6 +29,7 @@ from lsqcore._types import Array, Flags, Floats
 
 EPS = float(np.finfo(float).eps)
 _BLUR = 8 * EPS
+_UNEVEN = 1e4
 #: Past this, products with a sparse matrix cost less than its triangle.
 _WIDEST_SPARSE_TRIANGLE = 100
 #: A sparse matrix with no more values than one tile gains nothing from staying sparse.
@@ -194,6 +195,14 @@ def from_factor(factor: Factor) -> Centred:
 
 def can_be_dense(problem: Centred) -> bool:
     return min(problem.values.shape) * len(problem.norms) <= LARGEST_DENSE
+
+
+def is_better_dense(problem: Centred) -> bool:
+    """Whether a sparse problem's least norm would lose its digits to columns in huge units."""
+    if not problem.is_sparse or not (used := problem.norms > 0).any() or not can_be_dense(problem):
+        return False
+    sizes = np.log2(problem.norms[used]) - np.log2(problem.scales[used])
+    return bool(sizes.max() - np.median(sizes) > np.log2(_UNEVEN))
 
 
 def made_dense(problem: Centred) -> Centred:

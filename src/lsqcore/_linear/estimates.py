@@ -79,6 +79,12 @@ def estimate_matrix(
     data: Dataset, intercept: bool, basis: Any, loss: str, cov: str, bounds: Any
 ) -> Fit:
     expanded, model = model_of(data, intercept, basis, as_columns=bounds is not None)
+    may_lose = bounds is not None and basis is not None and basis._has_powers and not data.batch
+    if may_lose and _loses_terms(*model_of(data, intercept, basis), (expanded, model)):
+        raise ValueError(
+            "bounds act on plain powers, and those of this X are too alike for float64: "
+            "centre its columns, or lower the degree"
+        )
     try:
         return estimate(Fit, expanded, model, loss, cov, bounds)
     except ValueError:
@@ -86,13 +92,19 @@ def estimate_matrix(
         if model.may_be_collinear or (data.table.n_inputs == 1 and len(basis.parts) == 1):
             raise
         columns = model_of(data, intercept, basis, as_columns=True)
-        rank = _rank(expanded.table, model)
-        if rank == model.terms.n_terms:
+        is_determined = _rank(expanded.table, model) == model.terms.n_terms
+        if is_determined or _loses_terms(expanded, model, columns):
             raise
-        with muted():
-            if np.max(solve(*columns).rank) < rank:  # plain powers lose digits that matter here
-                raise
     return estimate(Fit, *columns, loss, cov)
+
+
+def _loses_terms(data: Dataset, model: LinearModel, powers: tuple[Dataset, LinearModel]) -> bool:
+    """Whether plain powers have a lower rank than the polynomial."""
+    if model.may_be_collinear:
+        return False
+    with muted():
+        rank = np.max(solve(*powers).rank)
+    return bool(rank < model.terms.n_terms and rank < _rank(data.table, model))
 
 
 def _rank(table: Table, model: LinearModel) -> int:

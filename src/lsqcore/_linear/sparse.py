@@ -6,7 +6,15 @@ from scipy import linalg
 from lsqcore._errors import RankWarning, warn
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.centred import Centred, can_be_dense, from_rows, is_small, is_tall, rows_in_use
+from lsqcore._linear.centred import (
+    Centred,
+    can_be_dense,
+    from_rows,
+    is_better_dense,
+    is_small,
+    is_tall,
+    rows_in_use,
+)
 from lsqcore._linear.iterated import iterate
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.one_by_one import fit_series
@@ -33,7 +41,8 @@ def _fit_one(data: Dataset, model: LinearModel) -> Fit:
     n, p = problem.frame.nobs, model.terms.n_terms
     root, converged = None, True
     if p > min(n, LARGEST_TRIANGLE):
-        slopes, converged = iterate(problem, problem.targets[0], np.zeros(table.n_inputs))
+        if converged := not is_better_dense(problem):
+            slopes, converged = iterate(problem, problem.targets[0], np.zeros(table.n_inputs))
         if not converged and can_be_dense(problem):
             return Fit._of(model, solve_single(table, model))
     elif (inverse := _inverse_factor(problem)) is not None:

@@ -8,7 +8,15 @@ from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.centred import Centred, centre, factor_of, from_factor, rows_in_use
+from lsqcore._linear.centred import (
+    Centred,
+    centre,
+    factor_of,
+    from_factor,
+    is_better_dense,
+    made_dense,
+    rows_in_use,
+)
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.one_by_one import column_problem, fit_series
 from lsqcore._linear.solving import noise_of
@@ -232,4 +240,5 @@ def _with_spectrum(table: Table, model: LinearModel, side: int, purpose: str) ->
         )
     if side == table.n_inputs and sparse_source_of(table):
         return from_factor(factor_of(table, model))
-    return centre(table, model)
+    problem = centre(table, model)
+    return made_dense(problem) if is_better_dense(problem) else problem

@@ -5,7 +5,14 @@ import numpy as np
 from lsqcore._core.iterative.duals import gram_of_rows, solve_duals
 from lsqcore._core.iterative.passes import held_out_squares
 from lsqcore._core.linear.table import Table
-from lsqcore._linear.centred import EPS, Centred, TooFewRowsError, can_be_dense, made_dense
+from lsqcore._linear.centred import (
+    EPS,
+    Centred,
+    TooFewRowsError,
+    can_be_dense,
+    is_better_dense,
+    made_dense,
+)
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.singular import Spectrum, spectrum_of
 from lsqcore._penalties.results import Found, warn_if_undetermined
@@ -21,6 +28,8 @@ _CANDIDATES = 47
 def solve_ridge(problem: Centred, alphas: Floats) -> Found:
     """For alphas of (count, targets or 1)."""
     details, slopes = {"alpha": alphas}, None
+    if problem.is_sparse and not alphas.all() and is_better_dense(problem):
+        problem = made_dense(problem)
     if problem.is_sparse:
         slopes, details["converged"] = _iterate(problem, alphas)
         if not details["converged"].all() and can_be_dense(problem):

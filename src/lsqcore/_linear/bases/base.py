@@ -45,6 +45,11 @@ class Basis(ABC):
     def parts(self) -> tuple["Family", ...]:
         """The bases that were joined, or this one alone."""
 
+    @property
+    def _has_powers(self) -> bool:
+        """Whether some terms are plain powers, which `fit` works in better-conditioned ones."""
+        return any(part._has_powers for part in self.parts if part is not self)
+
     def __add__(self, other: "Basis") -> "Basis":
         return Joined(self.parts + other.parts) if isinstance(other, Basis) else NotImplemented
 

@@ -51,6 +51,10 @@ class Polynomial(Family):
         degree = whole(self.degree, "degree", 1, HIGHEST_DEGREE)
         self._set(degree=degree, interaction_only=bool(self.interaction_only))
 
+    @property
+    def _has_powers(self) -> bool:
+        return self.degree > 1
+
     def _count(self, inputs: Sequence[Input]) -> int:
         by_degree = [1] + [0] * self.degree
         for owner, size in Counter(_owners(inputs)).items():
