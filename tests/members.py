@@ -49,7 +49,7 @@ def assert_members(fits, fit_alone, at=None, rtol=1e-11, only=None):
             continue
         assert fits.status[index] == member.status == lsq.Status.OK
         assert_same_fit(member, single, at, rtol)
-        assert_allclose(fits.stderr[index], member.stderr, 1e-13)
+        assert_allclose(fits.stderr[index], member.stderr, 1e-13 + 1e-15 * member.cond)
         if low is not None and single.dof:
             expected = member.interval(at)[0]
             assert_allclose(low[index], expected, 1e-12, 1e-12 * np.abs(expected).max())

@@ -8,8 +8,8 @@ import numpy as np
 
 from lsqcore._core.linear.tile import Basis
 from lsqcore._core.many.alone import solve_alone
-from lsqcore._core.many.batch import ALONE, PENDING, SHARED, Batch
-from lsqcore._core.many.evaluation import evaluate, to_powers
+from lsqcore._core.many.batch import ALONE, PENDING, SHARED, Batch, unpack_triangles
+from lsqcore._core.many.evaluation import evaluate, user_roots
 from lsqcore._core.many.members import Members
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
@@ -71,11 +71,15 @@ class MemberModel(Model):
         return values.reshape(*solution.shape, values.shape[-1])
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
-        if solution.scales.ndim == 1 or is_of_columns(self.linear):
+        if solution.root.ndim == 2 and solution.scales.ndim == 1:
             return self.linear.user_root(solution)
-        powers = np.transpose(self.linear.terms.powers)
-        shares = to_powers(self.linear.terms, solution)
-        return shares @ solution.root, exponent_of(solution.scales) @ powers
+        terms = self.linear.terms
+        exponents = exponent_of(solution.scales)
+        if terms.powers is not None:
+            exponents = exponents @ terms.powers.T
+        elif self.has_intercept:
+            exponents = np.insert(exponents, 0, 0, axis=-1)
+        return user_roots(terms, solution), exponents
 
 
 def is_of_columns(model: LinearModel) -> bool:
@@ -147,10 +151,7 @@ def _unpack(
         own[batch.routes == SHARED] = shared
     if len(failed):
         batch.sums[failed], own[failed, 1:end], own[failed, end:] = np.nan, np.nan, 0
-    root = np.zeros((*own.shape[:-1], p, p))
-    for j in range(p):
-        start = lead + j * (2 * p - j + 1) // 2
-        root[..., j, j:] = own[..., start : start + p - j]
+    root = unpack_triangles(own.reshape(-1, own.shape[-1]), lead, p).reshape(*own.shape[:-1], p, p)
     fields: dict[str, Any] = batch.shared_frame() | {
         "rss": batch.sums[:, 0],
         "tss": batch.sums[:, 1],

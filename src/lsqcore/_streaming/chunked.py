@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import dask
 import dask.array
 import numpy as np
 
@@ -28,14 +27,16 @@ from lsqcore._linear.solving import solve_each
 from lsqcore._results.fit import Fit
 from lsqcore._streaming.blocks import (
     Block,
+    Task,
     UnevenBlocksError,
     as_array,
+    compute,
     dimensions,
     grid_blocks,
-    hold,
     row_blocks,
     take_rows,
     unwrap,
+    whole,
 )
 from lsqcore._streaming.reduced import Reduced, join
 from lsqcore._types import Data, Floats
@@ -43,8 +44,6 @@ from lsqcore._types import Data, Floats
 F = TypeVar("F", bound=Fit)
 Problem = tuple[Dataset, LinearModel]
 
-#: How many results one task merges.
-_FAN_IN = 16
 #: Series whose inputs have no more values than this are each fitted whole, by one worker.
 _LARGEST_SHARED_INPUTS = 10**7
 
@@ -162,21 +161,20 @@ def _reduce(reader: Any, blocks: list[Block], options: Options) -> Reduced:
 
 
 def _tree(leaf: Callable[..., Any], merge: Any, blocks: list[Block], options: Options) -> Any:
-    """merge(*(leaf(block) for block in blocks)), in an order that no scheduler changes."""
-    level = _tasks(leaf, blocks, options)
-    merge = dask.delayed(merge, pure=False)
-    while len(level) > 1:
-        level = [merge(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-    return level[0].compute()
-
-
-def _tasks(leaf: Callable[..., Any], blocks: list[Block], options: Options) -> list[Any]:
+    """merge(*(leaf(block) for block in blocks)), or without `merge` each block's result."""
     rules = Options(missing=options.missing, per_series=options.per_series)
-    run, work = dask.delayed(_run, pure=False), hold(partial(_call, leaf, rules))
-    return [run(work, block.place, block.cuts, **block.parts) for block in blocks]
+    work = partial(_call, leaf, rules)
+    tasks: list[Task] = [
+        (partial(_run, work, block.place, block.cuts, tuple(block.parts)), [*block.parts.values()])
+        for block in blocks
+    ]
+    return compute(tasks, merge)
 
 
-def _run(work: Any, place: str, cuts: dict[str, slice], **parts: Data) -> Any:
+def _run(
+    work: Any, place: str, cuts: dict[str, slice], names: tuple[str, ...], *values: Data
+) -> Any:
+    parts = dict(zip(names, values, strict=True))
     parts |= {name: take_rows(parts[name], rows) for name, rows in cuts.items()}
     lengths = {part.shape[0] for part in parts.values() if dimensions(part)}
     if place.startswith("partition") and len(lengths) > 1:
@@ -276,17 +274,12 @@ def _fit_series(
         if noise.ndim not in (0, 1, y.ndim):
             raise ValueError(f"{label} has shape {noise.shape}, and y {y.shape}")
         arrays[label] = noise.reshape(-1, *[1] * (y.ndim - 1)) if noise.ndim == 1 else noise
-    if isinstance(inputs, dask.array.Array):
-        whole = as_array(inputs).rechunk(-1).to_delayed(optimize_graph=False).item()
-    else:
-        whole = (
-            inputs.repartition(npartitions=1).to_delayed()[0] if is_lazy(inputs) else hold(inputs)
-        )
+    shared = {name: whole(inputs)}
     indexes, blocks = zip(*grid_blocks(arrays), strict=True)
-    with_inputs = [block._replace(parts=block.parts | {name: whole}) for block in blocks]
+    with_inputs = [block._replace(parts=block.parts | shared) for block in blocks]
     options = options._replace(per_series=True)
     reader = _settled(reader, arguments, with_inputs, options)
-    found = dask.compute(*_tasks(partial(_solve_block, reader), with_inputs, options))
+    found = _tree(partial(_solve_block, reader), None, with_inputs, options)
     edges = [np.cumsum([0, *own]) for own in y.chunks]
     places = [
         tuple(slice(own[i], own[i + 1]) for own, i in zip(edges[1:], index[1:], strict=True))

@@ -165,6 +165,25 @@ cdef class Batch:
         self.records.n_filling, self.records.is_last_resort = n_filling, is_last_resort
 
 
+def unpack_triangles(own, Py_ssize_t start, Py_ssize_t p):
+    """The upper triangles that lie at `start` in each record, as rows of p * p values."""
+    cdef Py_ssize_t member, i, j, count = len(own), width = own.shape[1]
+    if start + p * (p + 1) // 2 > width:
+        raise ValueError("the records hold no such triangle")
+    roots = new_array(count, p * p)
+    cdef const double* records = doubles(own)
+    cdef const double* row
+    cdef double* out = doubles(roots)
+    with nogil:
+        for member in range(count):
+            row = records + member * width + start
+            for i in range(p):
+                for j in range(p):
+                    out[j] = row[j - i] if j >= i else 0
+                out, row = out + p, row + p - i
+    return roots
+
+
 cdef void run_task(void* argument, Py_ssize_t task, int thread) noexcept nogil:
     cdef Sharing* sharing = <Sharing*>argument
     cdef Py_ssize_t first = task * sharing.per_task

@@ -1,7 +1,7 @@
 """Fitted members at new rows, where each has a frame or a root of its own."""
 
 from libc.math cimport isfinite, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport Pair, Tally, active_kernels
 from lsqcore._core.linear.table cimport Data, Table, run_length
@@ -152,29 +152,58 @@ def evaluate(Terms terms not None, solution, Table table not None, bint wants_no
     return out, job.finite
 
 
-cdef void expand_members(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
-                         Watch* watch) noexcept nogil:
+cdef void convert_roots(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                        Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
     cdef Problem problem = job.problem
     cdef const Design* design = &problem.design
-    cdef Py_ssize_t i, member, p = design.n_terms
+    cdef const Frame* frame = &problem.frame
+    cdef Py_ssize_t i, j, k, member, p = design.n_terms, width = job.width
+    cdef Py_ssize_t mixed = p if design.basis != COLUMNS else design.has_constant
+    cdef bint differ = job.frames.basis.step or job.frames.scales.step or job.frames.offsets.step
+    cdef double* shares = <double*>scratch
+    cdef Pair* expansions = <Pair*>(shares + mixed * p)
+    cdef const double* root
+    cdef double* out
+    cdef double total
     for member in range(first, stop):
-        enter_frame(&job.frames, member, &problem)
-        expand_in_powers(design, &problem.frame, job.origins, <Pair*>scratch)
-        for i in range(p * p):
-            job.out[member * p * p + i] = share_of(design, <Pair*>scratch, i // p, i % p).high
+        root, out = of(job.vectors, member), job.out + member * p * width
+        if member == first or differ or job.frames.stretches.step:
+            enter_frame(&job.frames, member, &problem)
+            if design.basis != COLUMNS:
+                expand_in_powers(design, frame, job.origins, expansions)
+                for i in range(p * p):
+                    shares[i] = share_of(design, expansions, i // p, i % p).high
+            elif mixed:
+                shares[0] = 1
+                for i in range(p - 1):
+                    shares[i + 1] = -(frame.offsets[i] + job.origins[i] * frame.scales[i])
+        if root[0] != root[0]:  # not fitted: NaN would only slow the caller down
+            for i in range(p * width):
+                out[i] = 1
+            continue
+        for j in range(mixed):
+            for k in range(width):
+                total = 0
+                for i in range(p):
+                    total += shares[j * p + i] * root[i * width + k]
+                out[j * width + k] = total
+        memcpy(out + mixed * width, root + mixed * width, (p - mixed) * width * sizeof(double))
 
 
-def to_powers(Terms terms not None, solution):
-    """For each member, the matrix from a polynomial's beta to its coefficients in scaled inputs."""
-    cdef Py_ssize_t p = terms.design.n_terms
+def user_roots(Terms terms not None, solution):
+    """The matrix of Model.user_root for each member. One that was not fitted gets ones."""
+    cdef Py_ssize_t p = terms.design.n_terms, count = np.prod(solution.shape, dtype=int)
     cdef Job job
-    owners = []
-    origins, out = np.ascontiguousarray(solution.origins, float), np.empty((*solution.shape, p, p))
-    if terms.design.basis == COLUMNS or origins.shape != (terms.design.n_inputs,):
-        raise ValueError("needs a polynomial, and an origin for each input")
+    owners, origins = [], np.ascontiguousarray(solution.origins, float)
+    if origins.shape != (terms.design.n_inputs,):
+        raise ValueError("needs an origin for each input")
+    job.width = solution.root.shape[solution.root.ndim - 1]
+    out = np.empty((*solution.shape, p, job.width))
     job.problem.design, job.frames = terms.design, frames_of(solution, terms, owners)
+    job.vectors = field_of(solution.root, solution.shape, (p, job.width), owners)
     job.origins, job.out = doubles(origins), doubles(out)
-    share_out(expand_members, &job, out.size // (p * p), 20.0 * out.size,
-              count_expansions(&terms.design) * sizeof(Pair))
+    share_out(convert_roots, &job, count if job.width else 0, 3.0 * out.size,
+              (p * (1 if terms.design.basis == COLUMNS else p)) * sizeof(double)
+              + count_expansions(&terms.design) * sizeof(Pair))
     return out

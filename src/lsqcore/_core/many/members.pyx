@@ -48,6 +48,10 @@ cdef class Members:
         cdef Py_ssize_t i
         for i in range(layout.count):
             layout.most_rows = max(layout.most_rows, layout.bounds[i + 1] - layout.bounds[i])
+        for i in range(layout.bounds[layout.count] if layout.data.index != NULL else 0):
+            if layout.data.index[i] != i:
+                return members
+        layout.data.index, members.arrays = NULL, (None, bounds)  # sorted rows need no gathering
         return members
 
     @staticmethod
