@@ -13,12 +13,18 @@ import pandas as pd
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LassoCV, LinearRegression
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from lsqcore.estimators import SVR, GradientBoostingRegressor, MLPRegressor, RandomForestRegressor
+from lsqcore.estimators import (
+    SVR,
+    GradientBoostingRegressor,
+    LassoCV,
+    LinearRegression,
+    MLPRegressor,
+    RandomForestRegressor,
+)
 
 MOST_CATEGORIES = 30
 
