@@ -60,13 +60,12 @@ def svrs(with_sklearn=True):
     return estimators.SVR(), peers
 
 
-def perceptrons(name, layers, epochs):
-    options = {"hidden_layer_sizes": layers, "max_iter": epochs, "random_state": 0}
+def perceptrons(name, layers, epochs, **options):
+    options |= {"hidden_layer_sizes": layers, "max_iter": epochs, "random_state": 0}
     return getattr(estimators, name)(**options), {SKLEARN: getattr(neural_network, name)(**options)}
 
 
-def logistics():
-    solvers = "lbfgs", "newton-cholesky"
+def logistics(solvers=("lbfgs", "newton-cholesky")):
     peers = {solver: linear_model.LogisticRegression(solver=solver) for solver in solvers}
     return estimators.LogisticRegression(), peers
 
@@ -153,12 +152,37 @@ WORKLOADS = [
         labelled,
         1000,
     ),
+    workload(
+        "MLP, 20-128-128-128-1, 10,000 rows, 5 epochs",
+        fitting,
+        partial(perceptrons, "MLPRegressor", (128, 128, 128), 5),
+        10**4,
+        3,
+        n_held_out=1000,
+    ),
+    workload(
+        "MLP, 20-128-128-1, batches of 2,000, 10 epochs",
+        fitting,
+        partial(perceptrons, "MLPRegressor", (128, 128), 10, batch_size=2000),
+        10**4,
+        3,
+        n_held_out=1000,
+    ),
     workload("logistic, 1,000,000 × 20", fitting, logistics, 10**6, 3, labelled),
+    workload(
+        "logistic, 5,000 × 1,000",
+        fitting,
+        partial(logistics, ["lbfgs"]),
+        5000,
+        1,
+        partial(labelled, n_features=1000),
+        1000,
+    ),
 ]
 for kind, models, n_fitted, many, data in [
     ("forest", partial(forests, 10), 3000, 10**6, friedman),
     ("boosting", partial(boosters, 100, 3), 10**4, 10**6, friedman),
-    ("SVR", svrs, 500, 20_000, friedman),
+    ("SVR", svrs, 500, 100_000, friedman),
     ("MLP", partial(perceptrons, "MLPRegressor", (100,), 2), 1000, 10**6, friedman),
     ("logistic", logistics, 1000, 10**6, labelled),
 ]:

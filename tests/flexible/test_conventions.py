@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
@@ -183,6 +184,11 @@ def test_dates_are_refused(model, hold):
     dates = np.array([["2020-01-01"], ["NaT"]], "datetime64[s]")
     with pytest.raises(TypeError, match="dates"):
         model.fit(hold(dates), [0, 1])
+    with pytest.raises(TypeError, match="dates"):
+        model.fit(pl.DataFrame({"day": dates[:, 0].astype("M8[ms]"), "x": [1, 2]}), [0, 1])
+    if not is_classifier(model):
+        with pytest.raises(TypeError, match="dates"):
+            model.fit([[0], [1]], hold(dates[[0, 0]]))
 
 
 def test_bad_input_is_named_and_changes_nothing(model):

@@ -102,3 +102,20 @@ def test_separable_classes_without_a_penalty_warn():
 def test_two_classes_are_needed(y, w, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression().fit([[0], [1], [2]], y, w)
+
+
+@pytest.mark.parametrize("shape", [(2000, 60), (900, 200), (200, 400)])
+@pytest.mark.parametrize("spread", [0, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_columns_reach_the_minimum_with_or_without_a_triangle(shape, spread, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=shape), rng.uniform(0, 2, shape[0])
+    y = X[:, 0] + rng.normal(size=len(X)) > 0.5
+    X *= 10 ** rng.uniform(-spread, spread, shape[1])
+    model = LogisticRegression(fit_intercept=fit_intercept).fit(X, y, weight)
+    odds, terms = model.decision_function(X), np.c_[X, np.ones((len(X), int(fit_intercept)))]
+    chance, ridge = 1 / (1 + np.exp(-odds)), np.arange(terms.shape[1]) < shape[1]
+    gradient = terms.T @ (weight * (chance - y)) + ridge * np.resize(model.coef_, len(ridge))
+    hessian = terms.T * (weight * chance * (1 - chance)) @ terms + np.diag(ridge)
+    loss = weight @ np.logaddexp(0, np.where(y, -odds, odds)) + np.sum(model.coef_**2) / 2
+    assert gradient @ np.linalg.solve(hessian, gradient) <= model.tol**2 * loss

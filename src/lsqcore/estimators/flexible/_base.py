@@ -1,79 +1,23 @@
-"""What the flexible estimators share: checks of options and data, and the stored format."""
+"""What the flexible estimators share: checks of their data and of their fitted arrays."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeAlias
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.exceptions import NotFittedError
+from sklearn.base import is_regressor
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from lsqcore._core import runtime
+from lsqcore._inputs.frames import plain_frame, plain_series
 from lsqcore._types import Floats
+from lsqcore.estimators._base import Estimator
 from lsqcore.estimators.flexible._matrix import first_non_finite
 
-Seed: TypeAlias = int | np.random.RandomState | None
-
-#: Raise this when the stored attributes change, and teach __setstate__ the older ones.
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Allowed:
-    """The values that an option may take. `a | b` allows either's."""
-
-    description: str
-    accepts: Callable[[Any], bool]
-
-    def __or__(self, other: "Allowed") -> "Allowed":
-        return Allowed(
-            f"{self.description} or {other.description}",
-            lambda value: self.accepts(value) or other.accepts(value),
-        )
-
-
-def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def integer(least: int) -> Allowed:
-    return Allowed(
-        f"an integer from {least} to 2**31 - 1", lambda v: is_integer(v) and least <= v < 2**31
-    )
-
-
-def number(interval: str) -> Allowed:
-    """A real number in an interval such as "(0, 1]"."""
-    low, high = map(float, interval[1:-1].split(","))
-    ends = [
-        end for end, closed in ((low, interval[0] == "["), (high, interval[-1] == "]")) if closed
-    ]
-    return Allowed(
-        f"a number in {interval}",
-        lambda v: isinstance(v, Real) and (low < float(v) < high or v in ends),
-    )
-
-
-def one_of(*choices: str | None) -> Allowed:
-    return Allowed(
-        " or ".join(map(repr, choices)), lambda v: isinstance(v, str | None) and v in choices
-    )
-
-
-NONE = one_of(None)
-BOOLEAN = Allowed("True or False", lambda v: isinstance(v, Integral | np.bool_) and v in (0, 1))
-VERBOSE = BOOLEAN | integer(0)
-POSITIVE = number("(0, inf)")
-NON_NEGATIVE = number("[0, inf)")
-JOBS = NONE | Allowed("a non-zero integer", lambda v: is_integer(v) and v != 0)
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def thread_limit(n_jobs: int | None) -> int:
@@ -101,12 +45,38 @@ def stored_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return array
 
 
+def _refuse_times(data: Any) -> None:
+    """scikit-learn would count ticks, whose length can change between fit and predict."""
+    for dtype in [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", ()):
+        if getattr(dtype, "kind", None) in ("m", "M") or getattr(dtype, "is_temporal", bool)():
+            raise TypeError("the data holds dates or durations: convert them to numbers first")
+
+
 def _numbers(data: Any) -> Any:
-    """scikit-learn would use whatever lies under a mask, and read NaT as a huge number."""
-    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", ())
-    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
-        raise TypeError("the data holds dates or durations: convert them to numbers first")
+    """scikit-learn would use whatever lies under a mask."""
+    _refuse_times(data)
     return data.astype(np.float64).filled(np.nan) if np.ma.is_masked(data) else data
+
+
+def _plain_matrix(X: Any) -> NDArray[Any] | None:
+    """An array or a frame of plain numbers. It passes scikit-learn's checks, which are slow."""
+    if plain := plain_frame(X):
+        parts = plain[1]
+        X = parts[0] if parts[0].ndim == 2 else np.array(parts).T
+    if type(X) is not np.ndarray or X.dtype.kind not in "fiub" or X.ndim != 2 or not X.size:
+        return None
+    return X if X.dtype in _FLOATS else X.astype(np.float64)
+
+
+def _is_plain_target(y: Any, n_rows: int) -> bool:
+    is_vector = y is not None and y.shape == (n_rows,) and y.dtype.char in "?bilqfd"
+    return is_vector and bool(np.isfinite(y).all())
+
+
+def _names_of(X: Any) -> list[Any] | None:
+    columns: Any = () if type(X) is np.ndarray else X.columns
+    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    return names if any(isinstance(name, str) for name in names) else None
 
 
 def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
@@ -130,19 +100,13 @@ def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     return np.require(weight, requirements="A")
 
 
-class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
+class FlexibleEstimator(Estimator):
     """A subclass lists its `_options`, and writes `_fit` and `_check_model`."""
 
-    _options: ClassVar[Mapping[str, Allowed]]
     _allows_nan: ClassVar[bool] = False
     _multi_output: ClassVar[bool] = False
-    n_features_in_: int
 
     def _fit(self, X: NDArray[Any], y: NDArray[Any], weight: Floats | None) -> None:
-        raise NotImplementedError
-
-    def _check_model(self) -> None:
-        """Raise ValueError unless the fitted attributes agree with each other."""
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -157,34 +121,33 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
         """Whether `fit` goes on from the fitted attributes."""
         return False
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        before = self.__dict__.copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def _fitted_names(self) -> list[str]:
-        return [name for name in self.__dict__ if name.endswith("_")]
-
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[NDArray[Any], NDArray[Any], Floats | None]:
-        for name, allowed in self._options.items():
-            if not allowed.accepts(value := getattr(self, name)):
-                raise ValueError(
-                    f"{type(self).__name__}: {name} must be {allowed.description}, not {value!r}"
-                )
+        self._check_options()
         if np.ma.is_masked(y):
             raise ValueError("y has masked entries: leave those rows out")
+        is_new, matrix = not self._fitted_names(), _plain_matrix(X)
+        target: Any = y if type(y) is np.ndarray else plain_series(y)
+        if matrix is not None and _is_plain_target(target, len(matrix)):
+            if is_new and matrix is X:
+                self.n_features_in_ = matrix.shape[1]
+            else:
+                validate_data(self, X, reset=is_new, skip_check_array=True)
+            target = np.require(target, np.float64, ("C", "A")) if is_regressor(self) else target
+        else:
+            matrix, target = self._checked_pair(X, y, is_new)
+        return self._finite(matrix), target, _weights(sample_weight, len(matrix))
+
+    def _checked_pair(self, X: Any, y: Any, is_new: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        if is_regressor(self):
+            _refuse_times(y)
         matrix, target = validate_data(
             self,
             _numbers(X),
             y,
-            reset=not self._fitted_names(),
-            dtype=(np.float64, np.float32),
+            reset=is_new,
+            dtype=_FLOATS,
             ensure_all_finite=False,
             multi_output=self._multi_output,
         )
@@ -194,28 +157,20 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
             target = check_array(
                 target, dtype=np.float64, order="C", ensure_2d=False, input_name="y"
             )
-        return self._finite(matrix), target, _weights(sample_weight, len(matrix))
+        return matrix, target
 
-    def _prediction_data(self, X: ArrayLike) -> NDArray[Any]:
+    def _prediction_data(self, X: Any) -> NDArray[Any]:
         self._require_fitted()
-        # scikit-learn's checks take far longer than predicting a row, and these arrays pass them.
-        if (
-            type(X) is np.ndarray
-            and X.dtype in (np.float64, np.float32)
-            and X.shape[1:] == (self.n_features_in_,)
-            and len(X)
-            and "feature_names_in_" not in self.__dict__
-        ):
-            return self._finite(X)
-        return self._finite(
-            validate_data(
-                self,
-                _numbers(X),
-                reset=False,
-                dtype=(np.float64, np.float32),
-                ensure_all_finite=False,
+        matrix, names = _plain_matrix(X), self.__dict__.get("feature_names_in_")
+        if matrix is None:
+            matrix = validate_data(
+                self, _numbers(X), reset=False, dtype=_FLOATS, ensure_all_finite=False
             )
-        )
+        elif matrix.shape[1] != self.n_features_in_ or (
+            (None if names is None else names.tolist()) != _names_of(X)
+        ):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self._finite(matrix)
 
     def _finite(self, X: NDArray[Any]) -> NDArray[Any]:
         """X as the kernels can read it. They rely on this check, so no setting skips it."""
@@ -225,38 +180,7 @@ class FlexibleEstimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"X contains {kind} in row {found[0]}, column {found[1]}")
         return X
 
-    def _require_fitted(self) -> None:
-        if "n_features_in_" not in self.__dict__:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self._allows_nan
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "attributes": self._to_plain(self.__dict__.copy())}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        name = type(self).__name__
-        if state.get("format") != FORMAT:
-            raise ValueError(
-                f"this {name} was stored in format {state.get('format')!r}, "
-                f"but this lsqcore reads up to format {FORMAT}"
-            )
-        # Options that are newer than the file get their defaults.
-        for option in inspect.signature(type(self)).parameters.values():
-            if option.default is not option.empty:
-                setattr(self, option.name, option.default)
-        try:
-            self.__dict__.update(self._from_plain(dict(state["attributes"])))
-            if self._fitted_names():
-                self._check_model()
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            raise ValueError(f"the stored {name} is damaged: {error}") from error
-
-    def _to_plain(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        return attributes
-
-    def _from_plain(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        return attributes

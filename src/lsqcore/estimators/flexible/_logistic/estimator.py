@@ -16,22 +16,24 @@ from sklearn.utils.multiclass import check_classification_targets
 from lsqcore._errors import warn
 from lsqcore._limits import check_columns
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
+from lsqcore.estimators._options import (
     BOOLEAN,
     NON_NEGATIVE,
     VERBOSE,
     Allowed,
-    FlexibleEstimator,
     Seed,
     integer,
     number,
     one_of,
-    stored_array,
 )
-from lsqcore.estimators.flexible._blas import one_blas_thread
+from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
 from lsqcore.estimators.flexible._logistic.likelihood import log_odds, probabilities
-from lsqcore.estimators.flexible._logistic.newton import Objective, minimise
-from lsqcore.estimators.flexible._sampling import spread_sample
+from lsqcore.estimators.flexible._logistic.newton import (
+    Objective,
+    minimise,
+    minimise_wide,
+    typical_rows,
+)
 
 
 class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[misc]
@@ -98,40 +100,21 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         if not (totals.min() > 0 and np.isfinite(totals).all()):
             raise ValueError(f"each class needs a positive, finite total weight, not {totals}")
 
-        centre, start = np.zeros(X.shape[1]), 0.0
+        centre, level = np.zeros(X.shape[1]), 0.0
         if self.fit_intercept:
-            used = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
-            typical = used[spread_sample(len(used), min(len(used), 255))]
-            centre = np.median(X[typical], axis=0).astype(np.float64)
-            start = math.log(totals[1]) - math.log(totals[0])
-        if X.shape[1] <= len(X):
-            intercept, slopes = self._solve(X, positive, weight, centre, start)
-        else:
-            # The slopes lie in the span of the rows.
-            with one_blas_thread():
-                span, r = np.linalg.qr((X - centre).T)
-                intercept, slopes = self._solve(r.T, positive, weight, np.zeros(len(r)), start)
-                slopes = span @ slopes
-        self.coef_ = slopes[None]
-        self.intercept_ = np.array([intercept - np.sum(centre * slopes)])
-
-    def _solve(
-        self,
-        X: NDArray[Any],
-        positive: NDArray[np.uint8],
-        weight: Floats | None,
-        centre: Floats,
-        intercept: float,
-    ) -> tuple[float, Floats]:
+            centre = np.median(X[typical_rows(len(X), weight)], axis=0).astype(np.float64)
+            level = math.log(totals[1]) - math.log(totals[0])
         penalty = 0.0 if self.penalty is None else 1 / self.C
         objective = Objective(X, positive, weight, penalty, bool(self.fit_intercept), centre)
-        start = np.append(intercept, np.zeros(X.shape[1]))
-        result = minimise(objective, start, self.tol, self.max_iter, bool(self.verbose))
+        start = np.append(level, np.zeros(X.shape[1]))
+        solve = minimise if X.shape[1] <= len(X) else minimise_wide
+        result = solve(objective, start, self.tol, self.max_iter, bool(self.verbose))
+        self.coef_ = result.coef[None, 1:]
+        self.intercept_ = np.array([result.coef[0] - np.sum(centre * result.coef[1:])])
         self.n_iter_ = np.array([result.n_iter], np.int32)
         if not result.converged:
             hint = "raise max_iter" if penalty else "separable classes need a finite C"
             warn(f"no convergence after {result.n_iter} steps: {hint}", ConvergenceWarning)
-        return result.coef[0], result.coef[1:]
 
     def _line(self) -> tuple[Floats, Floats]:
         coef = stored_array("coef_", self.coef_, (1, self.n_features_in_))
@@ -177,7 +160,8 @@ def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint8]]:
             f"Only binary classification is supported: y has {len(np.unique(y))} classes"
         )
     labels = y[[0, differs.argmax()]]
-    check_classification_targets(labels)
+    if y.dtype.kind not in "biu":
+        check_classification_targets(labels)
     if not differs.any():
         raise ValueError(f"y has only one class: {y[0]}")
     return np.sort(labels), (differs if y[0] < others else ~differs).view(np.uint8)

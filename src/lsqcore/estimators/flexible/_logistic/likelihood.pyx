@@ -32,9 +32,6 @@ cdef extern from "kernels/flexible/likelihood.h" nogil:
 
     const Kernels* kernels "lsq_likelihood"(int isa)
 
-cdef enum:
-    BLOCK_ROWS = 4096
-
 cdef struct Job:
     LogOdds model
     Matrix X
@@ -43,15 +40,19 @@ cdef struct Job:
     double* curvature
     double* odds  # if not NULL, only these are wanted
     double* sums  # by block
-    Py_ssize_t sums_stride
+    Py_ssize_t sums_stride, block_rows
     double* tiles  # by thread; NULL if X can be read in place
     Watch watch
 
 
+cdef inline Py_ssize_t rows_per_block(Py_ssize_t n_columns) noexcept:
+    return max(256, 2**17 // (n_columns + 12) // TILE_ROWS * TILE_ROWS)
+
+
 cdef void do_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Py_ssize_t p = job.X.n_columns, start = block * BLOCK_ROWS, count, i
-    cdef Py_ssize_t stop = min(start + BLOCK_ROWS, job.X.n_rows)
+    cdef Py_ssize_t p = job.X.n_columns, start = block * job.block_rows, count, i
+    cdef Py_ssize_t stop = min(start + job.block_rows, job.X.n_rows)
     cdef double* x
     if interrupted(&job.watch, thread, 0.5 * (stop - start) * p):
         return
@@ -85,8 +86,9 @@ cdef int run(Job* job, cnp.ndarray X, const double[::1] centre, const double[::1
     if job.X.single or not cnp.PyArray_IS_C_CONTIGUOUS(X):
         tiles = np.empty(n_threads * p * TILE_ROWS)
         job.tiles = &tiles[0]
+    job.block_rows = rows_per_block(p)
     with nogil:
-        run_tasks(do_block, job, (n + BLOCK_ROWS - 1) // BLOCK_ROWS, n_threads)
+        run_tasks(do_block, job, (n + job.block_rows - 1) // job.block_rows, n_threads)
     return raise_if_interrupted(&job.watch)
 
 
@@ -122,7 +124,7 @@ def loss_and_gradient(
     ):
         raise ValueError("the arrays differ in their number of rows")
     # A cache line of padding keeps the threads apart.
-    cdef double[:, ::1] sums = np.zeros(((n - 1) // BLOCK_ROWS + 1, len(coef) + 9))
+    cdef double[:, ::1] sums = np.zeros(((n - 1) // rows_per_block(len(centre)) + 1, len(coef) + 9))
     cdef Job job
     job.positive, job.odds = &positive[0], NULL
     job.weight = &weight[0] if weight is not None else NULL

@@ -26,8 +26,17 @@ SAMPLE_ROWS_PER_TERM = 1500
 SLOWEST_CONTRACTION = 0.05
 #: Keeps the triangle invertible when columns are collinear. It shortens steps, and biases nothing.
 DAMPING = 1e-7
+#: From this many columns, a triangle costs as much as many gradients.
+WIDE = 48
+#: A triangle of fewer products is so cheap that its step is taken even within the tolerance.
+DEAR_TRIANGLE = 3e7
 #: The share of the loss that rounding can change.
 NOISE = 1e-13
+
+
+def typical_rows(n_rows: int, weight: Floats | None) -> NDArray[np.intp]:
+    used = np.arange(n_rows) if weight is None else np.flatnonzero(weight)
+    return used[spread_sample(len(used), min(len(used), 255))]
 
 
 def triangle(X: NDArray[Any], weight: Floats | None, centre: Floats | None) -> Floats:
@@ -70,6 +79,17 @@ class Objective:
         ridge = np.maximum(ridge, DAMPING * np.abs(r).max(axis=0))
         return triangle(np.vstack([r, np.diag(np.where(ridge > 0, ridge, 1))]), None, None)
 
+    def most_promise(self, coef: Floats) -> float:
+        """A bound on what a Newton step would promise, from the penalty's curvature alone."""
+        curvature = np.empty(len(self.X))
+        gradient = self.at(coef, curvature)[1]
+        slopes, shift = gradient[1:], 0.0
+        if self.has_intercept:
+            shift = gradient[0] / curvature.sum()
+            moments = np.einsum("i,ij", curvature, self.X) - curvature.sum() * self.centre
+            slopes = slopes - shift * moments
+        return float(shift * gradient[0] + np.sum(slopes**2) / self.penalty)
+
     def sample(self) -> "Objective | None":
         """An estimate of this objective from far fewer rows, if there are enough of each class."""
         n, p = self.X.shape
@@ -103,7 +123,9 @@ def minimise(
             sample.at(rough.coef, curvature)
             state.coef, root = rough.coef, sample.hessian_root(curvature)
     elif max_iter:
-        state.coef = _head_start(objective, start)
+        state = _head_start(objective, start, tol)
+        if state.converged:
+            return state
     sampled, last_promise = root is not None, math.inf
     curvature = np.empty(len(objective.X))
     loss, gradient = objective.at(state.coef, None if sampled else curvature)
@@ -138,24 +160,51 @@ def minimise(
     return state
 
 
-def _head_start(objective: Objective, start: Floats) -> Floats:
-    """With many columns, a triangle costs as much as many gradients: spend that on L-BFGS first."""
-    n_gradients = len(start) // 6
-    if n_gradients < 8:
-        return start
-    fixed = int(not objective.has_intercept)
+def minimise_wide(
+    objective: Objective, start: Floats, tol: float, max_iter: int, verbose: bool
+) -> Progress:
+    """For more columns than rows, where the slopes lie in the span of the rows."""
+    state = _head_start(objective, start, tol) if max_iter else Progress(start)
+    if not state.converged:
+        with one_blas_thread():
+            span, r = np.linalg.qr((objective.X - objective.centre).T)
+            spanned = replace(objective, X=r.T, centre=np.zeros(len(r)))
+            first = np.append(state.coef[0], state.coef[1:] @ span)
+            state = minimise(spanned, first, tol, max_iter, verbose)
+            state.coef = np.append(state.coef[0], span @ state.coef[1:])
+    return state
 
-    def loss_and_slopes(free: Floats) -> tuple[float, Floats]:
-        loss, gradient = objective.at(np.append(start[:fixed], free))
-        return loss, gradient[fixed:]
 
-    options = {"maxfun": n_gradients, "ftol": 1e-10, "gtol": 0}
-    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+def _head_start(objective: Objective, start: Floats, tol: float) -> Progress:
+    """L-BFGS on columns of one size, for about the cost of a triangle, which it often spares."""
+    X, penalty = objective.X, objective.penalty
+    if X.shape[1] < WIDE:
+        return Progress(start)
+    total = len(X) if objective.weight is None else objective.weight.sum()
+    rows = typical_rows(len(X), objective.weight)
+
+    def loss_and_slopes(scaled: Floats) -> tuple[float, Floats]:
+        loss, gradient = objective.at(start + scaled * units)
+        gradient[0] *= objective.has_intercept
+        is_done = np.sum(gradient**2) <= penalty * loss * tol**2 / 2
+        return loss, gradient * units * (not is_done)
+
+    options = {"maxfun": 30 + len(start) // 6, "ftol": 1e-14, "gtol": 0}
+    with one_blas_thread(), np.errstate(all="ignore"):
+        squares = np.append(1, np.mean((X[rows] - objective.centre) ** 2, axis=0))
+        # Sizes this rough only matter where they differ by much.
+        typical = np.median(squares)
+        squares = np.where(np.abs(np.log2(squares / typical)) < 2, typical, squares)
+        units = 1 / np.sqrt(total / 8 * np.where(squares > 0, squares, typical or 1) + penalty)
         found = optimize.minimize(
-            loss_and_slopes, start[fixed:], method="L-BFGS-B", jac=True, options=options
+            loss_and_slopes, 0 * start, method="L-BFGS-B", jac=True, options=options
         )
-    usable = np.isfinite(found.fun) and np.isfinite(found.x).all()
-    return np.append(start[:fixed], found.x) if usable else start
+        coef: Floats = start + found.x * units
+        if not (np.isfinite(found.fun) and np.isfinite(coef).all()):
+            return Progress(start)
+        may_stop = penalty > 0 and X.size * X.shape[1] > DEAR_TRIANGLE
+        is_done = may_stop and objective.most_promise(coef) <= tol**2 * found.fun
+    return Progress(coef, int(is_done), is_done)
 
 
 def _newton_step(root: Floats, gradient: Floats) -> tuple[Floats, float]:

@@ -15,19 +15,18 @@ from sklearn.utils import check_random_state
 
 from lsqcore._errors import warn
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
+from lsqcore.estimators._options import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
     VERBOSE,
     Allowed,
-    FlexibleEstimator,
     Seed,
     integer,
     number,
     one_of,
-    stored_array,
 )
+from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
 from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._neural.network import ACTIVATIONS, Network, Trainer
 

@@ -25,8 +25,9 @@ PROGRESS, SHRUNKEN_PROGRESS = 0.1, 0.01
 STEPS_PER_VARIABLE = 20
 #: The problem shrinks once at most this share of its variables can still move.
 SHRINK_AT = 0.6
-#: Storing a row costs more than computing it, so it must have shown that it comes back.
-USES_BEFORE_CACHING = 2
+#: Storing a kernel value in fresh memory costs as much as computing this many features of it.
+#: So a row is stored once it has been computed for about that cost.
+STORING_COST = 200
 
 
 class RowCache:
@@ -39,14 +40,14 @@ class RowCache:
         self.owner = np.full(capacity, len(X))  # a free slot belongs to the spare last entry
         self.slot = np.full(len(X) + 1, -1)
         self.last_use = np.zeros(capacity, np.intp)
-        self.clock = 0
+        self.clock, self.least_uses = 0, 2 + STORING_COST // (X.shape[1] + 10)
 
     def product(self, rows: Indices, coef: Floats) -> Floats:
         """coef @ K[rows]"""
         self.clock += 1
         slots = self.slot[rows]
         self.last_use[slots[slots >= 0]] = self.clock
-        self._admit(rows[(slots < 0) & (self.uses[rows] >= USES_BEFORE_CACHING)])
+        self._admit(rows[(slots < 0) & (self.uses[rows] >= self.least_uses)])
         self.uses[rows] += 1
         slots = self.slot[rows]
         cached = slots >= 0
@@ -198,5 +199,8 @@ def _working_set(above: Floats, below: Floats, recent: Indices) -> Indices:
     count = (WORKING_SET - len(recent)) // 2
     above, below = above.copy(), -below
     above[recent] = below[recent] = np.inf
-    new = np.union1d(np.argpartition(above, count)[:count], np.argpartition(below, count)[:count])
-    return np.union1d(new, recent)
+    chosen = np.zeros(len(above), bool)
+    chosen[recent] = True
+    for slopes in above, below:
+        chosen[np.argpartition(slopes, count)[:count]] = True
+    return np.flatnonzero(chosen)

@@ -9,17 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lsqcore._errors import warn
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
+from lsqcore.estimators._options import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
     VERBOSE,
-    FlexibleEstimator,
     integer,
     number,
     one_of,
-    stored_array,
 )
+from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
 from lsqcore.estimators.flexible._support.dual import Solver, Variables, cache_memory
 from lsqcore.estimators.flexible._support.similarity import Similarity
 

@@ -9,16 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
-    NON_NEGATIVE,
-    NONE,
-    Seed,
-    integer,
-    number,
-    one_of,
-    stored_array,
-    thread_limit,
-)
+from lsqcore.estimators._options import NON_NEGATIVE, NONE, Seed, integer, number, one_of
+from lsqcore.estimators.flexible._base import stored_array, thread_limit
 from lsqcore.estimators.flexible._sampling import held_out_mask
 from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
 from lsqcore.estimators.flexible._trees.losses import Huber, Pinball, quantile

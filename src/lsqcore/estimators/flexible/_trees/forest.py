@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from lsqcore._errors import warn
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
+from lsqcore.estimators._options import (
     BOOLEAN,
     NONE,
     POSITIVE,
@@ -19,8 +19,8 @@ from lsqcore.estimators.flexible._base import (
     integer,
     is_integer,
     one_of,
-    thread_limit,
 )
+from lsqcore.estimators.flexible._base import thread_limit
 from lsqcore.estimators.flexible._trees.binning import BinnedMatrix
 from lsqcore.estimators.flexible._trees.model import TREE_OPTIONS, Scaled, TreeModel, shares
 from lsqcore.estimators.flexible._trees.training import Forest

@@ -9,20 +9,18 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._base import (
+from lsqcore.estimators._options import (
     JOBS,
     NON_NEGATIVE,
     NONE,
     VERBOSE,
     Allowed,
-    FlexibleEstimator,
     integer,
     is_integer,
     number,
     one_of,
-    power_of_two_near,
-    stored_array,
 )
+from lsqcore.estimators.flexible._base import FlexibleEstimator, power_of_two_near, stored_array
 from lsqcore.estimators.flexible._trees.ensemble import Ensemble
 
 FRACTION = number("(0, 1]")
