@@ -158,3 +158,23 @@ def test_bad_input():
     y[41] = np.inf
     with pytest.raises(ValueError, match=r"y is infinite \(inf\) at row 41"):
         lsq.fit_groups(X, y, codes)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[0, 1, 2, 5], [3.0, 2.0, 1.0, 0.0], [0, 1, 2, np.nan], [np.nan, 0, 1, 2], list("abdc")],
+)
+def test_rows_that_come_group_by_group(kernel_set, names):
+    rng = np.random.default_rng(0)
+    labels = np.repeat(names, [9, 40, 5, 17])
+    X, y = rng.normal(size=(71, 2)), 1e200 * rng.normal(size=71)
+    for target in y, y / 1e200:
+        fits = lsq.fit_groups(X, target, labels, missing="drop")
+        assert fits.groups.tolist() == sorted(name for name in names if name == name)
+        predicted = fits.predict(X, groups=labels)
+        for label, coef in zip(fits.groups, fits.coef, strict=True):
+            single = lsq.fit(X[labels == label], target[labels == label])
+            np.testing.assert_allclose(coef, single.coef, 1e-12)
+            np.testing.assert_allclose(
+                predicted[labels == label], single(X[labels == label]), 1e-11
+            )

@@ -108,3 +108,31 @@ def test_bad_input():
     X[13, 4, 1] = np.nan
     with pytest.raises(ValueError, match=r"column 1 of X is missing \(NaN\) at row 4 of member 13"):
         lsq.fit_stack(X, y)
+
+
+LAYOUTS = {
+    "Fortran": np.asfortranarray,
+    "every other value": lambda a: a.repeat(2, -1)[..., ::2],
+    "every fifth value": lambda a: a.repeat(5, -1)[..., ::5],
+    "part of each row": lambda a: np.concatenate([a, a[..., :1] * np.nan], -1)[..., :-1],
+    "part of each member": lambda a: np.concatenate([a, a * np.nan], 1)[:, : a.shape[1]],
+    "backwards": lambda a: np.flip(np.flip(a).copy()),
+    "members last": lambda a: np.moveaxis(np.moveaxis(a, 0, -1).copy(), -1, 0),
+    "swapped bytes": lambda a: a.astype(">f8"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("shape", [(1, 9, 2), (2, 9, 2), (11, 13, 1), (21, 300, 5)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_layout_does_not_change_the_bits(kernel_set, layout, shape, intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[:-1])
+    X[-1, :, -1] = X[-1, :, 0] + 1e-6 * X[-1, :, -1]  # to be fitted alone
+    expected = lsq.fit_stack(X, y, intercept=intercept)
+    fits = lsq.fit_stack(layout(X), layout(y), intercept=intercept)
+    np.testing.assert_array_equal([fits.coef, fits.stderr], [expected.coef, expected.stderr])
+    y[-1, 5] = np.nan
+    with pytest.raises(ValueError, match=f"at row 5 of member {shape[0] - 1}"):
+        lsq.fit_stack(layout(X), layout(y))
+    assert lsq.fit_stack(layout(X), layout(y), missing="drop").nobs[-1] == shape[1] - 1

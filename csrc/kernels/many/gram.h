@@ -17,24 +17,33 @@ typedef struct {
     ptrdiff_t count, step, n;
 } Columns;
 
+INLINE void add_row_products(const vec *row, ptrdiff_t j, const int height, ptrdiff_t k,
+                             const int width, const int upper, vec (*restrict sums)[SIDE])
+{
+    vec right[SIDE];
+    EACH(c, width) right[c] = v_held(row[k + c]);
+    EACH(r, height) {
+        const vec left = upper ? right[r] : v_held(row[j + r]);
+        EACH(c, width) if (!upper || c >= r) sums[r][c] = v_fma(left, right[c], sums[r][c]);
+    }
+}
+
 /* Adds the products of `height` columns from j with `width` from k. If j is k, only the upper half. */
 INLINE void add_products(const Columns *a, ptrdiff_t j, const int height, ptrdiff_t k,
                          const int width, const int upper, vec *restrict gram)
 {
+    /* Few sums would each wait for their last addition, so odd rows get their own. */
+    const int sets = (upper ? width * (width + 1) / 2 : height * width) <= 6 ? 2 : 1;
     const vec *row = a->first;
-    vec sums[SIDE][SIDE];
-    EACH(r, height) EACH(c, width) sums[r][c] = v_zero();
-    for (ptrdiff_t i = 0; i < a->count; i++, row += a->step) {
-        vec right[SIDE];
-        EACH(c, width) right[c] = v_held(row[k + c]);
-        EACH(r, height) {
-            const vec left = upper ? right[r] : v_held(row[j + r]);
-            EACH(c, width) if (!upper || c >= r) sums[r][c] = v_fma(left, right[c], sums[r][c]);
-        }
-    }
+    vec sums[2][SIDE][SIDE];
+    ptrdiff_t i = 0;
+    EACH(s, sets) EACH(r, height) EACH(c, width) sums[s][r][c] = v_zero();
+    for (; i + sets <= a->count; i += sets)
+        EACH(s, sets) add_row_products(row, j, height, k, width, upper, sums[s]), row += a->step;
+    if (i < a->count) add_row_products(row, j, height, k, width, upper, sums[0]);
     EACH(r, height) EACH(c, width) if (!upper || c >= r) {
         vec *const total = gram + at(j + r, k + c, a->n);
-        *total = v_add(*total, sums[r][c]);
+        *total = v_add(*total, sets > 1 ? v_add(sums[0][r][c], sums[1][r][c]) : sums[0][r][c]);
     }
 }
 

@@ -69,7 +69,8 @@ class GroupFits(Fit):
         values = evaluate_members(self._model.linear, known, points, False, bounds, index)
         scales = np.where(members < 0, np.nan, known.target_scale)
         if (scales != 1).any():
-            values[index[: bounds[-1]]] /= np.repeat(scales, np.diff(bounds))
+            rows = slice(bounds[-1]) if index is None else index[: bounds[-1]]
+            values[rows] /= np.repeat(scales, np.diff(bounds))
         return points.arrange(values)
 
     __call__ = predict

@@ -16,8 +16,9 @@ _MISSING, _MASKED = -1, -2
 class Grouping(NamedTuple):
     #: Distinct, and sorted.
     labels: Array
-    #: The rows of label i are rows[bounds[i]:bounds[i + 1]], in their order.
-    rows: Array
+    #: The rows of label i are rows[bounds[i]:bounds[i + 1]], in their order. None if all the
+    #: rows are in that order already.
+    rows: Array | None
     bounds: Array
 
 
@@ -35,7 +36,7 @@ class _Coded(NamedTuple):
 def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     """Rows whose label is masked, or missing and to be dropped, are in no group."""
     coded = _code_column(groups, n_rows)
-    counts = count_codes(coded.codes, coded.lowest, len(coded.ranks))
+    counts, in_order = count_codes(coded.codes, coded.lowest, len(coded.ranks))
     unknown = coded.ranks == _MISSING
     if missing != "drop" and counts[unknown].any():
         row = np.argmax(unknown[coded.codes.astype(np.intp) - coded.lowest])
@@ -46,13 +47,17 @@ def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     if len(coded.labels) < kept.sum():  # several spellings of one label, such as 0.0 and -0.0
         codes = coded.ranks[coded.codes.astype(np.intp) - coded.lowest].clip(-1)
         coded = _Coded(codes, -1, np.arange(-1, len(coded.labels)), coded.labels)
-        counts, kept = count_codes(codes, -1, len(coded.ranks)), coded.ranks >= 0
-    order = np.argsort(np.where(kept, coded.ranks, len(kept)), kind="stable")
-    places, sizes = np.empty_like(counts), counts[order]
-    places[order] = np.cumsum(sizes) - sizes
-    sizes = sizes[: len(coded.labels)]
-    bounds = np.concatenate([[0], np.cumsum(sizes[sizes > 0])], dtype=np.intp)
-    return Grouping(coded.labels[sizes > 0], sort_rows(coded.codes, coded.lowest, places), bounds)
+        (counts, in_order), kept = count_codes(codes, -1, len(coded.ranks)), coded.ranks >= 0
+    present = counts.nonzero()[0]
+    ranks = np.where(kept, coded.ranks, len(kept))[present]
+    order = ranks.argsort(kind="stable")
+    edges = np.zeros(len(present) + 1, np.intp)
+    counts[present[order]].cumsum(out=edges[1:])
+    n_groups, rows = np.count_nonzero(kept[present]), None
+    if not (in_order and (ranks[1:] >= ranks[:-1]).all()):
+        counts[present[order]] = edges[:-1]
+        rows = sort_rows(coded.codes, coded.lowest, counts)
+    return Grouping(coded.labels[ranks[order[:n_groups]]], rows, edges[: n_groups + 1])
 
 
 def _code_column(groups: Data, n_rows: int) -> _Coded:

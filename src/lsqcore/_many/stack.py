@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._core.linear.table import Table
 from lsqcore._core.many.members import Members
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points
@@ -41,11 +42,21 @@ def fit_stack(
     """
     options = Options(weights, sigma, missing)
     is_plain = type(X) is type(y) is np.ndarray and weights is None and sigma is None
-    if is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1:
-        shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
-    else:
+    if not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
         shape, X, y, options = _flatten(X, y, options)
-    table, model = read_rows(X, y, options, intercept, basis)
+        table, model = read_rows(X, y, options, intercept, basis)
+    elif (
+        X.ndim == 3
+        and X.strides[0] != X.strides[1] * X.shape[1]
+        and basis is None
+        and X.dtype == y.dtype == float
+    ):
+        # No view has the rows one after another, so each member is a line of the table.
+        shape, (table, model) = y.shape, read_rows(X[0], y[0], options, intercept, None)
+        table = Table([X], [y[..., None]], drop_nan=table.drop_nan)
+    else:
+        shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
+        table, model = read_rows(X, y, options, intercept, basis)
     table.points = shape, None
     solution = solve_members(Members.equal(table, prod(shape[:-1])), model, shape[:-1])
     return Fit._of(StackModel(model), solution)

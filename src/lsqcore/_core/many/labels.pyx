@@ -95,14 +95,22 @@ def code_objects(labels):
 
 
 def count_codes(const Code[:] codes not None, int64_t lowest, Py_ssize_t n_codes):
-    """How often each of lowest..lowest + n_codes occurs. Every code must be one of them."""
-    cdef Py_ssize_t i
+    """How often each of lowest..lowest + n_codes occurs, and whether they come in order.
+
+    Every code must be one of them.
+    """
+    cdef Py_ssize_t i, start, end = 0, n = codes.shape[0]
     cdef Py_ssize_t[::1] counts
     counts = found = np.zeros(n_codes, np.intp)
     with nogil:
-        for i in range(codes.shape[0]):
+        while end < n and (end == 0 or codes[end] > codes[end - 1]):
+            start = end
+            while end < n and codes[end] == codes[start]:
+                end += 1
+            counts[codes[start] - lowest] = end - start
+        for i in range(end, n):
             counts[codes[i] - lowest] += 1
-    return found
+    return found, end == n
 
 
 def sort_rows(const Code[:] codes not None, int64_t lowest, Py_ssize_t[::1] places not None):

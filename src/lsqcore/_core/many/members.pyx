@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport LSQ_F64, active_kernels, aligned
 from lsqcore._core.linear.table cimport (
-    STAGING, UNWEIGHTED, Computed, Strided, leave_out_masked, load_block,
+    STAGING, UNWEIGHTED, Computed, Strided, has_lines, leave_out_masked, load_block, run_length,
 )
 from lsqcore._core.many.batch cimport MOST_LANES, lane_kernels
 from lsqcore._core.runtime cimport take, take_bytes
@@ -37,21 +37,17 @@ cdef class Members:
 
     @staticmethod
     def equal(Table table not None, Py_ssize_t count):
-        """`count` runs of equally many rows."""
+        """`count` runs of equally many rows. If the table has lines, those are the runs."""
         return make(table, EQUAL, count, table.data.n_rows // max(count, 1), None, None)
 
     @staticmethod
     def bounded(Table table not None, index, bounds):
-        """Member i has the rows index[bounds[i]:bounds[i + 1]], which the caller has checked."""
+        """Member i has the rows index[bounds[i]:bounds[i + 1]], as the caller has checked."""
         cdef Members members = make(table, BOUNDED, len(bounds) - 1, 0, index, bounds)
         cdef Layout* layout = &members.layout
         cdef Py_ssize_t i
         for i in range(layout.count):
             layout.most_rows = max(layout.most_rows, layout.bounds[i + 1] - layout.bounds[i])
-        for i in range(layout.bounds[layout.count] if layout.data.index != NULL else 0):
-            if layout.data.index[i] != i:
-                return members
-        layout.data.index, members.arrays = NULL, (None, bounds)  # sorted rows need no gathering
         return members
 
     @staticmethod
@@ -70,7 +66,8 @@ cdef class Members:
 
 cdef Members make(Table table, Kind kind, Py_ssize_t count, Py_ssize_t most_rows, index, bounds):
     cdef Members members = Members.__new__(Members)
-    if table.data.line_length != table.data.n_rows or (kind != SERIES and table.n_targets > 1):
+    cdef bint by_lines = kind == EQUAL and table.data.line_length == most_rows
+    if (has_lines(&table.data) and not by_lines) or (kind != SERIES and table.n_targets > 1):
         raise ValueError("members need a table of plain rows and one target")
     members.table, members.layout = table, Layout(kind, table.data, count, most_rows, NULL)
     members.arrays = index, bounds
@@ -85,37 +82,40 @@ cdef const Py_ssize_t* first_of(const Py_ssize_t[::1] values) except? NULL:
     return &values[0] if values.shape[0] else NULL
 
 
-cdef inline void move(Strided* at, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+cdef inline void move(Strided* at, Py_ssize_t lines, Py_ssize_t rows,
+                      Py_ssize_t columns) noexcept nogil:
     if at.start != NULL:
-        at.start += rows * at.row + columns * at.column
+        at.start += lines * at.line + rows * at.row + columns * at.column
 
 
-cdef inline void move_block(Block* block, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    move(&block.values, rows, columns)
-    move(&block.mask, rows, columns)
+cdef inline void move_block(Block* block, Py_ssize_t lines, Py_ssize_t rows,
+                            Py_ssize_t columns) noexcept nogil:
+    move(&block.values, lines, rows, columns)
+    move(&block.mask, lines, rows, columns)
 
 
 cdef void view_member(const Layout* layout, Py_ssize_t member, Data* data,
                       Block* blocks) noexcept nogil:
     """Describe one member as a table of its own. `blocks` has room for the table's."""
     cdef Range rows = rows_of(layout, member)
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, line = 0, row
     data[0] = layout.data
     memcpy(blocks, data.blocks, data.n_blocks * sizeof(Block))
     data.blocks, data.n_rows = blocks, rows.stop - rows.start
     if layout.kind == SERIES:
         data.n_targets = blocks[data.n_blocks - 1].columns = 1
-        move_block(&blocks[data.n_blocks - 1], 0, member)
+        move_block(&blocks[data.n_blocks - 1], 0, 0, member)
         if data.weights.columns > 1:
             data.weights.columns = 1
-            move_block(&data.weights, 0, member)
+            move_block(&data.weights, 0, 0, member)
     elif data.index != NULL:
         data.index += rows.start
     else:
+        line, row = (member, <Py_ssize_t>0) if has_lines(&layout.data) else (line, rows.start)
         data.line_length = data.n_rows
         for i in range(data.n_blocks):
-            move_block(&blocks[i], rows.start, 0)
-        move_block(&data.weights, rows.start, 0)
+            move_block(&blocks[i], line, row, 0)
+        move_block(&data.weights, line, row, 0)
 
 
 cdef double* take_lanes(const Data* data, Py_ssize_t rows, Arena* arena) noexcept nogil:
@@ -145,7 +145,9 @@ cdef bint is_in_place(const Block* block, const double* scales) noexcept nogil:
     for j in range(block.columns):
         if scales[j] != 1:
             return False
-    return block.format.type == LSQ_F64 and (<size_t>at.start | at.row | at.column) % 8 == 0
+    return block.format.type == LSQ_F64 and (
+        <size_t>at.start | at.line | at.row | at.column
+    ) % 8 == 0
 
 
 cdef bint load_in_place(Loader* loader, const Block* block, const Range* ranges, Py_ssize_t count,
@@ -171,6 +173,23 @@ cdef bint load_in_place(Loader* loader, const Block* block, const Range* ranges,
     return True
 
 
+cdef void load_lines(const Block* block, const Range* ranges, Py_ssize_t count, int lanes,
+                     double* out, Py_ssize_t step) noexcept nogil:
+    """A line of `count` rows for each lane. In Fortran order, the lanes lie side by side."""
+    cdef const Strided* at = &block.values
+    cdef Py_ssize_t[MOST_LANES] lines
+    cdef Py_ssize_t i, j
+    cdef const char* row
+    cdef int lane
+    for lane in range(lanes):
+        lines[lane] = ranges[lane].start // count * at.line
+    for j in range(block.columns):
+        for i in range(count):
+            row = at.start + i * at.row + j * at.column
+            for lane in range(lanes):
+                out[i * step + j * lanes + lane] = (<const double*>(row + lines[lane]))[0]
+
+
 cdef void load_by_columns(Loader* loader, const Data* data, const Block* block,
                           const double* scales, const Range* ranges, Py_ssize_t count, double* out,
                           Py_ssize_t step) noexcept nogil:
@@ -188,7 +207,7 @@ cdef void load_by_columns(Loader* loader, const Data* data, const Block* block,
             lane += 1
         run.start = max(start, 0)
         while run.start < min(stop, data.n_rows):
-            run.count = min(<Py_ssize_t>RUN_ROWS, min(stop, data.n_rows) - run.start)
+            run.count = run_length(data, run.start, min(stop, data.n_rows), RUN_ROWS)
             place = top + (run.start - start)
             if block != NULL:
                 load_block(loader.load, data, block, run, scales, loader.zeros, place, ld)
@@ -209,6 +228,7 @@ cdef LaneRows load_lanes(Loader* loader, const Data* data, const Range* ranges,
     cdef int lane, lanes = loader.kernels.lanes
     cdef Py_ssize_t i, j = 0, count = 0, m = data.n_inputs, step
     cdef bint weighted = data.weighting != UNWEIGHTED, ragged = False, inside = data.index == NULL
+    cdef bint in_place
     cdef const Block* block
     for lane in range(lanes):
         count = max(count, ranges[lane].stop - ranges[lane].start)
@@ -220,8 +240,10 @@ cdef LaneRows load_lanes(Loader* loader, const Data* data, const Range* ranges,
     cdef LaneRows rows = LaneRows(out, NULL, NULL, out + m * lanes, NULL, NULL, count, step)
     for i in range(data.n_blocks + weighted if count else 0):
         block = &data.blocks[i] if i < data.n_blocks else <Block*>&data.weights
-        if not (inside and is_in_place(block, loader.scales + j)
-                and load_in_place(loader, block, ranges, count, out + j * lanes, step)):
+        in_place = inside and is_in_place(block, loader.scales + j)
+        if in_place and has_lines(data):
+            load_lines(block, ranges, count, lanes, out + j * lanes, step)
+        elif not (in_place and load_in_place(loader, block, ranges, count, out + j * lanes, step)):
             load_by_columns(loader, data, block, loader.scales + j, ranges, count, out + j * lanes,
                             step)
         j += block.columns
