@@ -41,6 +41,7 @@ class Trial:
                 warnings.simplefilter("always", lsq.ConvergenceWarning)
                 warnings.simplefilter("always", ConvergenceWarning)
                 warnings.simplefilter("always", OptimizeWarning)
+                warnings.filterwarnings("always", ".* no out-of-bag prediction")
                 return function(*args, **kwargs)
         finally:
             self.warned = {warning.category for warning in caught}

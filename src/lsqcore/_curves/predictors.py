@@ -119,7 +119,7 @@ def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, S
     raise ValueError(f"x has shape {shape}, but y has {n_rows} rows")
 
 
-def _as_argument(source: Source) -> Data:
+def as_argument(source: Source) -> Data:
     return source.values if source.mask is None else np.ma.masked_array(source.values, source.mask)
 
 
@@ -162,18 +162,16 @@ def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
         parts = {n: p.apply(lambda a: np.broadcast_to(a, shape).ravel()) for n, p in parts.items()}
         noise, _, label = options.read()
         if noise is not None and noise.values.shape == shape:
-            options = options._replace(**{label: _as_argument(noise.apply(np.ravel))})
+            options = options._replace(**{label: as_argument(noise.apply(np.ravel))})
         target, axis = target.apply(np.ravel), 0
     lengths = {part.values.shape for part in parts.values()}
     if len(lengths) > 1 or () in lengths:
         raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
     (n_rows,) = lengths.pop()
     schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
-    if target.values.ndim > 2:  # so that the curves come in the order of the batch axes
-        target = target.apply(np.ascontiguousarray)
     table, batch, axis, own_noise, _ = _with_targets(
-        list(parts.values()), schema, n_rows, _as_argument(target), options, axis, centred=False
-    )
+        list(parts.values()), schema, n_rows, as_argument(target), options, axis, centred=False
+    ).in_order()
     if table.n_targets == 0:
         raise ValueError("y has no curves to fit")
     if own_noise is not None:

@@ -12,12 +12,19 @@ from lsqcore._core.curves.driver import Ending
 from lsqcore._core.linear.table import Weighting
 from lsqcore._curves.calling import Caller, Function
 from lsqcore._curves.parameters import names_of
-from lsqcore._curves.predictors import Layout, is_several, named_sources, read_inputs, split
+from lsqcore._curves.predictors import (
+    Layout,
+    as_argument,
+    is_several,
+    named_sources,
+    read_inputs,
+    split,
+)
 from lsqcore._curves.records import Record
 from lsqcore._curves.tracing import agrees_on_data, trace_on_data
 from lsqcore._errors import Status
 from lsqcore._inputs.columns import read_array
-from lsqcore._inputs.points import Points, _elementwise
+from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
 from lsqcore._results.model import Model
@@ -104,8 +111,8 @@ class Curve(Model):
             return super().read(X)
         x = tuple(X) if len(X) > 1 else X[0] if X else ()
         if self.layout == "named" and (named := named_sources(x, variables)) is not None:
-            return _elementwise(named)
-        if isinstance(x, tuple) or (is_several(x) and self.layout != "columns"):
+            parts = list(named.values())
+        elif isinstance(x, tuple) or (is_several(x) and self.layout != "columns"):
             parts = [read_array(part, "x") for part in x]
         else:
             source = read_array(x, "x")
@@ -113,7 +120,8 @@ class Curve(Model):
             parts = split(source, 0 if by_rows else -1) if source.values.ndim else [source]
         if len(parts) != len(variables):
             raise ValueError(f"x has {len(parts)} predictors, and the fit {', '.join(variables)}")
-        return _elementwise(dict(zip(variables, parts, strict=True)))
+        labels = tuple(map(repr, variables)) if self.layout == "named" else variables
+        return read_points([*map(as_argument, parts)], Schema(variables, {}, arguments=labels))
 
     def _members(self, solution: Solution, points: Points) -> Iterator[tuple[Any, Caller]]:
         """The index of each member that has coefficients, if any of the points has values."""

@@ -108,7 +108,7 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         objective = Objective(X, positive, weight, penalty, bool(self.fit_intercept), centre)
         start = np.append(level, np.zeros(X.shape[1]))
         solve = minimise if X.shape[1] <= len(X) else minimise_wide
-        result = solve(objective, start, self.tol, self.max_iter, bool(self.verbose))
+        result = solve(objective, start, min(self.tol, 1), self.max_iter, bool(self.verbose))
         self.coef_ = result.coef[None, 1:]
         self.intercept_ = np.array([result.coef[0] - np.sum(centre * result.coef[1:])])
         self.n_iter_ = np.array([result.n_iter], np.int32)
