@@ -59,7 +59,7 @@ def sgd(n: int, p: int) -> Contest:
 WORKLOADS = [
     *(
         Workload(f"{STEPS:,} plain steps, {n:,} × {p}", partial(plain, n, p))
-        for n, p in [(100, 1), (1000, 5), (10_000, 10), (1_000_000, 2)]
+        for n, p in [(100, 1), (1000, 5), (10_000, 10), (1_000_000, 1)]
     ),
     *(
         Workload(f"{EPOCHS} SGD epochs, {n:,} × {p}", partial(sgd, n, p))

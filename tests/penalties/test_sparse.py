@@ -153,3 +153,19 @@ def test_ill_conditioned_matrices_are_solved(solve, is_wide):
     y = np.random.default_rng(1).normal(size=len(X))
     best = y if is_wide else lsq.fit(X, y)(X)
     assert_allclose(solve(sparse.csr_array(X), y)(X), best, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3000, 7), (40, 90), (700, 300)])
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize(
+    "solve", [lsq.fit, partial(lsq.lasso, alpha="cv"), partial(lsq.fit, bounds=(0, None))]
+)
+def test_storage_by_columns_gives_what_storage_by_rows_does(shape, solve):
+    X, y, w = make(*shape, 4000)
+    w[::9] = 0
+    by_columns = X.tocsc()
+    before = by_columns.copy()
+    fit = solve(by_columns, y, weights=w)
+    assert_array_equal(fit.coef, solve(X, y, weights=w).coef)
+    assert_allclose(fit(by_columns), fit(X), atol=1e-12)
+    assert (before != by_columns).nnz == 0

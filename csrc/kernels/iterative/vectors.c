@@ -36,6 +36,29 @@ static void add(const double *a, double factor, ptrdiff_t n, double *out)
         if (d < LANES - 1 && i + d < n) out[i + d] += a[i + d] * factor;
 }
 
+static double add_and_dot(const double *a, double factor, ptrdiff_t n, double *out, const double *b)
+{
+    const vec f = v_set(factor);
+    vec sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+    double tail = 0;
+    ptrdiff_t i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        UNROLL for (int d = 0; d < 4; d++) {
+            const ptrdiff_t at = i + d * LANES;
+            const vec sum = v_fma(v_load(a + at), f, v_load(out + at));
+            v_store(out + at, sum);
+            sums[d] = v_fma(v_load(b + at), sum, sums[d]);
+        }
+    for (; i + LANES <= n; i += LANES) {
+        const vec sum = v_fma(v_load(a + i), f, v_load(out + i));
+        v_store(out + i, sum);
+        sums[0] = v_fma(v_load(b + i), sum, sums[0]);
+    }
+    UNROLL for (int d = 0; d < 7; d++)
+        if (d < LANES - 1 && i + d < n) tail += b[i + d] * (out[i + d] += a[i + d] * factor);
+    return v_sum(v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3]))) + tail;
+}
+
 static void rotate(double *a, double *b, ptrdiff_t n, double cosine, double sine)
 {
     const vec c = v_set(cosine), s = v_set(sine);
@@ -128,12 +151,38 @@ static double held_out(const double *y, const double *fitted, const double *leve
 
 enum { ROWS_AHEAD = 16, MOST_AHEAD = 256 };
 
+/* Plain steps on a point of one vector. Each row's error needs the last one's step, so it is found
+ * from the point before that step and then corrected, which keeps the sums out of the chain. */
+static void step_narrow(const double *rows, ptrdiff_t width, const ptrdiff_t *order, ptrdiff_t count,
+                        ptrdiff_t known, double factor, double *w)
+{
+    vec point = v_load_n(w, width), last = v_zero();
+    double step = 0;
+    for (ptrdiff_t k = 0; k < count; k++) {
+        const double *row = rows + order[k] * (width + 1);
+        const vec x = v_load_n(row, width);
+        const double error = v_sum(v_mul(x, point)) - row[width], overlap = v_sum(v_mul(x, last));
+        if (k + ROWS_AHEAD < known) {
+            prefetch(rows + order[k + ROWS_AHEAD] * (width + 1));
+            prefetch(rows + order[k + ROWS_AHEAD] * (width + 1) + width);
+        }
+        point = v_fma(last, v_set(step), point);
+        step = factor * error + factor * overlap * step;
+        last = x;
+    }
+    v_store_n(w, v_fma(last, v_set(step), point), width);
+}
+
 static void add_errors(const double *rows, ptrdiff_t width, const ptrdiff_t *order, ptrdiff_t count,
                        ptrdiff_t known, const double *w, int has_targets, double factor,
                        const double *drift, double *out)
 {
     const ptrdiff_t whole = width / LANES * LANES, reach = width < MOST_AHEAD ? width : MOST_AHEAD;
     const vec share = v_set(factor / 2);
+    if (width <= LANES && out == w && has_targets && !drift) {
+        step_narrow(rows, width, order, count, known, factor, out);
+        return;
+    }
     for (ptrdiff_t k = 0; k < count; k++) {
         const double *x = rows + order[k] * (width + 1);
         double error = has_targets ? -x[width] : 0;
@@ -163,5 +212,5 @@ static void add_errors(const double *rows, ptrdiff_t width, const ptrdiff_t *ord
 }
 
 const lsq_vector_kernels KERNEL_TABLE(lsq_vectors) = {
-    dot, add, rotate, dots, multiply, held_out, add_errors,
+    dot, add, add_and_dot, rotate, dots, multiply, held_out, add_errors,
 };

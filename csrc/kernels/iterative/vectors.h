@@ -10,6 +10,8 @@ typedef struct {
     double (*dot)(const double *a, const double *b, ptrdiff_t n);
     /* out += factor * a */
     void (*add)(const double *a, double factor, ptrdiff_t n, double *out);
+    /* The same, and then b . out, in one pass. */
+    double (*add_and_dot)(const double *a, double factor, ptrdiff_t n, double *out, const double *b);
     /* (a, b) = (cosine * a + sine * b, cosine * b - sine * a) */
     void (*rotate)(double *a, double *b, ptrdiff_t n, double cosine, double sine);
     /* out = a' x, for a column-major a. */

@@ -31,9 +31,17 @@ class SparseSource(SparseRows):
         raise TypeError("X is sparse, but this call or basis needs its columns as an array")
 
     @cached_property
+    def matrix(self) -> Any:
+        """By rows."""
+        return self.stored.tocsr()
+
+    @cached_property
     def flaws(self) -> Floats:
         """For each row NaN if it holds one, else an infinity if it holds one, else zero."""
-        values, flaws = self.matrix.data, np.zeros(self.n_rows)
+        flaws = np.zeros(self.n_rows)
+        if np.isfinite(self.stored.data).all():
+            return flaws
+        values = self.matrix.data
         at = np.flatnonzero(~np.isfinite(values))
         rows = np.searchsorted(self.matrix.indptr, at, "right") - 1
         flaws[rows] = values[at]
@@ -59,6 +67,8 @@ def read_sparse(X: Data) -> Any:
     if X.format in ("csr", "csc"):  # SciPy's conversions trust the indices, and so does the core
         X = type(X)((X.data, X.indices, X.indptr), X.shape)
         X.check_format(full_check=True)
+    if X.format == "csc" and X.shape[0] < 2**31 and X.has_canonical_format:
+        return SparseSource(sparse.csc_array(X, dtype=np.float64))
     return SparseSource(sparse.csr_array(X, dtype=np.float64))
 
 

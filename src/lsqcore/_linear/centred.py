@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.iterative.centring import join_intercept, split_factor
-from lsqcore._core.iterative.columns import copy_columns
+from lsqcore._core.iterative.columns import copy_columns, scale_entries
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.survey import Outcome
@@ -161,7 +161,7 @@ def is_small(table: Table) -> bool:
 def is_tall(table: Table) -> bool:
     """Whether the triangle is the smaller thing to work on."""
     if table.n_inputs > _WIDEST_SPARSE_TRIANGLE and (source := sparse_source_of(table)):
-        is_thin = 4 * source.matrix.nnz < table.n_rows * table.n_inputs
+        is_thin = 4 * source.stored.nnz < table.n_rows * table.n_inputs
         if is_thin or table.n_inputs > LARGEST_TRIANGLE:
             return False
     return table.n_rows > table.n_inputs + 1 or table.n_inputs == 0
@@ -275,7 +275,7 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         roots = np.sqrt(given) * root_scale
     targets, target_facts = copy_columns(others, rows, roots, centred)
     if (source := sparse_source_of(table)) and not is_small(table):
-        values, facts = _sparse_columns(source.matrix, rows, roots, centred)
+        values, facts = _sparse_columns(source.stored, rows, roots, centred)
     else:
         values, facts = copy_columns(table, rows, roots, centred)
     if not (np.isfinite(facts).all() and np.isfinite(target_facts).all()):
@@ -307,27 +307,5 @@ def _sparse_columns(matrix: Any, rows: Array, roots: Floats, centred: bool) -> t
     """As copy_columns, but with the means left in the matrix."""
     values = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
     values.sum_duplicates()
-    counts, data = np.diff(values.indptr), values.data
-    scales, offsets, means, norms = facts = np.zeros((4, len(counts)))
-    filled = counts > 0
-
-    def by_column(reduction: np.ufunc, entries: Floats) -> Floats:
-        found = np.zeros(len(counts))
-        found[filled] = reduction.reduceat(entries, values.indptr[:-1][filled])
-        return found
-
-    exponents = np.frexp(by_column(np.maximum, np.abs(data)))[1]
-    scales[:] = np.ldexp(1.0, np.where(np.abs(exponents) > 100, -exponents.clip(-1021, 1021), 0))
-    if (scales != 1).any():
-        data *= np.repeat(scales, counts)
-    if centred and (full := counts == len(rows)).any():  # only these can hide a large offset
-        offsets[full] = data[values.indptr[:-1][full] + np.argmax(roots)]
-        data -= np.repeat(offsets, counts)
-    weight_sum, own_roots = np.square(roots).sum(), roots[values.indices]
-    data *= own_roots
-    if centred:
-        means[:] = by_column(np.add, data * own_roots) / weight_sum
-    absent = np.where(counts < len(rows), weight_sum - by_column(np.add, own_roots**2), 0)
-    squares = by_column(np.add, np.square(data - np.repeat(means, counts) * own_roots))
-    norms[:] = np.sqrt(squares + np.maximum(absent, 0) * means**2)
-    return values, facts
+    data, facts = scale_entries(values, roots, centred)
+    return type(values)((data, values.indices, values.indptr), values.shape), facts

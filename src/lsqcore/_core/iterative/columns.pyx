@@ -105,3 +105,39 @@ def copy_columns(Table table not None, const Py_ssize_t[::1] rows, const double[
         run_tasks(copy_group, &job, tasks.shape[0], threads_for(2.0 * n * p))
     raise_if_interrupted(&watch)
     return matrix.T, facts.T.copy()
+
+
+def scale_entries(matrix, const double[::1] roots, bint centre):
+    """The same for the entries of a canonical CSC matrix, but with the means left in them."""
+    cdef const double[::1] values = np.ascontiguousarray(matrix.data)
+    cdef const int[::1] rows = np.ascontiguousarray(matrix.indices, np.intc)
+    cdef const Py_ssize_t[::1] starts = np.ascontiguousarray(matrix.indptr, np.intp)
+    cdef Py_ssize_t i, j, n = roots.shape[0], anchor = np.argmax(roots)
+    cdef double weight_sum = np.square(roots).sum(), largest, scale, offset, mean, absent, squares
+    cdef double root
+    cdef int exponent
+    cdef bint is_full
+    if matrix.shape[0] != n:
+        raise ValueError("the rows do not suit the matrix")
+    entries, facts = np.empty(values.shape[0]), np.empty((4, starts.shape[0] - 1))
+    cdef double[::1] out = entries
+    cdef double[:, ::1] noted = facts
+    with nogil:
+        for j in range(noted.shape[1]):
+            largest, mean, squares, absent = 0, 0, 0, weight_sum
+            for i in range(starts[j], starts[j + 1]):
+                largest = max(largest, fabs(values[i]))
+            frexp(largest, &exponent)
+            scale = 1 if -100 <= exponent <= 100 else ldexp(1, max(-1021, min(1021, -exponent)))
+            is_full = starts[j + 1] - starts[j] == n  # only then can it hide a large offset
+            offset = values[starts[j] + anchor] * scale if centre and is_full else 0
+            for i in range(starts[j], starts[j + 1]):
+                root = roots[rows[i]]
+                out[i] = (values[i] * scale - offset) * root
+                mean, absent = mean + out[i] * root, absent - root * root
+            mean = mean / weight_sum if centre else 0
+            for i in range(starts[j], starts[j + 1]):
+                squares += (out[i] - mean * roots[rows[i]]) * (out[i] - mean * roots[rows[i]])
+            noted[0, j], noted[1, j], noted[2, j] = scale, offset, mean
+            noted[3, j] = sqrt(squares + (0 if is_full else max(absent, 0.0)) * mean * mean)
+    return entries, facts

@@ -19,8 +19,8 @@ from libc.string cimport memcpy
 
 from lsqcore._core.iterative.active_set cimport ActiveSet, Variable, close_set, minimise, open_set
 from lsqcore._core.iterative.matrix cimport (
-    Columns, Matrix, add_column, dot_column, fold_columns, settle, subtract_product,
-    transposed_product,
+    Columns, Matrix, add_column, add_then_dot, dot_column, fold_columns, settle,
+    subtract_product, transposed_product,
 )
 from lsqcore._core.kernels cimport Triangle
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_size
@@ -126,14 +126,14 @@ cdef class Solver:
         cdef Py_ssize_t j, p = self.a.n_columns, wanted = 0, ties
         cdef double limit = INFINITY
         for j in range(p):
-            wanted += 2 * (self.w[j] != 0)
+            wanted += self.w[j] != 0
             if self.w[j] != 0:
                 self.scores[j] = -INFINITY
             elif self.norms[j] > 0:
                 self.scores[j] = (self.l1[j] - fabs(self.gradient[j])) / self.norms[j]
             else:
                 self.scores[j] = INFINITY
-        wanted = max(wanted, <Py_ssize_t>SMALLEST_SET)
+        wanted = max(wanted + min(wanted, SMALLEST_SET + wanted // 2), <Py_ssize_t>SMALLEST_SET)
         if wanted < p:
             memcpy(&self.spare[0], &self.scores[0], p * sizeof(double))
             limit = kth_smallest(self.spare, wanted)
@@ -145,18 +145,19 @@ cdef class Solver:
                 self.size += 1
 
     cdef void sweep(self, double* iterate) noexcept nogil:
-        cdef Py_ssize_t i, j
-        cdef double old, pull, square, step
+        cdef Py_ssize_t i, j = 0
+        cdef double old, pull, square, step = 0, inverse
         for i in range(self.size):
+            pull = add_then_dot(&self.a, j, -step, &self.r[0], self.working[i])
             j = self.working[i]
             old, square = self.w[j], self.norms[j] * self.norms[j]
-            pull, step = dot_column(&self.a, j, &self.r[0]), -old
+            step, inverse = -old, 1 / (square + self.l2[j])  # which need not wait for the pull
             if fabs(pull + square * old) > self.l1[j]:
                 step = pull - copysign(self.l1[j], pull + square * old) - self.l2[j] * old
-                step /= square + self.l2[j]
-            if step != 0:
-                add_column(&self.a, j, -step, &self.r[0])
+                step *= inverse
             self.w[j] = iterate[i] = old + step
+        if step != 0:
+            add_column(&self.a, j, -step, &self.r[0])
         self.count_sweep()
 
     cdef void count_sweep(self) noexcept nogil:

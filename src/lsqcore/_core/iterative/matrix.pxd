@@ -11,6 +11,8 @@ cdef extern from "kernels/iterative/vectors.h" nogil:
     ctypedef struct VectorKernels "lsq_vector_kernels":
         double (*dot)(const double* a, const double* b, ptrdiff_t n) noexcept nogil
         void (*add)(const double* a, double factor, ptrdiff_t n, double* out) noexcept nogil
+        double (*add_and_dot)(const double* a, double factor, ptrdiff_t n, double* out,
+                              const double* b) noexcept nogil
         void (*rotate)(double* a, double* b, ptrdiff_t n, double cosine, double sine) noexcept nogil
         void (*dots)(const double* a, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t ld,
                      const double* x, double* out) noexcept nogil
@@ -83,6 +85,17 @@ cdef inline void add_column(const Columns* a, Py_ssize_t j, double factor,
     for i in range(a.starts[j], a.starts[j + 1]):
         r[a.rows[i]] += factor * a.values[i]
     r[a.n_rows] -= factor * a.means[j]
+
+
+cdef inline double add_then_dot(const Columns* a, Py_ssize_t j, double factor, double* r,
+                                Py_ssize_t later) noexcept nogil:
+    """add_column, and then dot_column for a column further right."""
+    if factor != 0 and a.starts == NULL:
+        return a.kernels.add_and_dot(a.values + j * a.n_rows, factor, height(a, later), r,
+                                     a.values + later * a.n_rows)
+    if factor != 0:
+        add_column(a, j, factor, r)
+    return dot_column(a, later, r)
 
 
 cdef inline void settle(const Columns* a, double* r) noexcept nogil:
