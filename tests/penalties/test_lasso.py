@@ -153,3 +153,12 @@ def test_a_tiny_alpha_on_wide_data_gives_the_least_l1_norm(seed):
     fit = lsq.lasso(X, y, 1e-11, intercept=False)
     assert_allclose(fit(X), y, atol=1e-12)
     assert_allclose(np.abs(fit.coef).sum(), least, rtol=2e-6)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 1e-9])
+def test_nearly_square_data_gives_what_its_triangle_does(alpha):
+    X, y, w = make(300, 160)
+    X[:, 1], w[::7] = X[:, 0], 0
+    alone, path = lsq.lasso(X, y, alpha, weights=w), lsq.lasso(X, y, [alpha, alpha], weights=w)
+    assert_allclose(alone(X), path[0](X), atol=1e-4)
+    assert np.abs(alone.coef).max() < 100

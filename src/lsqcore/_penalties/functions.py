@@ -13,6 +13,7 @@ from lsqcore._linear.centred import (
     centre,
     factor_of,
     from_factor,
+    from_rows,
     is_better_dense,
     made_dense,
     rows_in_use,
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 Numbers: TypeAlias = Sequence[float] | Floats
 Alpha: TypeAlias = float | Numbers | Literal["cv"]
+
+_MANY_COLUMNS = 150
 
 
 def ridge(
@@ -152,7 +155,10 @@ def elastic_net(
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
         if given is not None:
-            return penalise(centre(data.table, model), _layout(data, model), given, net)
+            problem = _net_problem(
+                data.table, model, given.size == 1 and given.item() * l1_ratio > 0
+            )
+            return penalise(problem, _layout(data, model), given, net)
         problem, found = choose_net(data.table, model, net, n_folds, candidates)
         return finish(problem, found, _layout(data, model), net)
 
@@ -229,6 +235,14 @@ def _read_choice(alpha: Any, alphas: Any) -> tuple[Floats | None, Floats | None]
 
 def _layout(data: Dataset, model: LinearModel) -> Layout:
     return Layout(model, noise_of(data.table), data.batch, data.axis)
+
+
+def _net_problem(table: Table, model: LinearModel, is_one_lasso: bool) -> Centred:
+    """Nearly square data has a triangle that costs more than the few sweeps it would shorten."""
+    n, p = table.n_rows, table.n_inputs
+    if is_one_lasso and p >= _MANY_COLUMNS and 0 < n <= 3 * p:
+        return from_rows(table, model, rows_in_use(table))
+    return centre(table, model)
 
 
 def _with_spectrum(table: Table, model: LinearModel, side: int, purpose: str) -> Centred:
