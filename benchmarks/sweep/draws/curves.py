@@ -13,7 +13,7 @@ def fit_curve(draw: Draw) -> Contest:
     n, _ = draw.shape(1, effort=50, rows=30)
     model = draw.choose(*CASES, note="{.__name__}")
     x, y, start = sample(model, n)
-    x, y = draw.held(x, y)
+    (x, y), start = draw.held(x, y), np.array(start, float)  # Polars refuses NumPy's integers
     sigma = draw.values.uniform(0.5, 2, n) if draw.sometimes("sigma") else None
     peers = {"curve_fit": lambda: optimize.curve_fit(model, x, y, start, sigma)[0]}
     if draw.sometimes("SciPy's signature"):

@@ -27,7 +27,7 @@ HEADROOM = 2.0**64
 # A wide matrix with singular values this close together needs no judgement of its rank.
 CLEARLY_FULL_RANK = 1e-4
 # From this many rows for each column, a complex matrix is quicker in its real form.
-TALL = 8
+TALL = 2
 
 
 def lstsq(

@@ -2,6 +2,7 @@
 
 On tall data a sample of the rows gives the start and the reweighted triangle, and all rows give
 the gradient, which alone decides the answer. If that converges slowly, all rows give both.
+A triangle serves several steps, with BFGS's corrections, but the last step has a fresh one.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtrs
 
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.problems import matrix_problem
@@ -24,6 +25,8 @@ from lsqcore.estimators.flexible._sampling import spread_sample
 SAMPLE_ROWS_PER_TERM = 1500
 #: A sampled triangle is dropped unless each step cuts the expected fall to this share.
 SLOWEST_CONTRACTION = 0.05
+#: The same for a triangle from an earlier step.
+SLOWEST_REUSE = 0.2
 #: Keeps the triangle invertible when columns are collinear. It shortens steps, and biases nothing.
 DAMPING = 1e-7
 #: From this many columns, a triangle costs as much as many gradients.
@@ -32,6 +35,10 @@ WIDE = 48
 DEAR_TRIANGLE = 3e7
 #: The share of the loss that rounding can change.
 NOISE = 1e-13
+LENGTHS = 0.5 ** np.arange(60)
+
+#: Steps since a triangle was made, each with the change that it made to the gradient.
+Secants = list[tuple[Floats, Floats]]
 
 
 def typical_rows(n_rows: int, weight: Floats | None) -> NDArray[np.intp]:
@@ -127,36 +134,43 @@ def minimise(
         if state.converged:
             return state
     sampled, last_promise = root is not None, math.inf
+    secants: Secants = []
     curvature = np.empty(len(objective.X))
     loss, gradient = objective.at(state.coef, None if sampled else curvature)
     while state.n_iter < max_iter:
         if not (math.isfinite(loss) and np.isfinite(gradient).all()):
             raise ValueError("X or the weights are too large for float64: scale the data")
-        if root is None or not sampled:
-            root = objective.hessian_root(curvature)
-        step, promise = _newton_step(root, gradient)
+        if root is None:
+            root, secants = objective.hessian_root(curvature), []
+        step, promise = _newton_step(root, gradient, secants)
+        goal = max(tol, 1e-8) ** 2 * loss
+        if secants and not goal < promise < SLOWEST_REUSE * last_promise:
+            root = None
+            continue
         if sampled and promise > SLOWEST_CONTRACTION * last_promise:
-            sampled = False
+            root, sampled = None, False
             objective.at(state.coef, curvature)
             continue
         state.n_iter += 1
         if verbose:
             print(f"iteration {state.n_iter}: loss {loss:.10g}", flush=True)
-        if promise <= max(tol, 1e-8) ** 2 * loss:
+        if promise <= goal:
             state.coef, state.converged = state.coef + step, True
             break
-        for length in 0.5 ** np.arange(1 if sampled else 60):
+        for length in LENGTHS[: 1 if sampled else None]:
             coef = state.coef + length * step
             trial = objective.at(coef, None if sampled else curvature)
             if trial[0] <= loss * (1 + NOISE) - 1e-4 * length * promise:
+                if not sampled:
+                    secants.append((length * step, trial[1] - gradient))
                 state.coef, (loss, gradient), last_promise = coef, trial, promise
                 break
         else:
-            if not sampled:
+            if not (sampled or secants):
                 break
-            # The sample misled, so its start is no better than its triangle.
-            state.coef, sampled = start, False
-            loss, gradient = objective.at(start, curvature)
+            # If the sample misled, its start is no better than its triangle.
+            state.coef, root, sampled = start if sampled else state.coef, None, False
+            loss, gradient = objective.at(state.coef, curvature)
     return state
 
 
@@ -207,9 +221,23 @@ def _head_start(objective: Objective, start: Floats, tol: float) -> Progress:
     return Progress(coef, int(is_done), is_done)
 
 
-def _newton_step(root: Floats, gradient: Floats) -> tuple[Floats, float]:
+def _newton_step(root: Floats, gradient: Floats, secants: Secants) -> tuple[Floats, float]:
     """The step, and twice the fall that it promises. A smaller root leaves the intercept out."""
-    half = solve_triangular(root, gradient[-len(root) :], trans="T", check_finite=False)
-    step = np.zeros_like(gradient)
-    step[-len(root) :] = -solve_triangular(root, half, check_finite=False)
-    return step, float(np.sum(half**2))
+
+    def whiten(slopes: Floats) -> Any:
+        return dtrtrs(root, slopes[-len(root) :], trans=1)[0]
+
+    with np.errstate(all="ignore"):  # a promise of NaN gets a fresh triangle
+        rest, shares = gradient, []
+        for move, change in reversed(secants):
+            shares.append(move.dot(rest) / move.dot(change))
+            rest = rest - shares[-1] * change
+        half, step = whiten(rest), np.zeros(len(gradient))
+        step[-len(root) :] = -dtrtrs(root, half)[0]
+        if not secants:
+            return step, float(np.sum(half**2))
+        move, change = secants[-1]
+        step *= move.dot(change) / np.sum(whiten(change) ** 2)
+        for (move, change), share in zip(secants, reversed(shares), strict=True):
+            step -= (share + change.dot(step) / move.dot(change)) * move
+        return step, -float(step.dot(gradient))
