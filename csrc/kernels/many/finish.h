@@ -10,10 +10,11 @@
 
 /* These match the single solver, so that a member stays here only if that would not refine it. */
 #define WORST_CONDITION 100.0
-#define WORST_SQUARED_FOR_GRAM 64.0
 #define ROUNDINGS 128.0
 #define BEST_FIT_PER_ROW 1e4
 #define WORST_FIT_PER_ROW 1e4
+/* Tighter than the single solver's, which would refine members this small. */
+#define WORST_SQUARED_FOR_GRAM 64.0
 
 /* Entry (j, k >= j) of an upper triangle with n columns, stored by rows. */
 INLINE ptrdiff_t at(ptrdiff_t j, ptrdiff_t k, ptrdiff_t n) { return j * (2 * n - j - 1) / 2 + k; }
@@ -66,7 +67,8 @@ INLINE unsigned is_finite(vec a) { return m_bits(v_lt(v_abs(a), v_set(INFINITY))
 INLINE mask is_noisy(ptrdiff_t p, vec condition, vec rss, vec count, vec size)
 {
     const vec worst = v_sub(condition, v_set((double)(p - 1))); /* the other directions give 1 */
-    return v_lt(v_mul(v_mul(count, size), v_set(WORST_FIT_PER_ROW)), v_mul(v_mul(worst, worst), rss));
+    const vec allowed = v_mul(v_mul(count, size), v_set(WORST_FIT_PER_ROW));
+    return v_lt(allowed, v_mul(v_mul(worst, worst), rss));
 }
 
 /* Row i's weight: 0 if the row is left out, and NaN if the weight breaks the rules. */
@@ -133,6 +135,8 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     vec tss = rss, total = rss, size = facts->weight, condition = v_zero(), noise = v_zero();
     const vec count = facts->count, *const precise = facts->precise_beta;
     const double slack = precise ? 1 / (DBL_EPSILON * DBL_EPSILON) : 1;
+    const double worst =
+        facts->is_from_gram ? WORST_SQUARED_FOR_GRAM + p : WORST_CONDITION * WORST_CONDITION;
     vec constant, shares = v_zero();
     Doubts doubts;
     unsigned ranged = in_range(facts->weight), independent = ALL_LANES, few, solved, finite;
@@ -180,10 +184,10 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     few &= finite;
     independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
     solved = ranged & independent & ~few & to_user(batch->to_user, p, constant, beta, coef);
-    sound = m_bits(v_le(condition, v_set(facts->is_from_gram ? WORST_SQUARED_FOR_GRAM + p
-                                                             : WORST_CONDITION * WORST_CONDITION * slack)));
-    sound &= m_bits(v_le(total, v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW)))) | facts->exact_rss;
-    quiet = ~m_bits(is_noisy(p, condition, rss, count, v_mul(shares, v_set(slack)))) | facts->refined;
+    sound = m_bits(v_le(total, v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW))));
+    sound = (sound | facts->exact_rss) & m_bits(v_le(condition, v_set(worst * slack)));
+    quiet = ~m_bits(is_noisy(p, condition, rss, count, v_mul(shares, v_set(slack))));
+    quiet |= facts->refined;
     doubts.noisy = wanted & solved & sound & ~quiet, doubts.rough = wanted & solved & ~sound;
     if (doubts.noisy)
         doubts.rough |= doubts.noisy & m_bits(is_noisy(p, condition, rss, count,

@@ -5,8 +5,8 @@
 
 #include "finish.h"
 
-/* Sums are taken over up to STRETCH rows before they join the total. */
-enum { STRETCH = 128, SIDE = 4, TALL = REGISTERS >= 32 ? 4 : 2 };
+/* Sums are taken over up to STRETCH rows, which fit the first cache, then join the total. */
+enum { STRETCH = 128, STRIP_BYTES = 12288, SIDE = 4, TALL = REGISTERS >= 32 ? 4 : 2 };
 
 /* An unrolled loop, for a count of at most 8 that is known at compile time. */
 #define EACH(i, count) UNROLL for (int i = 0; i < 8; i++) if (i < (count))
@@ -28,7 +28,7 @@ INLINE void add_row_products(const vec *row, ptrdiff_t j, const int height, ptrd
     }
 }
 
-/* Adds the products of `height` columns from j with `width` from k. If j is k, only the upper half. */
+/* Adds the products of `height` columns from j with `width` from k. `upper` skips repeats. */
 INLINE void add_products(const Columns *a, ptrdiff_t j, const int height, ptrdiff_t k,
                          const int width, const int upper, vec *restrict gram)
 {
@@ -55,11 +55,12 @@ INLINE void add_columns(const Columns *a, ptrdiff_t k, const int width, vec *res
 
 static void find_gram(const Columns *all, vec *restrict gram, lsq_ahead *ahead)
 {
-    const ptrdiff_t n = all->n, rows = smaller(STRETCH, 16 + 24576 / (n * (ptrdiff_t)sizeof(vec)) / 2);
+    const ptrdiff_t n = all->n, rows = smaller(STRETCH, 16 + STRIP_BYTES / (n * LANES * 8));
     const ptrdiff_t share = share_ahead(ahead, (all->count / rows + 1) * ((n + SIDE - 1) / SIDE));
     for (ptrdiff_t j = 0; j < n * (n + 1) / 2; j++) gram[j] = v_zero();
     for (ptrdiff_t top = 0; top < all->count; top += rows) {
-        const Columns a = {all->first + top * all->step, smaller(rows, all->count - top), all->step, n};
+        const ptrdiff_t count = smaller(rows, all->count - top);
+        const Columns a = {all->first + top * all->step, count, all->step, n};
         for (ptrdiff_t k = 0; k < n; k += SIDE) {
             fetch_ahead(ahead, share);
             switch (n - k) {
@@ -80,7 +81,8 @@ static void decompose(vec *restrict factor, ptrdiff_t n, vec *restrict scaled)
     for (ptrdiff_t j = 0; j < n; j++) {
         vec *const row = factor + at(j, 0, n), inverse;
         ptrdiff_t k = j;
-        for (ptrdiff_t i = 0; i < j; i++) scaled[i] = v_mul(factor[at(i, i, n)], factor[at(i, j, n)]);
+        for (ptrdiff_t i = 0; i < j; i++)
+            scaled[i] = v_mul(factor[at(i, i, n)], factor[at(i, j, n)]);
         for (; k + SIDE <= n; k += SIDE) {
             const vec *above = factor + k;
             vec sums[SIDE];
@@ -104,7 +106,8 @@ INLINE vec squared_residuals(const vec *row, const int height, ptrdiff_t step, p
 {
     vec r[8], sum = v_zero();
     EACH(d, height) r[d] = row[d * step + p];
-    for (ptrdiff_t j = 0; j < p; j++) EACH(d, height) r[d] = v_fnma(row[d * step + j], beta[j], r[d]);
+    for (ptrdiff_t j = 0; j < p; j++)
+        EACH(d, height) r[d] = v_fnma(row[d * step + j], beta[j], r[d]);
     EACH(d, height) sum = v_fma(r[d], r[d], sum);
     return sum;
 }

@@ -10,7 +10,8 @@ typedef struct {
     ptrdiff_t j;
 } Place;
 
-INLINE void put(Place *to, vec value, const ptrdiff_t pitch, const ptrdiff_t *places, ptrdiff_t step)
+INLINE void put(Place *to, vec value, const ptrdiff_t pitch, const ptrdiff_t *places,
+                ptrdiff_t step)
 {
     if (pitch == 1) *to->row = value;
     else if (places[to->j] >= 0) to->row[places[to->j]] = value;

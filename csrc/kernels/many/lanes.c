@@ -109,7 +109,8 @@ static unsigned flat_lanes(const lsq_lane_rows *rows, const vec *weights, vec ce
     return m_bits(v_eq(size, v_zero()));
 }
 
-INLINE pair term_at(const lsq_lane_rows *rows, ptrdiff_t p, ptrdiff_t first, ptrdiff_t i, ptrdiff_t j)
+INLINE pair term_at(const lsq_lane_rows *rows, ptrdiff_t p, ptrdiff_t first, ptrdiff_t i,
+                    ptrdiff_t j)
 {
     if (!rows->inputs) return make(v_set(rows->terms[i * p + j]), v_set(rows->low[i * p + j]));
     return make(v_load(rows->inputs + (j - first) * LANES + i * rows->step), v_zero());
@@ -201,7 +202,8 @@ static void settle_rss(const lsq_batch *batch, const lsq_lane_rows *rows, const 
     if (facts->flat) facts->flat &= flat_lanes(rows, weights, facts->centres[p]);
     if (!(facts->exact_rss = m_bits(close))) return;
     back_substitute(factor, p, beta);
-    *rss = v_select(close, exact_sums(batch, rows, weights, NULL, facts->centres, beta, NULL), *rss);
+    *rss = v_select(close, exact_sums(batch, rows, weights, NULL, facts->centres, beta, NULL),
+                    *rss);
 }
 
 /* The tile is the weighted and centred [terms | y], by rows. NULL weights are all 1. */
@@ -246,7 +248,8 @@ static void fit(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t fir
     for (ptrdiff_t j = 0; j < n; j++) centres[j] = v_zero();
     if (is_plain) facts.count = facts.weight = v_set((double)count);
     else weigh(batch, rows, weights, roots, &facts);
-    if (!is_tile) fill_tile(batch, rows, is_plain ? NULL : weights, roots, facts.weight, tile, centres);
+    if (!is_tile)
+        fill_tile(batch, rows, is_plain ? NULL : weights, roots, facts.weight, tile, centres);
     find_gram(&columns, factor, ahead);
     total = *rss;
     decompose(factor, n, spare);
@@ -303,8 +306,8 @@ INLINE vec residual_squares(const vec *y, const int height, const double *q, ptr
 
 /* Moves the `noisy` lanes of beta by one Newton step from the exact gradient. */
 static void refine_shared(const lsq_batch *batch, const lsq_lane_rows *rows,
-                          const lsq_shared_factor *shared, const vec *centres, mask noisy, vec *beta,
-                          vec *gradient)
+                          const lsq_shared_factor *shared, const vec *centres, mask noisy,
+                          vec *beta, vec *gradient)
 {
     const ptrdiff_t p = batch->p;
     exact_sums(batch, rows, NULL, shared->weights, centres, beta, gradient);

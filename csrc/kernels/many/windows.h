@@ -11,7 +11,10 @@ enum { PARTS = 1 + IS_PRECISE };
 
 INLINE ptrdiff_t size_for(ptrdiff_t c) { return MEANS + 2 * c + c * (c + 1) / 2; }
 INLINE ptrdiff_t columns_of(const lsq_batch *batch) { return batch->p + 1 - batch->has_constant; }
-static ptrdiff_t summary_size(const lsq_batch *batch) { return PARTS * size_for(columns_of(batch)); }
+static ptrdiff_t summary_size(const lsq_batch *batch)
+{
+    return PARTS * size_for(columns_of(batch));
+}
 
 INLINE number n_set(double a) { return n_of(v_set(a)); }
 
@@ -170,7 +173,8 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
 {
     const ptrdiff_t n = c + has_constant;
     const number *const triangle = summary + MEANS + 2 * c;
-    vec *const centres = scratch, *const factor = centres + n, *const beta = factor + n * (n + 1) / 2;
+    vec *const centres = scratch, *const factor = centres + n;
+    vec *const beta = factor + n * (n + 1) / 2;
     vec size = v_zero();
     unsigned rough;
     Facts facts;

@@ -43,10 +43,6 @@ class Factor:
         r = np.concatenate([parts["root"], parts["beta"]]).T
         return cls(r=r, has_constant=has_constant, **shared)
 
-    def merge(self, other: "Factor") -> "Factor":
-        """The factor of the rows of both, which must have the same terms."""
-        return merge_factors([self, other])
-
 
 def merge_factors(factors: list[Factor], powers: Array | None = None) -> Factor:
     """The factor of all their rows. Polynomials in frames of their own need their `powers`."""
