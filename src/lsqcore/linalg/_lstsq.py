@@ -26,8 +26,6 @@ Solution = tuple[Array, Array, Array, Array]
 HEADROOM = 2.0**64
 # A wide matrix with singular values this close together needs no judgement of its rank.
 CLEARLY_FULL_RANK = 1e-4
-# From this many rows for each column, a complex matrix is quicker in its real form.
-TALL = 2
 
 
 def lstsq(
@@ -107,7 +105,8 @@ def solve_complex(
     m, n = a.shape[-2:]
     if not a.size or not b.size:
         return None
-    if m < TALL * n and not stack:
+    # The real form is quicker from two to eight rows for each column, as its triangle grows dear.
+    if m < n * min(max(n / 25, 2), 8) and not stack:
         x, rss, _, values = np.linalg.lstsq(a.astype(complex), b, EPS)
         if not values[-1] > values[0] * max(rcond or 0, CLEARLY_FULL_RANK):
             return None
