@@ -160,9 +160,10 @@ def test_ill_conditioned_matrices_are_solved(solve, is_wide):
 @pytest.mark.parametrize(
     "solve", [lsq.fit, partial(lsq.lasso, alpha="cv"), partial(lsq.fit, bounds=(0, None))]
 )
-def test_storage_by_columns_gives_what_storage_by_rows_does(shape, solve):
+@pytest.mark.parametrize("weight", [0, 1])
+def test_storage_by_columns_gives_what_storage_by_rows_does(shape, solve, weight):
     X, y, w = make(*shape, 4000)
-    w[::9] = 0
+    w[::9] = weight
     by_columns = X.tocsc()
     before = by_columns.copy()
     fit = solve(by_columns, y, weights=w)

@@ -3,7 +3,7 @@ from typing import Any
 from lsqcore._core.linear.table import Computed
 
 class SparseRows(Computed):
-    stored: Any
+    matrix: Any
     def __init__(self, matrix: Any) -> None: ...
 
 class Window(Computed):

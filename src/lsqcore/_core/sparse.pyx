@@ -8,48 +8,28 @@ import numpy as np
 
 
 cdef class SparseRows(Computed):
-    """A well-formed matrix of float64: CSR, or CSC with sorted indices and no duplicates."""
+    """A well-formed CSR matrix of float64."""
 
-    cdef readonly object stored
+    cdef readonly object matrix
     cdef const double[::1] values
-    cdef const int[::1] places
+    cdef const int[::1] columns
     cdef const Py_ssize_t[::1] starts
-    cdef bint by_columns
 
     def __init__(self, matrix):
-        self.stored, self.values = matrix, np.ascontiguousarray(matrix.data)
-        self.places = np.ascontiguousarray(matrix.indices, np.intc)
+        self.matrix, self.values = matrix, np.ascontiguousarray(matrix.data)
+        self.columns = np.ascontiguousarray(matrix.indices, np.intc)
         self.starts = np.ascontiguousarray(matrix.indptr, np.intp)
         self.n_rows, self.n_columns = matrix.shape
-        self.by_columns = matrix.format == "csc"
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t i, j, row
         for j in range(self.n_columns):
             memset(out + j * ld, 0, count * sizeof(double))
-            if self.by_columns and index == NULL:
-                self.copy_run(j, start, count, out + j * ld)
-            elif self.by_columns:
-                for i in range(count):
-                    self.copy_run(j, index[start + i], 1, out + j * ld + i)
-        for i in range(0 if self.by_columns else count):
+        for i in range(count):
             row = start + i if index == NULL else index[start + i]
             for j in range(self.starts[row], self.starts[row + 1]):
-                out[self.places[j] * ld + i] += self.values[j]
-
-    cdef void copy_run(self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t count,
-                       double* out) noexcept nogil:
-        cdef Py_ssize_t at = self.starts[column], stop = self.starts[column + 1], half
-        cdef Py_ssize_t left = stop - at
-        while left > 1:
-            half = left // 2
-            at, left = at + half * (self.places[at + half - 1] < start), left - half
-        if left and self.places[at] < start:
-            at += 1
-        while at < stop and self.places[at] < start + count:
-            out[self.places[at] - start] = self.values[at]
-            at += 1
+                out[self.columns[j] * ld + i] += self.values[j]
 
 
 cdef class Window(Computed):

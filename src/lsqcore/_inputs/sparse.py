@@ -22,6 +22,8 @@ class SparseSource(SparseRows):
     """Stands where a Source does. It has no mask and holds no times."""
 
     mask = None
+    #: The same matrix as a canonical CSC, if it came as one. Never to be written to.
+    by_columns: Any = None
 
     def near_its_origin(self) -> "SparseSource":
         return self
@@ -31,15 +33,10 @@ class SparseSource(SparseRows):
         raise TypeError("X is sparse, but this call or basis needs its columns as an array")
 
     @cached_property
-    def matrix(self) -> Any:
-        """By rows."""
-        return self.stored.tocsr()
-
-    @cached_property
     def flaws(self) -> Floats:
         """For each row NaN if it holds one, else an infinity if it holds one, else zero."""
         flaws = np.zeros(self.n_rows)
-        if np.isfinite(self.stored.data).all():
+        if np.isfinite(self.matrix.data).all():
             return flaws
         values = self.matrix.data
         at = np.flatnonzero(~np.isfinite(values))
@@ -67,9 +64,10 @@ def read_sparse(X: Data) -> Any:
     if X.format in ("csr", "csc"):  # SciPy's conversions trust the indices, and so does the core
         X = type(X)((X.data, X.indices, X.indptr), X.shape)
         X.check_format(full_check=True)
-    if X.format == "csc" and X.shape[0] < 2**31 and X.has_canonical_format:
-        return SparseSource(sparse.csc_array(X, dtype=np.float64))
-    return SparseSource(sparse.csr_array(X, dtype=np.float64))
+    source = SparseSource(sparse.csr_array(X, dtype=np.float64))
+    if X.format == "csc" and X.has_canonical_format:
+        source.by_columns = sparse.csc_array(X, dtype=np.float64)
+    return source
 
 
 def sparse_source_of(table: Table) -> SparseSource | None:

@@ -18,7 +18,7 @@ from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table, Weighting
 from lsqcore._core.linear.tile import Basis
 from lsqcore._inputs.rows import no_rows_error, usable_rows
-from lsqcore._inputs.sparse import LARGEST_DENSE, checked_rows, sparse_source_of
+from lsqcore._inputs.sparse import LARGEST_DENSE, SparseSource, checked_rows, sparse_source_of
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
@@ -161,7 +161,7 @@ def is_small(table: Table) -> bool:
 def is_tall(table: Table) -> bool:
     """Whether the triangle is the smaller thing to work on."""
     if table.n_inputs > _WIDEST_SPARSE_TRIANGLE and (source := sparse_source_of(table)):
-        is_thin = 4 * source.stored.nnz < table.n_rows * table.n_inputs
+        is_thin = 4 * source.matrix.nnz < table.n_rows * table.n_inputs
         if is_thin or table.n_inputs > LARGEST_TRIANGLE:
             return False
     return table.n_rows > table.n_inputs + 1 or table.n_inputs == 0
@@ -275,7 +275,7 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         roots = np.sqrt(given) * root_scale
     targets, target_facts = copy_columns(others, rows, roots, centred)
     if (source := sparse_source_of(table)) and not is_small(table):
-        values, facts = _sparse_columns(source.stored, rows, roots, centred)
+        values, facts = _sparse_columns(source, rows, roots, centred)
     else:
         values, facts = copy_columns(table, rows, roots, centred)
     if not (np.isfinite(facts).all() and np.isfinite(target_facts).all()):
@@ -303,9 +303,13 @@ def _origins(table: Table) -> Floats:
     return np.repeat(origins, [Table([part]).n_inputs for part in table.inputs])
 
 
-def _sparse_columns(matrix: Any, rows: Array, roots: Floats, centred: bool) -> tuple[Any, Floats]:
+def _sparse_columns(
+    source: SparseSource, rows: Array, roots: Floats, centred: bool
+) -> tuple[Any, Floats]:
     """As copy_columns, but with the means left in the matrix."""
-    values = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
-    values.sum_duplicates()
+    values, has_all = source.by_columns, len(rows) == source.n_rows
+    if values is None or not has_all:
+        values = (source.matrix if has_all else source.matrix[rows]).tocsc()
+        values.sum_duplicates()
     data, facts = scale_entries(values, roots, centred)
     return type(values)((data, values.indices, values.indptr), values.shape), facts
