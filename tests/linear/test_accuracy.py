@@ -158,3 +158,14 @@ def test_every_degree_and_length(degree, kernel_set):
             roots = None if weights is None else np.sqrt(weights)
             expected = np.polynomial.Chebyshev.fit(x, y, degree, w=roots)(x)
             assert_allclose(lsq.polyfit(x, y, degree, weights=weights)(x), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("closeness", [1, 0.03])
+@pytest.mark.parametrize("seed", range(4))
+def test_residuals_far_larger_than_the_fit(kernel_set, closeness, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((400, 1)) + closeness * rng.standard_normal((400, 3))
+    q = np.linalg.qr(np.c_[np.ones(400), X])[0]
+    noise = rng.standard_normal(400)
+    y = 1 + X @ [1, 2, 3] + 1e4 * (noise - q @ (q.T @ noise))
+    assert_allclose(lsq.fit(X, y).coef, exact_fit(X, y).coef, rtol=1e-13)

@@ -10,7 +10,7 @@ from lsqcore._inputs import frames
 from lsqcore._inputs.columns import name_of, read_array
 from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
-from lsqcore._inputs.tables import Options, _with_targets, broadcast_shape
+from lsqcore._inputs.tables import Options, broadcast_shape, with_targets
 from lsqcore._types import Data, Floats
 
 #: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
@@ -169,7 +169,7 @@ def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
         raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
     (n_rows,) = lengths.pop()
     schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
-    table, batch, axis, own_noise, _ = _with_targets(
+    table, batch, axis, own_noise, _ = with_targets(
         list(parts.values()), schema, n_rows, as_argument(target), options, axis, centred=False
     ).in_order()
     if table.n_targets == 0:

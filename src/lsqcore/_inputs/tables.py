@@ -95,10 +95,16 @@ class Dataset(NamedTuple):
 def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
     """For a function of a matrix `X`. If `centred`, times may count from an origin."""
     options.check_indexes(("X", X), ("y", y))
-    data = _with_targets(*read_matrix(X), y, options, axis, centred)
+    data = with_targets(*read_matrix(X), y, options, axis, centred)
     if data.table.schema.levels and not (usable := _used_by_any_series(data)).all():
-        data = _with_targets(*read_matrix(X, usable), y, options, axis, centred)
+        data = with_targets(*read_matrix(X, usable), y, options, axis, centred)
     return data
+
+
+def plain_series_data(table: Table) -> Dataset:
+    """For a `plain_table` whose y is a matrix."""
+    table.targets = (Source(table.targets[0]),)
+    return Dataset(table, (table.n_targets,))
 
 
 def declared_schema(X: Data) -> Schema:
@@ -121,7 +127,7 @@ def chunk_data(
     frame = frames.as_frame_or_series(X, "X") if not is_sparse(X) else None
     if frame is not None and (not frames.is_series(frame) or len(schema.variables) == 1):
         inputs = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
-        return _with_targets(inputs, schema, len(frame), y, options, axis, centred)
+        return with_targets(inputs, schema, len(frame), y, options, axis, centred)
     if schema.levels:
         raise TypeError("the earlier rows had categorical columns, so X must be a data frame")
     inputs, own, n_rows = read_matrix(X)
@@ -129,7 +135,7 @@ def chunk_data(
         raise ValueError(
             f"X has {len(own.variables)} columns, and the earlier rows had {len(schema.variables)}"
         )
-    return _with_targets(inputs, schema, n_rows, y, options, axis, centred)
+    return with_targets(inputs, schema, n_rows, y, options, axis, centred)
 
 
 def _used_by_any_series(data: Dataset) -> Flags:
@@ -161,10 +167,10 @@ def curve_data(x: Data, y: Data, options: Options, axis: int, centred: bool) -> 
     if source.values.ndim == 0 or source.values.shape[1:] not in ((), (1,)):
         raise ValueError(f"x must be one-dimensional, not {source.values.shape}")
     schema = CURVE_SCHEMA.named((name_of(x, "x"),), "y")
-    return _with_targets([source], schema, len(source.values), y, options, axis, centred)
+    return with_targets([source], schema, len(source.values), y, options, axis, centred)
 
 
-def _with_targets(
+def with_targets(
     inputs: list[Source],
     schema: Schema,
     n_rows: int,

@@ -8,7 +8,14 @@ from lsqcore._core.linear.table import plain_table
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.schema import array_schema
 from lsqcore._inputs.sparse import sparse_source_of
-from lsqcore._inputs.tables import Dataset, Options, curve_data, matrix_data, surface_data
+from lsqcore._inputs.tables import (
+    Dataset,
+    Options,
+    curve_data,
+    matrix_data,
+    plain_series_data,
+    surface_data,
+)
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.models import Columns, LinearModel
 from lsqcore._linear.polynomials import (
@@ -68,10 +75,12 @@ def fit(
     Collinear columns give the solution of least norm, and a `RankWarning`.
     """
     plain = loss == "squared" and cov == "classic" and bounds is None
-    table = plain_table(X, y, weights, sigma, missing, 2) if plain and basis is None else None
+    table = plain_table(X, y, weights, sigma, missing, 2, 2) if plain and basis is None else None
     if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
         columns = _array_model(width, intercept)
-        return Fit._of(columns, solve_single(table, columns))
+        if y.ndim == 1:
+            return Fit._of(columns, solve_single(table, columns))
+        return Fit._of(*solve_each(plain_series_data(table), columns))
     options = Options(weights, sigma, missing, per_series=plain)
     if plain and is_lazy(X, y, weights, sigma):
         from lsqcore._streaming.chunked import fit_matrix
@@ -117,10 +126,12 @@ def polyfit(
         data = curve_data(x, y, Options(weights, sigma, missing), axis, intercept)
         return estimate_degree(PolynomialFit, data, curve_model, intercept, max_degree, loss, cov)
     plain = loss == "squared" and cov == "classic"
-    table = plain_table(x, y, weights, sigma, missing, 1) if plain else None
+    table = plain_table(x, y, weights, sigma, missing, 1, 2) if plain else None
     model = curve_model(read_degree(deg), intercept)
     if table is not None and axis == 0:
-        return PolynomialFit._of(model, solve_single(table, model))
+        if y.ndim == 1:
+            return PolynomialFit._of(model, solve_single(table, model))
+        return PolynomialFit._of(*solve_each(plain_series_data(table), model))
     options = Options(weights, sigma, missing, per_series=plain)
     if plain and is_lazy(x, y, weights, sigma):
         from lsqcore._streaming.chunked import fit_curve

@@ -64,14 +64,11 @@ def solve_each(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
     return solve_series(data, model)
 
 
-def factorise(table: Table, model: LinearModel, like: Factor | None = None) -> Factor | None:
-    """The factor of a table's rows, or None if none is usable.
-
-    With `like`, the inputs get that factor's frame.
-    """
+def factorise(table: Table, model: LinearModel) -> Factor | None:
+    """The factor of a table's rows, or None if none is usable."""
     if table.n_rows == 0:
         return None
-    outcome, packed = factor_table(table, model.terms, like)
+    outcome, packed = factor_table(table, model.terms)
     if outcome == Outcome.NO_ROWS:
         return None
     raise_for(outcome, table, model)

@@ -45,8 +45,11 @@ def row_norms(matrix: Floats) -> Floats:
     squares = np.vecdot(matrix, matrix)
     if all_between(squares, 1e-280, 1e280):
         return np.sqrt(squares)
-    shift = np.frexp(np.max(np.abs(matrix), axis=-1, initial=0))[1]
-    return np.ldexp(np.linalg.norm(np.ldexp(matrix, -shift[..., None]), axis=-1), shift)
+    norms, doubtful = np.array(np.sqrt(squares)), (squares <= 1e-280) | (squares >= 1e280)
+    rows = matrix[doubtful]
+    shift = np.frexp(np.max(np.abs(rows), axis=-1, initial=0))[1]
+    norms[doubtful] = np.ldexp(np.linalg.norm(np.ldexp(rows, -shift[..., None]), axis=-1), shift)
+    return norms[()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -94,7 +94,7 @@ def solve_tall(
         x[cut] = factors[cut] @ x[cut]  # Q.T @ b, as the deficient members hold
         redo |= cut
     if redo.any():
-        x[redo], rank[redo], _ = solve_least_norm(factors[redo], x[redo], rcond)
+        x[redo], rank[redo] = solve_least_norm(factors[redo], x[redo], rcond)
     return x, rss, rank, values
 
 
@@ -133,9 +133,9 @@ def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | No
     a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
     b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
     x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.int32)
-    values = np.zeros((*stack, min(m, n)))
+    values = np.linalg.svd(a, compute_uv=False)
     if a.size:
         every = np.ones(stack, bool)
-        x[every], rank[every], values[every] = solve_least_norm(a[every], b[every], rcond)
+        x[every], rank[every] = solve_least_norm(a[every], b[every], rcond)
     with np.errstate(over="ignore"):
         return x, np.square(np.abs(b - a @ x)).sum(-2), rank, values

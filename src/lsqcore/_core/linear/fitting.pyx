@@ -101,22 +101,10 @@ def solve_table(Table table not None, Terms terms not None, bint keep_target_axi
     return call.finish(outcome)
 
 
-def factor_table(Table table not None, Terms terms not None, like=None):
-    """The Outcome, and an array that `unpack` finds the factor in.
-
-    With `like`, the inputs get its scales, offsets and stretches.
-    """
+def factor_table(Table table not None, Terms terms not None):
+    """The Outcome, and an array that `unpack` finds the factor in."""
     cdef Call call = prepare(&table.data, terms, True)
-    cdef Py_ssize_t m = table.data.n_inputs
-    cdef double[:, ::1] given
-    cdef Frame frame
     cdef Outcome outcome
-    if like is not None and m:
-        room = np.empty((3, m))
-        room[:] = like.scales[:m], like.offsets[:m], like.stretches
-        given = room
-        frame = Frame(&given[0, 0], &given[1, 0], &given[2, 0], 1)
-        call.solver.given = &frame
     with nogil:
         outcome = factor_rows(&call.solver)
     return call.finish(outcome)[::2]

@@ -22,7 +22,6 @@ cdef struct Results:
 cdef struct Solver:
     Problem problem  # its design and frame say which basis the results are in
     Results results
-    const Frame* given  # NULL, or the frame that the inputs must have
     Tally tally
     double condition  # how far rounding errors are amplified, before refinement
     Sweeper sweeper

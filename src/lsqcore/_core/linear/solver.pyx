@@ -60,7 +60,7 @@ cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* are
     cdef Py_ssize_t i, p = design.n_terms, k = problem.data.n_targets, ld = triangle_ld(p)
     cdef Py_ssize_t n_sums = max(survey_sums(problem), reduction_sums(problem))
     cdef double* memory = take(arena, triangle_size(p, k))
-    solver.given, solver.sample_size = NULL, 4 * p + 64
+    solver.sample_size = 4 * p + 64
     solver.needs_errors = True
     for i in range(design.n_inputs if design.basis == CHEBYSHEV else 0):
         # Chebyshev polynomials shoot up just outside the range, so the sample must nearly reach it.
@@ -169,30 +169,20 @@ cdef bint may_sample(const Solver* solver) noexcept nogil:
     return solver.problem.data.n_rows >= 3 * solver.sample_size
 
 
-cdef Outcome choose_frame(Solver* solver, Problem* problem) noexcept nogil:
-    cdef Outcome outcome = survey(&solver.sweeper, problem)
-    cdef size_t size = problem.data.n_inputs * sizeof(double)
-    if solver.given != NULL:
-        memcpy(problem.frame.scales, solver.given.scales, size)
-        memcpy(problem.frame.offsets, solver.given.offsets, size)
-        memcpy(problem.frame.stretches, solver.given.stretches, size)
-    return outcome
-
-
 cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
     """Frame the problem, and factor it by `route`, or by Householder if the condition asks."""
     cdef Problem* problem = &solver.problem
     cdef Triangle* triangle = &solver.triangle
     cdef Problem sample
     cdef bint framed = False, sampled = False, guessed = False
-    cdef bint chebyshev = problem.design.basis == CHEBYSHEV and solver.given == NULL
+    cdef bint chebyshev = problem.design.basis == CHEBYSHEV
     cdef Py_ssize_t j
     cdef Outcome outcome
     if may_sample(solver):
         spread_sample(problem, solver.sample_size, solver.sample)
         sample = problem[0]
         sample.data.index, sample.data.n_rows = solver.sample, solver.sample_size
-        framed = sampled = choose_frame(solver, &sample) == SOLVED
+        framed = sampled = survey(&solver.sweeper, &sample) == SOLVED
         problem.frame = sample.frame
     if sampled and route[0] == GRAM and problem.data.n_rows >= 8 * solver.sample_size:
         if not factorise(solver, &sample, GRAM, NULL):
@@ -205,7 +195,7 @@ cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
             route[0] = HOUSEHOLDER
     while True:
         if not framed:
-            outcome = choose_frame(solver, problem)
+            outcome = survey(&solver.sweeper, problem)
             if outcome != SOLVED:
                 return outcome
             framed, sampled, guessed = True, False, False
@@ -297,15 +287,17 @@ cdef bint needs_refining(const Solver* solver) noexcept nogil:
     cdef const Triangle* triangle = &solver.triangle
     cdef const double* beta
     cdef double rss, size, n = solver.tally.count
-    cdef Py_ssize_t i, j
+    # A centred constant holds only the error of the centre, and would hide small slopes.
+    cdef Py_ssize_t i, j, first = solver.problem.design.centred and triangle.p > 1
     if n * triangle.p <= TINY or is_ill_conditioned(solver):
         return True
     for j in range(triangle.k):
         beta, rss, size = solver.results.beta + j * triangle.ld, solver.results.rss[j], 0
-        for i in range(triangle.p):
+        for i in range(first, triangle.p):
             size += (beta[i] * solver.norms[i]) * (beta[i] * solver.norms[i])
         if not solver.condition ** 4 * rss <= 1e4 * n * size:
             return True  # large residuals cost the condition twice
+        size += first * (beta[0] * solver.norms[0]) * (beta[0] * solver.norms[0])
         if not size <= 1e4 * n * rss:  # each row's y - X @ beta is rounded
             # If a large fit leaves nothing but that rounding, its size is not worth a pass.
             if n * triangle.p <= SMALL or not rss <= size * (2 * DBL_EPSILON) ** 2:
@@ -392,6 +384,22 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     return report_solution(solver, coef)
 
 
+cdef bint recount_residuals(Solver* solver) noexcept nogil:
+    """Sum them from the rows. False if the Gram route's own errors could show in them."""
+    cdef Triangle* triangle = &solver.triangle
+    cdef Py_ssize_t j, ld = triangle.ld
+    cdef double* beta = solver.guess
+    memcpy(beta, triangle.r + triangle.p * ld, triangle.k * ld * sizeof(double))
+    for j in range(triangle.k):
+        back_substitute(triangle, beta + j * ld)
+    if not sum_residuals(&solver.sweeper, &solver.problem, beta, triangle.squares):
+        return False
+    for j in range(triangle.k):
+        if not triangle.squares[j] > 1e-14 * solver.target_squares[j]:
+            return False
+    return True
+
+
 cdef Outcome factor_rows(Solver* solver) noexcept nogil:
     """Stop at the factor, which is as accurate as Householder's whatever the route."""
     cdef Route route = GRAM if solver.problem.data.n_rows > 2 * solver.triangle.p else HOUSEHOLDER
@@ -399,7 +407,9 @@ cdef Outcome factor_rows(Solver* solver) noexcept nogil:
     solver.problem.frame = solver.results.frame
     read_origins(&solver.problem, solver.results.origins)
     outcome = find_factor(solver, &route)
-    if outcome == SOLVED and lost_residuals_to_squares(solver, route):
+    if outcome == SOLVED and lost_residuals_to_squares(solver, route) and (
+        not recount_residuals(solver)
+    ):
         route = HOUSEHOLDER
         outcome = find_factor(solver, &route)
     if outcome == SOLVED:

@@ -54,7 +54,8 @@ cdef class Computed:
 cdef class Table:
     cdef Data data
     cdef Block[2] few_blocks
-    cdef readonly object inputs, targets, weights
+    cdef readonly object inputs, weights
+    cdef public object targets
     cdef public object schema  # what the columns are
     cdef public object points  # None, or the (shape, transposed) that the rows were flattened from
 

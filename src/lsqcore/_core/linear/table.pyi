@@ -36,5 +36,11 @@ class Table:
     def read(self, start: int, stop: int) -> tuple[NDArray[np.float64], NDArray[np.bool_]]: ...
 
 def plain_table(
-    X: object, y: object, weights: object, sigma: object, missing: object, most_dims: int
+    X: object,
+    y: object,
+    weights: object,
+    sigma: object,
+    missing: object,
+    most_dims: int,
+    most_y_dims: int = 1,
 ) -> Table | None: ...

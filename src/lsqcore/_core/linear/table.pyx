@@ -119,7 +119,7 @@ cdef class Table:
         return values, keep == 0
 
 
-def plain_table(X, y, weights, sigma, missing, int most_dims):
+def plain_table(X, y, weights, sigma, missing, int most_dims, int most_y_dims=1):
     """A table of ordinary, well-formed arrays, or None to ask for the general way.
 
     Only here to keep small calls quick.
@@ -127,7 +127,7 @@ def plain_table(X, y, weights, sigma, missing, int most_dims):
     cdef Table table
     cdef Py_ssize_t n = plain_length(X, most_dims)
     cdef bint drop_nan = missing != "raise"
-    if n <= 0 or plain_length(y, 1) != n or (drop_nan and missing != "drop"):
+    if n <= 0 or plain_length(y, most_y_dims) != n or (drop_nan and missing != "drop"):
         return None
     if weights is not None and sigma is not None:
         return None
@@ -136,11 +136,11 @@ def plain_table(X, y, weights, sigma, missing, int most_dims):
         return None
     table = Table.__new__(Table)
     table.inputs, table.targets, table.weights = (X,), (y,), given
-    table.data.n_blocks, table.data.n_targets, table.data.drop_nan = 2, 1, drop_nan
-    table.data.n_rows = -1
+    table.data.n_blocks, table.data.n_rows, table.data.drop_nan = 2, -1, drop_nan
     describe(&table.data, X, &table.few_blocks[0])
     describe(&table.data, y, &table.few_blocks[1])
     table.data.n_inputs = table.few_blocks[0].columns
+    table.data.n_targets = table.few_blocks[1].columns
     if given is not None:
         table.data.weighting = WEIGHTS if sigma is None else SIGMAS
         describe(&table.data, given, &table.data.weights)
