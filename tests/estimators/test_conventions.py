@@ -198,3 +198,10 @@ def test_a_parallel_search_over_a_pipeline():
     assert parallel.best_params_["basisfeatures__basis"] == BSpline(12)
     assert parallel.best_score_ > 0.99
     assert_allclose(parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV"])
+@pytest.mark.parametrize("cv", ["5", b"5"])
+def test_text_is_no_splitter(name, cv):
+    with pytest.raises(ValueError, match="cv must be"):
+        getattr(lsqcore.estimators, name)(cv=cv).fit(np.eye(9), np.arange(9))

@@ -170,3 +170,14 @@ def test_storage_by_columns_gives_what_storage_by_rows_does(shape, solve, weight
     assert_array_equal(fit.coef, solve(X, y, weights=w).coef)
     assert_allclose(fit(by_columns), fit(X), atol=1e-12)
     assert (before != by_columns).nnz == 0
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("offset", [0, 1.8e9])
+def test_sparse_predictions_are_the_dense_ones(intercept, offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 7)) * (rng.random((60, 7)) < 0.3)
+    X[:, 0] += offset
+    for y in rng.normal(size=60), rng.normal(size=(60, 2, 3)):
+        for fit in lsq.fit(X, y, intercept=intercept), lsq.lasso(X, y, [0.1, 0.01]):
+            assert_allclose(fit(sparse.csr_array(X)), fit(X), rtol=0, atol=1e-13)

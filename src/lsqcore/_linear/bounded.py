@@ -11,11 +11,9 @@ from lsqcore._core.linear.table import Table
 from lsqcore._errors import ConvergenceError, RankWarning, muted, warn
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._linear.models import LinearModel
-from lsqcore._linear.solving import as_solution, noise_of, raise_for, solve_single
+from lsqcore._linear.solving import as_solution, name_terms, noise_of, raise_for, solve_single
 from lsqcore._results.solution import Solution
 from lsqcore._types import Flags, Floats
-
-_MOST_NAMES = 12
 
 
 def read_bounds(bounds: Any, model: LinearModel) -> Floats:
@@ -69,11 +67,9 @@ def solve_bounded(box: Floats, table: Table, model: LinearModel) -> Solution:
     if not search.is_settled:
         raise ConvergenceError("the search for the bounds that hold the solution did not settle")
     if not search.is_full_rank and (loose := _root(search, parts)[1]).any():
-        names = [model.names[j] for j in np.flatnonzero(loose)]
         warn(
-            f"the columns are collinear, so the data does not determine "
-            f"{', '.join(names[:_MOST_NAMES])}{' and more' * (len(names) > _MOST_NAMES)}; "
-            "this is one of the best solutions within the bounds",
+            f"the columns are collinear, so the data does not determine {name_terms(model, loose)}"
+            "; this is one of the best solutions within the bounds",
             RankWarning,
         )
     return Solution.deferred(search.coef, _solution, search, parts, noise_of(table))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.dependent.pivoting import pivot
 from lsqcore._core.iterative.centring import join_intercept, split_factor
 from lsqcore._core.iterative.columns import copy_columns, scale_entries
 from lsqcore._core.iterative.matrix import Matrix
@@ -225,17 +226,13 @@ def made_dense(problem: Centred) -> Centred:
 
 def _drop_rounding(problem: Centred, noise: Floats) -> None:
     """Leave out the rows that collinear columns fill with rounding, which a solver would fit."""
-    from scipy import linalg
-
-    from lsqcore._linear.collinear import _count_independent
-
-    q, r, order = linalg.qr(problem.values / noise, pivoting=True)
-    rank = min(_count_independent(r), problem.frame.nobs - problem.frame.has_constant)
-    if rank < len(noise):
-        targets = problem.targets @ q
+    most = problem.frame.nobs - problem.frame.has_constant
+    rotated, order, inverse = pivot(problem.values.T, noise, problem.targets, most)
+    if (rank := len(inverse)) < len(noise):
+        r, targets = rotated[np.argsort(order)].T, rotated[len(noise) :]
         r[:, np.linalg.norm(r, axis=0) < 1] = 0
-        problem.dropped = np.linalg.norm(r[rank:], axis=0)[np.argsort(order)] * noise
-        problem.values = r[:rank, np.argsort(order)] * noise
+        problem.dropped = np.linalg.norm(r[rank:], axis=0) * noise
+        problem.values = r[:rank] * noise
         problem.norms = np.linalg.norm(problem.values, axis=0)
         problem.targets = np.ascontiguousarray(targets[:, :rank])
         problem.rest = problem.rest + np.square(targets[:, rank:]).sum(axis=1)

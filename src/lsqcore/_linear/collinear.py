@@ -69,7 +69,3 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
     tss = rss + np.vecdot(explained, explained)
     found = {"beta": beta, "root": root, "rss": rss, "tss": tss, "undetermined": undetermined}
     return coef, parts | found | {"rank": rank + first}
-
-
-def _count_independent(r: Floats) -> int:
-    return len(pivot(r.T, np.ones(r.shape[1]), r.T[:0], len(r))[2])

@@ -1,12 +1,10 @@
 """fit, polyfit and polyfit2d."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from lsqcore._core.linear.table import plain_table
 from lsqcore._inputs.lazy import is_lazy
-from lsqcore._inputs.schema import array_schema
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import (
     Dataset,
@@ -17,7 +15,7 @@ from lsqcore._inputs.tables import (
     surface_data,
 )
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.models import Columns, LinearModel
+from lsqcore._linear.models import LinearModel, array_model
 from lsqcore._linear.polynomials import (
     PolynomialFit,
     SurfaceFit,
@@ -35,11 +33,6 @@ if TYPE_CHECKING:
     from lsqcore._linear.bases.base import Basis
 
 F = TypeVar("F", bound=Fit)
-
-
-@lru_cache(maxsize=64)
-def _array_model(n_columns: int, intercept: bool) -> Columns:
-    return Columns(array_schema(n_columns), bool(intercept))
 
 
 def fit(
@@ -75,9 +68,12 @@ def fit(
     Collinear columns give the solution of least norm, and a `RankWarning`.
     """
     plain = loss == "squared" and cov == "classic" and bounds is None
-    table = plain_table(X, y, weights, sigma, missing, 2, 2) if plain and basis is None else None
+    table = plain_table(X, y, weights, sigma, missing, 2, 1 + plain) if basis is None else None
     if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
-        columns = _array_model(width, intercept)
+        columns = array_model(width, bool(intercept))
+        if not plain:
+            table.schema = columns.schema
+            return _finish(Fit, Dataset(table), columns, loss, cov, bounds)
         if y.ndim == 1:
             return Fit._of(columns, solve_single(table, columns))
         return Fit._of(*solve_each(plain_series_data(table), columns))
@@ -177,9 +173,11 @@ def polyfit2d(
     return _finish(SurfaceFit, data, model, loss, cov)
 
 
-def _finish(kind: type[F], data: Dataset, model: LinearModel, loss: Loss, cov: Cov) -> F:
-    if loss == "squared" and cov == "classic":
+def _finish(
+    kind: type[F], data: Dataset, model: LinearModel, loss: Loss, cov: Cov, bounds: Data = None
+) -> F:
+    if loss == "squared" and cov == "classic" and bounds is None:
         return kind._of(*solve_each(data, model))
     from lsqcore._linear.estimates import estimate
 
-    return estimate(kind, data, model, loss, cov)
+    return estimate(kind, data, model, loss, cov, bounds)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,16 @@ from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
-from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.schema import Schema, array_schema
+from lsqcore._inputs.sparse import SparseSource
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
+
+#: Offsets up to this many spreads can come off after a sparse product, at the cost of 4 bits.
+_NEAR_ZERO = 16
 
 
 class LinearModel(Model):
@@ -91,6 +95,19 @@ class Columns(LinearModel):
     def terms(self) -> Terms:
         return Terms(len(self.schema.inputs), self.intercept)
 
+    def values(self, solution: Solution, points: Points) -> Floats:
+        rows: Any = points.sources[0]
+        if isinstance(rows, SparseSource) and np.abs(solution.offsets).max() <= _NEAR_ZERO:
+            beta = solution.beta.reshape(-1, self.terms.n_terms)
+            slopes = beta[:, int(self.intercept) :]
+            with np.errstate(all="ignore"):
+                levels = beta[:, 0] * self.intercept - slopes @ solution.offsets
+                values = (rows.matrix @ (slopes * solution.scales).T + levels).T
+                values = values / np.reshape(solution.target_scale, (-1, 1))
+            if np.isfinite(values).all() and not solution.origins.any():
+                return values.reshape(*solution.shape, rows.n_rows)
+        return super().values(solution, points)
+
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         root, exponents = solution.root, exponent_of(solution.scales)
         if not self.intercept:
@@ -99,6 +116,11 @@ class Columns(LinearModel):
         constant = root[..., :1, :] - shifts[..., None, :] @ root[..., 1:, :]
         exponents = np.concatenate([np.zeros((*exponents.shape[:-1], 1), int), exponents], axis=-1)
         return np.concatenate([constant, root[..., 1:, :]], axis=-2), exponents
+
+
+@lru_cache(maxsize=64)
+def array_model(n_columns: int, intercept: bool) -> Columns:
+    return Columns(array_schema(n_columns), intercept)
 
 
 @stored("products")

@@ -2,18 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.linear.table import plain_table
 from lsqcore._errors import Status
-from lsqcore._inputs.schema import array_schema
 from lsqcore._inputs.tables import Dataset, Options, one_series
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.centred import TooFewRowsError, find_usable
-from lsqcore._linear.models import Columns, LinearModel
+from lsqcore._linear.models import LinearModel, array_model
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._linear.solving import has_separate_gaps
 from lsqcore._results.fit import Fit
@@ -26,11 +24,6 @@ _OWN_FIELDS = (
     *("coef", "beta", "root", "nobs", "rank", "rss", "tss", "weight_sum", "log_weight_sum"),
     *("scales", "offsets", "target_scale", "root_scale"),
 )
-
-
-@lru_cache(maxsize=64)
-def array_model(n_columns: int, intercept: bool) -> Columns:
-    return Columns(array_schema(n_columns), intercept)
 
 
 def column_problem(

@@ -19,7 +19,7 @@ from lsqcore._core.losses import Loss
 from lsqcore._core.residuals import Passes
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._linear.models import LinearModel
-from lsqcore._linear.solving import solve_single
+from lsqcore._linear.solving import name_terms, solve_single
 from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
@@ -34,7 +34,6 @@ _MOST_ROUNDS = 3000
 #: After this many rounds the scale may be in a cycle, which smaller steps break.
 _PATIENCE = 30
 _HURRY = 50
-_MOST_NAMES = 12
 
 
 def passes_over(table: Table, model: LinearModel, found: Solution, root_scale: float) -> Passes:
@@ -137,10 +136,10 @@ class Reweighting:
     def warn_of_rank(self) -> None:
         """The one warning for all the fits on the way."""
         if self.last.rank < self.plain.rank and self.solve is solve_single:
-            names = np.compress(self.last.undetermined, self.model.names)
+            names = name_terms(self.model, self.last.undetermined)
             warn(
-                f"the rows that determine {', '.join(names[:_MOST_NAMES])} all look like outliers "
-                "and have no weight; loss='huber' would keep them",
+                f"the rows that determine {names} all look like outliers and have no weight; "
+                "loss='huber' would keep them",
                 RankWarning,
             )
         elif self.last.rank < len(self.last.coef):

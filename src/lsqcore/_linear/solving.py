@@ -15,7 +15,7 @@ from lsqcore._linear.factor import Factor
 from lsqcore._linear.models import LinearModel
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
-from lsqcore._types import Floats
+from lsqcore._types import Flags, Floats
 
 _SOLVED = int(Outcome.SOLVED)
 _MOST_NAMES = 12
@@ -168,12 +168,18 @@ def _settle(
     return coef, parts
 
 
+def name_terms(model: LinearModel, chosen: Flags) -> str:
+    """The first few of the chosen terms, for a message."""
+    (places,) = chosen.nonzero()
+    more = f" and {len(places) - _MOST_NAMES:,} more" if len(places) > _MOST_NAMES else ""
+    return ", ".join(model.names[j] for j in places[:_MOST_NAMES]) + more
+
+
 def _warn_of_rank(model: LinearModel, parts: dict[str, Any]) -> None:
-    names = [model.names[j] for j in np.flatnonzero(parts["undetermined"])]
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     warn(
         f"the columns are collinear (rank {parts['rank']} of {len(model.names)}), so the data does "
-        f"not determine {', '.join(names[:_MOST_NAMES])}{more}; this is the solution of least norm",
+        f"not determine {name_terms(model, parts['undetermined'])}; "
+        "this is the solution of least norm",
         RankWarning,
     )
 

@@ -9,8 +9,7 @@ from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.tables import Options
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.members import collect, is_of_columns, new_batch, solve_pending
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.one_by_one import array_model
+from lsqcore._linear.models import LinearModel, array_model
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._results.solution import Solution
 from lsqcore._types import Data

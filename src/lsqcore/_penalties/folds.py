@@ -177,7 +177,7 @@ def _piece(table: Table, start: int, stop: int) -> Table:
 
 
 def _merge(a: Factor, b: Factor) -> Factor:
-    """Factor.merge for two in the same frame, on the core's kernels."""
+    """The factor of the rows behind two that have the same frame."""
     p = len(a.r)
     rows = np.stack([a.r, b.r], axis=1).reshape(2 * p, -1)  # interleaved, it stays triangular
     columns, rss = Matrix(rows[:, :p]).factor(rows[:, p:].T, np.zeros(p))

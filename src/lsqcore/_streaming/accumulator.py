@@ -14,8 +14,7 @@ from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.factor import Factor
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.one_by_one import array_model
+from lsqcore._linear.models import LinearModel, array_model
 from lsqcore._linear.problems import model_of
 from lsqcore._linear.solving import noise_of, solve_factor
 from lsqcore._results.fit import Fit

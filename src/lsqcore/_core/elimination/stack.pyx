@@ -42,6 +42,11 @@ from lsqcore._core.runtime cimport (
 
 cnp.import_array()
 
+cdef extern from "dispatch.h":
+    enum:
+        AVX2 "LSQ_ISA_AVX2"
+        AVX512 "LSQ_ISA_AVX512"
+
 cdef enum:
     QUICK_SIZE = 128  # up to here the checks in Python would cost a noticeable part of a call
     LOCKSTEP_SIZE = 32  # the most rows, and right-hand sides, that go one per lane
@@ -204,7 +209,8 @@ cdef const LockstepKernels* lockstep_for(
     Py_ssize_t n, Py_ssize_t n_rhs, Py_ssize_t count
 ) noexcept nogil:
     if 0 < n <= LOCKSTEP_SIZE and n_rhs <= LOCKSTEP_SIZE and (n <= 8 or count >= 4):
-        return lsq_lockstep(active_isa())
+        # Lanes beyond the members only add work, and AVX2 rounds as AVX-512 does.
+        return lsq_lockstep(AVX2 if active_isa() == AVX512 and count == 1 else active_isa())
     return NULL
 
 

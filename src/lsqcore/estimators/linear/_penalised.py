@@ -41,6 +41,12 @@ def _flat(y: Data) -> Data:
     return y[:, 0] if y.shape[1:] == (1,) else y
 
 
+def _splitter(cv: Any) -> Any:
+    if isinstance(cv, str | bytes):  # their `split` would pass for a splitter's
+        raise ValueError(f"cv must be a number of folds, a splitter or splits, not {cv!r}")
+    return check_cv(cv)
+
+
 class Ridge(LinearRegressor):
     """Minimises |y - Xw|² + alpha |w|², by `lsqcore.ridge`.
 
@@ -128,7 +134,11 @@ class RidgeCV(LinearRegressor):
             raise ValueError("alphas=None and alpha_per_target need leave-one-out: cv=None")
         ridge = Ridge(fit_intercept=self.fit_intercept)
         search = GridSearchCV(
-            ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, error_score="raise"
+            ridge,
+            {"alpha": alphas},
+            cv=_splitter(self.cv),
+            scoring=self.scoring,
+            error_score="raise",
         )
         search.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
         self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
@@ -251,7 +261,7 @@ class LassoCV(LinearRegressor):
             if is_default:
                 self.alphas_ = np.append(self.alphas_, lower_lasso_alphas(X, y, **shared))
             rows = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
-            splits = check_cv(self.cv).split(rows, y)
+            splits = _splitter(self.cv).split(rows, y)
             errors = [self._errors(rows, y, train, test, options) for train, test in splits]
             self.mse_path_ = np.transpose(errors)
             fit = lsqcore.lasso(X, y, self.alphas_[self.mse_path_.mean(1).argmin()], **options)
