@@ -78,3 +78,9 @@ def test_a_bad_pixel_is_named(order):
     z[7, 41] = np.nan
     with pytest.raises(ValueError, match=r"z is missing .* row 7, column 41"):
         lsq.polyfit2d(np.arange(60), np.arange(50), z, 2)
+
+
+def test_residuals_name_the_shapes_that_differ():
+    x, y, z = np.random.default_rng(0).random((3, 24))
+    with pytest.raises(ValueError, match=r"x \(24,\), y \(24,\), z \(2,\)"):
+        lsq.polyfit2d(x, y, z, 1).residuals(x, y, z[:2])

@@ -60,7 +60,7 @@ def bad_options(trial):
     name = trial.pick(*sorted(inspect.signature(function).parameters.keys() - NOT_OURS))
     found = trial.attempt(function, **data | options | draw_junk(trial, name))
     if not isinstance(found, Exception):
-        assert np.isfinite(found.coef).all() or found.status.any(), name
+        assert np.isfinite(found.coef).all() or np.any(found.status), name
         trial.call(lambda: str(found.summary()))
 
 
@@ -113,7 +113,7 @@ def wild_values(trial):
     values[chosen] *= 10 ** trial.rng.uniform(-300, 300, trial.pick((), chosen.sum()))
     found = trial.attempt(function, **data, **options)
     if not isinstance(found, Exception):
-        assert np.isfinite(found.coef).all() or found.status.any()
+        assert np.isfinite(found.coef).all() or np.any(found.status)
         if not found.shape and not {"loss", "bounds"} & options.keys():
             assert not found.r2 < -1e-6
 

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from lsqcore._core.elimination.arrays cimport new_bytes
 from lsqcore._core.runtime cimport Watch, active_isa, arena_at, interrupted, raise_if_interrupted
 
-import numpy as np
+from lsqcore._core import lapack
 
 cnp.import_array()
 
@@ -25,7 +25,7 @@ def singular_values(squares):
     cdef int ndim = cnp.PyArray_NDIM(a) - 1
     cdef Py_ssize_t n = cnp.PyArray_DIM(a, ndim), i
     if not 0 < n <= LARGEST:
-        return np.linalg.svd(a, compute_uv=False)
+        return lapack.svd(a, compute_uv=False)
     cdef cnp.ndarray values = cnp.PyArray_EMPTY(ndim, cnp.PyArray_DIMS(a), cnp.NPY_DOUBLE, False)
     cdef Py_ssize_t count = cnp.PyArray_SIZE(values) // n
     cdef const double* matrices = <double*>cnp.PyArray_DATA(a)
@@ -42,4 +42,4 @@ def singular_values(squares):
                 matrices + i * n * n, n, out + i * n, scratch
             )
     raise_if_interrupted(&watch)
-    return values if in_range else np.linalg.svd(a, compute_uv=False)
+    return values if in_range else lapack.svd(a, compute_uv=False)

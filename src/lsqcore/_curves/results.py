@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.curves.driver import Ending
 from lsqcore._core.linear.table import Weighting
 from lsqcore._curves.calling import Caller, Function
@@ -173,7 +174,7 @@ def statuses(record: Record, bounds: Floats) -> Array:
 def _deficient_root(factor: Floats, free: Array, tolerance: float) -> dict[str, Any]:
     """The pseudo-inverse of R, and in `beta`, the directions in which the fit does not change."""
     p = len(factor)
-    _, sizes, directions = np.linalg.svd(factor[:, free])
+    _, sizes, directions = lapack.svd(factor[:, free])
     rank = int(np.sum(sizes > 2 * tolerance))
     root, loose = np.zeros((2, p, p))
     root[free, :rank] = directions[:rank].T / sizes[:rank]

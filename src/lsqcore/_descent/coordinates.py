@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.iterative.descent import Descent
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._linear.centred import EPS, Centred
@@ -34,7 +35,7 @@ class Coordinates:
 
     @cached_property
     def _decomposition(self) -> tuple[Floats, Floats]:
-        _, singular, right = np.linalg.svd(self.problem.values * self.factors, full_matrices=False)
+        _, singular, right = lapack.svd(self.problem.values * self.factors, full_matrices=False)
         is_triangle = self.problem.roots is None  # which has lost its dependent rows already
         kept = is_triangle | (singular > 128 * EPS * singular[0])
         return singular[kept] / self.root, right[kept].T

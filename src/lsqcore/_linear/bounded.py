@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.iterative.box import BoxSearch, first_crossed
 from lsqcore._core.linear.fitting import factor_table, unpack
 from lsqcore._core.linear.survey import Outcome
@@ -108,7 +109,7 @@ def _root(search: BoxSearch, parts: dict[str, Any]) -> tuple[Floats, Flags]:
     columns, noise = search.columns()
     first = len(search.free) - len(noise)
     moving = search.free[first:]
-    _, values, rows = np.linalg.svd((columns / noise)[:, moving], full_matrices=False)
+    _, values, rows = lapack.svd((columns / noise)[:, moving], full_matrices=False)
     rows, values = rows[values > 1], values[values > 1]
     root, loose = np.zeros((len(moving), len(rows))), np.zeros(len(moving), bool)
     root[moving] = rows.T / values / noise[moving, None]

@@ -11,7 +11,7 @@ import numpy as np
 from lsqcore._core.linear.tile import HIGHEST_DEGREE
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
-from lsqcore._inputs.tables import read_surface
+from lsqcore._inputs.tables import broadcast_shape, read_surface
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.models import Products
 from lsqcore._results.fit import Fit
@@ -133,7 +133,7 @@ class SurfaceFit(_ProductsFit):
     def _split(self, data: Sequence[Data]) -> tuple[Sequence[Data], Source]:
         super()._split(data)
         x, y, z = read_surface(*data)
-        shape = np.broadcast_shapes(x.values.shape, y.values.shape, z.values.shape)
+        shape = broadcast_shape({"x": x, "y": y, "z": z})
         x, y, z = (s.apply(lambda a: np.broadcast_to(a, shape)) for s in (x, y, z))
         X = [s.values if s.mask is None else np.ma.masked_array(s.values, s.mask) for s in (x, y)]
         return X, z

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from lsqcore._core import reweighting
+from lsqcore._core import lapack, reweighting
 from lsqcore._core.linear.table import Table
 from lsqcore._core.residuals import LEAST_SLACK, Passes
 from lsqcore._linear.models import LinearModel
@@ -31,7 +31,7 @@ def with_sandwich(
     else:
         scores, root = robust.residuals * robust.weights, robust.root
         scores[np.isnan(scores)] = 0
-        outer = root @ np.linalg.pinv(_curvature(passes, root, robust))
+        outer = root @ lapack.pinv(_curvature(passes, root, robust))
         size = np.abs(scores).max() or 1.0
         filling = passes.factor(root, scores / size, None, slack)
     if slack is not None and slack.min() < LEAST_SLACK:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._linear.centred import EPS, Centred
 from lsqcore._results.statistics import exponent_of
 from lsqcore._types import Array, Floats
@@ -72,7 +73,7 @@ def spectrum_of(problem: Centred, needs_right: bool = False) -> Spectrum:
     exponents = exponents.min(initial=1024) - exponents
     n, p = problem.values.shape
     if problem.roots is not None and not needs_right and n <= p + 1:
-        squares, left = np.linalg.eigh(gram_of_rows(problem, exponents))
+        squares, left = lapack.eigh(gram_of_rows(problem, exponents))
         first = int(problem.frame.has_constant)  # centring leaves one zero
         if problem.is_sparse or (n > first and squares[first] * _GRAM_SPREAD > squares[-1]):
             first = max(first, int(np.searchsorted(squares, n * EPS * squares[-1], "right")))
@@ -118,7 +119,7 @@ def _column_space(problem: Centred) -> Floats:
     from scipy import linalg
 
     even = problem.values / np.where(problem.norms > 0, problem.norms, 1)
-    basis, singular, _ = np.linalg.svd(linalg.qr(even.T, mode="r")[0][: len(even)].T, False)
+    basis, singular, _ = lapack.svd(linalg.qr(even.T, mode="r")[0][: len(even)].T, False)
     rank = int(np.sum(singular > 128 * EPS * singular[0]))
     return basis[:, : min(rank, len(even) - problem.frame.has_constant)]
 
@@ -133,7 +134,7 @@ def _graded_svd(values: Floats) -> tuple[Floats, Floats, Floats]:
 def _full_svd(values: Floats) -> tuple[Floats, Floats, Floats]:
     norms = np.abs(values).max(axis=0, initial=0)
     if not norms.any() or norms.max() <= _EVEN_NORMS * norms[norms > 0].min():
-        left, singular, right = np.linalg.svd(values, full_matrices=False)
+        left, singular, right = lapack.svd(values, full_matrices=False)
         return left, singular, right.T
     from scipy import linalg
 

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.iterative.evidence import best_penalty
 from lsqcore._core.linear.table import Weighting
 from lsqcore._linear.centred import EPS, Centred, TooFewRowsError
@@ -81,7 +82,7 @@ def _posterior_root(spectrum: Spectrum, penalty: float) -> Floats:
     assert right is not None
     spreads = 1 / np.sqrt(spectrum.singular**2 + penalty)
     if right.shape[1] < len(right):  # in the other directions the prior stands alone
-        others = np.linalg.qr(right, mode="complete")[0][:, right.shape[1] :]
+        others = lapack.qr(right, mode="complete")[0][:, right.shape[1] :]
         root = np.hstack([right * spreads, others / np.sqrt(penalty)])
     else:
         root = right * spreads

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.linear.table import Weighting
 from lsqcore._errors import Status
 from lsqcore._results.model import Model
@@ -199,7 +200,7 @@ class Statistics:
         if root.shape[-1] == root.shape[-2]:
             known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
             factor = np.linalg.inv(root[known])
-            cond[known] = np.linalg.cond(factor / np.linalg.norm(factor, axis=-2, keepdims=True))
+            cond[known] = lapack.cond(factor / np.linalg.norm(factor, axis=-2, keepdims=True))
         cond = np.where(self.rank < self.coef.shape[-1], np.inf, cond)
         return self._per_fit(np.where(np.isnan(self.coef[..., 0]), np.nan, cond))
 

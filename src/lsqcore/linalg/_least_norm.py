@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.dependent.pivoting import pivot
 from lsqcore._core.dependent.spreading import find_shares, spread
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
@@ -22,7 +23,7 @@ def solve_least_norm(a: Array, b: Array, rcond: float | None) -> tuple[Array, Ar
         solve = _solve_complex if a.dtype.kind == "c" else _solve_real
         solutions, ranks = zip(*map(solve, a, b), strict=True)
         return np.array(solutions), np.array(ranks)
-    u, values, vh = np.linalg.svd(a, full_matrices=False)
+    u, values, vh = lapack.svd(a, full_matrices=False)
     rank = count_above(values, rcond)
     divisors = np.where(np.arange(values.shape[-1]) < rank[:, None], values, np.inf)
     return vh.conj().mT @ (u.conj().mT @ b / divisors[..., None]), rank

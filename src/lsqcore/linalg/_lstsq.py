@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from lsqcore._core import spectrum, tall
+from lsqcore._core import lapack, spectrum, tall
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
@@ -107,7 +107,7 @@ def solve_complex(
         return None
     # The real form is quicker from two to eight rows for each column, as its triangle grows dear.
     if m < n * min(max(n / 25, 2), 8) and not stack:
-        x, rss, _, values = np.linalg.lstsq(a.astype(complex), b, EPS)
+        x, rss, _, values = lapack.lstsq(a.astype(complex), b, EPS)
         if not values[-1] > values[0] * max(rcond or 0, CLEARLY_FULL_RANK):
             return None
         return x, rss, np.array(min(m, n), np.int32), values
@@ -133,7 +133,7 @@ def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | No
     a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
     b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
     x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.int32)
-    values = np.linalg.svd(a, compute_uv=False)
+    values = lapack.svd(a, compute_uv=False)
     if a.size:
         every = np.ones(stack, bool)
         x[every], rank[every] = solve_least_norm(a[every], b[every], rcond)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqcore._core import tall
+from lsqcore._core import lapack, tall
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
@@ -43,11 +43,11 @@ def pinv(
     if rcond is not None:
         rcond = as_cutoff(rcond, "rcond" if rtol is UNSET else "rtol", matrices.shape[:-2])
     if matrices.size == 0:
-        return wrapped_like(a, np.linalg.pinv(np.asarray(a)))
+        return wrapped_like(a, lapack.pinv(np.asarray(a)))
     if hermitian:
         require_finite(matrices, "a")
         cutoff = DEFAULT_RCOND if rcond is None else rcond
-        return wrapped_like(a, np.linalg.pinv(matrices, cutoff, hermitian))
+        return wrapped_like(a, lapack.pinv(matrices, cutoff, hermitian))
 
     if m == n:
         result = invert_square(matrices, rcond)
@@ -66,7 +66,7 @@ def fill_by_svd(
         noise = max(DEFAULT_RCOND, EPS * min(max(a.shape[-2:]), 128))
         rcond = np.where(deficient, noise, DEFAULT_RCOND)
     cutoffs = np.broadcast_to(rcond, chosen.shape)[chosen]
-    result[chosen] = np.linalg.pinv(a[chosen].astype(np.result_type(a, float)), cutoffs)
+    result[chosen] = lapack.pinv(a[chosen].astype(np.result_type(a, float)), cutoffs)
 
 
 def invert_square(a: Array, rcond: Array | None) -> Array:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 from scipy.linalg.lapack import dtrtrs
 
+from lsqcore._core import lapack
 from lsqcore._inputs.tables import Options
 from lsqcore._linear.problems import matrix_problem
 from lsqcore._linear.solving import factorise
@@ -181,7 +182,7 @@ def minimise_wide(
     state = _head_start(objective, start, tol) if max_iter else Progress(start)
     if not state.converged:
         with one_blas_thread():
-            span, r = np.linalg.qr((objective.X - objective.centre).T)
+            span, r = lapack.qr((objective.X - objective.centre).T)
             spanned = replace(objective, X=r.T, centre=np.zeros(len(r)))
             first = np.append(state.coef[0], state.coef[1:] @ span)
             state = minimise(spanned, first, tol, max_iter, verbose)

@@ -1,0 +1,39 @@
+"""NumPy's slow factorisations, called so that Ctrl-C need not wait for them."""
+
+import contextvars
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+#: In values. Smaller matrices are done within a fraction of a second.
+_LARGE = 250_000
+
+
+def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
+    """After Ctrl-C, its thread finishes unseen. It only reads its arguments, so that is safe."""
+
+    def call(a: Any, *arguments: Any, **options: Any) -> Any:
+        if a.size < _LARGE:
+            return function(a, *arguments, **options)
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        pool = ThreadPoolExecutor(1)
+        job = pool.submit(
+            contextvars.copy_context().run, partial(function, a, *arguments, **options)
+        )
+        pool.shutdown(wait=False)
+        while not job.done():
+            wait([job], 0.1)  # on Windows, a wait with no end ignores Ctrl-C
+        return job.result()
+
+    return call
+
+
+cond = _interruptible(np.linalg.cond)
+eigh = _interruptible(np.linalg.eigh)
+lstsq = _interruptible(np.linalg.lstsq)
+pinv = _interruptible(np.linalg.pinv)
+qr = _interruptible(np.linalg.qr)
+svd = _interruptible(np.linalg.svd)
