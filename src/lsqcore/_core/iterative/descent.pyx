@@ -72,6 +72,12 @@ cdef inline void pull(const Surface* s, Py_ssize_t n, Py_ssize_t p, const double
         out[1 + j] = s.factors[j] * (s.work[j] + s.means[j] * level)
 
 
+@cython.boundscheck(False)
+cdef inline const double* first(const double[::1] vector) noexcept nogil:
+    """Also of an empty one, which nothing then reads."""
+    return &vector[0]
+
+
 @cython.final
 cdef class Descent:
     """Steps from `start`. The fields of Surface explain the first arguments.
@@ -99,15 +105,16 @@ cdef class Descent:
         self.owners = matrix, b, means, factors, norms
         # The point, the one before, the one looked ahead to, the pull, and scratch.
         self.by_column, self.by_row = np.zeros((5, p + 1)), np.zeros((3, n + 2))
-        self.surface = Surface(matrix.columns, &b[0], &means[0], &factors[0], &self.by_column[4, 0],
-                               root, weight_sum, matrix.columns.starts == NULL)
+        self.surface = Surface(matrix.columns, first(b), first(means), first(factors),
+                               &self.by_column[4, 0], root, weight_sum,
+                               matrix.columns.starts == NULL)
         if norms is not None:
-            self.norms = &norms[0]
+            self.norms = first(norms)
         for j in range(p + 1):
             self.by_column[0, j] = start[j]
         self.squares = residuals(&self.surface, n, p, &self.by_column[0, 0], &self.by_row[0, 0])
         self.tol, self.floor = tol, DBL_EPSILON * (16 * sqrt(tss) + 1e-4 * sqrt(self.squares))
-        self.enough = tol * sqrt(matrix.columns.kernels.dot(&b[0], &b[0], n)) + self.floor
+        self.enough = tol * sqrt(matrix.columns.kernels.dot(first(b), first(b), n)) + self.floor
         self.enough = self.enough * self.enough if tol >= 0 else -1
 
     @property
