@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from exact import exact_fit
 from hypothesis import given
 from hypothesis import strategies as st
 from linalg.parity import compare, layouts
@@ -159,10 +160,11 @@ def test_a_stack_equals_its_members(shape):
 @pytest.mark.parametrize("condition", [3, 15, 100, 1e6, 1e12])
 def test_pinv_is_as_accurate_as_the_svd(kernel_set, m, condition):
     a = with_singular_values(m, np.geomspace(1, 1 / condition, 12))
-    ours, theirs = linalg.pinv(a), np.linalg.pinv(a)
-    allowed = 20 * condition * np.finfo(float).eps
+    ours, allowed = linalg.pinv(a), 20 * condition * np.finfo(float).eps
     assert np.abs(ours @ a - np.eye(12)).max() < allowed
-    assert np.abs(ours - theirs).max() < allowed * np.abs(theirs).max()
+    for row in 0, m - 1:
+        exact = exact_fit(a, np.arange(m) == row, intercept=False).coef
+        assert np.abs(ours[:, row] - exact).max() < allowed * np.abs(ours).max()
 
 
 @pytest.mark.parametrize("shape", [(4000, 3), (3, 3), (2, 5), (4, 6, 2)])

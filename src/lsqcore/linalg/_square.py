@@ -93,7 +93,8 @@ def det(a: ArrayLike) -> Any:
     matrices = as_squares(a)
     x = np.empty(matrices.shape[:-2], matrices.dtype)
     if not fill_determinants(matrices, x, None):
-        return np.linalg.det(matrices)
+        with np.errstate(all="ignore"):  # on Arm, LAPACK leaves flags set for a singular matrix
+            return np.linalg.det(matrices)
     return x if x.ndim else x[()]
 
 
@@ -103,5 +104,6 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
     shape, dtype = matrices.shape[:-2], matrices.dtype
     signs, logs = np.empty(shape, dtype), np.empty(shape, dtype.char.lower())
     if not fill_determinants(matrices, logs, signs):
-        return SlogdetResult(*np.linalg.slogdet(matrices))
+        with np.errstate(all="ignore"):
+            return SlogdetResult(*np.linalg.slogdet(matrices))
     return SlogdetResult(signs, logs) if shape else SlogdetResult(signs[()], logs[()])
