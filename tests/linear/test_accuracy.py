@@ -169,3 +169,12 @@ def test_residuals_far_larger_than_the_fit(kernel_set, closeness, seed):
     noise = rng.standard_normal(400)
     y = 1 + X @ [1, 2, 3] + 1e4 * (noise - q @ (q.T @ noise))
     assert_allclose(lsq.fit(X, y).coef, exact_fit(X, y).coef, rtol=1e-13)
+
+
+@pytest.mark.parametrize("closeness", [1e-4, 1e-6])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_intercepts_error_beside_nearly_dependent_columns(kernel_set, closeness, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((12, 1)) + closeness * rng.standard_normal((12, 4))
+    y = rng.standard_normal(12)
+    assert_allclose(lsq.fit(X, y).stderr, exact_fit(X, y).stderr, rtol=1e-14)

@@ -4,6 +4,8 @@ from numpy.typing import ArrayLike, NDArray
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
 
+def intercept_row(root: ArrayLike, shifts: ArrayLike) -> NDArray[np.float64]: ...
+
 class Framed:
     def __init__(
         self,

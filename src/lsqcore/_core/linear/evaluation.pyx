@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
+from lsqcore._core.linear.pairs cimport plus, times
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
 from lsqcore._core.linear.table cimport Block, Data, Table, add_product, double_block
 from lsqcore._core.linear.tile cimport (
@@ -101,6 +102,24 @@ cdef inline double* doubles(cnp.ndarray array) noexcept:
 
 cdef cnp.ndarray contiguous(values):
     return cnp.PyArray_FROMANY(values, cnp.NPY_DOUBLE, 0, 0, cnp.NPY_ARRAY_CARRAY_RO)
+
+
+def intercept_row(const double[:, :] root, const double[:] shifts):
+    """root[:1] - shifts @ root[1:], rounded once, since its terms can cancel."""
+    if shifts.shape[0] != root.shape[0] - 1:
+        raise ValueError("the shifts do not suit the root")
+    found = np.empty((1, root.shape[1]))
+    cdef double[:, ::1] row = found
+    cdef Py_ssize_t i, j
+    cdef Pair total
+    with nogil:
+        for j in range(root.shape[1]):
+            total = Pair(root[0, j], 0)
+            for i in range(shifts.shape[0]):
+                if root[1 + i, j] != 0:
+                    total = plus(total, times(Pair(-shifts[i], 0), Pair(root[1 + i, j], 0)))
+            row[0, j] = total.high
+    return found
 
 
 @cython.final

@@ -10,4 +10,5 @@ cdef bint sum_residuals(Sweeper* sweeper, const Problem* problem, const double* 
                         double* rss) noexcept nogil
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
                  double condition, Pair* beta, double* rss, double* scratch) noexcept nogil
-cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root) noexcept nogil
+cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origins,
+                  double* root) noexcept nogil

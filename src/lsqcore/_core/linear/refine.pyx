@@ -1,19 +1,20 @@
 """Refinement of the coefficients and residual sums, and of the root behind the errors."""
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally, Triangle
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
-from lsqcore._core.linear.pairs cimport plus
+from lsqcore._core.linear.pairs cimport plus, times
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.table cimport UNWEIGHTED
-from lsqcore._core.linear.tile cimport Tile, load_precisely, weigh
+from lsqcore._core.linear.tile cimport COLUMNS, Tile, load_precisely, weigh
 from lsqcore._core.linear.triangle cimport cholesky, divide, triangle_at, triangle_ld, triangle_size
 
 cdef enum:
     MOST_STEPS = 10
+    NEAR_ZERO = 16  # in spreads of a column
 
 
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
@@ -123,16 +124,39 @@ cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, 
                                  True, &tile.ahead)
 
 
-cdef bint sharpen(Sweeper* sweeper, const Problem* problem, double* root) noexcept nogil:
+cdef void add_shifted_rows(const double* offsets, double sign, double* root,
+                           Py_ssize_t p) noexcept nogil:
+    # root[0] += sign * offsets @ root[1:], rounded once
+    cdef Py_ssize_t i, j, ld = triangle_ld(p)
+    cdef Pair total
+    for j in range(1, p):
+        total = Pair(root[j], 0)
+        for i in range(j):
+            total = plus(total, times(Pair(sign * offsets[i], 0), Pair(root[(1 + i) * ld + j], 0)))
+        root[j] = total.high
+
+
+cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origins,
+                  double* root) noexcept nogil:
     """Correct the root to working precision: terms @ root is nearly orthonormal, so its own
     Cholesky factor is accurate. False on Ctrl-C.
+
+    The user's intercept is a sum of the rows that can cancel, so that sum is corrected as a row.
     """
     cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Py_ssize_t p = problem.design.n_terms, size = triangle_size(p, 0)
+    cdef Py_ssize_t i, p = problem.design.n_terms, size = triangle_size(p, 0)
     cdef Triangle gram = triangle_at(sweeper.sums, p, 0)
+    cdef bint is_shifted = problem.design.basis == COLUMNS and problem.design.centred
+    for i in range(p - 1 if is_shifted else 0):
+        # Far from zero, the row would lose more on its way there and back than it gains.
+        is_shifted &= fabs(problem.frame.offsets[i]) <= NEAR_ZERO and origins[i] == 0
     if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.1 * p * p):
         return False
     add_up_blocks(sweeper, size)
     if cholesky(kernels, &gram, sweeper.most_threads):
+        if is_shifted:
+            add_shifted_rows(problem.frame.offsets, -1, root, p)
         divide(kernels, &gram, root, sweeper.most_threads)
+        if is_shifted:
+            add_shifted_rows(problem.frame.offsets, 1, root, p)
     return True

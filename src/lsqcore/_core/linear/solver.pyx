@@ -372,7 +372,7 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     if outcome != SOLVED:
         return outcome
     if solver.needs_errors and is_ill_conditioned(solver):
-        if not sharpen(sweeper, problem, results.root):
+        if not sharpen(sweeper, problem, results.origins, results.root):
             return INTERRUPTED
     if needs_refining(solver):
         if not refine(sweeper, problem, results.root, solver.norms, solver.condition,
