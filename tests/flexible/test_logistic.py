@@ -42,6 +42,7 @@ def test_the_gradient_vanishes(kernel_set, n, p, C, intercept):
     assert_allclose(model.predict_proba(X), expit(np.outer(odds, [-1, 1])), rtol=1e-11)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 @pytest.mark.parametrize("class_weight", [None, "balanced", {False: 3, True: 0.5}])
 def test_agrees_with_scikit_learn(class_weight):
     X, y = problem(500, 6)
