@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from lsqcore._core import lapack
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Basis
 from lsqcore._linear.centred import Centred, from_factor
@@ -23,7 +24,7 @@ def determined_factor(table: Table, model: LinearModel) -> Factor | None:
         return None
     norms = np.linalg.norm(factor.r[:, :p], axis=0)
     norms = np.maximum(norms, norms[0] * (factor.basis == Basis.CHEBYSHEV))
-    is_sound = norms.all() and np.linalg.cond(factor.r[:, :p] / norms) < _MOST_CONDITION
+    is_sound = norms.all() and lapack.cond(factor.r[:, :p] / norms) < _MOST_CONDITION
     return factor if is_sound else None
 
 

@@ -40,6 +40,10 @@ def is_pandas(value: Data, *classes: str) -> bool:
     return library == "pandas" and name in classes
 
 
+def is_polars_frame(value: Data) -> bool:
+    return _native_kind(value.__class__) == ("polars", "DataFrame")
+
+
 def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 

@@ -11,6 +11,7 @@ from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table
 from lsqcore._errors import ConvergenceError, RankWarning, muted, warn
 from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._linear.factor import root_with_constant
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.solving import as_solution, name_terms, noise_of, raise_for, solve_single
 from lsqcore._results.solution import Solution
@@ -123,5 +124,4 @@ def _root(search: BoxSearch, parts: dict[str, Any]) -> tuple[Floats, Flags]:
     means = parts["root"][1:, 0] / pivot
     lever = ((means + shifts) / noise)[moving]
     drifts = np.linalg.norm(lever - lever @ rows.T @ rows) > 1e-8 * np.linalg.norm(lever)
-    root = np.block([[1 / pivot, -means @ root], [np.zeros((len(root), 1)), root]])
-    return root, np.append(drifts, loose)
+    return root_with_constant(root, means, 1 / pivot), np.append(drifts, loose)

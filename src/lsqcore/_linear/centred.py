@@ -21,7 +21,7 @@ from lsqcore._core.linear.tile import Basis
 from lsqcore._inputs.rows import no_rows_error, usable_rows
 from lsqcore._inputs.sparse import LARGEST_DENSE, SparseSource, checked_rows, sparse_source_of
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.factor import Factor
+from lsqcore._linear.factor import Factor, root_with_constant
 from lsqcore._linear.models import LinearModel
 from lsqcore._linear.solving import factorise, raise_for
 from lsqcore._results.solution import Solution
@@ -101,10 +101,7 @@ class Centred:
         """From a root of the slopes' covariance to one of all the terms'."""
         if not self.frame.has_constant:
             return root
-        whole = np.zeros((len(root) + 1, root.shape[1] + 1))
-        whole[0, 0], whole[0, 1:] = self.frame.weight_sum**-0.5, -self.means @ root
-        whole[1:, 1:] = root
-        return whole
+        return root_with_constant(root, self.means, self.frame.weight_sum**-0.5)
 
     def solution(
         self,

@@ -16,6 +16,7 @@ from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.table import Table
 from lsqcore._core.linear.tile import Terms
+from lsqcore._linear.factor import root_with_constant
 from lsqcore._results.statistics import exponent_of
 from lsqcore._types import Floats
 
@@ -63,8 +64,7 @@ def least_norm(parts: dict[str, Any], intercept: bool) -> tuple[Floats, dict[str
         constant = targets[:, 0] / root_n - beta @ means + parts["offsets"][m:]
         coef = np.concatenate([((constant - beta @ shifts) / scales[m:])[:, None], coef], 1)
         beta = np.concatenate([constant[:, None], beta], 1)
-        slopes_root, root = root, np.zeros((m + 1, rank + 1))
-        root[0, 0], root[0, 1:], root[1:, 1:] = 1 / root_n, -means @ slopes_root, slopes_root
+        root = root_with_constant(root, means, 1 / root_n)
         undetermined = np.concatenate([[moves_intercept], undetermined])
     tss = rss + np.vecdot(explained, explained)
     found = {"beta": beta, "root": root, "rss": rss, "tss": tss, "undetermined": undetermined}

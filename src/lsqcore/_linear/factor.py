@@ -44,6 +44,16 @@ class Factor:
         return cls(r=r, has_constant=has_constant, **shared)
 
 
+def root_with_constant(root: Floats, means: Floats, spread: float) -> Floats:
+    """From the root of centred columns' slopes to that of all the terms.
+
+    `spread` is the root of the constant alone, one over its column's norm.
+    """
+    whole = np.zeros((len(root) + 1, root.shape[1] + 1))
+    whole[0, 0], whole[0, 1:], whole[1:, 1:] = spread, -means @ root, root
+    return whole
+
+
 def merge_factors(factors: list[Factor], powers: Array | None = None) -> Factor:
     """The factor of all their rows. Polynomials in frames of their own need their `powers`."""
     if powers is not None:

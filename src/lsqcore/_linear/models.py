@@ -97,14 +97,15 @@ class Columns(LinearModel):
 
     def values(self, solution: Solution, points: Points) -> Floats:
         rows: Any = points.sources[0]
-        if isinstance(rows, SparseSource) and np.abs(solution.offsets).max() <= _NEAR_ZERO:
+        is_sparse = isinstance(rows, SparseSource) and not solution.origins.any()
+        if is_sparse and np.abs(solution.offsets).max() <= _NEAR_ZERO:
             beta = solution.beta.reshape(-1, self.terms.n_terms)
             slopes = beta[:, int(self.intercept) :]
             with np.errstate(all="ignore"):
                 levels = beta[:, 0] * self.intercept - slopes @ solution.offsets
                 values = (rows.matrix @ (slopes * solution.scales).T + levels).T
                 values = values / np.reshape(solution.target_scale, (-1, 1))
-            if np.isfinite(values).all() and not solution.origins.any():
+            if np.isfinite(values).all():
                 return values.reshape(*solution.shape, rows.n_rows)
         return super().values(solution, points)
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.linear.table import plain_table
 from lsqcore._errors import Status
 from lsqcore._inputs.tables import Dataset, Options, one_series
-from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.centred import TooFewRowsError, find_usable
-from lsqcore._linear.models import LinearModel, array_model
-from lsqcore._linear.problems import matrix_problem
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.problems import matrix_problem, plain_problem
 from lsqcore._linear.solving import has_separate_gaps
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
@@ -30,13 +28,10 @@ def column_problem(
     X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: int
 ) -> tuple[Dataset, LinearModel]:
     """As matrix_problem, with the terms themselves as the table's inputs."""
-    table = plain_table(X, y, *options[:3], 2) if basis is None and axis == 0 else None
-    if table is None or table.n_inputs > LARGEST_TRIANGLE:
-        options = options._replace(per_series=True)
-        return matrix_problem(X, y, options, intercept, basis, axis, as_columns=True)
-    model = array_model(table.n_inputs, bool(intercept))
-    table.schema = model.schema
-    return Dataset(table), model
+    if basis is None and axis == 0 and (plain := plain_problem(X, y, options, intercept)):
+        return Dataset(plain[0]), plain[1]
+    options = options._replace(per_series=True)
+    return matrix_problem(X, y, options, intercept, basis, axis, as_columns=True)
 
 
 def fit_series(solve: Solver, data: Dataset, model: LinearModel, together: bool = True) -> Fit:

@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from lsqcore._core.linear.table import Table, plain_table
 from lsqcore._inputs.tables import Dataset, Options, matrix_data
-from lsqcore._linear.models import Columns, LinearModel
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._linear.models import Columns, LinearModel, array_model
 from lsqcore._types import Data
 
 if TYPE_CHECKING:
@@ -27,6 +29,18 @@ def matrix_problem(
     """
     data = matrix_data(X, y, options, axis, centred=intercept)
     return model_of(data, intercept, basis, as_columns)
+
+
+def plain_problem(
+    X: Data, y: Data, options: Options, intercept: bool
+) -> tuple[Table, LinearModel] | None:
+    """A quicker matrix_problem for ordinary arrays and one series. None for anything else."""
+    table = plain_table(X, y, *options[:3], 2)
+    if table is None or table.n_inputs > LARGEST_TRIANGLE:
+        return None
+    model = array_model(table.n_inputs, bool(intercept))
+    table.schema = model.schema
+    return table, model
 
 
 def model_of(

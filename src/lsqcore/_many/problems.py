@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from lsqcore._core.linear.table import Table, plain_table
+from lsqcore._core.linear.table import Table
 from lsqcore._core.many.members import Members
 from lsqcore._core.many.stacks import fit_in_lanes
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.tables import Options
-from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._linear.members import collect, is_of_columns, new_batch, solve_pending
-from lsqcore._linear.models import LinearModel, array_model
-from lsqcore._linear.problems import matrix_problem
+from lsqcore._linear.models import LinearModel
+from lsqcore._linear.problems import matrix_problem, plain_problem
 from lsqcore._results.solution import Solution
 from lsqcore._types import Data
 
@@ -27,9 +26,8 @@ _FEWEST_FOR_LANES = 3
 def read_rows(
     X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None"
 ) -> tuple[Table, LinearModel]:
-    table = plain_table(X, y, *options[:3], 2) if basis is None else None
-    if table is not None and table.n_inputs <= LARGEST_TRIANGLE:
-        return table, array_model(table.n_inputs, bool(intercept))
+    if basis is None and (plain := plain_problem(X, y, options, intercept)):
+        return plain
     data, model = matrix_problem(X, y, options, intercept, basis)
     if data.table.n_targets != 1:
         raise ValueError(f"y must have one value for each row, not {data.table.n_targets}")

@@ -11,7 +11,9 @@ from lsqcore._core.kernels cimport Kernels, Triangle, active_kernels, aligned
 from lsqcore._core.linear.triangle cimport (
     back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
 )
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted, run_tasks, threads_for
+from lsqcore._core.runtime cimport (
+    Watch, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
+)
 
 import numpy as np
 
@@ -38,7 +40,7 @@ cdef void add_columns(void* argument, Py_ssize_t task, int thread) noexcept nogi
     cdef const Kernels* kernels = active_kernels()
     cdef Py_ssize_t n = job.a.n_rows, ld = triangle_ld(n), count, first = task * job.share
     cdef Py_ssize_t stop = min(first + job.share, job.a.n_columns)
-    cdef double* tile = <double*>aligned_address(job.tiles) + thread * n * TILE_LD
+    cdef double* tile = <double*>arena_at(job.tiles).base + thread * n * TILE_LD
     while first < stop and not interrupted(job.watch, thread, 5.0 * n * n):
         count = min(<Py_ssize_t>TILE_ROWS, stop - first)
         if count < aligned(count):
@@ -48,10 +50,6 @@ cdef void add_columns(void* argument, Py_ssize_t task, int thread) noexcept nogi
         kernels.factor.cross(tile, n, tile, n, aligned(count), TILE_LD, job.grams + task * n * ld,
                              ld, True, NULL)
         first += count
-
-
-cdef inline size_t aligned_address(const double* memory) noexcept nogil:
-    return (<size_t>memory + 63) & ~(<size_t>63)
 
 
 def gram_of_rows(Matrix matrix not None):

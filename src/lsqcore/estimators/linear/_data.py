@@ -3,7 +3,6 @@
 Data that the core reads just as scikit-learn would goes to it untouched.
 """
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -25,13 +24,10 @@ def _is_frame_of_numbers(X: Data) -> bool:
     """Not one with categories or times, whose columns the core would recode."""
     if frames.is_pandas(X, "DataFrame"):
         return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in X.dtypes)
-    frame = X if _is_polars_frame(X) else frames.as_frame_or_series(X, "X")
-    dtypes = () if frame is None else frame.dtypes if frame is X else frame.schema.dtypes()
-    return frame is not None and all(dtype.is_numeric() for dtype in dtypes)
-
-
-def _is_polars_frame(X: Data) -> bool:
-    return isinstance(X, getattr(sys.modules.get("polars"), "DataFrame", ()))
+    if frames.is_polars_frame(X):
+        return all(dtype.is_numeric() for dtype in X.dtypes)
+    frame = frames.as_frame_or_series(X, "X")
+    return frame is not None and all(dtype.is_numeric() for dtype in frame.schema.dtypes())
 
 
 def _named_numbers(X: Data) -> tuple[list[str], Data] | None:
@@ -39,7 +35,7 @@ def _named_numbers(X: Data) -> tuple[list[str], Data] | None:
 
     scikit-learn's own look at a frame's names costs more than a small fit.
     """
-    if _is_polars_frame(X):
+    if frames.is_polars_frame(X):
         return (X.columns, X) if X.width and _is_frame_of_numbers(X) else None
     plain = frames.plain_frame(X)
     return (list(plain[0]), plain[1][0]) if plain and X.columns.inferred_type == "string" else None
