@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 settings.register_profile(
     "seeded",
@@ -30,13 +30,13 @@ def _close_figures():
         pyplot.close("all")
 
 
-@pytest.fixture(params=runtime.supported_kernel_sets())
+@pytest.fixture(params=machine.supported_kernel_sets())
 def kernel_set(request):
     """Runs a test once with each kernel set that this CPU has."""
-    before = runtime.kernel_set()
-    runtime.use_kernel_set(request.param)
+    before = machine.kernel_set()
+    machine.use_kernel_set(request.param)
     yield request.param
-    runtime.use_kernel_set(before)
+    machine.use_kernel_set(before)
 
 
 @pytest.fixture

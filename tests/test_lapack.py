@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from lsqcore._core import lapack
+from lsqcore._core.runtime import lapack
 
 
 def test_results_and_errors_come_back():

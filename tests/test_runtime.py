@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
-needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="built without OpenMP")
+needs_openmp = pytest.mark.skipif(not machine.has_openmp(), reason="built without OpenMP")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -51,7 +51,7 @@ def test_the_environment_picks_the_kernels():
 def test_thread_limits_are_obeyed():
     assert "threads  3" in run("import lsqcore; lsqcore.show_config()", OMP_NUM_THREADS="3").stdout
     with threadpool_limits(1):
-        assert runtime.max_threads() == 1
+        assert machine.max_threads() == 1
 
 
 def large_fits():

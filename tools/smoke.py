@@ -15,7 +15,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 PACKAGE = Path(lsq.__file__).parent
 THREADED_WORK = {
@@ -26,7 +26,7 @@ THREADED_WORK = {
 
 def check_files() -> None:
     assert PACKAGE.parent.name != "src", f"{PACKAGE} is a checkout, not an installation"
-    for name in "py.typed", "cython_api.pxd", "include/lsqcore.h", "_core/runtime.pyi":
+    for name in "py.typed", "cython_api.pxd", "include/lsqcore.h", "_core/runtime/machine.pyi":
         assert (PACKAGE / name).is_file(), f"{name} is missing"
     assert not [*PACKAGE.rglob("*.c"), *PACKAGE.rglob("*.pyx")], "sources were installed"
     suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
@@ -73,19 +73,19 @@ def check_beside_another_openmp() -> None:
 def facts() -> dict[str, str]:
     folders = PACKAGE.with_name("lsqcore.libs"), PACKAGE / ".dylibs"
     flags = {
-        "openmp": runtime.has_openmp(),
+        "openmp": machine.has_openmp(),
         "bundled": any(any(folder.glob("*omp*")) for folder in folders),
         "gil": getattr(sys, "_is_gil_enabled", lambda: True)(),
     }
     found = {name: "yes" if flag else "no" for name, flag in flags.items()}
-    return found | {"kernels": runtime.supported_kernel_sets()[-1]}
+    return found | {"kernels": machine.supported_kernel_sets()[-1]}
 
 
 def main() -> None:
     lsq.show_config()
     check_files()
-    for name in runtime.supported_kernel_sets():
-        runtime.use_kernel_set(name)
+    for name in machine.supported_kernel_sets():
+        machine.use_kernel_set(name)
         check_answers()
     if importlib.util.find_spec("sklearn"):
         check_beside_another_openmp()

@@ -19,7 +19,7 @@ from benchmarks.report import duration
 from benchmarks.sweep import draws
 from benchmarks.sweep.draw import Draw
 from benchmarks.sweep.timing import limits, peak_bytes, seconds
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 Maker = Callable[[Draw], Contest]
 #: A draw that comes out below this ratio is timed again, since a first timing can be unlucky.
@@ -48,18 +48,18 @@ class Sweep:
     @contextmanager
     def drawn(self, number: int, growth: int = 1) -> Iterator[tuple[Contest, Draw, int]]:
         """This draw's contest, while its kernel set and its number of threads are in force."""
-        make, best = self.makers[number % len(self.makers)], runtime.kernel_set()
+        make, best = self.makers[number % len(self.makers)], machine.kernel_set()
         draw = Draw(np.random.default_rng([self.seed, number]), self.budget, growth)
         draw.notes.append(f"{number}: {make.__name__}")
         threads = 1 if draw.sometimes("one thread", 0.5) else 2
         if draw.rng.random() < 0.5 and best == "avx512":
             draw.notes.append("AVX2")
-            runtime.use_kernel_set("avx2")
+            machine.use_kernel_set("avx2")
         try:
             with self.pools.limit(limits=threads):
                 yield make(draw), draw, threads
         finally:
-            runtime.use_kernel_set(best)
+            machine.use_kernel_set(best)
 
     def race(self, number: int) -> Row:
         with self.drawn(number) as (contest, draw, threads):

@@ -3,20 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lsqcore._api.linear import fit, polyfit, polyfit2d
 from lsqcore._config import __version__, get_include, show_config
+from lsqcore._design.polynomials import PolynomialFit, SurfaceFit
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status
-from lsqcore._linear.functions import fit, polyfit, polyfit2d
-from lsqcore._linear.polynomials import PolynomialFit, SurfaceFit
 from lsqcore._results.fit import Fit
 
 if TYPE_CHECKING:
-    from lsqcore._curves.functions import fit_curve
+    from lsqcore._api.accumulator import Accumulator
     from lsqcore._descent.functions import gradient_descent
-    from lsqcore._many.groups import GroupFits, fit_groups
-    from lsqcore._many.rolling import fit_rolling
-    from lsqcore._many.stack import fit_stack
+    from lsqcore._layouts.groups import GroupFits, fit_groups
+    from lsqcore._layouts.stacks import fit_stack
+    from lsqcore._layouts.windows import fit_rolling
+    from lsqcore._nonlinear.functions import fit_curve
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
-    from lsqcore._streaming.accumulator import Accumulator
 
 __all__ = [
     "Accumulator",
@@ -49,15 +49,15 @@ __all__ = [
 _LAZY: dict[str, str] = {
     "bayesian_ridge": "lsqcore._penalties.functions",
     "elastic_net": "lsqcore._penalties.functions",
-    "fit_curve": "lsqcore._curves.functions",
+    "fit_curve": "lsqcore._nonlinear.functions",
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",
-    "Accumulator": "lsqcore._streaming.accumulator",
-    "GroupFits": "lsqcore._many.groups",
-    "fit_groups": "lsqcore._many.groups",
-    "fit_rolling": "lsqcore._many.rolling",
-    "fit_stack": "lsqcore._many.stack",
+    "Accumulator": "lsqcore._api.accumulator",
+    "GroupFits": "lsqcore._layouts.groups",
+    "fit_groups": "lsqcore._layouts.groups",
+    "fit_rolling": "lsqcore._layouts.windows",
+    "fit_stack": "lsqcore._layouts.stacks",
 }
 _SUBMODULES = ("basis", "cython_api", "estimators", "linalg", "models", "numba_api", "optimize")
 

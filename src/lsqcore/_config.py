@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 __version__ = "0.1.0"
 
@@ -19,8 +19,8 @@ def show_config() -> None:
     import scipy
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
-    threads = f"{runtime.max_threads()} (OpenMP)" if runtime.has_openmp() else "1 (no OpenMP)"
+    threads = f"{machine.max_threads()} (OpenMP)" if machine.has_openmp() else "1 (no OpenMP)"
     print(f"lsqcore  {__version__} (NumPy {np.__version__}, SciPy {scipy.__version__})")
-    print(f"kernels  {runtime.kernel_set()} (of {', '.join(runtime.supported_kernel_sets())})")
+    print(f"kernels  {machine.kernel_set()} (of {', '.join(machine.supported_kernel_sets())})")
     print(f"threads  {threads}")
     print(f"BLAS     {blas['name']} {blas.get('version', '')}")

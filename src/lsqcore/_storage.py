@@ -21,11 +21,11 @@ _classes: dict[str, Any] = {}
 _LAZY_MODULES: dict[str, str] = {"bayesian fit": "lsqcore._penalties.bayes", "LU": "lsqcore.linalg"}
 _BASES = "joined", "polynomial", "chebyshev", "legendre", "spline", "fourier", "gaussian", "custom"
 _LAZY_MODULES |= {f"{kind} basis": "lsqcore.basis" for kind in _BASES}
-_LAZY_MODULES["member model"] = "lsqcore._linear.members"
-_LAZY_MODULES |= {"stack model": "lsqcore._many.stack", "group fits": "lsqcore._many.groups"}
-_LAZY_MODULES |= dict.fromkeys(("accumulator", "reduced rows"), "lsqcore._streaming.accumulator")
-_LAZY_MODULES["expanded"] = "lsqcore._linear.bases.model"
-_LAZY_MODULES["curve"] = "lsqcore._curves.results"
+_LAZY_MODULES["member model"] = "lsqcore._layouts.members"
+_LAZY_MODULES |= {"stack model": "lsqcore._layouts.stacks", "group fits": "lsqcore._layouts.groups"}
+_LAZY_MODULES |= dict.fromkeys(("accumulator", "reduced rows"), "lsqcore._api.accumulator")
+_LAZY_MODULES["expanded"] = "lsqcore._design.bases.model"
+_LAZY_MODULES["curve"] = "lsqcore._nonlinear.results"
 
 
 def stored(kind: str) -> Callable[[T], T]:

@@ -4,8 +4,8 @@
 columns. None includes the constant, which comes from `intercept`.
 """
 
-from lsqcore._linear.bases.base import Basis
-from lsqcore._linear.bases.families import (
+from lsqcore._design.bases.base import Basis
+from lsqcore._design.bases.families import (
     BSpline,
     Chebyshev,
     Custom,

@@ -19,12 +19,12 @@ from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, LockstepKer
 from lsqcore._core.elimination.solving cimport block_size, solve_factored
 from lsqcore._core.elimination.stack cimport lockstep_for
 from lsqcore._core.elimination.strided cimport Strided, entry, from_entry, read, row_major
-from lsqcore._core.kernels cimport MAX_DEGREE, active_kernels
+from lsqcore._core.runtime.kernels cimport MAX_DEGREE, active_kernels
 from lsqcore._core.linear cimport survey
 from lsqcore._core.linear.solver cimport Solver, plan_results, plan_solver, solve as solve_problem
-from lsqcore._core.linear.table cimport WEIGHTS, Block, Data, double_block
+from lsqcore._core.data.table cimport WEIGHTS, Block, Data, double_block
 from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, Design
-from lsqcore._core.runtime cimport Arena, active_isa, arena_at, take
+from lsqcore._core.runtime.machine cimport Arena, active_isa, arena_at, take
 
 
 cdef extern from "kernels/horner.h" nogil:
@@ -168,7 +168,7 @@ cdef inline int solve_with_care(
     Square* square, ptrdiff_t n, ptrdiff_t n_rhs, Strided a, Strided b
 ) noexcept nogil:
     cdef Crew alone = Crew(1, 0, NULL)
-    cdef factoring.Outcome outcome = factor(&square.s, a, alone)
+    cdef factoring.Verdict outcome = factor(&square.s, a, alone)
     cdef bint finite = True
     cdef ptrdiff_t i
     if outcome == factoring.SOLVED:
@@ -305,8 +305,8 @@ cdef int run_fitting(
         return SINGULAR
     copy_out(laid_out(COLUMN_MAJOR, f.coef, p), p, data.n_targets, x)
     for j in range(data.n_targets if rss != NULL else 0):
-        scale = f.solver.results.frame.scales[data.n_inputs + j]
-        root_scale = f.solver.results.frame.root_scale
+        scale = f.solver.results.scaling.scales[data.n_inputs + j]
+        root_scale = f.solver.results.scaling.root_scale
         rss[j] = ldexp(f.solver.results.rss[j], -2 * (ilogb(scale) + ilogb(root_scale)))
     return OK
 

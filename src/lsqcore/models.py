@@ -4,7 +4,7 @@ They are plain NumPy functions, so they can be called, and combined into other m
 A start that leaves out `offset` holds it at 0.
 """
 
-from lsqcore._curves.shapes import (
+from lsqcore._nonlinear.shapes import (
     exponential,
     gaussian,
     gaussian2d,

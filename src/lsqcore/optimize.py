@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.curves.driver import Ending
-from lsqcore._core.losses import Loss
-from lsqcore._curves import parameters
-from lsqcore._curves.calling import Function
-from lsqcore._curves.functions import TOLERANCE, explain, read_settings
-from lsqcore._curves.predictors import plain_list, read_curves
-from lsqcore._curves.records import Record, read_records
-from lsqcore._curves.solving import Run, solve
-from lsqcore._curves.starts import is_built_in
+from lsqcore._core.nonlinear.driver import Ending
+from lsqcore._core.robust.losses import Loss
 from lsqcore._errors import ConvergenceError, warn
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.tables import Options
-from lsqcore._linear.stopping import read_number
+from lsqcore._nonlinear import parameters
+from lsqcore._nonlinear.calling import Function
+from lsqcore._nonlinear.functions import TOLERANCE, explain, read_settings
+from lsqcore._nonlinear.predictors import plain_list, read_curves
+from lsqcore._nonlinear.records import Record, read_records
+from lsqcore._nonlinear.solving import Run, solve
+from lsqcore._nonlinear.starts import is_built_in
+from lsqcore._solve.stopping import read_number
 from lsqcore._types import Data, Floats
 
 __all__ = ["curve_fit"]

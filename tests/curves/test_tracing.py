@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import lsqcore as lsq
-from lsqcore._curves import rules
-from lsqcore._curves.tracing import ROWS_AT_ONCE, trace_pointwise
 from lsqcore._inputs.schema import CURVE_SCHEMA
+from lsqcore._nonlinear import rules
+from lsqcore._nonlinear.tracing import ROWS_AT_ONCE, trace_pointwise
 
 SIZES = [60, 2 * ROWS_AT_ONCE + 5]
 ODD = [0.0, 5e-324, 1e-310, 1e-300, 1, 708, 709.7, 710, 745, 746.5, 1e15, 1e308, np.inf, np.nan]

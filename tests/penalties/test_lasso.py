@@ -49,7 +49,7 @@ def test_matches_scikit_learn(kernel_set, shape, l1_ratio, intercept):
     st.sampled_from(["plain", "duplicates", "units", "sparse"]),
 )
 def test_default_gap_is_certified(monkeypatch, n, p, correlation, power, kind):
-    monkeypatch.setattr("lsqcore._linear.centred._SMALL", 0)
+    monkeypatch.setattr("lsqcore._solve.centred._SMALL", 0)
     X, y, _ = make(n, p, n * p, correlation)
     rng = np.random.default_rng(p)
     if kind == "duplicates":

@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lsqcore as lsq
+from lsqcore._design.problems import matrix_problem
 from lsqcore._inputs.tables import Options
-from lsqcore._linear.problems import matrix_problem
-from lsqcore._linear.solving import factorise
 from lsqcore._penalties.factors import penalise_factor
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.results import Layout
+from lsqcore._solve.plain import factorise
 
 CALLS = {
     "ridge": partial(lsq.ridge, alpha=0.5),
@@ -37,7 +37,7 @@ close = partial(assert_allclose, rtol=1e-6, atol=1e-7)
 
 @pytest.fixture(autouse=True)
 def _keep_small_matrices_sparse(monkeypatch):
-    monkeypatch.setattr("lsqcore._linear.centred._SMALL", 0)
+    monkeypatch.setattr("lsqcore._solve.centred._SMALL", 0)
 
 
 def make(n, p):

@@ -15,7 +15,7 @@ from stress import (
 )
 from stress.trial import Trial
 
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
 CASES += [*compiled_cases.CASES, *curve_cases.CASES, *estimator_cases.CASES]
@@ -26,8 +26,8 @@ FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_generated_calls(case, kernel_set):
-    share = CALLS / len(CASES) / len(runtime.supported_kernel_sets())
-    n_calls, seed = 0, FIRST_SEED + 10**6 * runtime.supported_kernel_sets().index(kernel_set)
+    share = CALLS / len(CASES) / len(machine.supported_kernel_sets())
+    n_calls, seed = 0, FIRST_SEED + 10**6 * machine.supported_kernel_sets().index(kernel_set)
     while n_calls < share:
         trial = Trial(seed)
         try:

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stress.jobs import JOBS, Data
 
 import lsqcore as lsq
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -132,5 +132,5 @@ def test_ctrl_c_is_answered_within_a_second(name, large):
     before = JOBS[name](small)
     with Alarms(seconds=2.5) as alarms:
         JOBS[name](large)
-    assert alarms.longest_wait < runtime.max_threads()
+    assert alarms.longest_wait < machine.max_threads()
     assert_allclose(JOBS[name](small), before, rtol=1e-12)

@@ -14,7 +14,7 @@ def _load_runtime() -> None:
     ours = {} if os.environ.keys() & {"OMP_WAIT_POLICY", *brief} else brief
     os.environ.update(ours)
     try:
-        import lsqcore._core.runtime  # noqa: F401
+        import lsqcore._core.runtime.machine  # noqa: F401
     finally:
         for name in ours:
             del os.environ[name]

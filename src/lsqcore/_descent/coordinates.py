@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lsqcore._core import lapack
 from lsqcore._core.iterative.descent import Descent
 from lsqcore._core.iterative.matrix import Matrix
-from lsqcore._linear.centred import EPS, Centred
+from lsqcore._core.runtime import lapack
+from lsqcore._solve.centred import EPS, Centred
 from lsqcore._types import Floats
 
 _POWER_STEPS = 12
@@ -20,13 +20,13 @@ class Coordinates:
     """
 
     def __init__(self, problem: Centred, standardize: bool) -> None:
-        frame, m = problem.frame, len(problem.means)
+        scaling, m = problem.scaling, len(problem.means)
         self.problem, self.standardize = problem, standardize
-        self.root = frame.weight_sum**0.5
+        self.root = scaling.weight_sum**0.5
         self.mixing: Floats | None = None
         #: The user's zero of each column, and of y, is this far below its mean.
-        self.user_means = problem.means + frame.offsets[:m] + frame.origins * problem.scales
-        self.user_level = problem.target_means[0] + frame.offsets[m]
+        self.user_means = problem.means + scaling.offsets[:m] + scaling.origins * problem.scales
+        self.user_level = problem.target_means[0] + scaling.offsets[m]
         if standardize:
             self.factors = self.root / np.where(problem.norms > 0, problem.norms, np.inf)
             self.means = np.zeros(m)
@@ -48,14 +48,14 @@ class Coordinates:
         if problem.roots is not None:  # a cheaper look first
             even = problem.values * self.factors
             squares = np.linalg.eigvalsh(even @ even.T)
-            if squares[-1] <= condition**2 * squares[int(problem.frame.has_constant)]:
+            if squares[-1] <= condition**2 * squares[int(problem.scaling.has_constant)]:
                 return
         singular, right = self._decomposition
         if singular[0] > condition * singular[-1]:
             self.mixing = self.factors[:, None] * right / singular
 
     def point_of(self, coef: Floats | None) -> Floats:
-        problem, first = self.problem, int(self.problem.frame.has_constant)
+        problem, first = self.problem, int(self.problem.scaling.has_constant)
         point = np.zeros(1 + (self.factors if self.mixing is None else self.mixing.T).shape[0])
         point[0] = -self.user_level
         if coef is not None:
@@ -75,7 +75,7 @@ class Coordinates:
         return slopes, point[0] + self.means @ slopes
 
     def descent(self, start: Floats, tol: float) -> Descent:
-        problem, frame = self.problem, self.problem.frame
+        problem, scaling = self.problem, self.problem.scaling
         matrix, means, factors = problem.matrix, self.means, self.factors
         norms = problem.norms
         if self.mixing is not None:
@@ -83,13 +83,13 @@ class Coordinates:
             means, factors = np.zeros(len(start) - 1), np.ones(len(start) - 1)
             norms = self.root * factors
         given = None if problem.roots is None else norms
-        sizes = self.root * frame.has_constant, frame.weight_sum, problem.tss[0]
+        sizes = self.root * scaling.has_constant, scaling.weight_sum, problem.tss[0]
         return Descent(matrix, problem.targets[0], means, factors, given, *sizes, tol, start)
 
     @cached_property
     def curvature(self) -> float:
         """The largest second derivative of the mean squared error. Wide data gets an estimate."""
-        problem, level = self.problem, float(self.problem.frame.has_constant)
+        problem, level = self.problem, float(self.problem.scaling.has_constant)
         if self.mixing is not None or not problem.norms.size:
             return 2.0
         with np.errstate(over="ignore", invalid="ignore"):

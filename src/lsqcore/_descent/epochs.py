@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.descent import Descent, State
 from lsqcore._core.iterative.passes import copy_rows
 from lsqcore._core.iterative.stochastic import Learner, shuffle
-from lsqcore._core.linear.table import Table
 from lsqcore._descent.coordinates import Coordinates
+from lsqcore._design.models import LinearModel
 from lsqcore._inputs.sparse import SparseSource, sparse_source_of
-from lsqcore._linear.centred import rows_in_use
-from lsqcore._linear.models import LinearModel
+from lsqcore._solve.centred import rows_in_use
 from lsqcore._types import Array, Floats
 
 _VALUES_PER_CHUNK = 1 << 20
@@ -26,25 +26,25 @@ class Rows:
     """The weighted rows in a descent's coordinates. Sparse ones are made a chunk at a time."""
 
     def __init__(
-        self, table: Table, model: LinearModel, coordinates: Coordinates, frame: Any
+        self, table: Table, model: LinearModel, coordinates: Coordinates, scaling: Any
     ) -> None:
         problem = coordinates.problem
-        self._table, self._model, self._frame = table, model, frame
+        self._table, self._model, self._scaling = table, model, scaling
         self._sparse, self._mixing = sparse_source_of(table), coordinates.mixing
-        first = [0.0] * frame.has_constant
+        first = [0.0] * scaling.has_constant
         factors = coordinates.factors if self._mixing is None else np.ones(len(problem.means))
         shifts = problem.means - coordinates.means
         self._shifts = np.concatenate([first, shifts, problem.target_means])
         self._factors = np.concatenate([np.ones(len(first)), factors, [1.0]])
-        self._factors *= np.sqrt(frame.nobs / frame.weight_sum)
+        self._factors *= np.sqrt(scaling.nobs / scaling.weight_sum)
         #: Padded with zeros for the kernel.
         self.width = (model.terms.n_terms + 3) // 4 * 4
-        self.order = np.arange(frame.nobs) if frame.nobs == table.n_rows else rows_in_use(table)
+        self.order = np.arange(scaling.nobs) if scaling.nobs == table.n_rows else rows_in_use(table)
         self._dense = None if self._sparse else self._copy(table)
 
     def _copy(self, table: Table) -> Floats:
-        terms, first = self._model.terms, int(self._frame.has_constant)
-        rows = copy_rows(table, terms, self._frame, self._shifts, self._factors, self.width + 1)
+        terms, first = self._model.terms, int(self._scaling.has_constant)
+        rows = copy_rows(table, terms, self._scaling, self._shifts, self._factors, self.width + 1)
         if self._mixing is not None:
             for start in range(0, len(rows), step := 1 + _VALUES_PER_CHUNK // self.width):
                 part = rows[start : start + step, first : terms.n_terms]
@@ -99,7 +99,7 @@ class Epochs:
         self._is_adam, self._batch_size = is_adam, min(batch_size, len(rows.order))
         self._random, self._is_given = np.random.default_rng(seed), rate is not None
         self._unit = float(problem.target_scales[0]) if is_adam else 1.0
-        self._first = 1 - problem.frame.has_constant
+        self._first = 1 - problem.scaling.has_constant
         self.point = surface.point
         self.squares, self._gradient, _ = surface.examine(self.point)
         self._ceiling = _BLOWN_UP * max(self.squares + problem.rest[0], problem.tss[0])

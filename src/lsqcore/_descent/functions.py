@@ -7,16 +7,16 @@ import numpy as np
 
 from lsqcore._descent.polynomials import determined_factor
 from lsqcore._descent.running import Settings, descend
+from lsqcore._design.problems import matrix_problem
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.tables import Options
-from lsqcore._linear.one_by_one import column_problem, fit_series
-from lsqcore._linear.problems import matrix_problem
-from lsqcore._linear.stopping import read_count, read_number
+from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._results.fit import Fit
+from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Data, Floats, Missing
 
 if TYPE_CHECKING:
-    from lsqcore._linear.bases.base import Basis
+    from lsqcore._design.bases.base import Basis
 
 #: Each method's default batch size.
 _METHODS = {"nesterov": None, "plain": None, "sgd": 1, "adam": 32}

@@ -4,14 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from lsqcore._core import lapack
-from lsqcore._core.linear.table import Table
-from lsqcore._core.linear.tile import Basis
-from lsqcore._linear.centred import Centred, from_factor
-from lsqcore._linear.factor import Factor
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.solving import factorise, noise_of, solve_factor
+from lsqcore._core.data.table import Table
+from lsqcore._core.linear.tile import TermKind
+from lsqcore._core.runtime import lapack
+from lsqcore._design.models import LinearModel
 from lsqcore._results.solution import Solution
+from lsqcore._solve.centred import Centred, from_factor
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import factorise, noise_of, solve_factor
 
 _MOST_CONDITION = 1e11
 
@@ -23,17 +23,17 @@ def determined_factor(table: Table, model: LinearModel) -> Factor | None:
     if factor is None or factor.nobs < p:
         return None
     norms = np.linalg.norm(factor.r[:, :p], axis=0)
-    norms = np.maximum(norms, norms[0] * (factor.basis == Basis.CHEBYSHEV))
+    norms = np.maximum(norms, norms[0] * (factor.basis == TermKind.CHEBYSHEV))
     is_sound = norms.all() and lapack.cond(factor.r[:, :p] / norms) < _MOST_CONDITION
     return factor if is_sound else None
 
 
 def as_columns(factor: Factor) -> Centred:
-    """The problem whose columns are the terms in the factor's frame."""
+    """The problem whose columns are the terms in the factor's scaling."""
     m = len(factor.r) - factor.has_constant
     plain = dataclasses.replace(
         factor,
-        basis=Basis.COLUMNS,
+        basis=TermKind.COLUMNS,
         scales=np.append(np.ones(m), factor.scales[-1]),
         offsets=np.append(np.zeros(m), factor.offsets[-1]),
         stretches=np.ones(m),

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.descent import Descent, State
-from lsqcore._core.linear.table import Table
 from lsqcore._descent import polynomials
 from lsqcore._descent.coordinates import Coordinates
 from lsqcore._descent.epochs import Epochs, Rows
+from lsqcore._design.models import LinearModel
 from lsqcore._errors import ConvergenceError, RankWarning, warn
 from lsqcore._inputs.tables import Dataset
-from lsqcore._linear.centred import Centred, can_be_dense, centre, made_dense
-from lsqcore._linear.factor import Factor
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.singular import spectrum_of
-from lsqcore._linear.solving import noise_of
-from lsqcore._linear.stopping import conclude
 from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import Centred, can_be_dense, centre, made_dense
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import noise_of
+from lsqcore._solve.singular import spectrum_of
+from lsqcore._solve.stopping import conclude
 from lsqcore._types import Floats
 
 MOST_STEPS = 100_000
@@ -45,7 +45,7 @@ class Settings(NamedTuple):
 class Task(NamedTuple):
     table: Table
     model: LinearModel
-    #: Of a polynomial whose terms, in this factor's frame, are the problem's columns.
+    #: Of a polynomial whose terms, in this factor's scaling, are the problem's columns.
     factor: Factor | None
 
 
@@ -99,7 +99,7 @@ def _walker(task: Task, coordinates: Coordinates, settings: Settings) -> Descent
         descent.accelerated, descent.may_slow_down = settings.method == "nesterov", rate is None
         return descent
     return Epochs(
-        Rows(task.table, task.model, coordinates, task.factor or coordinates.problem.frame),
+        Rows(task.table, task.model, coordinates, task.factor or coordinates.problem.scaling),
         coordinates,
         descent,
         is_adam=settings.method == "adam",
@@ -151,7 +151,7 @@ def _report(
     rest, scale = float(problem.rest[0]), float(problem.target_scales[0])
     with np.errstate(over="ignore", invalid="ignore"):
         slopes, constant = coordinates.slopes_of(walker.point)
-        history = (history + rest) * (1 / problem.frame.weight_sum / scale / scale)
+        history = (history + rest) * (1 / problem.scaling.weight_sum / scale / scale)
     if state == State.SOLVED:
         slopes = _settle_collinear(problem, slopes, settings)
     weighting, common_noise = noise_of(task.table)
@@ -179,7 +179,7 @@ def _report(
 def _settle_collinear(problem: Centred, slopes: Floats, settings: Settings) -> Floats:
     """Of the slopes that fit equally well, standardising would favour others than `fit` does."""
     n, p = problem.values.shape
-    if p <= (n if problem.roots is None else n - problem.frame.has_constant):
+    if p <= (n if problem.roots is None else n - problem.scaling.has_constant):
         return slopes
     warn("the columns are collinear, so other coefficients fit equally well", RankWarning)
     if problem.is_sparse or not settings.standardize or settings.start is not None:

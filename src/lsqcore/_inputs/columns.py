@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.data.table import Table
 from lsqcore._inputs import frames
 from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._inputs.sources import Source, as_source

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames
 from lsqcore._inputs.columns import read_array, read_like, to_floats
 from lsqcore._inputs.rows import check_values

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs.schema import Schema
 from lsqcore._types import Flags, Floats
 

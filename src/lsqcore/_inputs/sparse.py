@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table
-from lsqcore._core.sparse import SparseRows
+from lsqcore._core.data.sparse import SparseRows
+from lsqcore._core.data.table import Table
 from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source, as_source

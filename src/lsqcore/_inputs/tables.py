@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqcore._core.linear.table import Table, Weighting
+from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames
 from lsqcore._inputs.columns import name_of, read_array, read_like, read_matrix
 from lsqcore._inputs.rows import usable_rows

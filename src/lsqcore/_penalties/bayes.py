@@ -5,13 +5,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from lsqcore._core import lapack
+from lsqcore._core.data.table import Weighting
 from lsqcore._core.iterative.evidence import best_penalty
-from lsqcore._core.linear.table import Weighting
-from lsqcore._linear.centred import EPS, Centred, TooFewRowsError
-from lsqcore._linear.singular import Spectrum, spectrum_of
+from lsqcore._core.runtime import lapack
 from lsqcore._penalties.results import Layout
 from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import EPS, Centred, TooFewRowsError
+from lsqcore._solve.singular import Spectrum, spectrum_of
 from lsqcore._storage import stored
 from lsqcore._types import Floats
 
@@ -42,7 +42,7 @@ class BayesianFit(Fit):
 def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
     """The squares that no slopes reach, and at least the rounding of all."""
     problem, rest = spectrum.problem, 0.0
-    if problem.frame.nobs - problem.frame.has_constant > spectrum.rank:
+    if problem.scaling.nobs - problem.scaling.has_constant > spectrum.rank:
         outside = problem.targets[0] - spectrum.left @ projected
         rest = problem.rest[0] + outside @ outside
     return float(rest + EPS**2 * problem.tss[0] + 1e-300)
@@ -50,14 +50,18 @@ def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
 
 def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -> Fit:
     """For one target. If `weights_count`, a row of weight 2 is evidence of two observations."""
-    frame, scale = problem.frame, problem.target_scales[0]
+    scaling, scale = problem.scaling, problem.target_scales[0]
     is_known = layout.noise[0] == Weighting.SIGMAS
-    if frame.nobs <= frame.has_constant and not is_known:
+    if scaling.nobs <= scaling.has_constant and not is_known:
         raise TooFewRowsError("one usable row is too few to estimate the noise")
-    count = frame.weight_sum / frame.root_scale / frame.root_scale if weights_count else frame.nobs
-    if count <= frame.has_constant and not is_known:
+    count = (
+        scaling.weight_sum / scaling.root_scale / scaling.root_scale
+        if weights_count
+        else scaling.nobs
+    )
+    if count <= scaling.has_constant and not is_known:
         raise ValueError(f"the weights count observations, and {count:g} in all are too few")
-    noise = float(frame.root_scale) * float(scale) if is_known else None
+    noise = float(scaling.root_scale) * float(scale) if is_known else None
     if noise is not None and not 1e-150 < noise < 1e150:
         raise ValueError("sigma and y differ in size by a factor of over 1e150: check their units")
     spectrum = spectrum_of(problem, needs_right=True)
@@ -66,10 +70,10 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
         np.ascontiguousarray(spectrum.singular),
         projected,
         _unexplained(spectrum, projected),
-        count - frame.has_constant,
+        count - scaling.has_constant,
         0 if noise is None else noise**2,
     )
-    penalties, rank = np.array([[penalty]]), n_effective + frame.has_constant
+    penalties, rank = np.array([[penalty]]), n_effective + scaling.has_constant
     slopes, root = spectrum.slopes(penalties), _posterior_root(spectrum, penalty)
     rss = problem.squared_errors(slopes)
     solution = problem.solution(slopes, rss, (), root=root, rank=rank, **layout.fields())

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from lsqcore._linear.centred import Centred, from_factor
-from lsqcore._linear.factor import Factor
-from lsqcore._linear.stopping import conclude
 from lsqcore._penalties.net import Net, solve_net
 from lsqcore._penalties.results import Found, Layout, as_fit, read_alphas
 from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import Centred, from_factor
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.stopping import conclude
 from lsqcore._types import Floats
 
 

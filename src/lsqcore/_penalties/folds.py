@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.data.sparse import Window
+from lsqcore._core.data.table import Computed, Table
 from lsqcore._core.iterative.matrix import Matrix
-from lsqcore._core.linear.table import Computed, Table
-from lsqcore._core.sparse import Window
+from lsqcore._design.models import LinearModel
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.sources import Source
-from lsqcore._linear.centred import (
+from lsqcore._penalties.net import Net, candidates, solve_net, stifling_alphas
+from lsqcore._penalties.results import Found
+from lsqcore._results.statistics import exponent_of
+from lsqcore._solve.centred import (
     Centred,
     TooFewRowsError,
     from_factor,
@@ -21,12 +25,8 @@ from lsqcore._linear.centred import (
     is_tall,
     rows_in_use,
 )
-from lsqcore._linear.factor import Factor, in_one_frame
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.solving import factorise
-from lsqcore._penalties.net import Net, candidates, solve_net, stifling_alphas
-from lsqcore._penalties.results import Found
-from lsqcore._results.statistics import exponent_of
+from lsqcore._solve.factor import Factor, in_one_scaling
+from lsqcore._solve.plain import factorise
 from lsqcore._types import Array, Flags, Floats
 
 #: The other folds' problem, and what gives this fold's mean squared errors from its slopes.
@@ -57,7 +57,7 @@ class _Trials:
             path = solve_net(training, alphas, self._net, sharp=False, start=start)
             by_fold[..., i], self._slopes[i] = score(path.slopes), path.slopes[-1].copy()
             self.converged &= path.details["converged"].all(axis=0) | ~wanted
-            room = (path.rss[-1] - training.rest) / training.frame.weight_sum
+            room = (path.rss[-1] - training.rest) / training.scaling.weight_sum
             self.room = np.maximum(self.room, room)
         self.alphas = np.concatenate([self.alphas, np.where(wanted, alphas, np.nan)])
         self.by_fold = np.concatenate([self.by_fold, np.where(wanted[:, None], by_fold, np.nan)])
@@ -103,7 +103,7 @@ def _go_lower(trials: _Trials, problem: Centred, net: Net) -> None:
     """
     count, errors = len(trials.alphas), trials.errors
     first_best, last = errors.min(axis=0), trials.alphas[-1]
-    exact = 1e-13 * problem.tss / problem.frame.weight_sum
+    exact = 1e-13 * problem.tss / problem.scaling.weight_sum
     wanted, stifling, decades = np.ones(len(last), bool), None, 1
     while True:
         best = np.fmin.reduce(errors)
@@ -142,7 +142,7 @@ def _triangle_folds(
     if sum(part.nobs for part in parts) < table.n_rows:  # share out the usable rows instead
         rows = rows_in_use(table)
         parts = _factors(table, model, np.append(rows, table.n_rows)[_edges(len(rows), n_folds)])
-    parts = in_one_frame(parts)
+    parts = in_one_scaling(parts)
     before, after = [parts[0]], [parts[-1]]
     for i in range(1, n_folds - 1):
         before.append(_merge(before[-1], parts[i]))
@@ -177,7 +177,7 @@ def _piece(table: Table, start: int, stop: int) -> Table:
 
 
 def _merge(a: Factor, b: Factor) -> Factor:
-    """The factor of the rows behind two that have the same frame."""
+    """The factor of the rows behind two that have the same scaling."""
     p = len(a.r)
     rows = np.stack([a.r, b.r], axis=1).reshape(2 * p, -1)  # interleaved, it stays triangular
     columns, rss = Matrix(rows[:, :p]).factor(rows[:, p:].T, np.zeros(p))
@@ -219,8 +219,8 @@ def _row_errors(whole: Centred, held: slice, training: Centred, slopes: Floats) 
     assert whole.roots is not None
     others, errors = whole.roots.copy(), np.empty(slopes.shape[:2])
     others[held] = 0
-    others *= whole.frame.has_constant / np.square(others).sum()
-    moves = exponent_of(training.frame.scales) - exponent_of(whole.frame.scales)
+    others *= whole.scaling.has_constant / np.square(others).sum()
+    moves = exponent_of(training.scaling.scales) - exponent_of(whole.scaling.scales)
     moves = moves[: len(whole.norms)] - moves[len(whole.norms) :, None]
     for i, k in np.ndindex(errors.shape):
         moved = np.ldexp(slopes[i, k], moves[k]) if moves.any() else slopes[i, k]

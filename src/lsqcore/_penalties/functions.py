@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.data.table import Table
+from lsqcore._design.models import LinearModel
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
+from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._linear.centred import (
+from lsqcore._penalties.factors import finish, penalise
+from lsqcore._penalties.folds import choose_net
+from lsqcore._penalties.net import CANDIDATES, Net
+from lsqcore._penalties.net import candidates as default_alphas
+from lsqcore._penalties.results import Layout, read_alphas
+from lsqcore._penalties.ridge import choose_ridge
+from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import (
     Centred,
     centre,
     factor_of,
@@ -18,21 +27,12 @@ from lsqcore._linear.centred import (
     made_dense,
     rows_in_use,
 )
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.one_by_one import column_problem, fit_series
-from lsqcore._linear.solving import noise_of
-from lsqcore._linear.stopping import read_count, read_number
-from lsqcore._penalties.factors import finish, penalise
-from lsqcore._penalties.folds import choose_net
-from lsqcore._penalties.net import CANDIDATES, Net
-from lsqcore._penalties.net import candidates as default_alphas
-from lsqcore._penalties.results import Layout, read_alphas
-from lsqcore._penalties.ridge import choose_ridge
-from lsqcore._results.fit import Fit
+from lsqcore._solve.plain import noise_of
+from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Data, Floats, Missing
 
 if TYPE_CHECKING:
-    from lsqcore._linear.bases.base import Basis
+    from lsqcore._design.bases.base import Basis
 
 Numbers: TypeAlias = Sequence[float] | Floats
 Alpha: TypeAlias = float | Numbers | Literal["cv"]
@@ -74,7 +74,7 @@ def ridge(
 
     options = Options(weights, sigma, missing)
     if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._streaming.chunked import fit_penalised
+        from lsqcore._layouts.chunked import fit_penalised
 
         return fit_penalised(X, y, given, None, options, intercept, basis, axis)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
@@ -164,7 +164,7 @@ def elastic_net(
 
     options = Options(weights, sigma, missing)
     if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._streaming.chunked import fit_penalised
+        from lsqcore._layouts.chunked import fit_penalised
 
         return fit_penalised(X, y, given, net, options, intercept, basis, axis)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))

@@ -6,9 +6,9 @@ import numpy as np
 
 from lsqcore._core.iterative.centring import net_penalties, write_costs
 from lsqcore._core.iterative.lasso import solve_path
-from lsqcore._linear.centred import Centred
 from lsqcore._penalties.results import Found
 from lsqcore._penalties.ridge import solve_ridge
+from lsqcore._solve.centred import Centred
 from lsqcore._types import Floats
 
 MOST_SWEEPS = 100_000
@@ -59,7 +59,9 @@ def solve_net(
     rss += problem.rest
     if np.count_nonzero(alphas * net.l1_ratio) < alphas.size:  # with no l1 penalty, some are ridges
         smooth = np.flatnonzero((alphas * net.l1_ratio == 0).any(axis=1))
-        weight_sum = problem.frame.weight_sum / problem.frame.root_scale / problem.frame.root_scale
+        weight_sum = (
+            problem.scaling.weight_sum / problem.scaling.root_scale / problem.scaling.root_scale
+        )
         ridges = solve_ridge(problem, alphas[smooth] * weight_sum)
         slopes[smooth], rss[smooth] = ridges.slopes, ridges.rss
         converged[smooth] = ridges.details.get("converged", True)
@@ -70,9 +72,9 @@ def solve_net(
 
 
 def _penalties(problem: Centred, k: int, l1_ratio: float) -> tuple[Floats, Floats]:
-    """Each slope's two penalties in the frame, at an alpha of 1."""
+    """Each slope's two penalties in the scaling, at an alpha of 1."""
     return net_penalties(
-        problem.scales, problem.frame.weight_sum, problem.target_scales[k], l1_ratio
+        problem.scales, problem.scaling.weight_sum, problem.target_scales[k], l1_ratio
     )
 
 
@@ -80,7 +82,7 @@ def _costs(problem: Centred, histories: list[Floats]) -> Floats:
     """The user's objective. A series that stopped sooner ends in NaN."""
     costs = np.empty((len(histories), max(map(len, histories))))
     for k, history in enumerate(histories):
-        sizes = problem.rest[k] / 2, problem.frame.weight_sum, problem.target_scales[k]
+        sizes = problem.rest[k] / 2, problem.scaling.weight_sum, problem.target_scales[k]
         write_costs(history, *sizes, costs[k])
     return costs
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, warn
-from lsqcore._linear.centred import Centred
-from lsqcore._linear.models import LinearModel
 from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import Centred
 from lsqcore._types import Array, Floats
 
 

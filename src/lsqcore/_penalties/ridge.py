@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.duals import gram_of_rows, solve_duals
 from lsqcore._core.iterative.passes import held_out_squares
-from lsqcore._core.linear.table import Table
-from lsqcore._linear.centred import (
+from lsqcore._design.models import LinearModel
+from lsqcore._penalties.results import Found, warn_if_undetermined
+from lsqcore._solve.centred import (
     EPS,
     Centred,
     TooFewRowsError,
@@ -13,9 +15,7 @@ from lsqcore._linear.centred import (
     is_better_dense,
     made_dense,
 )
-from lsqcore._linear.models import LinearModel
-from lsqcore._linear.singular import Spectrum, spectrum_of
-from lsqcore._penalties.results import Found, warn_if_undetermined
+from lsqcore._solve.singular import Spectrum, spectrum_of
 from lsqcore._types import Floats
 
 #: Its square is in range, and it leaves nothing of a slope.
@@ -39,16 +39,18 @@ def solve_ridge(problem: Centred, alphas: Floats) -> Found:
         slopes = solve(problem, alphas[:, 0])
     if slopes is None:
         spectrum = spectrum_of(problem)
-        slopes = spectrum.slopes(spectrum.to_frame(alphas))
+        slopes = spectrum.slopes(spectrum.to_scaling(alphas))
         if not alphas.all():
             warn_if_undetermined(spectrum.rank, len(problem.norms))
     return Found(slopes, problem.squared_errors(slopes), details)
 
 
 def _damping(problem: Centred, alpha: float) -> Floats:
-    """The root of each slope's penalty, in the frame."""
+    """The root of each slope's penalty, in the scaling."""
     with np.errstate(over="ignore"):
-        return np.minimum(alpha**0.5 * problem.frame.root_scale * problem.scales, _HEAVIEST_DAMPING)
+        return np.minimum(
+            alpha**0.5 * problem.scaling.root_scale * problem.scales, _HEAVIEST_DAMPING
+        )
 
 
 def _solve_triangle(problem: Centred, alphas: Floats) -> Floats | None:
@@ -69,7 +71,7 @@ def _solve_dual(problem: Centred, alphas: Floats) -> Floats | None:
         return None
     gram = gram_of_rows(problem.matrix)
     # This fills the direction that centring emptied.
-    size = problem.frame.has_constant * gram.trace() / len(gram) / problem.frame.weight_sum
+    size = problem.scaling.has_constant * gram.trace() / len(gram) / problem.scaling.weight_sum
     slopes = np.empty((len(alphas), len(problem.targets), len(problem.norms)))
     for i, alpha in enumerate(alphas):
         shift = _damping(problem, alpha)[0] ** 2
@@ -80,7 +82,7 @@ def _solve_dual(problem: Centred, alphas: Floats) -> Floats | None:
 
 
 def _iterate(problem: Centred, alphas: Floats) -> tuple[Floats, Floats]:
-    from lsqcore._linear.iterated import iterate
+    from lsqcore._solve.iterated import iterate
 
     alphas = np.broadcast_to(alphas, (len(alphas), len(problem.targets)))
     slopes, converged = np.empty((*alphas.shape, len(problem.norms))), np.empty_like(alphas, bool)
@@ -94,14 +96,14 @@ def choose_ridge(
     problem: Centred, table: Table, model: LinearModel, alphas: Floats | None
 ) -> Found:
     """The ridge of least exact leave-one-out error, for each target."""
-    if problem.frame.nobs < 2:
+    if problem.scaling.nobs < 2:
         raise TooFewRowsError("alpha='cv' needs at least 2 usable rows")
     spectrum = spectrum_of(problem)
     if alphas is None:
         penalties = _candidates(spectrum)
         alphas = spectrum.to_user(penalties)
     else:
-        penalties = spectrum.to_frame(alphas)
+        penalties = spectrum.to_scaling(alphas)
     with np.errstate(all="ignore"):
         if problem.roots is None:
             squares = _held_out_by_tiles(spectrum, table, model, penalties)
@@ -109,7 +111,7 @@ def choose_ridge(
             squares = _held_out_by_rows(spectrum, problem.roots, penalties)
         best = np.where(np.isnan(squares), np.inf, squares).argmin(axis=1)
         scales = problem.target_scales[:, None]
-        errors = squares / problem.frame.weight_sum / scales / scales
+        errors = squares / problem.scaling.weight_sum / scales / scales
     if problem.is_sparse:
         found = solve_ridge(problem, alphas[None, best])
     else:
@@ -121,10 +123,10 @@ def choose_ridge(
 
 def _candidates(spectrum: Spectrum) -> Floats:
     """From a penalty that leaves next to nothing to one that changes nothing."""
-    squares, frame = spectrum.singular**2, spectrum.problem.frame
+    squares, scaling = spectrum.singular**2, spectrum.problem.scaling
     if not squares.size:
-        return spectrum.to_frame(np.ones(1))
-    lowest = squares.min() * max(1e-8, 1e-3 / frame.nobs)
+        return spectrum.to_scaling(np.ones(1))
+    lowest = squares.min() * max(1e-8, 1e-3 / scaling.nobs)
     lowest = lowest if spectrum.problem.roots is None else squares.min() * 1e-3
     decades = np.log10(1e2 * squares.max()) - np.log10(lowest)
     count = max(_CANDIDATES, int(3 * decades))
@@ -141,8 +143,8 @@ def _held_out_by_tiles(
     directions = np.ldexp(spectrum.right.T, spectrum.exponents) / singular[:, None]
     shrinkage = 1 / (1 + penalties[:, None] / singular**2)
     projected = spectrum.projected
-    if problem.frame.has_constant:  # one more direction, which is never shrunk
-        root = np.sqrt(problem.frame.weight_sum)
+    if problem.scaling.has_constant:  # one more direction, which is never shrunk
+        root = np.sqrt(problem.scaling.weight_sum)
         slopes = np.column_stack([-np.vecdot(directions, problem.means), directions])
         directions = np.vstack([np.eye(1, slopes.shape[1]) / root, slopes])
         shrinkage = np.column_stack([np.ones(len(penalties)), shrinkage])
@@ -150,18 +152,18 @@ def _held_out_by_tiles(
     if not len(directions):
         return np.repeat(problem.tss[:, None], len(penalties), axis=1)
     parts = directions, shrinkage, projected[:, None, :] * shrinkage
-    return held_out_squares(table, model.terms, problem.frame, *map(np.ascontiguousarray, parts))
+    return held_out_squares(table, model.terms, problem.scaling, *map(np.ascontiguousarray, parts))
 
 
 def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> Floats:
     """Works with one minus the leverage, which is tiny on wide data, and never subtracts for it."""
     problem, left, projected = spectrum.problem, spectrum.left, spectrum.projected
-    has_constant = problem.frame.has_constant
+    has_constant = problem.scaling.has_constant
     penalties = np.maximum(penalties, EPS**2 * spectrum.singular.min(initial=1) ** 2)
     lost = 1 / (1 + spectrum.singular[:, None] ** 2 / penalties)
     slack, residuals = left**2 @ lost, left @ (projected[:, :, None] * lost)
     if spectrum.is_damped or left.shape[1] + has_constant < len(left):
-        leverage = np.vecdot(left, left) + has_constant * roots**2 / problem.frame.weight_sum
+        leverage = np.vecdot(left, left) + has_constant * roots**2 / problem.scaling.weight_sum
         outside = 1 - leverage > len(left) * EPS
         slack += (outside * (1 - leverage))[:, None]
         residuals += (outside * (problem.targets - projected @ left.T))[:, :, None]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 
-from lsqcore._core.linear.table import Weighting
+from lsqcore._core.data.table import Weighting
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.frames import plain_series
 from lsqcore._inputs.points import read_noise

@@ -48,7 +48,7 @@ class Solution:
     robust_noise: PerFit = _field(0, None)
     #: Which coefficients the data does not determine, or None for none.
     undetermined: Any = _field(1, None)
-    #: The frame of the inputs, as in _core/linear/tile.pxd.
+    #: The scaling of the inputs, as in _core/linear/tile.pxd.
     basis: PerFit = _field(0, 0)
     scales: Floats = _field(1, None)
     offsets: Floats = _field(1, None)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsqcore._core import lapack
-from lsqcore._core.linear.table import Weighting
+from lsqcore._core.data.table import Weighting
+from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution

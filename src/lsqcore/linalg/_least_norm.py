@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lsqcore._core import lapack
-from lsqcore._core.dependent.pivoting import pivot
-from lsqcore._core.dependent.spreading import find_shares, spread
+from lsqcore._core.deficient.minimum_norm import find_shares, spread
+from lsqcore._core.deficient.pivoting import pivot
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
+from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from lsqcore._core import lapack, spectrum, tall
+from lsqcore._core.linear import spectrum, tall
+from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqcore._core import lapack, tall
+from lsqcore._core.linear import tall
+from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (

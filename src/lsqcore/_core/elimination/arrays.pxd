@@ -8,7 +8,7 @@ from lsqcore._core.elimination.strided cimport Strided
 cdef enum:
     MOST_AXES = 64
 
-cdef struct Members:
+cdef struct Matrices:
     Strided first
     bint packed  # each member is contiguous and row-major
     bint evenly_spaced  # by `step` bytes
@@ -19,7 +19,7 @@ cdef struct Members:
 
 
 cdef inline void members_of(
-    Members* m, cnp.ndarray array, int core_ndim, const cnp.npy_intp* shape, int ndim
+    Matrices* m, cnp.ndarray array, int core_ndim, const cnp.npy_intp* shape, int ndim
 ) noexcept:
     """Broadcast the matrices (or vectors) in `array` to a stack of this shape. None has no data.
 
@@ -58,7 +58,7 @@ cdef inline void members_of(
     m.evenly_spaced = m.ndim <= 1
 
 
-cdef inline Strided member(const Members* m, Py_ssize_t index) noexcept nogil:
+cdef inline Strided member(const Matrices* m, Py_ssize_t index) noexcept nogil:
     cdef Strided found = m.first
     cdef int axis
     for axis in range(m.ndim - 1, 0, -1):

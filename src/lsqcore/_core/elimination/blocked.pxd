@@ -1,5 +1,5 @@
 from lsqcore._core.elimination.kernels cimport PANEL, EliminationKernels
-from lsqcore._core.runtime cimport Watch
+from lsqcore._core.runtime.machine cimport Watch
 
 
 # Who does the work: `n_threads` threads, of which the caller is number `thread` to the watch.

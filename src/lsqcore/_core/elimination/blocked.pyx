@@ -1,11 +1,11 @@
 # distutils: sources = csrc/kernels/elimination.c csrc/kernels/complex.c
 """LU factors with partial pivoting, and substitution, blocked over the micro-kernels."""
 
-from lsqcore._core.blas cimport dgemm, load_blas, subtract_zgemm
+from lsqcore._core.runtime.blas cimport dgemm, load_blas, subtract_zgemm
 from lsqcore._core.elimination.kernels cimport DEPTH, lsq_complex_elimination, lsq_elimination
-from lsqcore._core.runtime cimport active_isa, interrupted, run_tasks
+from lsqcore._core.runtime.machine cimport active_isa, interrupted, run_tasks
 
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 
 cdef enum:
     CACHED_ROWS = 144  # this many rows of DEPTH values stay in the second-level cache
@@ -21,7 +21,7 @@ cdef const EliminationKernels* kernels(Py_ssize_t parts=1) noexcept nogil:
 
 cdef bint prepare_blas(Py_ssize_t n) except -1:
     # With threads and wide vectors, the kernels keep up with BLAS and LAPACK at every size.
-    if n < BLAS_SIZE or (runtime.has_openmp() and runtime.kernel_set() in ("avx2", "avx512")):
+    if n < BLAS_SIZE or (machine.has_openmp() and machine.kernel_set() in ("avx2", "avx512")):
         return False
     load_blas()
     return True

@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs
 
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
+from lsqcore._core.runtime.machine cimport Watch, interrupted, raise_if_interrupted
 
 import numpy as np
 

@@ -3,10 +3,10 @@
 from lsqcore._core.elimination.blocked cimport Crew, Factors, leading_dimension, padded
 from lsqcore._core.elimination.kernels cimport PANEL
 from lsqcore._core.elimination.strided cimport Strided
-from lsqcore._core.runtime cimport Arena, take, take_bytes
+from lsqcore._core.runtime.machine cimport Arena, take, take_bytes
 
 
-cdef enum Outcome:
+cdef enum Verdict:
     SOLVED = 0
     SINGULAR = 1  # to working precision; if complex, only not clearly otherwise
     NOT_FINITE = 2  # an input holds NaN or infinity
@@ -27,9 +27,9 @@ cdef struct Determinant:
     Py_ssize_t exponent
 
 
-cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil
+cdef Verdict factor(Factorization* s, Strided a, Crew crew) noexcept nogil
 # Works in s, but leaves no usable factors there.
-cdef Outcome determinant(Factorization* s, Strided a, Crew crew, Determinant* result) noexcept nogil
+cdef Verdict determinant(Factorization* s, Strided a, Crew crew, Determinant* result) noexcept nogil
 
 
 cdef inline Factorization take_factorization(Arena* arena, Py_ssize_t n) noexcept nogil:

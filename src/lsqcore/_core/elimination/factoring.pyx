@@ -13,7 +13,7 @@ from lsqcore._core.elimination.blocked cimport factor_in_place, kernels
 from lsqcore._core.elimination.kernels cimport SAFE_CONDITION, SAFE_MAGNITUDE, probe_entry
 from lsqcore._core.elimination.scaling cimport balance, exponent_of, times_power_of_two
 from lsqcore._core.elimination.strided cimport entry, read
-from lsqcore._core.runtime cimport interrupted
+from lsqcore._core.runtime.machine cimport interrupted
 
 # Partial pivoting ignores the units of columns, but needs rows of about one size.
 cdef double EVEN_ROWS = 16
@@ -101,7 +101,7 @@ cdef bint has_grown(const Factors* f, double largest) noexcept nogil:
     return False
 
 
-cdef Outcome factor_copy(Factorization* s, double loyalty, Crew crew) noexcept nogil:
+cdef Verdict factor_copy(Factorization* s, double loyalty, Crew crew) noexcept nogil:
     cdef Py_ssize_t i, other
     s.f.loyalty = loyalty
     factor_in_place(&s.f, s.scratch, crew)
@@ -113,7 +113,7 @@ cdef Outcome factor_copy(Factorization* s, double loyalty, Crew crew) noexcept n
     return SOLVED
 
 
-cdef Outcome factor_unscaled(
+cdef Verdict factor_unscaled(
     Factorization* s, Strided a, Crew crew, double* largest
 ) noexcept nogil:
     cdef Py_ssize_t i
@@ -128,11 +128,11 @@ cdef inline int shake(Py_ssize_t row, int attempt) noexcept nogil:
     return <int>(fabs(probe_entry(row + 7919 * attempt)) * (SHAKE * max(attempt, 0) + 0.99))
 
 
-cdef Outcome factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept nogil:
+cdef Verdict factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept nogil:
     """SINGULAR here means that the zeros alone make it so."""
     cdef Py_ssize_t n = s.f.n, i, j, row
     cdef int attempt
-    cdef Outcome outcome
+    cdef Verdict outcome
     load(&s.f, a)
     s.scaled = True
     if not balance(
@@ -226,10 +226,10 @@ cdef double least_pivot(const Factors* f) noexcept nogil:
     return least
 
 
-cdef Outcome factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
+cdef Verdict factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
     cdef double largest, inverse_size
     cdef Py_ssize_t n = s.f.n
-    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
+    cdef Verdict outcome = factor_unscaled(s, a, crew, &largest)
     if outcome != SOLVED or n == 0:
         return outcome
     if s.f.parts == 2:
@@ -293,13 +293,13 @@ cdef Determinant complex_product(const Factors* f, int sign) noexcept nogil:
     return d
 
 
-cdef Outcome determinant(
+cdef Verdict determinant(
     Factorization* s, Strided a, Crew crew, Determinant* result
 ) noexcept nogil:
     cdef double largest, pivot, mantissa = 1
     cdef Py_ssize_t i, exponent = 0
     cdef int shift
-    cdef Outcome outcome = factor_unscaled(s, a, crew, &largest)
+    cdef Verdict outcome = factor_unscaled(s, a, crew, &largest)
     result[0] = Determinant(0, 0, 0)
     if outcome == SOLVED and s.f.parts == 2:
         result[0] = complex_product(&s.f, sort_for_sign(s.order, s.f.n))

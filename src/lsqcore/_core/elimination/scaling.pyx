@@ -7,7 +7,7 @@ that their product is largest. This is the Hungarian method, on the entries' exp
 
 from libc.math cimport INFINITY
 
-from lsqcore._core.runtime cimport interrupted
+from lsqcore._core.runtime.machine cimport interrupted
 
 
 cdef struct Assignment:

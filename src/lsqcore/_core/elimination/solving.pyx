@@ -16,7 +16,7 @@ from lsqcore._core.elimination.blocked cimport (
 from lsqcore._core.elimination.factoring cimport INTERRUPTED, NOT_FINITE, SOLVED
 from lsqcore._core.elimination.scaling cimport exponent_of, times_power_of_two
 from lsqcore._core.elimination.strided cimport entry, from_entry, read, write
-from lsqcore._core.runtime cimport interrupted, run_tasks
+from lsqcore._core.runtime.machine cimport interrupted, run_tasks
 
 cdef enum:
     WIDEST_BLOCK = 96
@@ -170,7 +170,7 @@ cdef void reorder_columns(void* shared, Py_ssize_t index, int thread) noexcept n
             reorder(<double*>from_entry(job.x, i, 0).data, job.s, copy)
 
 
-cdef Outcome solve_factored(
+cdef Verdict solve_factored(
     const Factorization* s, Strided b, Py_ssize_t n_rhs, Strided x, double* blocks, Crew crew
 ) noexcept nogil:
     cdef Py_ssize_t width = block_width(&s.f, n_rhs)

@@ -10,7 +10,7 @@ cimport numpy as cnp
 from libc.math cimport M_LN2, NAN, fabs, hypot, log
 from libc.stdint cimport int32_t
 
-from lsqcore._core.elimination.arrays cimport Members, member, members_of, new_bytes
+from lsqcore._core.elimination.arrays cimport Matrices, member, members_of, new_bytes
 from lsqcore._core.elimination.blocked cimport Crew, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
     INTERRUPTED,
@@ -18,7 +18,7 @@ from lsqcore._core.elimination.factoring cimport (
     SOLVED,
     Determinant,
     Factorization,
-    Outcome,
+    Verdict,
     determinant,
     factor,
     take_in_parts,
@@ -27,7 +27,7 @@ from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, lsq_lockste
 from lsqcore._core.elimination.scaling cimport times_power_of_two
 from lsqcore._core.elimination.solving cimport block_size, solve_factored
 from lsqcore._core.elimination.strided cimport Strided, from_entry, read, write
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.machine cimport (
     Arena,
     Watch,
     active_isa,
@@ -65,7 +65,7 @@ cdef enum Operation:
 cdef struct Worker:
     Factorization s
     const char* factored  # the member of a in s, so that one that is broadcast is factored once
-    Outcome factoring
+    Verdict factoring
     double* blocks
     double* lanes
     double* a_copy
@@ -73,12 +73,12 @@ cdef struct Worker:
     double* x_copy
     int32_t* doubtful
     Py_ssize_t failed  # the first member that failed, or the count
-    Outcome failure
+    Verdict failure
 
 cdef struct Job:
     Operation operation
     Py_ssize_t count, n, n_rhs, parts
-    Members a, b  # a b without data is the identity
+    Matrices a, b  # a b without data is the identity
     Strided x, signs  # one row for each member
     bint fill_nan  # in place of a failure
     const LockstepKernels* lockstep  # NULL to go one by one
@@ -121,7 +121,7 @@ cdef void run_member(Job* job, Py_ssize_t i, int thread) noexcept nogil:
     cdef Crew crew = Crew(job.threads_per_member, thread, &job.watch)
     cdef Strided a = member(&job.a, i), x = from_entry(job.x, i, 0)
     cdef Determinant d
-    cdef Outcome outcome
+    cdef Verdict outcome
     cdef Py_ssize_t j
     if job.operation == SOLVE:
         if a.data != w.factored:
@@ -143,7 +143,7 @@ cdef void run_member(Job* job, Py_ssize_t i, int thread) noexcept nogil:
 
 
 cdef const double* contiguous(
-    const Members* m, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t first, Py_ssize_t count,
+    const Matrices* m, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t first, Py_ssize_t count,
     Py_ssize_t lanes_filled, double* copy, Py_ssize_t* step,
 ) noexcept nogil:
     """Members as the kernel takes them: in place if possible, or a copy that repeats the last."""

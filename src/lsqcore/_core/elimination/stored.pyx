@@ -2,18 +2,18 @@
 
 cimport numpy as cnp
 
-from lsqcore._core.elimination.arrays cimport Members, members_of, new_bytes
+from lsqcore._core.elimination.arrays cimport Matrices, members_of, new_bytes
 from lsqcore._core.elimination.blocked cimport Crew, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
     SINGULAR,
     SOLVED,
     Factorization,
-    Outcome,
+    Verdict,
     factor,
     take_factorization,
 )
 from lsqcore._core.elimination.solving cimport block_size, solve_factored
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
 import numpy as np
 
@@ -59,10 +59,10 @@ cdef class StoredFactors:
 
     def factor(self, cnp.ndarray a not None):
         """None, or a failure in the form that the stack functions give it."""
-        cdef Members matrix
+        cdef Matrices matrix
         cdef Watch watch = Watch(False, 0, 0)
         cdef double n = self.s.f.n
-        cdef Outcome outcome
+        cdef Verdict outcome
         members_of(&matrix, a, 2, NULL, 0)
         with nogil:
             outcome = factor(&self.s, matrix.first, Crew(threads_for(0.01 * n * n * n), 0, &watch))
@@ -78,12 +78,12 @@ cdef class StoredFactors:
 
     def solve(self, cnp.ndarray b not None, cnp.ndarray x not None):
         """Fill the new array x, of b's one or two dimensions. False if b is not finite."""
-        cdef Members given, wanted
+        cdef Matrices given, wanted
         cdef Watch watch = Watch(False, 0, 0)
         cdef int ndim = cnp.PyArray_NDIM(b)
         cdef Py_ssize_t n = self.s.f.n, n_rhs = cnp.PyArray_DIM(b, 1) if ndim == 2 else 1
         cdef Crew crew = Crew(threads_for(0.05 * n * n * n_rhs), 0, &watch)
-        cdef Outcome outcome
+        cdef Verdict outcome
         members_of(&given, b, ndim, NULL, 0)
         members_of(&wanted, x, ndim, NULL, 0)
         memory = new_bytes(crew.n_threads * block_size(n, n_rhs) * sizeof(double) + 63)

@@ -1,7 +1,7 @@
 # Minimises |a @ x - b|² / 2 + sum(l1 * |x - kink|) for low <= x <= high, exactly.
 
 from lsqcore._core.iterative.matrix cimport VectorKernels
-from lsqcore._core.runtime cimport Watch
+from lsqcore._core.runtime.machine cimport Watch
 
 
 cdef struct Variable:

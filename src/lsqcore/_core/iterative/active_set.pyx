@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove, memset
 
 from lsqcore._core.iterative.matrix cimport vector_kernels
-from lsqcore._core.runtime cimport interrupted
+from lsqcore._core.runtime.machine cimport interrupted
 
 # A column this far clear of its own noise is clear of the others' too.
 cdef double CLEAR = 1e8

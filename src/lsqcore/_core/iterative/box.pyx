@@ -1,4 +1,4 @@
-"""Least squares within bounds, from the factor of a table in its frame."""
+"""Least squares within bounds, from the factor of a table in its scaling."""
 
 cimport cython
 cimport numpy as cnp
@@ -9,7 +9,7 @@ from lsqcore._core.iterative.active_set cimport (
     ActiveSet, Variable, close_set, is_dependent, minimise, open_set, squared_misfit,
 )
 from lsqcore._core.iterative.matrix cimport contiguous, doubles
-from lsqcore._core.runtime cimport Watch, raise_if_interrupted
+from lsqcore._core.runtime.machine cimport Watch, raise_if_interrupted
 
 import numpy as np
 
@@ -40,10 +40,10 @@ def first_crossed(rows):
 cdef class BoxSearch:
     """`parts` are as from `unpack`, and `box` has the rows low and high in the user's units.
 
-    A slope in the frame is a power of two times the user's, so bounds stay exact.
+    A slope in the scaling is a power of two times the user's, so bounds stay exact.
     """
 
-    #: The coefficients, the same in the frame, and which of them no bound holds.
+    #: The coefficients, the same in the scaling, and which of them no bound holds.
     cdef readonly cnp.ndarray coef, beta, free
     cdef readonly Py_ssize_t n_free
     #: The squares that the bounds add to the factor's own residual sum.

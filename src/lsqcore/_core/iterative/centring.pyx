@@ -56,13 +56,13 @@ cdef inline int exponent_of(double value) noexcept nogil:
     return exponent
 
 
-def join_intercept(frame, slopes, means, target_means, double constant):
+def join_intercept(scaling, slopes, means, target_means, double constant):
     """For rows of slopes that cycle through the targets: (coef, beta, whether coef is finite)."""
-    cdef Py_ssize_t i, j, t, first = frame.has_constant, m = len(means), k = len(target_means)
+    cdef Py_ssize_t i, j, t, first = scaling.has_constant, m = len(means), k = len(target_means)
     arrays = (
         contiguous(slopes, m), contiguous(means, m), contiguous(target_means, k),
-        contiguous(frame.scales, m + k), contiguous(frame.offsets, m + k),
-        contiguous(frame.origins, m),
+        contiguous(scaling.scales, m + k), contiguous(scaling.offsets, m + k),
+        contiguous(scaling.origins, m),
     )
     cdef const double* w = doubles(arrays[0])
     cdef const double* scales = doubles(arrays[3])
@@ -93,7 +93,7 @@ def join_intercept(frame, slopes, means, target_means, double constant):
 
 def net_penalties(const double[::1] scales, double weight_sum, double target_scale,
                   double l1_ratio):
-    """Each slope's l1 and l2 penalty in the frame, at an alpha of 1."""
+    """Each slope's l1 and l2 penalty in the scaling, at an alpha of 1."""
     cdef cnp.npy_intp j, p = scales.shape[0]
     l1 = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
     l2 = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
@@ -105,7 +105,7 @@ def net_penalties(const double[::1] scales, double weight_sum, double target_sca
 
 def write_costs(const double[::1] history, double rest, double weight_sum, double target_scale,
                 double[::1] out):
-    """From sums in the frame to means in the user's units, and then NaN to the end of `out`."""
+    """From sums in the scaling to means in the user's units, and then NaN to the end of `out`."""
     cdef Py_ssize_t i
     for i in range(out.shape[0]):
         out[i] = history[i] + rest if i < history.shape[0] else NAN

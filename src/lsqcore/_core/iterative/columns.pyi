@@ -1,6 +1,6 @@
 from typing import Any
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.data.table import Table
 from lsqcore._types import Array, Floats
 
 def copy_columns(

@@ -4,9 +4,9 @@ from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.stddef cimport ptrdiff_t
 
 from lsqcore._core.iterative.matrix cimport VectorKernels, vector_kernels
-from lsqcore._core.kernels cimport LoadKernels, active_kernels
-from lsqcore._core.linear.table cimport STAGING, Block, Data, Run, Table, load_block
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.kernels cimport LoadKernels, active_kernels
+from lsqcore._core.data.table cimport STAGING, Block, Data, Run, Table, load_block
+from lsqcore._core.runtime.machine cimport (
     Watch, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 

@@ -5,7 +5,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, sqrt
 
 from lsqcore._core.iterative.matrix cimport Columns, Matrix, subtract_product, transposed_product
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
+from lsqcore._core.runtime.machine cimport Watch, interrupted, raise_if_interrupted
 
 import numpy as np
 

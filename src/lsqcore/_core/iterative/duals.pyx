@@ -7,11 +7,11 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.iterative.matrix cimport Columns, Matrix, doubles
-from lsqcore._core.kernels cimport Kernels, Triangle, active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport Kernels, Triangle, active_kernels, aligned
 from lsqcore._core.linear.triangle cimport (
     back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
 )
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.machine cimport (
     Watch, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 

@@ -22,9 +22,9 @@ from lsqcore._core.iterative.matrix cimport (
     Columns, Matrix, add_column, add_then_dot, dot_column, fold_columns, settle,
     subtract_product, transposed_product,
 )
-from lsqcore._core.kernels cimport Triangle
+from lsqcore._core.runtime.kernels cimport Triangle
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_size
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
+from lsqcore._core.runtime.machine cimport Watch, interrupted, raise_if_interrupted
 
 import numpy as np
 
@@ -71,7 +71,7 @@ cdef double kth_smallest(double[::1] values, Py_ssize_t k) noexcept nogil:
 
 
 @cython.final
-cdef class Solver:
+cdef class CoordinateDescent:
     cdef Columns a
     cdef Watch watch
     cdef const double[::1] b, norms
@@ -376,7 +376,7 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
     """
     cdef Py_ssize_t i, j, n = matrix.columns.n_rows, p = matrix.columns.n_columns
     cdef Py_ssize_t count = alphas.shape[0]
-    cdef Solver solver = Solver()
+    cdef CoordinateDescent solver = CoordinateDescent()
     cdef double ratio
     if b.shape[0] != n or (start is not None and start.shape[0] != p) or not (
         norms.shape[0] == blur.shape[0] == l1.shape[0] == l2.shape[0] == p

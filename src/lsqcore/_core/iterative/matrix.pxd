@@ -3,8 +3,8 @@
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from lsqcore._core.kernels cimport Triangle
-from lsqcore._core.runtime cimport Watch
+from lsqcore._core.runtime.kernels cimport Triangle
+from lsqcore._core.runtime.machine cimport Watch
 
 
 cdef extern from "kernels/iterative/vectors.h" nogil:

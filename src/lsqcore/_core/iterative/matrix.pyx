@@ -6,9 +6,9 @@ cimport numpy as cnp
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport active_kernels, aligned
 from lsqcore._core.linear.triangle cimport back_substitute, triangle_at, triangle_size
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.machine cimport (
     active_isa, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 

@@ -1,13 +1,15 @@
-"""Passes over a table's tiles in a known frame: leave-one-out errors, and a copy by rows."""
+"""Passes over a table's tiles in a known scaling: leave-one-out errors, and a copy by rows."""
 
 from libc.string cimport memset
 
 from lsqcore._core.iterative.matrix cimport VectorKernels, vector_kernels
-from lsqcore._core.kernels cimport Tally, active_kernels
+from lsqcore._core.runtime.kernels cimport Tally, active_kernels
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, add_up_blocks, plan_sweeps, sweep
-from lsqcore._core.linear.table cimport Table
-from lsqcore._core.linear.tile cimport Basis, Frame, Problem, Terms, Tile, expand, load_rows, weigh
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.data.table cimport Table
+from lsqcore._core.linear.tile cimport (
+    TermKind, Scaling, Problem, Terms, Tile, expand, load_rows, weigh,
+)
+from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
 import numpy as np
 
@@ -31,7 +33,7 @@ cdef struct Copy:
 
 cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_sums,
          double row_cost):
-    """The sums of one sweep, in the frame of `factor`."""
+    """The sums of one sweep, in the scaling of `factor`."""
     cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
     if m != terms.design.n_inputs:
         raise ValueError("the table does not suit the terms")
@@ -40,13 +42,13 @@ cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_
     cdef double[:, ::1] at = found
     cdef double[::1] total = totals
     cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
-                                   Frame(&at[0, 0], &at[1, 0], &at[2, 0], factor.root_scale))
+                                   Scaling(&at[0, 0], &at[1, 0], &at[2, 0], factor.root_scale))
     cdef Watch watch = Watch(False, 0, 0)
     cdef Arena arena = Arena(NULL, 63)
     cdef Sweeper sweeper
     cdef Py_ssize_t i
     cdef int threads = threads_for(table.data.n_rows * row_cost)
-    problem.design.basis = <Basis><int>factor.basis
+    problem.design.basis = <TermKind><int>factor.basis
     plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
     cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
     with nogil:

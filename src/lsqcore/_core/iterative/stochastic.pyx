@@ -5,8 +5,8 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t
 
 from lsqcore._core.iterative.matrix cimport VectorKernels, vector_kernels
-from lsqcore._core.optimizers cimport SGD, Optimizer, adam, sgd, step
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted
+from lsqcore._core.iterative.optimizers cimport SGD, Optimizer, adam, sgd, step
+from lsqcore._core.runtime.machine cimport Watch, interrupted, raise_if_interrupted
 
 import numpy as np
 

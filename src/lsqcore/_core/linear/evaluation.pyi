@@ -1,12 +1,12 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
 
 def intercept_row(root: ArrayLike, shifts: ArrayLike) -> NDArray[np.float64]: ...
 
-class Framed:
+class ScaledTerms:
     def __init__(
         self,
         terms: Terms,
@@ -27,6 +27,6 @@ class Framed:
 
 class Shortcut:
     def __init__(
-        self, framed: Framed, beta: ArrayLike, factor: float, takes_rows: bool
+        self, terms: ScaledTerms, beta: ArrayLike, factor: float, takes_rows: bool
     ) -> None: ...
     def at(self, x: object) -> np.float64 | NDArray[np.float64] | None: ...

@@ -5,16 +5,16 @@ cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.pairs cimport plus, times
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
-from lsqcore._core.linear.table cimport Block, Data, Table, add_product, double_block
+from lsqcore._core.data.table cimport Block, Data, Table, add_product, double_block
 from lsqcore._core.linear.tile cimport (
-    COLUMNS, Basis, Design, Frame, Problem, Terms, Tile, expand, load_rows, weigh,
+    COLUMNS, TermKind, Design, Scaling, Problem, Terms, Tile, expand, load_rows, weigh,
 )
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, share_of
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
 import numpy as np
 
@@ -45,7 +45,8 @@ cdef void write_product(const Problem* problem, Tile* tile, Tally* tally, double
     cdef Py_ssize_t count = tile.run.count
     load.fill(0, aligned(count) - count, tile.spare + count)
     load.fill(job.vectors[0] if first else 0, count, tile.spare)
-    if not add_product(load, &problem.data, &tile.run, problem.frame.scales, problem.frame.offsets,
+    if not add_product(load, &problem.data, &tile.run, problem.scaling.scales,
+                       problem.scaling.offsets,
                        job.vectors + first, tile.spare):
         write_values(problem, tile, tally, flag, argument)
         return
@@ -123,15 +124,15 @@ def intercept_row(const double[:, :] root, const double[:] shifts):
 
 
 @cython.final
-cdef class Framed:
-    """Terms in a frame. `scales` and `offsets` cover the inputs, then any targets."""
+cdef class ScaledTerms:
+    """Terms in a scaling. `scales` and `offsets` cover the inputs, then any targets."""
 
     cdef Design design
-    cdef Frame frame
+    cdef Scaling scaling
     cdef Py_ssize_t width
     cdef tuple owners
 
-    def __init__(self, Terms terms not None, Basis basis, scales, offsets, stretches,
+    def __init__(self, Terms terms not None, TermKind basis, scales, offsets, stretches,
                  double root_scale=1):
         scales, offsets, stretches = contiguous(scales), contiguous(offsets), contiguous(stretches)
         self.owners, self.design, self.width = (terms, scales, offsets, stretches), terms.design, 0
@@ -139,13 +140,13 @@ cdef class Framed:
             (basis == COLUMNS) != (terms.design.basis == COLUMNS)
             or not scales.size == offsets.size >= stretches.size == terms.design.n_inputs
         ):
-            raise ValueError("the frame does not suit the terms")
+            raise ValueError("the scaling does not suit the terms")
         self.design.basis, self.width = basis, scales.size
-        self.frame = Frame(doubles(scales), doubles(offsets), doubles(stretches), root_scale)
+        self.scaling = Scaling(doubles(scales), doubles(offsets), doubles(stretches), root_scale)
 
     cdef bint run(self, const Data* data, Visit visit, Job* job, double cost) except -1:
         """Whether all that was written is finite."""
-        cdef Problem problem = Problem(active_kernels(), data[0], self.design, self.frame)
+        cdef Problem problem = Problem(active_kernels(), data[0], self.design, self.scaling)
         cdef Watch watch = Watch(False, 0, 0)
         cdef Arena arena = Arena(NULL, 63)
         cdef Sweeper sweeper
@@ -154,7 +155,7 @@ cdef class Framed:
         cdef cnp.npy_intp size
         cdef Py_ssize_t block
         if data.n_inputs != self.design.n_inputs or data.n_inputs + data.n_targets > self.width:
-            raise ValueError("the table does not suit the frame")
+            raise ValueError("the table does not suit the scaling")
         plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
         size = arena.used
         cdef cnp.ndarray scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
@@ -212,7 +213,7 @@ cdef class Framed:
         room, shares = np.empty(2 * count_expansions(&self.design)), np.empty((p, p))
         cdef Pair* expansions = <Pair*>doubles(room)
         cdef double[:, ::1] out = shares
-        expand_in_powers(&self.design, &self.frame, doubles(origins), expansions)
+        expand_in_powers(&self.design, &self.scaling, doubles(origins), expansions)
         with nogil:
             for i in range(p):
                 for j in range(p):
@@ -227,18 +228,18 @@ cdef class Shortcut:
     Returns None for anything else, and wherever a value is not finite.
     """
 
-    cdef Framed framed
+    cdef ScaledTerms terms
     cdef cnp.ndarray beta
     cdef double factor
     cdef bint takes_rows  # a function of x keeps the shape of a matrix instead
 
-    def __init__(self, Framed framed not None, beta, double factor, bint takes_rows):
+    def __init__(self, ScaledTerms terms not None, beta, double factor, bint takes_rows):
         self.takes_rows = takes_rows
-        self.framed, self.beta, self.factor = framed, contiguous(beta), factor
-        framed.count_vectors(self.beta)
+        self.terms, self.beta, self.factor = terms, contiguous(beta), factor
+        terms.count_vectors(self.beta)
 
     def at(self, x):
-        cdef Py_ssize_t m = self.framed.design.n_inputs
+        cdef Py_ssize_t m = self.terms.design.n_inputs
         cdef cnp.npy_intp n
         cdef double number, value
         cdef int dims
@@ -262,14 +263,14 @@ cdef class Shortcut:
         if cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(x):
             return out if self.write(doubles(x), n, doubles(out)) else None
         table, job = Table((x,)), Job(doubles(self.beta), &self.factor, 1, doubles(out))
-        return out if self.framed.write(&table.data, &job) else None
+        return out if self.terms.write(&table.data, &job) else None
 
     cdef bint write(self, const double* rows, Py_ssize_t n, double* out) except -1:
-        cdef Py_ssize_t m = self.framed.design.n_inputs
+        cdef Py_ssize_t m = self.terms.design.n_inputs
         cdef Block block = double_block(rows, m, m, 1)
         cdef Job job = Job(doubles(self.beta), &self.factor, 1, out)
         cdef Data data
         memset(&data, 0, sizeof(Data))
         data.blocks, data.n_blocks, data.n_inputs = &block, 1, m
         data.n_rows = data.line_length = n
-        return self.framed.write(&data, &job)
+        return self.terms.write(&data, &job)

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lsqcore._core.linear.table import Table
+from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
 
 def solve_table(

@@ -5,16 +5,16 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.string cimport memset
 
-from lsqcore._core.kernels cimport Tally, Triangle, active_kernels
+from lsqcore._core.runtime.kernels cimport Tally, Triangle, active_kernels
 from lsqcore._core.linear.solver cimport (
     Results, Solver, factor_rows, plan_results, plan_solver, read_origins, solve, solve_factor,
 )
 from lsqcore._core.linear.survey cimport Outcome, survey, survey_sums
 from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps
-from lsqcore._core.linear.table cimport Data, Table
-from lsqcore._core.linear.tile cimport COLUMNS, Basis, Frame, Problem, Terms
+from lsqcore._core.data.table cimport Data, Table
+from lsqcore._core.linear.tile cimport COLUMNS, TermKind, Scaling, Problem, Terms
 from lsqcore._core.linear.triangle cimport triangle_ld
-from lsqcore._core.runtime cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
 import numpy as np
 
@@ -23,7 +23,7 @@ cnp.import_array()
 # Starts the one array that holds a fit's results. Making an array of each would slow small fits.
 cdef struct Header:
     Py_ssize_t m, p, k
-    Basis basis
+    TermKind basis
     Tally tally
     double root_scale
 
@@ -55,7 +55,7 @@ cdef class Call:
         raise_if_interrupted(&self.watch)
         (<Header*>cnp.PyArray_DATA(self.packed))[0] = Header(
             solver.problem.design.n_inputs, solver.triangle.p, solver.triangle.k,
-            solver.problem.design.basis, solver.tally, solver.results.frame.root_scale,
+            solver.problem.design.basis, solver.tally, solver.results.scaling.root_scale,
         )
         return <int>outcome, self.coef, self.packed
 
@@ -80,7 +80,7 @@ cdef Call prepare(const Data* data, Terms terms, bint keep_target_axis):
     cnp.PyArray_CLEARFLAGS(call.coef, cnp.NPY_ARRAY_WRITEABLE)
     arena = Arena(cnp.PyArray_BYTES(call.packed), HEADER_BYTES)
     solver.results = plan_results(m, p, k, &arena)
-    solver.problem = Problem(active_kernels(), data[0], terms.design, solver.results.frame)
+    solver.problem = Problem(active_kernels(), data[0], terms.design, solver.results.scaling)
     arena = Arena(NULL, 63)
     plan_solver(solver, threads, &call.watch, &arena)
     call.scratch = PyMem_RawMalloc(arena.used)
@@ -118,7 +118,7 @@ def solve_from_factor(factor, Terms terms not None):
     cdef Call call = prepare(&data, terms, True)
     cdef Solver* solver = &call.solver
     cdef Triangle* triangle = &solver.triangle
-    cdef Frame* frame = &solver.results.frame
+    cdef Scaling* scaling = &solver.results.scaling
     cdef Py_ssize_t m = data.n_inputs, p = triangle.p, k = triangle.k
     cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
     cdef Outcome outcome
@@ -127,11 +127,11 @@ def solve_from_factor(factor, Terms terms not None):
     columns = writable(triangle.r, (p + k) * triangle.ld).reshape(p + k, triangle.ld)
     columns[:, :p], columns[:, p:] = factor.r.T, 0
     writable(triangle.squares, k)[:] = factor.rss
-    writable(frame.scales, m + k)[:] = factor.scales
-    writable(frame.offsets, m + k)[:] = factor.offsets
-    writable(frame.stretches, m)[:] = factor.stretches
+    writable(scaling.scales, m + k)[:] = factor.scales
+    writable(scaling.offsets, m + k)[:] = factor.offsets
+    writable(scaling.stretches, m)[:] = factor.stretches
     writable(solver.results.origins, m)[:] = factor.origins
-    frame.root_scale, solver.problem.design.basis = factor.root_scale, <Basis><int>factor.basis
+    scaling.root_scale, solver.problem.design.basis = factor.root_scale, <TermKind><int>factor.basis
     solver.tally = Tally(factor.nobs, factor.weight_sum, factor.log_weight_sum, 1, 1)
     with nogil:
         outcome = solve_factor(solver, coef)
@@ -142,7 +142,7 @@ cdef writable(double* first, cnp.npy_intp count):
     return cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_DOUBLE, first)
 
 
-cdef dict describe(Basis basis, const Tally* tally, double root_scale):
+cdef dict describe(TermKind basis, const Tally* tally, double root_scale):
     return {
         "basis": <int>basis,
         "nobs": <Py_ssize_t>tally.count,
@@ -160,9 +160,9 @@ def unpack(cnp.ndarray packed not None):
     cdef Results at = plan_results(m, p, k, &arena)
     cnp.PyArray_CLEARFLAGS(packed, cnp.NPY_ARRAY_WRITEABLE)
     parts = describe(header.basis, &header.tally, header.root_scale)
-    parts["scales"] = view(packed, at.frame.scales, m + k)
-    parts["offsets"] = view(packed, at.frame.offsets, m + k)
-    parts["stretches"] = view(packed, at.frame.stretches, m)
+    parts["scales"] = view(packed, at.scaling.scales, m + k)
+    parts["offsets"] = view(packed, at.scaling.offsets, m + k)
+    parts["stretches"] = view(packed, at.scaling.stretches, m)
     parts["origins"] = view(packed, at.origins, m)
     parts["rss"], parts["tss"] = view(packed, at.rss, k), view(packed, at.tss, k)
     parts["noise"] = view(packed, at.noise, p)
@@ -177,7 +177,7 @@ cdef view(cnp.ndarray packed, const double* first, Py_ssize_t count):
 
 
 def survey_table(Table table not None, Terms terms not None):
-    """The Outcome of a survey of every row, and the frame and tally by name, as in `unpack`."""
+    """The Outcome of a survey of every row, and the scaling and tally by name, as in `unpack`."""
     cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
     cdef Watch watch = Watch(False, 0, 0)
     cdef Arena arena = Arena(NULL, 63)
@@ -188,7 +188,7 @@ def survey_table(Table table not None, Terms terms not None):
     found = np.zeros((4, width + 1))
     cdef double[:, ::1] at = found
     cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
-                                   Frame(&at[0, 0], &at[1, 0], &at[2, 0], 1))
+                                   Scaling(&at[0, 0], &at[1, 0], &at[2, 0], 1))
     plan_sweeps(&problem, survey_sums(&problem), width, threads, &watch, &arena, &sweeper)
     cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
     with nogil:
@@ -197,7 +197,7 @@ def survey_table(Table table not None, Terms terms not None):
         outcome = survey(&sweeper, &problem)
         read_origins(&problem, &at[3, 0])
     raise_if_interrupted(&watch)
-    parts = describe(problem.design.basis, &sweeper.tally, problem.frame.root_scale)
+    parts = describe(problem.design.basis, &sweeper.tally, problem.scaling.root_scale)
     parts["scales"], parts["offsets"] = found[0, :width], found[1, :width]
     parts["stretches"], parts["origins"] = found[2, :m], found[3, :m]
     return <int>outcome, parts

@@ -1,6 +1,6 @@
 # Polynomials whose rows vary in one input only: any curve, and each line of an image.
 
-from lsqcore._core.kernels cimport Tally, Triangle
+from lsqcore._core.runtime.kernels cimport Tally, Triangle
 from lsqcore._core.linear.tile cimport Design, Problem, Tile
 
 

@@ -3,8 +3,8 @@
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
-from lsqcore._core.kernels cimport MAX_DEGREE
-from lsqcore._core.linear.table cimport may_leave_out
+from lsqcore._core.runtime.kernels cimport MAX_DEGREE
+from lsqcore._core.data.table cimport may_leave_out
 from lsqcore._core.linear.tile cimport CHEBYSHEV, clear_unusable, expand, load_rows
 
 
@@ -42,7 +42,7 @@ cdef void climb_across(const Problem* problem, const Tile* tile, int along, int 
     cdef int k
     ladder[0] = 1
     if problem.design.n_inputs == 2:
-        ladder[1] = tile.inputs[(1 - along) * tile.ld] * problem.frame.stretches[1 - along]
+        ladder[1] = tile.inputs[(1 - along) * tile.ld] * problem.scaling.stretches[1 - along]
         ladder[0] += 0 * ladder[1]  # so that NaN spreads even at degree 0
     for k in range(2, degree + 1):
         ladder[k] = 2 * ladder[1] * ladder[k - 1] - ladder[k - 2]
@@ -88,7 +88,8 @@ cdef void evaluate(const Problem* problem, Tile* tile, int along, const double* 
     climb_across(problem, tile, along, degree_across(design, along), ladder)
     restrict_to_line(design, along, ladder, coef, line)
     problem.kernels.polynomial.write_series(
-        tile.inputs + along * tile.ld, problem.frame.stretches[along], line, design.degrees[along],
+        tile.inputs + along * tile.ld, problem.scaling.stretches[along], line,
+        design.degrees[along],
         tile.rows, factor, out, &tile.ahead,
     )
 
@@ -115,7 +116,7 @@ cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* 
     cdef double[2 * MAX_DEGREE + 2] ladder, plain, with_y
     cdef double* products = sums + 1 + design.n_terms
     cdef const double* x = tile.inputs + along * tile.ld
-    cdef double count = tally.count, stretch = problem.frame.stretches[along]
+    cdef double count = tally.count, stretch = problem.scaling.stretches[along]
     cdef Py_ssize_t j
     load_rows(problem, tile, tally, True)
     if tally.count == count:

@@ -2,7 +2,7 @@
 
 from libc.math cimport fma
 
-from lsqcore._core.kernels cimport Pair
+from lsqcore._core.runtime.kernels cimport Pair
 
 
 cdef inline Pair exact_sum(double a, double b) noexcept nogil:

@@ -1,6 +1,6 @@
 # From all the rows to one triangle.
 
-from lsqcore._core.kernels cimport Triangle
+from lsqcore._core.runtime.kernels cimport Triangle
 from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Problem
 

@@ -2,12 +2,12 @@
 
 from libc.string cimport memcpy
 
-from lsqcore._core.kernels cimport FactorKernels, Tally
+from lsqcore._core.runtime.kernels cimport FactorKernels, Tally
 from lsqcore._core.linear.lines cimport add_moments, count_moments, gram_from_moments, varying_input
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_rows, weigh
 from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_ld, triangle_size
-from lsqcore._core.runtime cimport run_tasks
+from lsqcore._core.runtime.machine cimport run_tasks
 
 cdef struct Merging:
     Sweeper* sweeper

@@ -1,6 +1,6 @@
 # Second passes, which win back the digits that conditioning or cancellation cost.
 
-from lsqcore._core.kernels cimport Pair
+from lsqcore._core.runtime.kernels cimport Pair
 from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Problem
 

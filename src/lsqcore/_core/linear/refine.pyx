@@ -4,11 +4,13 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally, Triangle
+from lsqcore._core.runtime.kernels cimport (
+    CompensatedKernels, FactorKernels, Kernels, Tally, Triangle,
+)
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.pairs cimport plus, times
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
-from lsqcore._core.linear.table cimport UNWEIGHTED
+from lsqcore._core.data.table cimport UNWEIGHTED
 from lsqcore._core.linear.tile cimport COLUMNS, Tile, load_precisely, weigh
 from lsqcore._core.linear.triangle cimport cholesky, divide, triangle_at, triangle_ld, triangle_size
 
@@ -149,14 +151,14 @@ cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origin
     cdef bint is_shifted = problem.design.basis == COLUMNS and problem.design.centred
     for i in range(p - 1 if is_shifted else 0):
         # Far from zero, the row would lose more on its way there and back than it gains.
-        is_shifted &= fabs(problem.frame.offsets[i]) <= NEAR_ZERO and origins[i] == 0
+        is_shifted &= fabs(problem.scaling.offsets[i]) <= NEAR_ZERO and origins[i] == 0
     if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.1 * p * p):
         return False
     add_up_blocks(sweeper, size)
     if cholesky(kernels, &gram, sweeper.most_threads):
         if is_shifted:
-            add_shifted_rows(problem.frame.offsets, -1, root, p)
+            add_shifted_rows(problem.scaling.offsets, -1, root, p)
         divide(kernels, &gram, root, sweeper.most_threads)
         if is_shifted:
-            add_shifted_rows(problem.frame.offsets, 1, root, p)
+            add_shifted_rows(problem.scaling.offsets, 1, root, p)
     return True

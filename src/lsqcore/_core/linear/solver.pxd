@@ -1,17 +1,17 @@
 # A whole linear fit, without the GIL, in memory that the caller provides.
 
-from lsqcore._core.kernels cimport Pair, Tally, Triangle
+from lsqcore._core.runtime.kernels cimport Pair, Tally, Triangle
 from lsqcore._core.linear.reduce cimport Route
 from lsqcore._core.linear.survey cimport Outcome
 from lsqcore._core.linear.sweep cimport Sweeper
-from lsqcore._core.linear.tile cimport Frame, Problem
-from lsqcore._core.runtime cimport Arena, Watch
+from lsqcore._core.linear.tile cimport Scaling, Problem
+from lsqcore._core.runtime.machine cimport Arena, Watch
 
 
-# What a fit leaves behind, in the frame's units. Vectors are triangle_ld(p) apart.
+# What a fit leaves behind, in the scaling's units. Vectors are triangle_ld(p) apart.
 # After factor_rows or a DEFICIENT outcome, `root` holds R by columns instead, and `beta` holds Q'Y.
 cdef struct Results:
-    Frame frame
+    Scaling scaling
     double* origins  # one for each input
     double* rss  # one for each target
     double* tss  # the same, about the mean if there is a constant
@@ -20,7 +20,7 @@ cdef struct Results:
     double* root
 
 cdef struct Solver:
-    Problem problem  # its design and frame say which basis the results are in
+    Problem problem  # its design and scaling say which basis the results are in
     Results results
     Tally tally
     double condition  # how far rounding errors are amplified, before refinement
@@ -41,7 +41,7 @@ cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* are
 cdef Outcome solve(Solver* solver, double* coef) noexcept nogil
 cdef Outcome factor_rows(Solver* solver) noexcept nogil
 cdef Outcome solve_factor(Solver* solver, double* coef) noexcept nogil
-# The first half of `solve`: sets the triangle, the root and the condition. Set problem.frame first.
+# The first half of `solve`: sets the triangle, the root and the condition. Set the scaling first.
 cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil
 cdef bint is_deficient(Solver* solver) noexcept nogil
 cdef void read_origins(const Problem* problem, double* origins) noexcept nogil

@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport FactorKernels
+from lsqcore._core.runtime.kernels cimport FactorKernels
 from lsqcore._core.linear.pairs cimport plus
 from lsqcore._core.linear.reduce cimport GRAM, HOUSEHOLDER, Route, reduce, reduction_sums, row_cost
 from lsqcore._core.linear.refine cimport refine, refinement_sums, sharpen, sum_residuals
@@ -17,12 +17,12 @@ from lsqcore._core.linear.survey cimport (
     survey_sums,
 )
 from lsqcore._core.linear.sweep cimport plan_sweeps
-from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, POWERS, Basis, Design
+from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, POWERS, TermKind, Design
 from lsqcore._core.linear.triangle cimport (
     back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
 )
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_user_units
-from lsqcore._core.runtime cimport take, take_bytes
+from lsqcore._core.runtime.machine cimport take, take_bytes
 
 # Gram's errors are about eps * condition², Householder's eps * condition. These keep both
 # several times below 1e-13.
@@ -46,8 +46,8 @@ cdef Results plan_results(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k, Arena* arena
     results.beta = take(arena, k * triangle_ld(p))
     results.root = take(arena, p * triangle_ld(p))
     if small != NULL:
-        results.frame = Frame(small, small + m + k, small + 2 * (m + k), 1)
-        results.origins = results.frame.stretches + m
+        results.scaling = Scaling(small, small + m + k, small + 2 * (m + k), 1)
+        results.origins = results.scaling.stretches + m
         results.rss = results.origins + m
         results.tss = results.rss + k
         results.noise = results.tss + k
@@ -140,8 +140,8 @@ cdef bint guess_from_pilot(Solver* solver) noexcept nogil:
     return useful
 
 
-cdef bint frame_suits(const Solver* solver, Route route, bint guessed) noexcept nogil:
-    """Whether the frame from a sample kept all the rows' squares in range, and near the centre."""
+cdef bint scaling_suits(const Solver* solver, Route route, bint guessed) noexcept nogil:
+    """Whether a sample's scaling kept all the rows' squares in range, and near the centre."""
     cdef const Triangle* triangle = &solver.triangle
     cdef double size, weight = solver.tally.sum
     cdef Py_ssize_t j
@@ -170,11 +170,11 @@ cdef bint may_sample(const Solver* solver) noexcept nogil:
 
 
 cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
-    """Frame the problem, and factor it by `route`, or by Householder if the condition asks."""
+    """Scaling the problem, and factor it by `route`, or by Householder if the condition asks."""
     cdef Problem* problem = &solver.problem
     cdef Triangle* triangle = &solver.triangle
     cdef Problem sample
-    cdef bint framed = False, sampled = False, guessed = False
+    cdef bint is_scaled = False, sampled = False, guessed = False
     cdef bint chebyshev = problem.design.basis == CHEBYSHEV
     cdef Py_ssize_t j
     cdef Outcome outcome
@@ -182,32 +182,32 @@ cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
         spread_sample(problem, solver.sample_size, solver.sample)
         sample = problem[0]
         sample.data.index, sample.data.n_rows = solver.sample, solver.sample_size
-        framed = sampled = survey(&solver.sweeper, &sample) == SOLVED
-        problem.frame = sample.frame
+        is_scaled = sampled = survey(&solver.sweeper, &sample) == SOLVED
+        problem.scaling = sample.scaling
     if sampled and route[0] == GRAM and problem.data.n_rows >= 8 * solver.sample_size:
         if not factorise(solver, &sample, GRAM, NULL):
             return INTERRUPTED
         if solver.condition <= 3 * GRAM_CONDITION:
             guessed = guess_from_pilot(solver)
         elif chebyshev:
-            framed = False
+            is_scaled = False
         elif solver.tally.count > 2 * triangle.p:
             route[0] = HOUSEHOLDER
     while True:
-        if not framed:
+        if not is_scaled:
             outcome = survey(&solver.sweeper, problem)
             if outcome != SOLVED:
                 return outcome
-            framed, sampled, guessed = True, False, False
+            is_scaled, sampled, guessed = True, False, False
         if not factorise(solver, problem, route[0], solver.guess if guessed else NULL):
             return INTERRUPTED
         if has_bad_weights(problem, &solver.tally):
             return BAD_VALUE
-        if sampled and not frame_suits(solver, route[0], guessed):
-            framed = False
+        if sampled and not scaling_suits(solver, route[0], guessed):
+            is_scaled = False
         elif route[0] == GRAM and not solver.condition <= GRAM_CONDITION:
-            framed = not (sampled and chebyshev)
-            route[0] = HOUSEHOLDER if framed else GRAM
+            is_scaled = not (sampled and chebyshev)
+            route[0] = HOUSEHOLDER if is_scaled else GRAM
         else:
             break
     for j in range(triangle.k if guessed else 0):  # Q'y = Q'(y + X @ guess) - R @ guess
@@ -225,7 +225,7 @@ cdef inline void negate(double* x, Py_ssize_t n) noexcept nogil:
         x[i] = -x[i]
 
 
-cdef Outcome factor_in(Solver* solver, Basis basis, bint centred) noexcept nogil:
+cdef Outcome factor_in(Solver* solver, TermKind basis, bint centred) noexcept nogil:
     cdef Route route = HOUSEHOLDER
     cdef Outcome outcome
     solver.problem.design.basis, solver.problem.design.centred = basis, centred
@@ -262,7 +262,7 @@ cdef bint is_deficient(Solver* solver) noexcept nogil:
     for j in range(solver.triangle.p):
         noise[j] = ROUNDINGS * DBL_EPSILON * solver.norms[j]
         if j and problem.design.basis == COLUMNS and problem.design.centred:
-            noise[j] += DBL_EPSILON * fabs(problem.frame.offsets[j - 1]) * solver.norms[0] / 2
+            noise[j] += DBL_EPSILON * fabs(problem.scaling.offsets[j - 1]) * solver.norms[0] / 2
     if solver.tally.count < solver.triangle.p:
         return True
     return not scaled_norm(problem.kernels.factor, &solver.triangle, solver.results.root, noise, 1,
@@ -310,7 +310,7 @@ cdef void report_factor(Solver* solver) noexcept nogil:
     cdef Results* results = &solver.results
     cdef const Triangle* triangle = &solver.triangle
     cdef Py_ssize_t i, j, p = triangle.p, ld = triangle.ld
-    results.frame = solver.problem.frame
+    results.scaling = solver.problem.scaling
     memcpy(results.beta, triangle.r + p * ld, triangle.k * ld * sizeof(double))
     for j in range(triangle.k):
         results.rss[j], results.tss[j] = max(0.0, triangle.squares[j]), 0
@@ -344,15 +344,15 @@ cdef Outcome report_solution(Solver* solver, double* coef) noexcept nogil:
     cdef Py_ssize_t i, j, m = problem.design.n_inputs, p = solver.triangle.p
     cdef Outcome outcome = SOLVED
     cdef Pair* beta
-    expand_in_powers(&problem.design, &problem.frame, results.origins, solver.expansions)
+    expand_in_powers(&problem.design, &problem.scaling, results.origins, solver.expansions)
     for j in range(solver.triangle.k):
         beta = solver.precise_beta + j * p
-        beta[0] = plus(beta[0], Pair(problem.frame.offsets[m + j], 0))
+        beta[0] = plus(beta[0], Pair(problem.scaling.offsets[m + j], 0))
         results.tss[j] += results.rss[j]
         for i in range(p):
             results.beta[j * solver.triangle.ld + i] = beta[i].high
-        if not to_user_units(&problem.design, &problem.frame, solver.expansions, beta,
-                             problem.frame.scales[m + j], coef + j * p):
+        if not to_user_units(&problem.design, &problem.scaling, solver.expansions, beta,
+                             problem.scaling.scales[m + j], coef + j * p):
             outcome = OVERFLOW
     return outcome
 
@@ -364,7 +364,7 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     cdef Results* results = &solver.results
     cdef Route route = GRAM
     cdef Outcome outcome
-    solver.problem.frame = results.frame
+    solver.problem.scaling = results.scaling
     read_origins(&solver.problem, results.origins)
     outcome = find_best_factor(solver, &route)
     if outcome == SOLVED:
@@ -404,7 +404,7 @@ cdef Outcome factor_rows(Solver* solver) noexcept nogil:
     """Stop at the factor, which is as accurate as Householder's whatever the route."""
     cdef Route route = GRAM if solver.problem.data.n_rows > 2 * solver.triangle.p else HOUSEHOLDER
     cdef Outcome outcome
-    solver.problem.frame = solver.results.frame
+    solver.problem.scaling = solver.results.scaling
     read_origins(&solver.problem, solver.results.origins)
     outcome = find_factor(solver, &route)
     if outcome == SOLVED and lost_residuals_to_squares(solver, route) and (
@@ -419,9 +419,9 @@ cdef Outcome factor_rows(Solver* solver) noexcept nogil:
 
 
 cdef Outcome solve_factor(Solver* solver, double* coef) noexcept nogil:
-    """Solve without the rows: the caller has set the triangle, the tally, frame and origins."""
+    """Solve without the rows: the caller has set the triangle, the tally, scaling and origins."""
     cdef Outcome outcome
-    solver.problem.frame = solver.results.frame
+    solver.problem.scaling = solver.results.scaling
     examine(solver, &solver.problem, HOUSEHOLDER)
     outcome = substitute(solver)
     return report_solution(solver, coef) if outcome == SOLVED else outcome

@@ -1,4 +1,4 @@
-from lsqcore._core.kernels cimport Tally
+from lsqcore._core.runtime.kernels cimport Tally
 from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Problem
 

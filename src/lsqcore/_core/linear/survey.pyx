@@ -1,12 +1,12 @@
-"""Chooses the frame: a shift and a scale for each column, so that squares are safe to take."""
+"""Chooses the scaling: a shift and a scale for each column, so that squares are safe to take."""
 
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from lsqcore._core.linear.sweep cimport sweep
-from lsqcore._core.linear.table cimport SIGMAS, UNWEIGHTED
-from lsqcore._core.linear.tile cimport CHEBYSHEV, Frame, Tile, load_rows
+from lsqcore._core.data.table cimport SIGMAS, UNWEIGHTED
+from lsqcore._core.linear.tile cimport CHEBYSHEV, Scaling, Tile, load_rows
 
 
 cdef bint has_bad_weights(const Problem* problem, const Tally* tally) noexcept nogil:
@@ -69,8 +69,8 @@ cdef inline double scale_for(double size) noexcept nogil:
     return size
 
 
-cdef void frame_column(const Problem* problem, Py_ssize_t j, const double* seen) noexcept nogil:
-    cdef const Frame* frame = &problem.frame
+cdef void scaling_column(const Problem* problem, Py_ssize_t j, const double* seen) noexcept nogil:
+    cdef const Scaling* scaling = &problem.scaling
     cdef bint is_input = j < problem.data.n_inputs
     cdef double least = seen[0], greatest = seen[1], centre = 0, reach, scale, offset
     if is_input and problem.design.basis == CHEBYSHEV:
@@ -83,22 +83,22 @@ cdef void frame_column(const Problem* problem, Py_ssize_t j, const double* seen)
     if problem.data.weighting == UNWEIGHTED and reach > 0 and fabs(offset) < 1e9:
         # Few bits, so that integers and indicators stay exact, and so do their sums.
         offset = (offset + 1.5 * 2.0 ** 40) - 1.5 * 2.0 ** 40
-    frame.scales[j], frame.offsets[j] = scale, offset
+    scaling.scales[j], scaling.offsets[j] = scale, offset
     if is_input:
         reach = max(greatest * scale - offset, offset - least * scale)
-        frame.stretches[j] = 1 / reach if reach > 0 else 1
+        scaling.stretches[j] = 1 / reach if reach > 0 else 1
 
 
 cdef Outcome survey(Sweeper* sweeper, Problem* problem) noexcept nogil:
-    """Set problem.frame from the rows of problem.data."""
+    """Set problem.scaling from the rows of problem.data."""
     cdef Py_ssize_t block, j, width = problem.data.n_inputs + problem.data.n_targets
     cdef const Tally* tally = &sweeper.tally
     cdef double* total = sweeper.sums
     cdef const double* part
     cdef double scale
     for j in range(width):
-        problem.frame.scales[j] = 1
-    problem.frame.root_scale = 1
+        problem.scaling.scales[j] = 1
+    problem.scaling.root_scale = 1
     while True:
         if not sweep(sweeper, problem, visit, NULL, survey_sums(problem), 0.5 + 0.4 * width):
             return INTERRUPTED
@@ -106,7 +106,7 @@ cdef Outcome survey(Sweeper* sweeper, Problem* problem) noexcept nogil:
             return BAD_VALUE
         if tally.count == 0:
             return NO_ROWS
-        if problem.data.weighting == UNWEIGHTED or problem.frame.root_scale != 1:
+        if problem.data.weighting == UNWEIGHTED or problem.scaling.root_scale != 1:
             break
         if problem.data.weighting == SIGMAS:
             scale = 1 / scale_for(tally.lowest)
@@ -114,7 +114,7 @@ cdef Outcome survey(Sweeper* sweeper, Problem* problem) noexcept nogil:
             scale = min(scale_for(sqrt(tally.highest)), 2.0 ** 511)
         if 1e-15 < scale < 1e15:
             break
-        problem.frame.root_scale = scale
+        problem.scaling.root_scale = scale
     for block in range(1, sweeper.n_blocks):
         part = sweeper.sums + block * sweeper.stride
         if part[0] > 0:
@@ -124,5 +124,5 @@ cdef Outcome survey(Sweeper* sweeper, Problem* problem) noexcept nogil:
     for j in range(width):
         if not isfinite(total[3 + 3 * j]):
             return BAD_VALUE
-        frame_column(problem, j, total + 1 + 3 * j)
+        scaling_column(problem, j, total + 1 + 3 * j)
     return SOLVED

@@ -1,8 +1,8 @@
 # One pass over a table, tile by tile, in fixed blocks that threads share out.
 
-from lsqcore._core.kernels cimport Tally
+from lsqcore._core.runtime.kernels cimport Tally
 from lsqcore._core.linear.tile cimport Problem, Tile
-from lsqcore._core.runtime cimport Arena, Watch
+from lsqcore._core.runtime.machine cimport Arena, Watch
 
 
 # Adds tile.run's rows to one block's `sums`. It loads the tile itself.

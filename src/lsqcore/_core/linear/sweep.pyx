@@ -3,10 +3,10 @@
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from lsqcore._core.kernels cimport aligned
-from lsqcore._core.linear.table cimport Data, look_ahead, run_length
+from lsqcore._core.runtime.kernels cimport aligned
+from lsqcore._core.data.table cimport Data, look_ahead, run_length
 from lsqcore._core.linear.tile cimport COLUMNS, plan_tile
-from lsqcore._core.runtime cimport interrupted, run_tasks, take, take_bytes, threads_for
+from lsqcore._core.runtime.machine cimport interrupted, run_tasks, take, take_bytes, threads_for
 
 cdef enum:
     MOST_BLOCKS = 64

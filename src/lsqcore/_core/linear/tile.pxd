@@ -1,17 +1,17 @@
 # Rows of a table as a cache-sized, shifted and scaled piece of the design matrix.
 
-from lsqcore._core.kernels cimport Ahead, Kernels, Span, Tally
-from lsqcore._core.linear.table cimport Data, Run
-from lsqcore._core.runtime cimport Arena
+from lsqcore._core.runtime.kernels cimport Ahead, Kernels, Span, Tally
+from lsqcore._core.data.table cimport Data, Run
+from lsqcore._core.runtime.machine cimport Arena
 
 
-cpdef enum Basis:
+cpdef enum TermKind:
     COLUMNS  # the inputs themselves, after the constant
     CHEBYSHEV  # products of Chebyshev polynomials of the inputs
     POWERS  # products of powers of the inputs
 
 cdef struct Design:
-    Basis basis
+    TermKind basis
     Py_ssize_t n_inputs, n_terms
     bint has_constant  # as term 0
     bint centred  # shifting an input leaves the span of the terms as it is
@@ -19,7 +19,7 @@ cdef struct Design:
     const int* degrees  # the highest power of each input
 
 # A tile holds value * scale - offset. Scales are powers of two, so they add no rounding.
-cdef struct Frame:
+cdef struct Scaling:
     double* scales  # the inputs, then the targets
     double* offsets
     double* stretches  # what takes each input from there to [-1, 1]
@@ -30,7 +30,7 @@ cdef struct Problem:
     const Kernels* kernels
     Data data
     Design design
-    Frame frame
+    Scaling scaling
 
 cdef struct Tile:
     Py_ssize_t capacity, ld

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 HIGHEST_DEGREE: int
 
-class Basis(IntEnum):
+class TermKind(IntEnum):
     COLUMNS = 0
     CHEBYSHEV = 1
     POWERS = 2

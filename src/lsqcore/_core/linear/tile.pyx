@@ -3,11 +3,11 @@
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport MAX_DEGREE, LoadKernels, Multiply, aligned
-from lsqcore._core.linear.table cimport (
+from lsqcore._core.runtime.kernels cimport MAX_DEGREE, LoadKernels, Multiply, aligned
+from lsqcore._core.data.table cimport (
     SIGMAS, STAGING, UNWEIGHTED, Block, has_lines, leave_out_masked, load_block, may_leave_out,
 )
-from lsqcore._core.runtime cimport take, take_bytes
+from lsqcore._core.runtime.machine cimport take, take_bytes
 
 import numpy as np
 
@@ -43,7 +43,7 @@ cdef class Terms:
 
     @property
     def basis(self):
-        """The Basis that a fit starts with."""
+        """The TermKind that a fit starts with."""
         return <int>self.design.basis
 
     @property
@@ -101,7 +101,7 @@ cdef void load_rows(const Problem* problem, Tile* tile, Tally* tally, bint shift
     """Load tile.run's inputs, targets and weights. Unusable rows may still hold anything."""
     cdef const Data* data = &problem.data
     cdef const Block* block
-    cdef const double* offsets = problem.frame.offsets if shifted else tile.zeros
+    cdef const double* offsets = problem.scaling.offsets if shifted else tile.zeros
     cdef Py_ssize_t i, j = 0, m = data.n_inputs, ld = tile.ld
     cdef double* out
     tile.rows = aligned(tile.run.count)
@@ -109,7 +109,7 @@ cdef void load_rows(const Problem* problem, Tile* tile, Tally* tally, bint shift
         block = &data.blocks[i]
         out = tile.inputs + j * ld if j < m else tile.targets + (j - m) * ld
         pad(tile, out, block.columns)
-        load_block(problem.kernels.load, data, block, &tile.run, problem.frame.scales + j,
+        load_block(problem.kernels.load, data, block, &tile.run, problem.scaling.scales + j,
                    offsets + j, out, ld)
         j += block.columns
     if tile.ones != tile.run.count:
@@ -126,7 +126,7 @@ cdef void load_rows(const Problem* problem, Tile* tile, Tally* tally, bint shift
 cdef void choose_rows(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
     cdef const LoadKernels* load = problem.kernels.load
     cdef const Data* data = &problem.data
-    cdef double one = 1, zero = 0, count = tally.count, scale = problem.frame.root_scale
+    cdef double one = 1, zero = 0, count = tally.count, scale = problem.scaling.root_scale
     if data.has_masks:
         leave_out_masked(load, data, &tile.run, tile.keep)
     if data.drop_nan:
@@ -169,7 +169,7 @@ cdef void expand_with(const Problem* problem, Tile* tile, Multiply multiply) noe
     for i in range(m):
         x = tile.inputs + i * ld
         if chebyshev:
-            multiply(problem.frame.stretches[i], x, NULL, NULL, rows, low, x)
+            multiply(problem.scaling.stretches[i], x, NULL, NULL, rows, low, x)
         first, rung = tile.keep, x
         for _ in range(2, design.degrees[i] + 1):
             multiply(1 + chebyshev, x, rung, first if chebyshev else NULL, rows, low, ladder)
@@ -223,7 +223,7 @@ cdef void load_precisely(const Problem* problem, Tile* tile, Tally* tally) noexc
     for j in range(m + problem.data.n_targets):
         problem.kernels.compensated.shift(
             tile.inputs + j * ld if j < m else tile.targets + (j - m) * ld,
-            tile.keep, problem.frame.offsets[j], tile.rows, tile.low,
+            tile.keep, problem.scaling.offsets[j], tile.rows, tile.low,
         )
     if problem.design.basis != COLUMNS:
         expand_with(problem, tile, problem.kernels.compensated.multiply)

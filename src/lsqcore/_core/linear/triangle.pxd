@@ -2,7 +2,7 @@
 #
 # A `root` is the inverse of R, by rows `ld` apart: root @ root.T is the inverse Gram matrix.
 
-from lsqcore._core.kernels cimport FactorKernels, Triangle, aligned
+from lsqcore._core.runtime.kernels cimport FactorKernels, Triangle, aligned
 
 
 cdef bint cholesky(const FactorKernels* kernels, Triangle* gram, int threads=*) noexcept nogil

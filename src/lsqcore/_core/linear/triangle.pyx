@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.kernels cimport CORNER
-from lsqcore._core.runtime cimport run_tasks, threads_for
+from lsqcore._core.runtime.kernels cimport CORNER
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 
 cdef enum:
     GROUP = 48  # vectors that are solved together

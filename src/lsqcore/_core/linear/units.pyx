@@ -29,7 +29,7 @@ cdef Py_ssize_t count_expansions(const Design* design) noexcept nogil:
     return count
 
 
-cdef void expand_in_powers(const Design* design, const Frame* frame, const double* origins,
+cdef void expand_in_powers(const Design* design, const Scaling* scaling, const double* origins,
                            Pair* expansions) noexcept nogil:
     """For each input a square table: [k, j] is the coefficient of v**j in its k-th polynomial."""
     cdef bint chebyshev = design.basis == CHEBYSHEV
@@ -40,8 +40,8 @@ cdef void expand_in_powers(const Design* design, const Frame* frame, const doubl
     memset(expansions, 0, count_expansions(design) * sizeof(Pair))
     for i in range(design.n_inputs):
         size = degree_of(design, i) + 1
-        slope = Pair(frame.stretches[i] if chebyshev else 1, 0)
-        start = times(slope, exact_sum(-frame.offsets[i], -origins[i] * frame.scales[i]))
+        slope = Pair(scaling.stretches[i] if chebyshev else 1, 0)
+        start = times(slope, exact_sum(-scaling.offsets[i], -origins[i] * scaling.scales[i]))
         expansions[0] = Pair(1, 0)
         if size > 1:
             expansions[size], expansions[size + 1] = start, slope
@@ -73,7 +73,7 @@ cdef Pair share_of(const Design* design, const Pair* expansions, Py_ssize_t powe
     return share
 
 
-cdef bint to_user_units(const Design* design, const Frame* frame, const Pair* expansions,
+cdef bint to_user_units(const Design* design, const Scaling* scaling, const Pair* expansions,
                         const Pair* beta, double target_scale, double* coef) noexcept nogil:
     """False if a coefficient is too large for float64."""
     cdef Py_ssize_t i, j, m = design.n_inputs, p = design.n_terms
@@ -89,9 +89,9 @@ cdef bint to_user_units(const Design* design, const Frame* frame, const Pair* ex
                 if share.high != 0:
                     total = plus(total, times(share, beta[i]))
             for i in range(m):
-                exponent += design.powers[j * m + i] * exponent_of(frame.scales[i])
+                exponent += design.powers[j * m + i] * exponent_of(scaling.scales[i])
         elif j >= design.has_constant:
-            exponent += exponent_of(frame.scales[j - design.has_constant])
+            exponent += exponent_of(scaling.scales[j - design.has_constant])
         else:
             for i in range(m):
                 total = plus(total, times(expansions[4 * i + 2], beta[i + 1]))

@@ -11,7 +11,7 @@ from sklearn.base import is_regressor
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from lsqcore._core import runtime
+from lsqcore._core.runtime import machine
 from lsqcore._inputs.frames import plain_frame, plain_series
 from lsqcore._types import Floats
 from lsqcore.estimators._base import Estimator
@@ -22,7 +22,7 @@ _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 def thread_limit(n_jobs: int | None) -> int:
     """None and -1 are all the threads that OpenMP offers, -2 is all but one."""
-    available = runtime.max_threads()
+    available = machine.max_threads()
     if n_jobs is None:
         return available
     return min(n_jobs, available) if n_jobs > 0 else max(available + 1 + n_jobs, 1)

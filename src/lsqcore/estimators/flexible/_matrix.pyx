@@ -3,7 +3,7 @@
 from cython cimport floating
 from libc.math cimport INFINITY, fabs
 
-from lsqcore._core.runtime cimport run_tasks, threads_for
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 
 cnp.import_array()
 

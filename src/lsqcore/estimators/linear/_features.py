@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from lsqcore._design.bases.base import Basis
+from lsqcore._design.bases.model import Expanded, settled
 from lsqcore._inputs.schema import Schema
-from lsqcore._linear.bases.base import Basis
-from lsqcore._linear.bases.model import Expanded, settled
 from lsqcore._types import Array, Data, Floats
 from lsqcore.basis import Polynomial
 from lsqcore.estimators._base import Estimator

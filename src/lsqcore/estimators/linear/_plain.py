@@ -8,11 +8,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 import lsqcore
+from lsqcore._api.accumulator import Accumulator
 from lsqcore._errors import muted
+from lsqcore._layouts.reduced import Reduced
 from lsqcore._results.fit import Fit
 from lsqcore._storage import read_only
-from lsqcore._streaming.accumulator import Accumulator
-from lsqcore._streaming.reduced import Reduced
 from lsqcore._types import Data, Floats
 from lsqcore.basis import Polynomial
 from lsqcore.estimators._options import (

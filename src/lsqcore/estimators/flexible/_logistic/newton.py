@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy import optimize
 from scipy.linalg.lapack import dtrtrs
 
-from lsqcore._core import lapack
+from lsqcore._core.runtime import lapack
+from lsqcore._design.problems import matrix_problem
 from lsqcore._inputs.tables import Options
-from lsqcore._linear.problems import matrix_problem
-from lsqcore._linear.solving import factorise
+from lsqcore._solve.plain import factorise
 from lsqcore._types import Floats
 from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._logistic.likelihood import loss_and_gradient

@@ -8,8 +8,8 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport log
 from libc.string cimport memset
 
-from lsqcore._core.optimizers cimport Optimizer, adam, begin_step, sgd, update
-from lsqcore._core.runtime cimport (
+from lsqcore._core.iterative.optimizers cimport Optimizer, adam, begin_step, sgd, update
+from lsqcore._core.runtime.machine cimport (
     Watch, active_isa, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 from lsqcore.estimators.flexible._matrix cimport Matrix, copy_row, view_matrix

@@ -105,7 +105,7 @@ class Variables:
 
 
 @dataclass
-class Solver:
+class DualSolver:
     similarity: Similarity
     linear: bool
     epsilon: float

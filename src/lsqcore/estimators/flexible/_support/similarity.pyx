@@ -5,7 +5,7 @@ import numpy as np
 
 cimport numpy as cnp
 
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.machine cimport (
     Watch, active_isa, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 from lsqcore.estimators.flexible._matrix cimport Matrix, copy_row, view_matrix

@@ -19,7 +19,7 @@ from lsqcore.estimators._options import (
     one_of,
 )
 from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
-from lsqcore.estimators.flexible._support.dual import Solver, Variables, cache_memory
+from lsqcore.estimators.flexible._support.dual import DualSolver, Variables, cache_memory
 from lsqcore.estimators.flexible._support.similarity import Similarity
 
 #: Without `max_iter`, the larger of these ends a fit that would practically never converge.
@@ -97,7 +97,7 @@ class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
             points, bound[rows], np.zeros(len(rows)), level - y[rows], np.zeros(len(rows), np.intp)
         )
         most_steps = max(MOST_STEPS, MOST_STEPS_PER_ROW * len(rows))
-        solver = Solver(
+        solver = DualSolver(
             self._similarity(),
             linear,
             self.epsilon,

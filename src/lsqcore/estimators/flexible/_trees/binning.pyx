@@ -8,7 +8,9 @@ cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport sqrt
 
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted, run_tasks, threads_for
+from lsqcore._core.runtime.machine cimport (
+    Watch, interrupted, raise_if_interrupted, run_tasks, threads_for,
+)
 from lsqcore.estimators.flexible._matrix cimport entry, view_matrix
 
 cnp.import_array()

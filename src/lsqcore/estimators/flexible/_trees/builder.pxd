@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from lsqcore._core.runtime cimport Arena, Watch
+from lsqcore._core.runtime.machine cimport Arena, Watch
 from lsqcore.estimators.flexible._trees.ensemble cimport Tree
 from lsqcore.estimators.flexible._trees.splitter cimport Bud, Problem, Span, Splitter
 

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.runtime cimport interrupted, run_tasks, take_bytes
+from lsqcore._core.runtime.machine cimport interrupted, run_tasks, take_bytes
 from lsqcore.estimators.flexible._matrix cimport Matrix, entry
 from lsqcore.estimators.flexible._random cimport scramble
 from lsqcore.estimators.flexible._trees.binning cimport Bins

@@ -7,7 +7,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc, realloc
 
-from lsqcore._core.runtime cimport Watch, interrupted, raise_if_interrupted, run_tasks, threads_for
+from lsqcore._core.runtime.machine cimport (
+    Watch, interrupted, raise_if_interrupted, run_tasks, threads_for,
+)
 from lsqcore.estimators.flexible._matrix cimport Matrix, entry, view_matrix
 
 cnp.import_array()

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from lsqcore._core.runtime cimport Arena
+from lsqcore._core.runtime.machine cimport Arena
 from lsqcore.estimators.flexible._trees.binning cimport Bins
 
 

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, copysign, fabs
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
-from lsqcore._core.runtime cimport active_isa, run_tasks, take, take_bytes
+from lsqcore._core.runtime.machine cimport active_isa, run_tasks, take, take_bytes
 from lsqcore.estimators.flexible._matrix cimport Matrix, entry
 from lsqcore.estimators.flexible._random cimport next_below, scramble
 from lsqcore.estimators.flexible._trees.binning cimport BINS, MISSING_BIN, between

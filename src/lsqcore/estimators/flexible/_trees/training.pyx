@@ -6,7 +6,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.runtime cimport (
+from lsqcore._core.runtime.machine cimport (
     Arena, Watch, arena_at, raise_if_interrupted, run_tasks, take, take_bytes, threads_for,
 )
 from lsqcore.estimators.flexible._random cimport next_below, next_fraction, scramble

@@ -1,0 +1,1 @@
+"""The public calls: their signatures, and their options read once."""

@@ -1,0 +1,212 @@
+"""Accumulator"""
+
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from lsqcore._core.batch.factors import PackedFactor
+from lsqcore._core.batch.streams import Stream
+from lsqcore._core.data.table import Table, plain_table
+from lsqcore._design.models import LinearModel, array_model
+from lsqcore._design.problems import model_of
+from lsqcore._inputs import frames
+from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.tables import Options, chunk_data, declared_schema
+from lsqcore._layouts.reduced import Noise, Reduced, join
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import noise_of, solve_factor
+from lsqcore._storage import stored
+from lsqcore._types import Data, Floats, Missing
+
+if TYPE_CHECKING:
+    from lsqcore._design.bases.base import Basis
+
+
+@stored("accumulator")
+@dataclass(kw_only=True, eq=False, repr=False)
+class Accumulator:
+    """A linear fit of rows that arrive in chunks, in memory that does not grow with their number.
+
+    `intercept` and `basis` are as for `fit`. The first chunk settles the columns, their
+    categories, and the range of a basis that was given none. Several threads may update one
+    accumulator, and it pickles without any of the rows.
+    """
+
+    intercept: bool = True
+    basis: "Basis | None" = None
+    _reduced: Reduced | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self._lock = threading.Lock()
+        #: Rows since `_reduced` that came as plain arrays, and their model and noise.
+        self._recent: tuple[Stream, LinearModel, Noise] | None = None
+
+    @property
+    def nobs(self) -> int:
+        """The number of usable rows so far."""
+        with self._lock:
+            earlier = self._reduced.factor.nobs if self._reduced else 0
+            return earlier + (self._recent[0].nobs if self._recent else 0)
+
+    def update(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        weights: Data = None,
+        sigma: Data = None,
+        missing: Missing = "raise",
+    ) -> Self:
+        """Add rows. If `y` is one number, `X` is one row. An error leaves everything as it was."""
+        if type(y) is not np.ndarray and isinstance(y, int | float | np.generic):
+            X, y = _as_row(X), np.array([y])
+        table = plain_table(X, y, weights, sigma, missing, 2) if self.basis is None else None
+        if table is None or not self._add_plain(table):
+            added = self._reduce(X, y, Options(weights, sigma, missing))
+            with self._lock:
+                self._add(added)
+        return self
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add the rows of another accumulator, which stays as it is."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
+        if bool(self.intercept) != bool(other.intercept):
+            raise ValueError("cannot merge: only one of the accumulators has an intercept")
+        with other._lock:
+            added = other._all_rows()
+        with self._lock:
+            settled = getattr(added.model, "basis", None) if added else other.basis
+            if not (self._reduced and added) and self.basis not in (other.basis, settled):
+                raise ValueError(f"cannot merge: the bases are {self.basis} and {other.basis}")
+            self._add(added)
+        return self
+
+    def fit(self, alpha: Any = None) -> Fit:
+        """The fit of the rows so far; with `alpha`, as for `ridge`. More rows may follow."""
+        with self._lock:
+            if alpha is None and (found := self._fit_plain()) is not None:
+                return found
+            reduced = self._all_rows()
+        if reduced is None:
+            raise ValueError("no usable rows: call update first")
+        return reduced.fit(Fit) if alpha is None else reduced.penalised(alpha)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        with self._lock:
+            rows = self._all_rows()
+        return Accumulator(intercept=self.intercept, basis=self.basis, _reduced=rows).__reduce__()
+
+    def __repr__(self) -> str:
+        return f"<Accumulator: {self.nobs:,} rows>"
+
+    def _reduce(self, X: Data, y: Data, options: Options) -> Reduced | None:
+        with self._lock:
+            known = self._reduced.model if self._reduced else None
+            known = self._recent[1] if self._recent else known
+        if known is None:
+            schema, basis = declared_schema(X), self.basis
+        else:
+            schema, basis = known.schema, getattr(known, "basis", None)
+        data = chunk_data(X, y, options, schema, centred=self.intercept)
+        return Reduced.of(*model_of(data, self.intercept, basis))
+
+    def _add_plain(self, table: Table) -> bool:
+        """False, and no change, for whatever the general way must settle or refuse."""
+        with self._lock:
+            noise = noise_of(table)
+            recent = self._recent or self._new_stream(table.n_inputs, noise)
+            if (
+                not recent
+                or recent[2] != noise
+                or len(recent[1].schema.variables) != table.n_inputs
+            ):
+                return False
+            if recent[0].let_wait(table):
+                self._recent = recent
+                return True
+            before = self._recent, self._reduced
+        if (factor := PackedFactor.of_rows(table, recent[1].terms)) is None:
+            return False
+        with self._lock:
+            if self._recent is before[0] and self._reduced is before[1]:
+                recent[0].add(factor)
+                self._recent = recent
+            else:  # another thread came between
+                self._add(Reduced(recent[1], Factor(**factor.fields()), noise, ()))
+        return True
+
+    # The methods below need the lock.
+
+    def _new_stream(self, width: int, noise: Noise) -> tuple[Stream, LinearModel, Noise] | None:
+        if (known := self._reduced) is not None:
+            is_plain = not (known.batch or known.model.schema.levels)
+            return (Stream(known.model.terms), known.model, known.noise) if is_plain else None
+        if not 0 < width < LARGEST_TRIANGLE:
+            return None
+        model = array_model(width, bool(self.intercept))
+        return Stream(model.terms), model, noise
+
+    def _fit_plain(self) -> Fit | None:
+        """If all the rows are in the stream, the statistics can wait."""
+        if self._reduced or not self._recent:
+            return None
+        stream, model, noise = self._recent
+        if not (factor := stream.factor()) or (coef := factor.coefficients(model.terms)) is None:
+            return None
+        return Fit._of(model, Solution.deferred(coef, _solve_packed, factor, model, noise))
+
+    def _add(self, added: Reduced | None) -> None:
+        rows = self._all_rows()
+        if rows and added:
+            _check_same_terms(rows, added)
+        self._reduced, self._recent = join(rows, added), None
+
+    def _all_rows(self) -> Reduced | None:
+        if not self._recent or not (factor := self._recent[0].factor()):
+            return self._reduced
+        return join(
+            self._reduced, Reduced(self._recent[1], Factor(**factor.fields()), self._recent[2], ())
+        )
+
+
+def _solve_packed(coef: Floats, factor: PackedFactor, model: LinearModel, noise: Noise) -> Solution:
+    return solve_factor(Factor(**factor.fields()), model, noise)
+
+
+def _as_row(X: Data) -> Data:
+    if type(X) is not np.ndarray:
+        frame = frames.as_frame_or_series(X, "X")
+        if frames.is_pandas(frame, "Series"):
+            return frame.to_frame().T
+        if frame is not None and not frames.is_series(frame):
+            return X
+        X = np.asanyarray(X)
+    return X.reshape(1, -1) if X.ndim < 2 else X
+
+
+def _check_same_terms(ours: Reduced, theirs: Reduced) -> None:
+    a, b = ours.model.schema, theirs.model.schema
+    if _column_names(a, b) != _column_names(b, a):
+        raise ValueError(f"cannot merge: the columns are {a.variables} and {b.variables}")
+    if a.levels != b.levels:
+        raise ValueError(
+            f"cannot merge: the categories are {a.levels} and {b.levels}. Declare the same ones "
+            "for every chunk"
+        )
+    one, other = (getattr(rows.model, "basis", None) for rows in (ours, theirs))
+    if one != other:
+        raise ValueError(
+            f"cannot merge: the bases are {one} and {other}. A basis without a domain takes it "
+            "from the first chunk, so give every accumulator the same domain"
+        )
+
+
+def _column_names(schema: Schema, other: Schema) -> Any:
+    """Names count only if both came from data frames."""
+    return schema.variables if schema.by_name and other.by_name else len(schema.variables)

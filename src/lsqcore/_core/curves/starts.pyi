@@ -1,7 +1,0 @@
-from lsqcore._core.curves.model import TracedModel
-from lsqcore._types import Floats
-
-def best_windows(x: Floats, y: Floats, weights: Floats) -> Floats: ...
-def best_shapes(
-    model: TracedModel, inputs: Floats, y: Floats, weights: Floats, shapes: Floats, has_offset: bool
-) -> Floats: ...

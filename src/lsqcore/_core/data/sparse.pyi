@@ -1,0 +1,10 @@
+from typing import Any
+
+from lsqcore._core.data.table import Computed
+
+class SparseRows(Computed):
+    matrix: Any
+    def __init__(self, matrix: Any) -> None: ...
+
+class Window(Computed):
+    def __init__(self, whole: Computed, start: int, stop: int) -> None: ...

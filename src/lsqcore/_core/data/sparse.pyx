@@ -1,0 +1,59 @@
+"""Computed blocks that feed the tiles: the rows of a sparse matrix, and a range of rows."""
+
+from libc.string cimport memset
+
+from lsqcore._core.data.table cimport Computed
+
+import numpy as np
+
+
+cdef class SparseRows(Computed):
+    """A well-formed CSR matrix of float64."""
+
+    cdef readonly object matrix
+    cdef const double[::1] values
+    cdef const int[::1] columns
+    cdef const Py_ssize_t[::1] starts
+
+    def __init__(self, matrix):
+        self.matrix, self.values = matrix, np.ascontiguousarray(matrix.data)
+        self.columns = np.ascontiguousarray(matrix.indices, np.intc)
+        self.starts = np.ascontiguousarray(matrix.indptr, np.intp)
+        self.n_rows, self.n_columns = matrix.shape
+
+    cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+                   Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t i, j, row
+        for j in range(self.n_columns):
+            memset(out + j * ld, 0, count * sizeof(double))
+        for i in range(count):
+            row = start + i if index == NULL else index[start + i]
+            for j in range(self.starts[row], self.starts[row + 1]):
+                out[self.columns[j] * ld + i] += self.values[j]
+
+
+cdef class Window(Computed):
+    """Rows start..stop of another block."""
+
+    cdef Computed whole
+    cdef Py_ssize_t first
+
+    def __init__(self, Computed whole not None, Py_ssize_t start, Py_ssize_t stop):
+        if not 0 <= start <= stop <= whole.n_rows:
+            raise ValueError("the rows are out of range")
+        self.whole, self.first = whole, start
+        self.n_rows, self.n_columns = stop - start, whole.n_columns
+
+    cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+                   Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t[64] moved
+        cdef Py_ssize_t i, done = 0, size
+        if index == NULL:
+            self.whole.fill(NULL, self.first + start, count, out, ld)
+            return
+        while done < count:
+            size = min(count - done, 64)
+            for i in range(size):
+                moved[i] = self.first + index[start + done + i]
+            self.whole.fill(moved, 0, size, out + done, ld)
+            done += size

@@ -1,0 +1,3 @@
+from lsqcore._core.data.table import Table
+
+def input_ranges(table: Table) -> tuple[list[list[float]], bool]: ...

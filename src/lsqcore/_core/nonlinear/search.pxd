@@ -1,0 +1,10 @@
+from lsqcore._core.nonlinear.driver cimport Driver, Ending, Pin
+
+
+cdef bint start_afresh(Driver driver) noexcept nogil
+cdef Ending settle(Driver driver, double enough) noexcept nogil
+cdef bint has_pin(Driver driver, Pin least) noexcept nogil
+
+
+cdef inline bint is_idle(Driver driver, Py_ssize_t j) noexcept nogil:
+    return driver.low[j] < driver.high[j] and driver.lengths[j] == 0

@@ -1,3 +1,0 @@
-from lsqcore._core.linear.table import Table
-
-def input_ranges(table: Table) -> tuple[list[list[float]], bool]: ...

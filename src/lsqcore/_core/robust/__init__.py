@@ -1,0 +1,1 @@
+"""Losses, reweighting, and passes over the residuals of a solved problem."""

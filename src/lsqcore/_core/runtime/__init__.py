@@ -1,0 +1,1 @@
+"""What every algorithm shares: kernel sets, threads, Ctrl-C, BLAS and LAPACK."""

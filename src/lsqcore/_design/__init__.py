@@ -1,0 +1,1 @@
+"""The terms of a linear model: columns, polynomials and bases."""

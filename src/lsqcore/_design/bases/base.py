@@ -1,0 +1,159 @@
+"""What all bases share."""
+
+import dataclasses
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.sources import Source
+from lsqcore._storage import stored
+from lsqcore._types import Data, Floats
+
+#: (least, greatest) for each column. An end that no row gives is infinite.
+Ranges = Sequence[Sequence[float]]
+
+
+class Input(NamedTuple):
+    """One of the columns that a basis is applied to."""
+
+    name: str
+    #: The categorical variable that it is an indicator of, or None.
+    category: str | None
+
+
+class Rows(NamedTuple):
+    """Those columns' data."""
+
+    sources: Sequence[Source]
+    #: Says which rows are usable.
+    table: Table
+    ranges: Ranges
+
+
+@dataclass(frozen=True, repr=False)
+class Basis(ABC):
+    """Functions of the columns of `X`, to fit in their place. Immutable; `a + b` joins two."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple["Family", ...]:
+        """The bases that were joined, or this one alone."""
+
+    @property
+    def _has_powers(self) -> bool:
+        """Whether some terms are plain powers, which `fit` works in better-conditioned ones."""
+        return any(part._has_powers for part in self.parts if part is not self)
+
+    def __add__(self, other: "Basis") -> "Basis":
+        return Joined(self.parts + other.parts) if isinstance(other, Basis) else NotImplemented
+
+    def transform(self, X: Data) -> Floats:
+        """The basis's columns at the rows of `X`, without a constant.
+
+        A basis that takes its range from the data takes it from this `X`. To get the columns
+        behind a fit, use the fit's own: `fit.basis.transform(X)`.
+        """
+        from lsqcore._design.bases.model import transform
+
+        return transform(self, X)
+
+
+@stored("joined basis")
+@dataclass(frozen=True, repr=False)
+class Joined(Basis):
+    families: tuple["Family", ...]
+
+    @property
+    def parts(self) -> tuple["Family", ...]:
+        return self.families
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.families))
+
+
+@dataclass(frozen=True, repr=False)
+class Family(Basis):
+    """One kind of function."""
+
+    #: The names or positions of the columns that it applies to, or None for all.
+    columns: tuple[str | int, ...] | None = field(default=None, kw_only=True)
+
+    #: Whether the functions apply to a category's indicators too. If not, those enter as they are.
+    takes_indicators = False
+
+    @property
+    def parts(self) -> tuple["Family", ...]:
+        return (self,)
+
+    def on(self, *columns: str | int) -> Self:
+        """This basis on only these columns of `X`, given by name or position."""
+        if not columns:
+            raise ValueError("on() needs at least one column")
+        chosen = tuple(c if isinstance(c, str) else whole(c, "a column", None) for c in columns)
+        return dataclasses.replace(self, columns=chosen)
+
+    @abstractmethod
+    def _count(self, inputs: Sequence[Input]) -> int:
+        """The number of terms, found without listing them."""
+
+    @abstractmethod
+    def _names(self, inputs: Sequence[Input]) -> list[str]: ...
+
+    @abstractmethod
+    def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
+        """The terms, as parts of a Table."""
+
+    def _fixed(self, inputs: Sequence[Input], ranges: Ranges) -> Self:
+        """This basis, with whatever it left to the data settled by these ranges."""
+        return self
+
+    def _set(self, **fields: Any) -> None:
+        self.__dict__.update(fields)
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{f.name}={getattr(self, f.name)!r}"
+            for f in dataclasses.fields(self)[1:]
+            if getattr(self, f.name) != f.default
+        )
+        on = f".on({', '.join(map(repr, self.columns))})" if self.columns else ""
+        return f"{type(self).__name__}({', '.join(shown)}){on}"
+
+
+def whole(value: Any, label: str, least: int | None, most: int | None = None) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{label} must be a whole number, not {value!r}") from None
+    if least is not None and number < least:
+        raise ValueError(f"{label} must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise ValueError(f"{label} is {number:,}, past the limit of {most:,}")
+    return number
+
+
+def finite(value: Data, label: str) -> Floats:
+    """A setting as float64. Dates and durations become seconds, as they do in `X`."""
+    source = read_array(value, label)
+    values = to_floats(source)
+    if not np.isfinite(values).all() or (source.mask is not None and source.mask.any()):
+        raise ValueError(f"{label} must be finite")
+    return values
+
+
+def positive(value: Data, label: str) -> Floats:
+    values = finite(value, label)
+    if not (values >= 1e-300).all():
+        raise ValueError(f"{label} must be positive, not {values.min():g}")
+    return values
+
+
+def as_tuples(values: Floats) -> Any:
+    """Plain numbers, which compare, hash and pickle."""
+    return tuple(map(as_tuples, values)) if values.ndim else float(values)

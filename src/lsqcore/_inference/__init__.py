@@ -1,0 +1,1 @@
+"""Errors and tests that need more than the classic covariance."""

@@ -1,0 +1,62 @@
+"""Errors that hold when the noise differs from row to row: White's sandwich, as HC1 or HC3."""
+
+import dataclasses
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._core.robust import reweighting
+from lsqcore._core.robust.residuals import LEAST_SLACK, Passes
+from lsqcore._core.runtime import lapack
+from lsqcore._design.models import LinearModel
+from lsqcore._methods.robust import Reweighting, passes_over
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import Statistics, row_norms
+from lsqcore._types import Flags, Floats
+
+
+def with_sandwich(
+    table: Table, model: LinearModel, found: Solution, kind: str, robust: Reweighting | None
+) -> Solution:
+    """The same solution, with the root of the sandwich's covariance."""
+    root, unit = found.root, Statistics(model, found)._unit_noise
+    if not root.size or not unit > 0:
+        return found
+    passes = passes_over(table, model, found, found.root_scale)
+    slack, undetermined, dof = None, found.undetermined, found.nobs - found.rank
+    if kind == "hc3":
+        slack = np.ones(table.n_rows) if robust is None else robust.weights.copy()
+    if robust is None:
+        outer, size = root, 1 / found.target_scale
+        filling = passes.factor(root, None, found.beta, slack)
+    else:
+        scores, root = robust.residuals * robust.weights, robust.root
+        scores[np.isnan(scores)] = 0
+        outer = root @ lapack.pinv(_curvature(passes, root, robust))
+        size = np.abs(scores).max() or 1.0
+        filling = passes.factor(root, scores / size, None, slack)
+    if slack is not None and slack.min() < LEAST_SLACK:
+        alone = (slack < LEAST_SLACK).astype(float)
+        blind = _relies_on(model, found, root @ passes.factor(root, alone).T)
+        undetermined = blind if undetermined is None else blind | undetermined
+    correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if kind == "hc1" else 1
+    sandwich = outer @ filling.T * (correction * (size / unit))
+    return dataclasses.replace(
+        found, root=sandwich, classic_root=found.root, undetermined=undetermined
+    )
+
+
+def _curvature(passes: Passes, root: Floats, robust: Reweighting) -> Floats:
+    """The loss's second derivatives in the terms @ root. Tukey's has a negative part."""
+    curvatures = reweighting.curvatures_of(robust.loss, robust.residuals, robust.scale)
+    total = np.zeros((root.shape[1],) * 2)
+    for sign in (1, -1) if curvatures.min() < 0 else (1,):
+        factor = passes.factor(root, np.sqrt(np.maximum(sign * curvatures, 0)))
+        total += sign * factor.T @ factor
+    return total
+
+
+def _relies_on(model: LinearModel, found: Solution, directions: Floats) -> Flags:
+    """Which coefficients move along these directions, which are a part of the root."""
+    part = model.user_root(dataclasses.replace(found, root=directions))[0]
+    return row_norms(part) > 1e-7 * row_norms(model.user_root(found)[0])

@@ -1,0 +1,178 @@
+"""Group labels of any kind, as the rows of each distinct one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.data.labels import code_by_bytes, code_objects, count_codes, sort_rows
+from lsqcore._inputs import frames
+from lsqcore._types import Array, Data, Flags, Missing
+
+#: Whole numbers are their own codes if they span no more than this, or than the number of rows.
+_SHORT_SPAN = 1 << 16
+_MISSING, _MASKED = -1, -2
+
+
+class Grouping(NamedTuple):
+    #: Distinct, and sorted.
+    labels: Array
+    #: The rows of label i are rows[bounds[i]:bounds[i + 1]], in their order. None if all the
+    #: rows are in that order already.
+    rows: Array | None
+    bounds: Array
+
+
+class _Coded(NamedTuple):
+    """Row i has the label at place codes[i] - lowest."""
+
+    codes: Array
+    lowest: int
+    #: For each place, its label's position among `labels`, or else _MISSING or _MASKED.
+    ranks: Array
+    #: Sorted. Some may have no rows.
+    labels: Array
+
+
+def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
+    """Rows whose label is masked, or missing and to be dropped, are in no group."""
+    coded = _code_column(groups, n_rows)
+    counts, in_order = count_codes(coded.codes, coded.lowest, len(coded.ranks))
+    unknown = coded.ranks == _MISSING
+    if missing != "drop" and counts[unknown].any():
+        row = np.argmax(unknown[coded.codes.astype(np.intp) - coded.lowest])
+        raise ValueError(
+            f"groups is missing at row {row}. Pass missing='drop' to leave out such rows"
+        )
+    kept = coded.ranks >= 0
+    if len(coded.labels) < kept.sum():  # several spellings of one label, such as 0.0 and -0.0
+        codes = coded.ranks[coded.codes.astype(np.intp) - coded.lowest].clip(-1)
+        coded = _Coded(codes, -1, np.arange(-1, len(coded.labels)), coded.labels)
+        (counts, in_order), kept = count_codes(codes, -1, len(coded.ranks)), coded.ranks >= 0
+    present = counts.nonzero()[0]
+    ranks = np.where(kept, coded.ranks, len(kept))[present]
+    order = ranks.argsort(kind="stable")
+    edges = np.zeros(len(present) + 1, np.intp)
+    counts[present[order]].cumsum(out=edges[1:])
+    n_groups, rows = np.count_nonzero(kept[present]), None
+    if not (in_order and (ranks[1:] >= ranks[:-1]).all()):
+        counts[present[order]] = edges[:-1]
+        rows = sort_rows(coded.codes, coded.lowest, counts)
+    return Grouping(coded.labels[ranks[order[:n_groups]]], rows, edges[: n_groups + 1])
+
+
+def _code_column(groups: Data, n_rows: int) -> _Coded:
+    column = frames.as_frame_or_series(groups, "groups")
+    if column is None and isinstance(groups, list | tuple):
+        column = _from_items(groups)
+    elif column is None:
+        column = np.asanyarray(groups)
+    if column.shape != (n_rows,):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows} rows, not {column.shape}"
+        )
+    if isinstance(column, np.ndarray):
+        return _code_array(column)
+    if frames.is_pandas(column, "Series"):
+        return _code_pandas(column)
+    return _code_narwhals(column)
+
+
+def _from_items(items: Any) -> Array:
+    """NumPy would turn mixed labels into text, and tuples into rows."""
+    objects = np.fromiter(items, object, len(items))
+    kinds = set(map(type, items))
+    if len(kinds) != 1 or not issubclass(kind := kinds.pop(), int | float | np.generic):
+        return objects
+    plain = np.array(items)
+    return plain if plain.dtype.kind == np.dtype(kind).kind else objects
+
+
+def _with_nulls(codes: Array, labels: Array, is_sorted: bool) -> _Coded:
+    """For codes among distinct labels, with -1 for a missing one."""
+    ranks = np.arange(len(labels))
+    if not is_sorted:
+        labels, ranks = _sort(labels)
+    return _Coded(codes, -1, np.append(_MISSING, ranks), labels)
+
+
+def _code_pandas(column: Any) -> _Coded:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _code_array(column.to_numpy())
+    if frames.is_categorical(column):
+        return _with_nulls(column.cat.codes.to_numpy(), _plain(column.cat.categories), True)
+    codes, labels = column.factorize()
+    return _with_nulls(codes, _plain(labels), False)
+
+
+def _code_narwhals(column: Any) -> _Coded:
+    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+        codes, labels = frames.codes_of(column)
+        return _with_nulls(codes, _from_objects(labels), True)
+    if not column.null_count():
+        return _code_array(column.to_numpy())
+    # Nulls would turn whole numbers into floats, which cannot tell large ones apart.
+    return _with_gaps(column.drop_nulls().to_numpy(), column.is_null().to_numpy(), _MISSING)
+
+
+def _with_gaps(values: Array, gaps: Flags, rank: int) -> _Coded:
+    """For the values of the rows that are not gaps."""
+    known = _code_array(values)
+    codes = np.full(len(gaps), len(known.ranks), np.intp)
+    codes[~gaps] = known.codes.astype(np.intp) - known.lowest
+    return _Coded(codes, 0, np.append(known.ranks, rank), known.labels)
+
+
+def _plain(index: Any) -> Array:
+    """A pandas index as a NumPy array. Times with a zone become UTC."""
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)
+    labels = index.to_numpy()
+    return _from_objects(labels.tolist()) if labels.dtype.kind == "O" else labels
+
+
+def _from_objects(labels: list[Any]) -> Array:
+    """Text as a text array, unless that would cut it or pad it beyond reason."""
+    if labels and all(isinstance(label, str) for label in labels):
+        longest = max(map(len, labels))
+        if longest <= 256 and not any(label.endswith("\0") for label in labels):
+            return np.array(labels, str)
+    return _from_items(labels)
+
+
+def _code_array(values: Array) -> _Coded:
+    if np.ma.isMaskedArray(values):
+        hidden = np.ma.getmaskarray(values)
+        return _with_gaps(np.ma.getdata(values)[~hidden], hidden, _MASKED)
+    kind = values.dtype.kind
+    if kind == "i" and values.dtype.isnative and values.flags.aligned and len(values):
+        lowest, highest = int(values.min()), int(values.max())
+        if (span := highest - lowest + 1) <= max(len(values), _SHORT_SPAN):
+            labels = (np.arange(span) + lowest).astype(values.dtype)
+            return _Coded(values, lowest, np.arange(span), labels)
+    if kind in "OT":
+        try:
+            codes, distinct = code_objects(values)
+        except TypeError as error:
+            raise TypeError(f"groups holds a value that cannot be a label: {error}") from None
+        known = np.array([not _is_missing(label) for label in distinct], bool)
+        labels = _from_objects([label for label in distinct if not _is_missing(label)])
+    elif kind in "biufmMSU":
+        codes, labels = code_by_bytes(values)
+        known = labels == labels
+        labels = labels[known]
+    else:
+        raise TypeError(f"groups must hold numbers, text, times or categories, not {values.dtype}")
+    ranks = np.full(len(known), _MISSING)
+    labels, ranks[known] = _sort(labels)
+    return _Coded(codes, 0, ranks, labels)
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or type(label).__name__ in ("NAType", "NaTType") or bool(label != label)
+
+
+def _sort(labels: Array) -> tuple[Array, Array]:
+    try:
+        return np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"the labels in groups cannot be sorted: {error}") from None

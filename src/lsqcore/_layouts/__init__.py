@@ -1,0 +1,1 @@
+"""Which rows each member of a fit has: series, stacks, groups, windows, streams and Dask."""

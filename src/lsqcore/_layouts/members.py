@@ -1,0 +1,215 @@
+"""Many fits whose members have their own rows, and so their own roots and scalings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.batch.alone import solve_alone
+from lsqcore._core.batch.batch import ALONE, PENDING, SHARED, Batch, unpack_triangles
+from lsqcore._core.batch.evaluation import evaluate, user_roots
+from lsqcore._core.batch.members import Members
+from lsqcore._core.linear.tile import TermKind
+from lsqcore._design.models import LinearModel
+from lsqcore._inputs.points import Points
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.schema import Schema
+from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import exponent_of
+from lsqcore._solve.plain import noise_of
+from lsqcore._storage import stored
+from lsqcore._types import Array, Data, Floats
+
+
+@stored("member model")
+@dataclass(frozen=True, eq=False)
+class MemberModel(Model):
+    """A linear model, for solutions whose members differ in more than their coefficients."""
+
+    linear: LinearModel
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "linear"), name)
+
+    @property
+    def schema(self) -> Schema:  # type: ignore[override]
+        return self.linear.schema
+
+    @property
+    def title(self) -> str:
+        return self.linear.title
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.linear.names
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.linear.has_intercept
+
+    def read(self, X: Sequence[Data]) -> Points:
+        return self.linear.read(X)
+
+    def values(self, solution: Solution, points: Points) -> Floats:
+        if not solution.shape:
+            return self.linear.values(solution, points)
+        values = self.evaluate(solution, points, False)
+        if np.any(solution.target_scale != 1):
+            values /= np.asarray(solution.target_scale)[..., None]
+        return values
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        if solution.root.ndim == 2:
+            return self.linear.leverage(solution, points)
+        return self.evaluate(solution, points, True)
+
+    def evaluate(self, solution: Solution, points: Points, wants_norms: bool) -> Floats:
+        values = evaluate_members(self.linear, solution, points, wants_norms)
+        return values.reshape(*solution.shape, values.shape[-1])
+
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        if solution.root.ndim == 2 and solution.scales.ndim == 1:
+            return self.linear.user_root(solution)
+        terms = self.linear.terms
+        exponents = exponent_of(solution.scales)
+        if terms.powers is not None:
+            exponents = exponents @ terms.powers.T
+        elif self.has_intercept:
+            exponents = np.insert(exponents, 0, 0, axis=-1)
+        return user_roots(terms, solution), exponents
+
+
+def is_of_columns(model: LinearModel) -> bool:
+    """Whether the core's inputs are the model's terms."""
+    return model.terms.basis == TermKind.COLUMNS
+
+
+def evaluate_members(
+    model: LinearModel,
+    solution: Solution,
+    points: Points,
+    wants_norms: bool,
+    bounds: Array | None = None,
+    index: Array | None = None,
+) -> Floats:
+    """As `evaluate` of the core, with an error for infinite points."""
+    table = points.table(solution.origins)
+    values, finite = evaluate(model.terms, solution, table, wants_norms, bounds, index)
+    if not finite:
+        check_values(table, model.schema, allow_nan=True)
+    return values
+
+
+def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:
+    p = model.terms.n_terms
+    if p == 0:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    if members.count * p * p > MOST_VALUES_OF_MANY_FITS:
+        raise ValueError(
+            f"{members.count:,} fits of {p:,} coefficients are past the limit: their covariances "
+            f"may have at most {MOST_VALUES_OF_MANY_FITS:,} entries in all"
+        )
+    return Batch(members.count, members.table, model.terms, centres)
+
+
+def solve_pending(members: Members, model: LinearModel, batch: Batch) -> int | None:
+    """Fit the members that the lanes left. Returns the first that holds a bad value, if any."""
+    if not batch.has_pending:
+        return None
+    if solve_alone(members, model.terms, batch, np.flatnonzero(batch.routes == PENDING)):
+        return None
+    return int(np.argmax(batch.routes == PENDING))
+
+
+def collect(
+    members: Members,
+    batch: Batch,
+    shape: tuple[int, ...],
+    axis: int = 0,
+    shared: Floats | None = None,
+) -> Solution:
+    """The solution of a finished batch. `shared` stands for the `own` records of SHARED members."""
+    coef = batch.finish()
+    coef = coef if len(shape) == 1 else coef.reshape(*shape, coef.shape[-1])
+    return Solution.deferred(coef, _unpack, batch, shared, noise_of(members.table), axis)
+
+
+def _unpack(
+    coef: Floats, batch: Batch, shared: Floats | None, noise: tuple[int, float | None], axis: int
+) -> Solution:
+    """Safe to repeat, as threads that ask at the same time will."""
+    *shape, p = coef.shape
+    own, failed = batch.own, np.flatnonzero(batch.status)
+    lead = 3 if batch.weighted else 1
+    end = lead + p * (p + 1) // 2
+    if shared is not None and (batch.routes == SHARED).all():
+        own = shared
+    elif shared is not None:
+        own[batch.routes == SHARED] = shared
+    if len(failed):
+        batch.sums[failed], own[failed, 1:end], own[failed, end:] = np.nan, np.nan, 0
+    root = unpack_triangles(own.reshape(-1, own.shape[-1]), lead, p).reshape(*own.shape[:-1], p, p)
+    fields: dict[str, Any] = batch.shared_scaling() | {
+        "rss": batch.sums[:, 0],
+        "tss": batch.sums[:, 1],
+        "beta": batch.sums[:, 2:],
+        "nobs": own[..., 0].astype(np.intp),
+        "weight_sum": own[..., int(batch.weighted)].copy(),
+        "log_weight_sum": own[..., 2].copy() if batch.weighted else 0.0,
+        "root": root,
+        "rank": np.where(batch.status, 0, p) if len(failed) else p,
+        "status": batch.status,
+    }
+    if own.shape[-1] > end:
+        fields["offsets"] = own[:, end:].copy()
+    fields |= _own_scalings(batch, fields)
+    for name, value in fields.items():
+        if np.ndim(value) > Solution.__dataclass_fields__[name].metadata["dims"]:
+            fields[name] = value.reshape((*shape, *value.shape[1:]))
+    fields["basis"] = np.asarray(fields["basis"], np.int8)
+    return Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
+
+
+def join_solutions(
+    parts: list[Solution], places: list[tuple[slice, ...]], shape: tuple[int, ...], axis: int
+) -> Solution:
+    """One solution from those of blocks of its members. What they all share stays shared."""
+    fields: dict[str, Any] = {}
+    for name, field in Solution.__dataclass_fields__.items():
+        values, dims = [getattr(part, name) for part in parts], field.metadata["dims"]
+        if all(np.ndim(v) <= dims and np.array_equal(v, values[0]) for v in values):
+            fields[name] = values[0]
+        elif name == "common_noise":
+            fields[name] = None
+        else:
+            given = [
+                (np.asarray(v), at) for v, at in zip(values, places, strict=True) if v is not None
+            ]
+            own = np.max([v.shape[v.ndim - dims :] for v, _ in given], axis=0).astype(int)
+            fields[name] = np.zeros((*shape, *own), np.result_type(*{v.dtype for v, _ in given}))
+            for value, place in given:  # the root of collinear columns is narrower
+                fields[name][(*place, *map(slice, value.shape[value.ndim - dims :]))] = value
+    scaling = "basis", "scales", "offsets", "stretches"
+    if any(np.ndim(fields[name]) > (name != "basis") for name in scaling):
+        for name, dims in ("scales", 1), ("root", 2):
+            fields[name] = np.broadcast_to(fields[name], shape + fields[name].shape[-dims:])
+    fields["axis"] = axis
+    return Solution(**fields)
+
+
+def _own_scalings(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
+    """The scaling of every member, if some were fitted alone."""
+    alone = np.flatnonzero((batch.routes == ALONE) & (batch.status == 0))
+    if not len(alone):
+        return {}
+    records = batch.scalings[alone]
+    names = "basis", "target_scale", "root_scale", "scales", "offsets", "stretches"
+    scalings = {}
+    for name, own in zip(names, [*records.T[:3], *np.split(records[:, 3:], 3, 1)], strict=True):
+        scalings[name] = np.empty((len(batch.routes), *own.shape[1:]))
+        scalings[name][...] = fields[name]
+        scalings[name][alone] = own
+    return scalings

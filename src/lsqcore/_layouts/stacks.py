@@ -1,0 +1,146 @@
+"""fit_stack"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsqcore._core.batch.members import Members
+from lsqcore._core.data.table import Table
+from lsqcore._inputs.columns import read_array
+from lsqcore._inputs.points import Points
+from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import Options
+from lsqcore._layouts.dealing import read_rows, solve_members
+from lsqcore._layouts.members import MemberModel, evaluate_members
+from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
+from lsqcore._storage import stored
+from lsqcore._types import Array, Data, Floats, Missing
+
+if TYPE_CHECKING:
+    from lsqcore._design.bases.base import Basis
+
+
+def fit_stack(
+    X: Data,
+    y: Data,
+    *,
+    intercept: bool = True,
+    basis: "Basis | None" = None,
+    weights: Data = None,
+    sigma: Data = None,
+    missing: Missing = "raise",
+) -> Fit:
+    """One linear fit for each problem of a stack: `X` is (..., n, p) and `y` is (..., n).
+
+    The leading axes broadcast, and `weights` or `sigma` broadcast to the shape of `y`. The other
+    arguments are as for `fit`. A member that its rows do not determine has NaN coefficients and
+    a non-zero `status`. Given a stack of matrices, `predict` gives each member its own.
+    """
+    options = Options(weights, sigma, missing)
+    is_plain = type(X) is type(y) is np.ndarray and weights is None and sigma is None
+    if not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
+        shape, X, y, options = _flatten(X, y, options)
+        table, model = read_rows(X, y, options, intercept, basis)
+    elif (
+        X.ndim == 3
+        and X.strides[0] != X.strides[1] * X.shape[1]
+        and basis is None
+        and X.dtype == y.dtype == float
+    ):
+        # No view has the rows one after another, so each member is a line of the table.
+        shape, (table, model) = y.shape, read_rows(X[0], y[0], options, intercept, None)
+        table = Table([X], [y[..., None]], drop_nan=table.drop_nan)
+    else:
+        shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
+        table, model = read_rows(X, y, options, intercept, basis)
+    table.points = shape, None
+    solution = solve_members(Members.equal(table, prod(shape[:-1])), model, shape[:-1])
+    return Fit._of(StackModel(model), solution)
+
+
+def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Array, Array, Options]:
+    """The shape of the whole stack's y, and the arguments with the members one after another."""
+    inputs, target = read_array(X, "X"), read_array(y, "y")
+    noise, _, label = options.read()
+    shape = _common_shape(inputs.values.shape, target.values.shape)
+    if noise is not None:
+        if not _broadcasts(noise.values.shape, shape):
+            raise ValueError(f"{label} has shape {noise.values.shape}, and y {shape}")
+        flat: dict[str, Any] = {label: _as_rows(noise, shape)}
+        options = options._replace(**flat)
+    return (
+        shape,
+        _as_rows(inputs, shape, inputs.values.shape[-1:]),
+        _as_rows(target, shape),
+        options,
+    )
+
+
+def _common_shape(of_X: tuple[int, ...], of_y: tuple[int, ...]) -> tuple[int, ...]:
+    if len(of_X) >= 2 and of_y and of_X[-2] == of_y[-1]:
+        try:
+            return of_y if of_X[:-1] == of_y else np.broadcast_shapes(of_X[:-1], of_y)
+        except ValueError:
+            pass
+    hint = ". For one column, pass X[..., None]" if of_X == of_y else ""
+    raise ValueError(f"X must be (..., n, p) and y (..., n), not {of_X} and {of_y}{hint}")
+
+
+def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(size in (1, full) for size, full in pairs)
+
+
+def _as_rows(source: Source, shape: tuple[int, ...], columns: tuple[int, ...] = ()) -> Array:
+    """The members' rows one after another: a view, if the layout allows."""
+    if source.values.shape != shape + columns:
+        source = source.apply(lambda a: np.broadcast_to(a, shape + columns))
+    rows = source.apply(lambda a: a.reshape(prod(shape), *columns))
+    return rows.values if rows.mask is None else np.ma.masked_array(rows.values, rows.mask)
+
+
+class _StackedPoints(Points):
+    """A matrix for each member. `shape` is that of the whole stack's rows."""
+
+    rows: Points
+
+    def arrange(self, rows: Floats, axis: int = 0) -> Any:
+        return self.rows.arrange(rows.reshape(-1)).reshape(self.shape)
+
+
+@stored("stack model")
+@dataclass(frozen=True, eq=False)
+class StackModel(MemberModel):
+    def read(self, X: Sequence[Data]) -> Points:
+        points = self.linear.read(X)
+        if len(points.shape) < 2:
+            return points
+        stacked = _StackedPoints(points.sources, points.shape)
+        stacked.rows = points
+        return stacked
+
+    def values(self, solution: Solution, points: Points) -> Floats:
+        if isinstance(points, _StackedPoints) and not solution.shape:
+            points = points.rows
+        return super().values(solution, points)
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        if isinstance(points, _StackedPoints) and not solution.shape:
+            points = points.rows
+        return super().leverage(solution, points)
+
+    def evaluate(self, solution: Solution, points: Points, wants_norms: bool) -> Floats:
+        if not isinstance(points, _StackedPoints):
+            return super().evaluate(solution, points, wants_norms)
+        if points.shape[:-1] != solution.shape:
+            raise ValueError(
+                f"X is a stack of {points.shape[:-1]} matrices, and the fit has {solution.shape} "
+                "members. Pass one matrix for each member, or a single one for all"
+            )
+        bounds = np.arange(prod(solution.shape) + 1) * points.shape[-1]
+        values = evaluate_members(self.linear, solution, points.rows, wants_norms, bounds)
+        return values.reshape(points.shape)

@@ -1,1 +1,0 @@
-"""Models that are linear in their coefficients, and the calls that fit them."""

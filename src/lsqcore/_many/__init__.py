@@ -1,1 +1,0 @@
-"""Fits of stacks, groups and windows."""

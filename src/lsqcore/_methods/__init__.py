@@ -1,0 +1,1 @@
+"""How one member is fitted: its loss, solver and covariance."""

@@ -1,0 +1,183 @@
+"""The argument `x`: read by the common input rules, and handed to the model in its own layout."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.data.table import Table, Weighting, plain_table
+from lsqcore._inputs import frames
+from lsqcore._inputs.columns import name_of, read_array
+from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
+from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import Options, broadcast_shape, with_targets
+from lsqcore._types import Data, Floats
+
+#: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
+Layout = Literal["vector", "tuple", "rows", "columns", "named"]
+_PLAIN_NUMBERS = frozenset((int, float, np.float64))
+
+
+class Named(dict[str, Any]):
+    """A frame's columns, as x["time"] or x.time."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"x holds only its columns, as arrays: {', '.join(self)}")
+        return self[name]
+
+
+class Curves(NamedTuple):
+    """The data of a fit. Each target of the table is one curve."""
+
+    table: Table
+    schema: Schema
+    layout: Layout = "vector"
+    batch: tuple[int, ...] = ()
+    axis: int = 0
+
+    def members(self, index: Any) -> Table:
+        """The table of some of the curves."""
+        table, weights = self.table, self.table.weights
+        if not self.batch:
+            return table
+        if weights is not None and weights.values.ndim == 2:
+            weights = weights.apply(lambda a: a[:, index])
+        target = table.targets[0].apply(lambda a: a[:, index])
+        return Table(table.inputs, [target], weights, table.weighting, table.drop_nan)
+
+    def inputs(self, start: int, stop: int) -> tuple[Floats, Any]:
+        """These rows of x as (k, rows), and which of them x has values for, or None for all."""
+        first = self.table.inputs[0]
+        if self.layout == "vector" and type(first) is Source and first.mask is None:
+            first = first.values
+        if type(first) is np.ndarray and first.dtype.kind in "fiu":
+            columns = first[None, start:stop].astype(float, copy=False)
+            if np.count_nonzero(np.isfinite(columns)) == columns.size:
+                return columns, None
+        return read_inputs(Table(self.table.inputs), start, stop)
+
+
+def read_inputs(table: Table, start: int, stop: int) -> tuple[Floats, Any]:
+    values, masked = table.read(start, stop)
+    columns = values.T[: table.n_inputs]
+    known = np.isfinite(columns).all(axis=0) & ~masked
+    return columns, None if known.all() else known
+
+
+def pack(columns: Any, layout: Layout, schema: Schema) -> Any:
+    """What the model gets as `x`, from one row for each predictor."""
+    if layout == "vector":
+        return columns[0]
+    if layout == "named":
+        return Named(zip(schema.variables, columns, strict=True))
+    if layout == "tuple":
+        return tuple(columns)
+    return columns if layout == "rows" else columns.T
+
+
+def named_sources(x: Data, wanted: Sequence[str] | None = None) -> dict[str, Source] | None:
+    """The columns of a data frame or a dict, or None for anything else."""
+    if isinstance(x, Mapping):
+        columns, read = {str(name): column for name, column in x.items()}, read_array
+    elif (frame := frames.as_frame_or_series(x, "x")) is not None and not frames.is_series(frame):
+        columns, read = frames.named_columns(frame, "x"), frames.numbers_of  # type: ignore[assignment]
+    else:
+        return None
+    for name in set(wanted or ()) - columns.keys():
+        raise ValueError(f"x has no column {name!r}, which the fit needs")
+    return {name: read(columns[name], f"column {name!r} of x") for name in wanted or columns}
+
+
+def is_several(x: Data) -> bool:
+    return isinstance(x, tuple | list) and len(x) > 0 and np.ndim(x[0]) > 0
+
+
+def split(source: Source, axis: int) -> list[Source]:
+    count = source.values.shape[axis]
+    return [source.apply(lambda a, j=j: np.moveaxis(a, axis, 0)[j, ...]) for j in range(count)]
+
+
+def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, Source], Layout]:
+    if (named := named_sources(x)) is not None:
+        return named, "named"
+    layout: Layout
+    if is_several(x) and (isinstance(x, tuple) or not isinstance(x[0], list | tuple)):
+        parts, layout = [read_array(part, f"x[{j}]") for j, part in enumerate(x)], "tuple"
+        if len(parts) != n_rows or parts[0].values.shape == (n_rows,):
+            return {f"x[{j}]": part for j, part in enumerate(parts)}, layout
+    source = read_array(x, "x")
+    shape = source.values.shape
+    if len(shape) == 1:
+        return {name_of(x, "x"): source}, "vector"
+    if shape == y_shape and min(shape, default=0) > 1 and shape[1:] != (n_rows,):
+        raise ValueError(f"x and y both have shape {shape}: ravel them, or give the curves one x")
+    if shape[1:] == (n_rows,) or (len(shape) > 2 and shape[1:] == y_shape):
+        return {f"x[{j}]": part for j, part in enumerate(split(source, 0))}, "rows"
+    if len(shape) == 2 and shape[0] == n_rows:
+        return {f"x[:, {j}]": part for j, part in enumerate(split(source, 1))}, "columns"
+    raise ValueError(f"x has shape {shape}, but y has {n_rows} rows")
+
+
+def as_argument(source: Source) -> Data:
+    return source.values if source.mask is None else np.ma.masked_array(source.values, source.mask)
+
+
+def plain_list(value: Data) -> Data:
+    """A list or tuple of ordinary numbers as an array, and anything else as it is."""
+    is_plain = type(value) in (list, tuple) and _PLAIN_NUMBERS.issuperset(map(type, value))
+    return np.array(value, float) if is_plain else value
+
+
+def _plain_curve(x: Data, y: Data, options: Options) -> Table | None:
+    """Only here to keep small calls quick."""
+    weights, sigma, missing = options.weights, options.sigma, options.missing
+    if (table := plain_table(x, y, weights, sigma, missing, 1)) is not None:
+        return table
+    x, y = plain_list(x), plain_list(y)
+    if type(sigma) is not float or weights is not None:
+        return plain_table(x, y, plain_list(weights), plain_list(sigma), missing, 1)
+    if (table := plain_table(x, y, None, None, missing, 1)) is None:
+        return None
+    shared = Source(np.ndarray(len(y), buffer=np.array(sigma), strides=0))
+    return Table((x,), (y,), shared, Weighting.SIGMAS, table.drop_nan)
+
+
+def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
+    if axis == 0 and (plain := _plain_curve(x, y, options)) is not None:
+        return Curves(plain, CURVE_SCHEMA)
+    several = x.items() if isinstance(x, Mapping) else enumerate(x) if is_several(x) else ()
+    options.check_indexes(("x", x), *((f"x[{key!r}]", part) for key, part in several), ("y", y))
+    target, name = read_array(y, "y"), name_of(y, "y")
+    shape = target.values.shape
+    if not shape:
+        raise ValueError("y must have a value for each row, not be a single number")
+    axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "y")
+    parts, layout = _read_x(x, shape, shape[axis])
+    if not parts:
+        raise ValueError("x has no columns")
+    if any(part.values.ndim > 1 for part in parts.values()):  # a surface, with y as its image
+        if broadcast_shape(parts | {"y": target}) != shape:
+            raise ValueError(f"the parts of x have shape {broadcast_shape(parts)}, and y {shape}")
+        parts = {n: p.apply(lambda a: np.broadcast_to(a, shape).ravel()) for n, p in parts.items()}
+        noise, _, label = options.read()
+        if noise is not None and noise.values.shape == shape:
+            options = options._replace(**{label: as_argument(noise.apply(np.ravel))})
+        target, axis = target.apply(np.ravel), 0
+    lengths = {part.values.shape for part in parts.values()}
+    if len(lengths) > 1 or () in lengths:
+        raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
+    (n_rows,) = lengths.pop()
+    schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
+    table, batch, axis, own_noise, _ = with_targets(
+        list(parts.values()), schema, n_rows, as_argument(target), options, axis, centred=False
+    ).in_order()
+    if table.n_targets == 0:
+        raise ValueError("y has no curves to fit")
+    if own_noise is not None:
+        table = Table(table.inputs, table.targets, *own_noise, table.drop_nan)
+    return Curves(table, schema, layout, batch, axis)
+
+
+def _schema(variables: Sequence[str], layout: Layout, target: str) -> Schema:
+    return Schema(tuple(variables), {}, layout == "named", target, arguments=("x",))

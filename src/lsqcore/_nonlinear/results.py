@@ -1,0 +1,218 @@
+"""A fitted curve as a Model and a Solution, from which Fit derives everything else."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.data.table import Weighting
+from lsqcore._core.nonlinear.driver import Ending
+from lsqcore._core.runtime import lapack
+from lsqcore._errors import Status
+from lsqcore._inputs.columns import read_array
+from lsqcore._inputs.points import Points, read_points
+from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.schema import Schema
+from lsqcore._nonlinear.calling import Caller, Function
+from lsqcore._nonlinear.parameters import names_of
+from lsqcore._nonlinear.predictors import (
+    Layout,
+    as_argument,
+    is_several,
+    named_sources,
+    read_inputs,
+    split,
+)
+from lsqcore._nonlinear.records import Record
+from lsqcore._nonlinear.tracing import agrees_on_data, trace_on_data
+from lsqcore._results.model import Model
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import exponent_of, row_norms
+from lsqcore._storage import stored
+from lsqcore._types import Array, Data, Floats
+
+_CONVERGED = int(Ending.CONVERGED)
+_STATUSES = np.full(len(Ending), Status.NOT_CONVERGED)
+_STATUSES[Ending.CONVERGED] = Status.OK
+_STATUSES[Ending.UNDETERMINED] = Status.RANK_DEFICIENT
+_STATUSES[[Ending.BAD_START, Ending.BAD_DERIVATIVE]] = Status.NOT_FINITE
+_STATUSES[Ending.NO_USABLE_ROWS] = Status.TOO_FEW_ROWS
+
+
+@stored("curve")
+@dataclass(frozen=True, eq=False)
+class Curve(Model):
+    schema: Schema
+    layout: Layout
+    #: (2, p)
+    bounds: Floats
+    #: The user's function is stored apart, so that a fit opens even where it cannot be imported.
+    stored_function: bytes | None
+    function_name: str
+    parameter_names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, function: Function, schema: Schema, layout: Layout, bounds: Floats) -> "Curve":
+        """Leaves the other fields until they are asked for."""
+        self = cls.__new__(cls)
+        self.__dict__.update(function=function, schema=schema, layout=layout, bounds=bounds)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "parameter_names":
+            return self.__dict__.setdefault(name, names_of(self.function, self.bounds.shape[1]))
+        if name == "function_name":
+            return getattr(self.function, "__name__", type(self.function).__name__)
+        if name != "stored_function":
+            raise AttributeError(name)
+        try:
+            return pickle.dumps(self.function)
+        except (pickle.PicklingError, AttributeError, TypeError):  # a lambda or a closure
+            return None
+
+    def __deepcopy__(self, memo: Any) -> "Curve":
+        return self
+
+    @cached_property
+    def function(self) -> Function:
+        advice = "Its numbers are all here: evaluate it as model(x, *fit.coef)"
+        if self.stored_function is None:
+            raise ValueError(
+                f"this fit's model, {self.function_name}, could not be pickled. {advice}"
+            )
+        try:
+            function: Function = pickle.loads(self.stored_function)
+        except (AttributeError, ImportError) as error:
+            raise ValueError(f"this fit's model cannot be imported: {error}. {advice}") from error
+        return function
+
+    @property
+    def title(self) -> str:
+        name = self.function_name
+        return "Curve fit" if name == "<lambda>" else f"Curve fit ({name})"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.parameter_names
+
+    @property
+    def has_intercept(self) -> bool:
+        return False
+
+    @property
+    def explains_mean(self) -> bool:
+        return True
+
+    def read(self, X: Sequence[Data]) -> Points:
+        variables = self.schema.variables
+        if self.layout == "vector":
+            return super().read(X)
+        x = tuple(X) if len(X) > 1 else X[0] if X else ()
+        if self.layout == "named" and (named := named_sources(x, variables)) is not None:
+            parts = list(named.values())
+        elif isinstance(x, tuple) or (is_several(x) and self.layout != "columns"):
+            parts = [read_array(part, "x") for part in x]
+        else:
+            source = read_array(x, "x")
+            by_rows = self.layout in ("rows", "tuple")
+            parts = split(source, 0 if by_rows else -1) if source.values.ndim else [source]
+        if len(parts) != len(variables):
+            raise ValueError(f"x has {len(parts)} predictors, and the fit {', '.join(variables)}")
+        labels = tuple(map(repr, variables)) if self.layout == "named" else variables
+        return read_points([*map(as_argument, parts)], Schema(variables, {}, arguments=labels))
+
+    def _members(self, solution: Solution, points: Points) -> Iterator[tuple[Any, Caller]]:
+        """The index of each member that has coefficients, if any of the points has values."""
+        table = points.table()
+        columns, known = read_inputs(table, 0, table.n_rows)
+        if known is not None:
+            check_values(table, self.schema, allow_nan=True)
+        caller = Caller(self.function, columns, known, self.layout, self.schema)
+        for index in np.argwhere(~np.isnan(solution.coef[..., 0])) if caller.n_known else ():
+            yield tuple(index), caller
+
+    def values(self, solution: Solution, points: Points) -> Floats:
+        values = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
+        with np.errstate(all="ignore"):
+            for index, caller in self._members(solution, points):
+                values[index] = caller.values(solution.coef[index])
+        return values
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        """The delta method. A value that hangs on what the data does not determine gets NaN."""
+        p, traced = self.bounds.shape[1], None
+        norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
+        for index, caller in self._members(solution, points):
+            params, values = solution.coef[index], caller.values(solution.coef[index])
+            traced = traced or trace_on_data(caller, p)
+            if traced is not None and agrees_on_data(traced, caller, params, values):
+                slopes = traced.evaluate(params, None, True)[1:]
+            else:
+                slopes = caller.as_model(p).slopes_at(params, *self.bounds)[1:]
+            slopes = np.where(self.bounds[0] < self.bounds[1], slopes.T, 0) * solution.scales[index]
+            unknown = np.isnan(values)
+            if solution.beta is not None:
+                unknown |= row_norms(slopes @ solution.beta.reshape(p, p)) > 1e-4 * row_norms(
+                    slopes
+                )
+            norms[index] = np.where(unknown, np.nan, row_norms(slopes @ solution.root[index]))
+        return norms
+
+    def user_root(self, solution: Solution) -> tuple[Floats, Array]:
+        return solution.root, exponent_of(solution.scales)
+
+
+def statuses(record: Record, bounds: Floats) -> Array:
+    status = _STATUSES[record.ending.astype(int)]
+    too_few = record.nobs < np.sum(bounds[0] < bounds[1])
+    return np.where(too_few & (status != Status.NOT_FINITE), Status.TOO_FEW_ROWS, status)
+
+
+def _deficient_root(factor: Floats, free: Array, tolerance: float) -> dict[str, Any]:
+    """The pseudo-inverse of R, and in `beta`, the directions in which the fit does not change."""
+    p = len(factor)
+    _, sizes, directions = lapack.svd(factor[:, free])
+    rank = int(np.sum(sizes > 2 * tolerance))
+    root, loose = np.zeros((2, p, p))
+    root[free, :rank] = directions[:rank].T / sizes[:rank]
+    loose[free, : len(sizes) - rank] = directions[rank:].T
+    blur = min(0.01, tolerance / sizes[rank - 1]) if rank else 0
+    undetermined = np.linalg.norm(loose, axis=1) > blur
+    return {"root": root, "rank": rank, "undetermined": undetermined, "beta": loose.ravel()}
+
+
+def as_solution(
+    coef: Floats, record: Record, bounds: Floats, noise: tuple[int, float | None], axis: int
+) -> Solution:
+    (scales, root, factor), free = record.factors(), bounds[0] < bounds[1]
+    parts: dict[str, Any] = {"rank": np.count_nonzero(free), "root": root}
+    norm, size = record.norm, np.maximum(record.norm, 1e-100 * record.spread)
+    if coef.ndim > 1:
+        unfitted = np.isnan(coef[..., 0])
+        norm, scales = np.where(unfitted, np.nan, norm), np.where(unfitted[..., None], 1, scales)
+        parts["root"] = np.where(unfitted[..., None, None], np.nan, root)
+        parts["status"] = statuses(record, bounds)
+    elif record.ending != _CONVERGED:
+        parts = _deficient_root(factor, free, record.rank_tolerance)
+    if np.any(record.robust_scale > 0):
+        known = record.root_scale / record.robust_scale if noise[0] == Weighting.SIGMAS else 1
+        parts["robust_noise"] = record.robust_std * known
+    unit = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], 1000))
+    return Solution(
+        **parts,
+        coef=coef,
+        nobs=np.int_(record.nobs),
+        rss=(norm * unit) ** 2,
+        tss=(record.spread * unit) ** 2,
+        weight_sum=record.weight_sum,
+        log_weight_sum=record.log_weight_sum,
+        target_scale=unit,
+        root_scale=record.root_scale,
+        scales=scales,
+        weighting=noise[0],
+        common_noise=noise[1],
+        axis=axis,
+    )

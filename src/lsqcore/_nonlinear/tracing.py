@@ -1,0 +1,92 @@
+"""Turns a model into a program, and tests that program against real calls.
+
+Nothing is cached: a trace takes a few microseconds, and a closure may change between fits.
+"""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.nonlinear.model import TracedModel
+from lsqcore._core.nonlinear.program import Program
+from lsqcore._core.nonlinear.tape import Symbol, Tape
+from lsqcore._inputs.schema import Schema
+from lsqcore._nonlinear import rules
+from lsqcore._nonlinear.calling import Caller, Function
+from lsqcore._nonlinear.predictors import Curves, Layout, pack
+from lsqcore._types import Floats
+
+#: Up to this many rows are handled whole. Beyond, the model is checked a piece at a time.
+ROWS_AT_ONCE = 8192
+
+
+class _Matrix:
+    """Symbols that stand for a two-dimensional x, as far as picking predictors goes."""
+
+    def __init__(self, symbols: list[Symbol], transposed: bool = False) -> None:
+        self.symbols, self.transposed = symbols, transposed
+
+    @property
+    def T(self) -> "_Matrix":
+        return _Matrix(self.symbols, not self.transposed)
+
+    def __getitem__(self, index: Any) -> Symbol:
+        index = index if isinstance(index, tuple) else (index, slice(None))
+        which, rows = index[::-1] if self.transposed else index
+        if not isinstance(which, int) or rows not in (slice(None), ...):
+            raise TypeError("only whole predictors can be traced")
+        return self.symbols[which]
+
+
+def _compile(tape: Tape, function: Function, x: Any, known: Any = None) -> TracedModel | None:
+    try:
+        result = function(x, *tape.parameters())
+        if known is not None:
+            tape.spread(known)
+        program = Program(tape, result)
+    except Exception:  # a real call will raise it again, if it is not the symbols' doing
+        return None
+    return None if tape.refused else TracedModel(program)
+
+
+def trace_on_data(caller: Caller, n_params: int) -> TracedModel | None:
+    """With the real x, so that whatever depends on x alone is computed once, by any means."""
+    tape = Tape(n_params, caller.n_known, rules)
+    return _compile(tape, caller.function, caller.x(), caller.known)
+
+
+def trace_pointwise(
+    function: Function, n_params: int, layout: Layout, schema: Schema
+) -> TracedModel | None:
+    """With symbols for x too, so that the program holds no data and suits any rows."""
+    tape = Tape(n_params, sys.maxsize // 2, rules)
+    symbols = [tape.input(j) for j in range(len(schema.variables))]
+    return _compile(tape, function, pack(_Matrix(symbols), layout, schema))
+
+
+def agrees_on_data(traced: TracedModel, caller: Caller, params: Floats, values: Any = None) -> bool:
+    """Whether a real call, which may be given as `values`, returns what the program does."""
+    values = caller.values(params) if values is None else values
+    if caller.known is not None:
+        values = np.where(caller.known, values, traced.evaluate(params, None))
+    return traced.agrees(params, None, values)
+
+
+def agrees_pointwise(
+    traced: TracedModel, function: Function, curves: Curves, points: Iterable[Floats], stop: int
+) -> bool:
+    """The same on the rows before `stop`, for each of several sets of parameters."""
+    for start in range(0, stop, ROWS_AT_ONCE):
+        columns, known = curves.inputs(start, min(start + ROWS_AT_ONCE, stop))
+        columns = columns if known is None else columns[:, known]
+        caller = Caller(function, columns, None, curves.layout, curves.schema)
+        try:
+            if columns.size and not all(
+                traced.agrees(p, columns, caller.values(p)) for p in points
+            ):
+                return False
+        except Exception:  # the model may need the whole of x
+            return False
+    return True

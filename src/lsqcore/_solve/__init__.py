@@ -1,0 +1,1 @@
+"""From rows or their triangle to coefficients: plain, of minimum norm, bounded or sparse."""

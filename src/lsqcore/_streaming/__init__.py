@@ -1,1 +1,0 @@
-"""Fits of data that arrives, or lies, in pieces."""
