@@ -1,0 +1,16 @@
+"""Where to find the stored classes that `import lsqcore` does not load."""
+
+_BASES = "joined", "polynomial", "chebyshev", "legendre", "spline", "fourier", "gaussian", "custom"
+
+LAZY_MODULES = {
+    "accumulator": "lsqcore._api.accumulator",
+    "bayesian fit": "lsqcore._penalties.bayes",
+    "curve": "lsqcore._nonlinear.results",
+    "expanded": "lsqcore._design.bases.model",
+    "group fits": "lsqcore._layouts.groups",
+    "LU": "lsqcore.linalg",
+    "member model": "lsqcore._layouts.members",
+    "reduced rows": "lsqcore._layouts.reduced",
+    "stack model": "lsqcore._layouts.stacks",
+    **{f"{family} basis": "lsqcore.basis" for family in _BASES},
+}
