@@ -20,6 +20,7 @@ from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("csrc/kernels")
 SHARED_UTILITY = "lsqcore._core._cyutility"
+CHECKS = os.environ.get("LSQCORE_CHECKS") == "1"
 
 # python.org's macOS builds would compile for two CPUs at once, but each has its own kernel sets.
 if sysconfig.get_platform().endswith("universal2"):
@@ -40,6 +41,15 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
     return {"baseline": []}
 
 
+def compiler_flags(msvc: bool) -> list[str]:
+    """Compensated arithmetic breaks if the compiler fuses a product into a sum by itself."""
+    if msvc:
+        return ["/O2", "/fp:precise", "/std:c11", "/FIstrict.h"]
+    flags = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-Wno-unused-function"]
+    # The sanitizers pad every local array.
+    return [*flags, "-include", "strict.h", *([] if CHECKS else ["-Wframe-larger-than=49152"])]
+
+
 class BuildWithKernels(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -49,12 +59,7 @@ class BuildWithKernels(build_ext):
         self.msvc = self.compiler.compiler_type == "msvc"
         if self.msvc and not self.compiler.initialized:
             self.compiler.initialize()  # or the parallel jobs would race to
-        # Compensated arithmetic breaks if the compiler fuses a product into a sum by itself.
-        self.flags = (
-            ["/O2", "/fp:precise", "/std:c11"]
-            if self.msvc
-            else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-Wno-unused-function"]
-        )
+        self.flags = compiler_flags(self.msvc)
         self.openmp = self.openmp_flags()
         super().build_extensions()
 
@@ -126,17 +131,18 @@ def extensions() -> list[Extension]:
         )
         for path in sorted(Path("src").rglob("*.pyx"))
     ]
-    modules.append(Extension(SHARED_UTILITY, ["src/lsqcore/_core/_cyutility.c"]))
-    checks = os.environ.get("LSQCORE_CHECKS") == "1"
+    modules.append(
+        Extension(SHARED_UTILITY, ["src/lsqcore/_core/_cyutility.c"], include_dirs=["csrc"])
+    )
     return cythonize(
         modules,
-        build_dir="build/cython-checked" if checks else "build/cython",
+        build_dir="build/cython-checked" if CHECKS else "build/cython",
         include_path=["src"],
         shared_utility_qualified_name=SHARED_UTILITY,
         compiler_directives={
             "language_level": 3,
-            "boundscheck": checks,
-            "initializedcheck": checks,
+            "boundscheck": CHECKS,
+            "initializedcheck": CHECKS,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

@@ -15,7 +15,6 @@ import numpy as np
 
 cdef enum:
     GROUP = 24  # alphas at a time
-    LONGEST_LD = 520  # of a tile
 
 cdef struct HeldOut:
     const VectorKernels* kernels
@@ -32,7 +31,7 @@ cdef struct Copy:
 
 
 cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_sums,
-         double row_cost):
+         double row_cost, Py_ssize_t spare_columns=0):
     """The sums of one sweep, in the scaling of `factor`."""
     cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
     if m != terms.design.n_inputs:
@@ -51,9 +50,14 @@ cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_
     problem.design.basis = <TermKind><int>factor.basis
     plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
     cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
+    arena = arena_at(&scratch[0])
+    plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
+    cdef double[:, ::1] spare = np.empty(
+        (sweeper.most_threads, spare_columns * sweeper.tiles.ld + 8)
+    )
     with nogil:
-        arena = arena_at(&scratch[0])
-        plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
+        for i in range(sweeper.most_threads if spare_columns else 0):
+            sweeper.tiles[i].spare = <double*>arena_at(&spare[i, 0]).base
         sweep(&sweeper, &problem, visit, job, n_sums, row_cost)
         add_up_blocks(&sweeper, n_sums)
         for i in range(n_sums):
@@ -66,7 +70,8 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
                        void* argument) noexcept nogil:
     cdef const HeldOut* job = <HeldOut*>argument
     cdef Py_ssize_t i, j, target, count, first = 0, ld = tile.ld, rank = job.rank
-    cdef double[GROUP * LONGEST_LD] leverages, fitted
+    cdef double* leverages = tile.spare
+    cdef double* fitted = tile.spare + GROUP * ld
     cdef double* scores = tile.terms + tile.low  # only precise passes use the tile's low half
     cdef double* squares = tile.terms
     load_rows(problem, tile, tally, True)
@@ -78,7 +83,7 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
         for i in range(tile.rows):
             squares[j * ld + i] = scores[j * ld + i] * scores[j * ld + i]
     while first < job.n_alphas:
-        count = min(job.n_alphas - first, GROUP * LONGEST_LD // ld, <Py_ssize_t>GROUP)
+        count = min(job.n_alphas - first, <Py_ssize_t>GROUP)
         job.kernels.multiply(squares, tile.rows, rank, ld, job.shrinkage + first * rank, count,
                              leverages)
         for target in range(problem.data.n_targets):
@@ -109,7 +114,8 @@ def held_out_squares(Table table not None, Terms terms not None, factor,
     cdef HeldOut job = HeldOut(vector_kernels(), &directions[0, 0], &shrinkage[0, 0],
                                &loadings[0, 0, 0], rank, count)
     cdef double cost = p + 0.05 * rank * (p + count * (1 + k)) + 0.4 * count * k
-    return run(table, terms, factor, add_held_out, &job, k * count, cost).reshape(k, count)
+    sums = run(table, terms, factor, add_held_out, &job, k * count, cost, 2 * GROUP)
+    return sums.reshape(k, count)
 
 
 cdef void write_rows(const Problem* problem, Tile* tile, Tally* tally, double* sums,
