@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.data.table import Table
-from lsqcore._core.linear.evaluation import ScaledTerms, Shortcut, intercept_row
+from lsqcore._core.linear.evaluation import ScaledTerms, Shortcut, with_user_intercept
 from lsqcore._core.linear.tile import Terms
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
@@ -114,11 +114,10 @@ class Columns(LinearModel):
         if not self.intercept:
             return root, exponents
         shifts = solution.offsets + solution.origins * solution.scales
-        if root.ndim == 2 and shifts.ndim == 1:
-            constant = intercept_row(root, shifts)
-        else:
-            constant = root[..., :1, :] - shifts[..., None, :] @ root[..., 1:, :]
         exponents = np.concatenate([np.zeros((*exponents.shape[:-1], 1), int), exponents], axis=-1)
+        if root.ndim == 2 and shifts.ndim == 1:
+            return with_user_intercept(root, shifts), exponents
+        constant = root[..., :1, :] - shifts[..., None, :] @ root[..., 1:, :]
         return np.concatenate([constant, root[..., 1:, :]], axis=-2), exponents
 
 

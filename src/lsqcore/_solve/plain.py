@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Table
-from lsqcore._core.linear.fitting import factor_table, solve_from_factor, solve_table, unpack
+from lsqcore._core.linear.fitting import factor_table, solve_table, unpack
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, warn
@@ -83,7 +84,7 @@ def solve_factor(
     axis: int = 0,
 ) -> Solution:
     """The least-squares solution of the rows behind a factor, to QR's accuracy."""
-    coef, parts = _settle(None, model, *solve_from_factor(factor, model.terms))
+    coef, parts = _settle(None, model, *PackedFactor.of(factor).solve(model.terms, True))
     return as_solution(coef, parts, noise, batch, axis)
 
 

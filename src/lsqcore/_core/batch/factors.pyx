@@ -2,19 +2,18 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.math cimport INFINITY, log
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport active_kernels, aligned
-from lsqcore._core.linear.solver cimport (
-    Solver, factor_rows, plan_results, plan_solver, solve_factor,
-)
+from lsqcore._core.linear.fitting cimport Call, prepare
+from lsqcore._core.linear.solver cimport Solver, factor_rows, solve_factor
 from lsqcore._core.linear.survey cimport SOLVED, Outcome
 from lsqcore._core.data.table cimport Table
-from lsqcore._core.linear.tile cimport COLUMNS, Problem
+from lsqcore._core.linear.tile cimport COLUMNS
 from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_size
-from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
+from lsqcore._core.runtime.machine cimport arena_at, raise_if_interrupted
 
 cnp.import_array()
 
@@ -55,27 +54,31 @@ cdef class PackedFactor:
             "root_scale": self.scaling.root_scale, "basis": <int>self.basis,
         }
 
-    def coefficients(self, Terms terms not None):
-        """The one target's least-squares solution, or None if the solver finds fault."""
-        cdef Py_ssize_t m = self.m
-        cdef cnp.npy_intp p = self.triangle.p
-        cdef cnp.ndarray coef = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
-        cdef Outcome outcome
-        cdef Solver solver
+    def solve(self, Terms terms not None, bint keep_target_axis):
+        """As solve_table, from the factor instead of its rows."""
         cdef Data data
-        if terms.design.n_terms != p or self.triangle.k != 1:
-            raise ValueError("the factor does not suit the terms")
         memset(&data, 0, sizeof(Data))
-        data.n_inputs, data.n_targets = m, 1
-        cdef void* scratch = prepare(&solver, &data, terms, NULL)
+        data.n_inputs, data.n_targets = self.m, self.triangle.k
+        if terms.design.n_terms != self.triangle.p or (
+            (self.basis == COLUMNS) != (terms.design.basis == COLUMNS)
+        ):
+            raise ValueError("the factor does not suit the terms")
+        cdef Call call = prepare(&data, terms, keep_target_axis)
+        cdef Solver* solver = &call.solver
+        cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
+        cdef Outcome outcome
         with nogil:
             copy_triangle(&solver.triangle, &self.triangle)
-            solver.results.scaling, solver.results.origins = self.scaling, self.origins
+            copy_scaling(&solver.results.scaling, &self.scaling, self.m, self.triangle.k)
+            memcpy(solver.results.origins, self.origins, self.m * sizeof(double))
             solver.tally, solver.problem.design.basis = self.tally, self.basis
-            outcome = solve_factor(&solver, <double*>cnp.PyArray_DATA(coef))
-            PyMem_RawFree(scratch)
-        cnp.PyArray_CLEARFLAGS(coef, cnp.NPY_ARRAY_WRITEABLE)
-        return coef if outcome == SOLVED else None
+            outcome = solve_factor(solver, coef)
+        return call.finish(outcome)
+
+    def coefficients(self, Terms terms not None):
+        """The one target's least-squares solution, or None if the solver finds fault."""
+        outcome, coef, _ = self.solve(terms, False)
+        return coef if outcome == <int>SOLVED else None
 
 
 cdef PackedFactor allocate(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k):
@@ -104,6 +107,14 @@ cdef inline void copy_triangle(Triangle* to, const Triangle* source) noexcept no
     memcpy(to.r, source.r, (to.p + to.k) * to.ld * sizeof(double))
 
 
+cdef void copy_scaling(Scaling* to, const Scaling* source, Py_ssize_t m,
+                       Py_ssize_t k) noexcept nogil:
+    memcpy(to.scales, source.scales, (m + k) * sizeof(double))
+    memcpy(to.offsets, source.offsets, (m + k) * sizeof(double))
+    memcpy(to.stretches, source.stretches, m * sizeof(double))
+    to.root_scale = source.root_scale
+
+
 cdef vector(double* first, cnp.npy_intp count):
     return cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_DOUBLE, first)
 
@@ -118,53 +129,21 @@ cdef dict views(PackedFactor self):
     }
 
 
-cdef void plan(Solver* solver, int threads, Watch* watch, Arena* arena) noexcept nogil:
-    cdef const Problem* problem = &solver.problem
-    solver.results = plan_results(problem.data.n_inputs, problem.design.n_terms,
-                                  problem.data.n_targets, arena)
-    solver.problem.scaling = solver.results.scaling
-    plan_solver(solver, threads, watch, arena)
-
-
-cdef void* prepare(Solver* solver, const Data* data, Terms terms, Watch* watch) except NULL:
-    """Returns the solver's memory, to be freed."""
-    cdef Py_ssize_t p = terms.design.n_terms
-    cdef int threads = threads_for(<double>data.n_rows * (p + data.n_targets) * p)
-    cdef Arena arena = Arena(NULL, 63)
-    if data.n_inputs != terms.design.n_inputs or p == 0:
-        raise ValueError("the table does not suit the terms")
-    solver.problem.kernels, solver.problem.data = active_kernels(), data[0]
-    solver.problem.design = terms.design
-    plan(solver, threads, watch, &arena)
-    cdef void* scratch = PyMem_RawMalloc(arena.used)
-    if scratch == NULL:
-        raise MemoryError(f"no room for {arena.used >> 20} MB of scratch")
-    arena = arena_at(scratch)
-    plan(solver, threads, watch, &arena)
-    return scratch
-
-
 cdef PackedFactor factor_data(const Data* data, Terms terms):
-    cdef Py_ssize_t j, m = data.n_inputs, k = data.n_targets
+    cdef Py_ssize_t m = data.n_inputs, k = data.n_targets
     cdef PackedFactor self = allocate(m, terms.design.n_terms, k)
-    cdef Watch watch = Watch(False, 0, 0)
+    cdef Call call = prepare(data, terms, True)
+    cdef Solver* solver = &call.solver
     cdef Outcome outcome
-    cdef Solver solver
-    cdef void* scratch = prepare(&solver, data, terms, &watch)
     with nogil:
-        outcome = factor_rows(&solver)
+        outcome = factor_rows(solver)
         copy_triangle(&self.triangle, &solver.triangle)
         memcpy(self.triangle.squares, solver.results.rss, k * sizeof(double))
-        for j in range(m + k):
-            self.scaling.scales[j] = solver.results.scaling.scales[j]
-            self.scaling.offsets[j] = solver.results.scaling.offsets[j]
-        for j in range(m):
-            self.scaling.stretches[j] = solver.results.scaling.stretches[j]
-            self.origins[j] = solver.results.origins[j]
-        PyMem_RawFree(scratch)
-    raise_if_interrupted(&watch)
-    self.scaling.root_scale, self.tally = solver.results.scaling.root_scale, solver.tally
-    self.basis, self.has_constant = solver.problem.design.basis, terms.design.has_constant
+        copy_scaling(&self.scaling, &solver.results.scaling, m, k)
+        memcpy(self.origins, solver.results.origins, m * sizeof(double))
+    raise_if_interrupted(&call.watch)
+    self.tally, self.basis = solver.tally, solver.problem.design.basis
+    self.has_constant = terms.design.has_constant
     return self if outcome == SOLVED else None
 
 

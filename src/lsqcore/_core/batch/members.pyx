@@ -3,9 +3,10 @@
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.runtime.kernels cimport LSQ_F64, active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport active_kernels, aligned
 from lsqcore._core.data.table cimport (
-    STAGING, UNWEIGHTED, Computed, Strided, has_lines, leave_out_masked, load_block, run_length,
+    STAGING, UNWEIGHTED, Computed, Strided, has_lines, is_plain_doubles, leave_out_masked,
+    load_block, run_length,
 )
 from lsqcore._core.batch.batch cimport MOST_LANES, lane_kernels
 from lsqcore._core.runtime.machine cimport take, take_bytes
@@ -136,20 +137,6 @@ cdef void plan_loader(const Data* data, Py_ssize_t rows, const double* scales, A
         memset(loader.zeros, 0, width * sizeof(double))
 
 
-cdef bint is_in_place(const Block* block, const double* scales) noexcept nogil:
-    """Whether the lanes can take its values as they are stored."""
-    cdef const Strided* at = &block.values
-    cdef Py_ssize_t j
-    if block.computed != NULL or block.level >= 0 or block.rest != 0 or block.format.swapped:
-        return False
-    for j in range(block.columns):
-        if scales[j] != 1:
-            return False
-    return block.format.type == LSQ_F64 and (
-        <size_t>at.start | at.line | at.row | at.column
-    ) % 8 == 0
-
-
 cdef bint load_in_place(Loader* loader, const Block* block, const Range* ranges, Py_ssize_t count,
                         double* out, Py_ssize_t step) noexcept nogil:
     """`count` rows for each lane. False if the values lie too far apart."""
@@ -226,7 +213,7 @@ cdef LaneRows load_lanes(Loader* loader, const Data* data, const Range* ranges,
                          double* out) noexcept nogil:
     """Put a range of rows in each lane. Rows that the table does not have are left out."""
     cdef int lane, lanes = loader.kernels.lanes
-    cdef Py_ssize_t i, j = 0, count = 0, m = data.n_inputs, step
+    cdef Py_ssize_t i, column, j = 0, count = 0, m = data.n_inputs, step
     cdef bint weighted = data.weighting != UNWEIGHTED, ragged = False, inside = data.index == NULL
     cdef bint in_place
     cdef const Block* block
@@ -240,7 +227,9 @@ cdef LaneRows load_lanes(Loader* loader, const Data* data, const Range* ranges,
     cdef LaneRows rows = LaneRows(out, NULL, NULL, out + m * lanes, NULL, NULL, count, step)
     for i in range(data.n_blocks + weighted if count else 0):
         block = &data.blocks[i] if i < data.n_blocks else <Block*>&data.weights
-        in_place = inside and is_in_place(block, loader.scales + j)
+        in_place = inside and is_plain_doubles(data, block)
+        for column in range(j, j + block.columns):
+            in_place &= loader.scales[column] == 1
         if in_place and has_lines(data):
             load_lines(block, ranges, count, lanes, out + j * lanes, step)
         elif not (in_place and load_in_place(loader, block, ranges, count, out + j * lanes, step)):

@@ -1,3 +1,4 @@
+from lsqcore._core.runtime.kernels cimport Triangle
 from lsqcore._core.linear.tile cimport Problem
 from lsqcore._core.batch.batch cimport SharedFactor
 
@@ -13,5 +14,5 @@ cdef class SharedTerms:
     cdef object table, terms, memory, factor_memory
 
     cdef bint read(self) except -1
-    cdef void orthogonalise(self, double* q, Py_ssize_t ld, double* r,
+    cdef void orthogonalise(self, double* q, Py_ssize_t ld, Triangle* r,
                             double* spare) noexcept nogil

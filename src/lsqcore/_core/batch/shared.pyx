@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport fabs, log, log2, sqrt
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from lsqcore._core.runtime.kernels cimport FactorKernels, Tally, active_kernels, aligned
 from lsqcore._core.linear.survey cimport SOLVED, survey, survey_sums
@@ -11,6 +11,7 @@ from lsqcore._core.data.table cimport Table, run_length
 from lsqcore._core.linear.tile cimport (
     CHEBYSHEV, COLUMNS, Design, Scaling, Terms, Tile, load_precisely, plan_tile,
 )
+from lsqcore._core.linear.triangle cimport invert, triangle_at, triangle_size
 from lsqcore._core.batch.batch cimport doubles, new_arena
 from lsqcore._core.runtime.machine cimport Arena, take, take_bytes
 
@@ -90,12 +91,13 @@ cdef class SharedTerms:
         self.factor.weight = tally.sum
         return 0 < self.count == tally.count and has_plain_scales(problem)
 
-    cdef void orthogonalise(self, double* q, Py_ssize_t ld, double* r,
+    cdef void orthogonalise(self, double* q, Py_ssize_t ld, Triangle* r,
                             double* spare) noexcept nogil:
-        """Gram-Schmidt, twice over. `q` gets columns, and the zeroed `r` rows."""
+        """Gram-Schmidt, twice over. `q` gets columns, and `r` starts at zero."""
         cdef const FactorKernels* kernels = self.problem.kernels.factor
         cdef Py_ssize_t i, j, p = self.problem.design.n_terms
         cdef double* column
+        cdef double norm
         for j in range(p):
             column = q + j * ld
             memset(column + ld - 8, 0, 8 * sizeof(double))
@@ -104,16 +106,18 @@ cdef class SharedTerms:
             for _ in range(2 if j else 0):
                 for i in range(j):
                     spare[i] = -kernels.dot(q + i * ld, column, ld)
-                    r[i * p + j] -= spare[i]
+                    r.r[j * r.ld + i] -= spare[i]
                 kernels.combine(q, j, ld, ld, spare, column)
-            r[j * p + j] = sqrt(kernels.dot(column, column, ld))
-            self.problem.kernels.load.pack_column(column, ld, 1 / r[j * p + j], 0, column)
+            r.r[j * r.ld + j] = norm = sqrt(kernels.dot(column, column, ld))
+            self.problem.kernels.load.pack_column(column, ld, 1 / norm, 0, column)
 
     def factorise(self):
         """False where the single solver would refine, or drop a term."""
         cdef const Design* design = &self.problem.design
-        cdef Py_ssize_t i, j, k, n = self.count, p = design.n_terms, ld = aligned(n)
-        cdef Arena arena = Arena(NULL, (2 * (ld + p + 1) * p + ld) * sizeof(double))
+        cdef const FactorKernels* kernels = self.problem.kernels.factor
+        cdef Py_ssize_t i, j, n = self.count, p = design.n_terms, ld = aligned(n)
+        cdef Py_ssize_t size = triangle_size(p, 0)
+        cdef Arena arena = Arena(NULL, (2 * (ld * p + size + p) + ld) * sizeof(double))
         cdef double squares, least, guarded = 0
         if n < p:
             return False
@@ -121,25 +125,20 @@ cdef class SharedTerms:
         cdef double* columns = <double*>arena.base
         cdef double* q = columns + ld * p
         cdef double* roots = q + ld * p
-        cdef double* r = roots + ld
-        cdef double* root = r + p * p
-        cdef double* norms = root + p * p
+        cdef Triangle r = triangle_at(roots + ld, p, 0)
+        cdef double* root = r.r + size
+        cdef double* norms = root + size
         self.factor.roots, self.factor.root, self.factor.norms = roots, root, norms
         with nogil:
-            memset(r, 0, (2 * p + 1) * p * sizeof(double))
+            memset(r.r, 0, size * sizeof(double))
             for i in range(n):
                 roots[i] = sqrt(self.factor.weights[i])
-            self.orthogonalise(columns, ld, r, norms + p)
-            for j in range(p - 1, -1, -1):
-                root[j * p + j], squares = 1, 0
-                for i in range(j + 1, p):
-                    for k in range(i, p):
-                        root[j * p + k] -= r[j * p + i] * root[i * p + k]
-                for k in range(j, p):
-                    root[j * p + k] /= r[j * p + j]
-                    squares += root[j * p + k] * root[j * p + k]
-                for i in range(j + 1):
-                    norms[j] += r[i * p + j] * r[i * p + j]
+            self.orthogonalise(columns, ld, &r, norms + p)
+            invert(kernels, &r, root)
+            for j in range(p):
+                squares = kernels.dot(root + j * r.ld, root + j * r.ld, r.ld)
+                norms[j] = kernels.dot(r.r + j * r.ld, r.r + j * r.ld, r.ld)
+                memmove(root + j * p, root + j * r.ld, p * sizeof(double))  # the lanes' layout
                 least = self.least_norm
                 if design.basis == COLUMNS and j >= design.has_constant:
                     least = 1e-12 * self.problem.scaling.offsets[j - design.has_constant]

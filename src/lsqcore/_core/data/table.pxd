@@ -2,7 +2,7 @@
 
 from libc.stddef cimport ptrdiff_t
 
-from lsqcore._core.runtime.kernels cimport Ahead, Format, LoadKernels, Span
+from lsqcore._core.runtime.kernels cimport LSQ_F64, Ahead, Format, LoadKernels, Span
 
 
 cpdef enum Weighting:
@@ -88,3 +88,15 @@ cdef inline Py_ssize_t run_length(const Data* data, Py_ssize_t start, Py_ssize_t
 
 cdef inline bint may_leave_out(const Data* data) noexcept nogil:
     return data.weighting != UNWEIGHTED or data.has_masks or data.drop_nan
+
+
+cdef inline bint is_direct(const Data* data, const Block* block) noexcept nogil:
+    return data.index == NULL and block.computed == NULL and block.level < 0 and block.rest == 0
+
+
+cdef inline bint is_plain_doubles(const Data* data, const Block* block) noexcept nogil:
+    cdef const Strided* at = &block.values
+    return (
+        is_direct(data, block) and block.format.type == LSQ_F64 and not block.format.swapped
+        and (<size_t>at.start | at.line | at.row | at.column) % 8 == 0
+    )

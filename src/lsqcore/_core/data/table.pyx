@@ -245,18 +245,6 @@ cdef inline const char* locate(const Data* data, const Strided* at, const Run* r
     return at.start
 
 
-cdef inline bint is_direct(const Data* data, const Block* block) noexcept nogil:
-    return data.index == NULL and block.computed == NULL and block.level < 0 and block.rest == 0
-
-
-cdef inline bint is_plain_doubles(const Data* data, const Block* block) noexcept nogil:
-    cdef const Strided* at = &block.values
-    return (
-        is_direct(data, block) and block.format.type == LSQ_F64 and not block.format.swapped
-        and (<size_t>at.start | at.line | at.row | at.column) % 8 == 0
-    )
-
-
 cdef inline bint is_packed(const Data* data, const Block* block) noexcept nogil:
     return is_plain_doubles(data, block) and 8 in (block.values.row, block.values.column)
 

@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike, NDArray
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
 
-def intercept_row(root: ArrayLike, shifts: ArrayLike) -> NDArray[np.float64]: ...
+def with_user_intercept(root: ArrayLike, shifts: ArrayLike) -> NDArray[np.float64]: ...
 
 class ScaledTerms:
     def __init__(

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
-from lsqcore._core.linear.pairs cimport plus, times
+from lsqcore._core.linear.refine cimport add_shifted_rows
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
 from lsqcore._core.data.table cimport Block, Data, Table, add_product, double_block
 from lsqcore._core.linear.tile cimport (
@@ -105,21 +105,16 @@ cdef cnp.ndarray contiguous(values):
     return cnp.PyArray_FROMANY(values, cnp.NPY_DOUBLE, 0, 0, cnp.NPY_ARRAY_CARRAY_RO)
 
 
-def intercept_row(const double[:, :] root, const double[:] shifts):
-    """root[:1] - shifts @ root[1:], rounded once, since its terms can cancel."""
-    if shifts.shape[0] != root.shape[0] - 1:
+def with_user_intercept(root, const double[::1] shifts):
+    """A copy of the root whose first row is root[0] - shifts @ root[1:]."""
+    found = np.array(root, np.float64, order="C")
+    cdef double[:, ::1] rows = found
+    if shifts.shape[0] != rows.shape[0] - 1:
         raise ValueError("the shifts do not suit the root")
-    found = np.empty((1, root.shape[1]))
-    cdef double[:, ::1] row = found
-    cdef Py_ssize_t i, j
-    cdef Pair total
-    with nogil:
-        for j in range(root.shape[1]):
-            total = Pair(root[0, j], 0)
-            for i in range(shifts.shape[0]):
-                if root[1 + i, j] != 0:
-                    total = plus(total, times(Pair(-shifts[i], 0), Pair(root[1 + i, j], 0)))
-            row[0, j] = total.high
+    if shifts.shape[0] and rows.shape[1]:
+        with nogil:
+            add_shifted_rows(&shifts[0], -1, &rows[0, 0], rows.shape[0], rows.shape[1],
+                             rows.shape[1])
     return found
 
 

@@ -3,16 +3,15 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.string cimport memset
 
-from lsqcore._core.runtime.kernels cimport Tally, Triangle, active_kernels
+from lsqcore._core.runtime.kernels cimport Tally, active_kernels
 from lsqcore._core.linear.solver cimport (
-    Results, Solver, factor_rows, plan_results, plan_solver, read_origins, solve, solve_factor,
+    Results, factor_rows, plan_results, plan_solver, read_origins, solve,
 )
 from lsqcore._core.linear.survey cimport Outcome, survey, survey_sums
 from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps
 from lsqcore._core.data.table cimport Data, Table
-from lsqcore._core.linear.tile cimport COLUMNS, TermKind, Scaling, Problem, Terms
+from lsqcore._core.linear.tile cimport TermKind, Scaling, Problem, Terms
 from lsqcore._core.linear.triangle cimport triangle_ld
 from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
 
@@ -41,11 +40,6 @@ cdef int check_shapes(const Data* data, Terms terms) except -1:
 @cython.no_gc
 cdef class Call:
     """One run of the solver, with its memory."""
-
-    cdef Solver solver
-    cdef Watch watch
-    cdef void* scratch
-    cdef cnp.ndarray coef, packed
 
     def __dealloc__(self):
         PyMem_RawFree(self.scratch)
@@ -108,38 +102,6 @@ def factor_table(Table table not None, Terms terms not None):
     with nogil:
         outcome = factor_rows(&call.solver)
     return call.finish(outcome)[::2]
-
-
-def solve_from_factor(factor, Terms terms not None):
-    """As solve_table, from a Factor instead of its rows."""
-    cdef Data data
-    memset(&data, 0, sizeof(Data))
-    data.n_inputs, data.n_targets = len(factor.stretches), len(factor.rss)
-    cdef Call call = prepare(&data, terms, True)
-    cdef Solver* solver = &call.solver
-    cdef Triangle* triangle = &solver.triangle
-    cdef Scaling* scaling = &solver.results.scaling
-    cdef Py_ssize_t m = data.n_inputs, p = triangle.p, k = triangle.k
-    cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
-    cdef Outcome outcome
-    if (factor.basis == COLUMNS) != (terms.design.basis == COLUMNS):
-        raise ValueError("the factor does not suit the terms")
-    columns = writable(triangle.r, (p + k) * triangle.ld).reshape(p + k, triangle.ld)
-    columns[:, :p], columns[:, p:] = factor.r.T, 0
-    writable(triangle.squares, k)[:] = factor.rss
-    writable(scaling.scales, m + k)[:] = factor.scales
-    writable(scaling.offsets, m + k)[:] = factor.offsets
-    writable(scaling.stretches, m)[:] = factor.stretches
-    writable(solver.results.origins, m)[:] = factor.origins
-    scaling.root_scale, solver.problem.design.basis = factor.root_scale, <TermKind><int>factor.basis
-    solver.tally = Tally(factor.nobs, factor.weight_sum, factor.log_weight_sum, 1, 1)
-    with nogil:
-        outcome = solve_factor(solver, coef)
-    return call.finish(outcome)
-
-
-cdef writable(double* first, cnp.npy_intp count):
-    return cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_DOUBLE, first)
 
 
 cdef dict describe(TermKind basis, const Tally* tally, double root_scale):

@@ -12,3 +12,5 @@ cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, c
                  double condition, Pair* beta, double* rss, double* scratch) noexcept nogil
 cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origins,
                   double* root) noexcept nogil
+cdef void add_shifted_rows(const double* shifts, double sign, double* root, Py_ssize_t rows,
+                           Py_ssize_t columns, Py_ssize_t ld) noexcept nogil

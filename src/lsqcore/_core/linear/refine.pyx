@@ -126,15 +126,16 @@ cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, 
                                  True, &tile.ahead)
 
 
-cdef void add_shifted_rows(const double* offsets, double sign, double* root,
-                           Py_ssize_t p) noexcept nogil:
-    # root[0] += sign * offsets @ root[1:], rounded once
-    cdef Py_ssize_t i, j, ld = triangle_ld(p)
+cdef void add_shifted_rows(const double* shifts, double sign, double* root, Py_ssize_t rows,
+                           Py_ssize_t columns, Py_ssize_t ld) noexcept nogil:
+    """root[0] += sign * shifts @ root[1:], rounded once, since its terms can cancel."""
+    cdef Py_ssize_t i, j
     cdef Pair total
-    for j in range(1, p):
+    for j in range(columns):
         total = Pair(root[j], 0)
-        for i in range(j):
-            total = plus(total, times(Pair(sign * offsets[i], 0), Pair(root[(1 + i) * ld + j], 0)))
+        for i in range(1, rows):
+            if root[i * ld + j] != 0:
+                total = plus(total, times(Pair(sign * shifts[i - 1], 0), Pair(root[i * ld + j], 0)))
         root[j] = total.high
 
 
@@ -157,8 +158,8 @@ cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origin
     add_up_blocks(sweeper, size)
     if cholesky(kernels, &gram, sweeper.most_threads):
         if is_shifted:
-            add_shifted_rows(problem.scaling.offsets, -1, root, p)
+            add_shifted_rows(problem.scaling.offsets, -1, root, p, p, gram.ld)
         divide(kernels, &gram, root, sweeper.most_threads)
         if is_shifted:
-            add_shifted_rows(problem.scaling.offsets, 1, root, p)
+            add_shifted_rows(problem.scaling.offsets, 1, root, p, p, gram.ld)
     return True
