@@ -42,7 +42,7 @@ def sample(n):
 def test_matches_statsmodels(basis, n, intercept, kernel_set):
     X, y, w = sample(n)
     fit = lsq.fit(X, y, basis=basis, weights=w, intercept=intercept)
-    design = np.column_stack([np.ones(n), basis.transform(X)])[:, 1 - intercept :]
+    design = np.column_stack([np.ones(n), fit.basis.transform(X)])[:, 1 - intercept :]
     peer = sm.WLS(y, design, w).fit()
     assert_allclose(fit.coef, peer.params, rtol=1e-8, atol=1e-10)
     assert_allclose(fit.stderr, peer.bse, rtol=1e-9)

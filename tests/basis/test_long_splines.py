@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
-from lsqcore._design.bases import banded
+from lsqcore._solve import banded
 from lsqcore.basis import BSpline
 
 

@@ -10,7 +10,7 @@ from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.batch.streams import Stream
 from lsqcore._core.data.table import Table, plain_table
 from lsqcore._design.models import LinearModel, array_model
-from lsqcore._design.problems import model_of
+from lsqcore._design.problems import model_as_coded, model_of
 from lsqcore._inputs import frames
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
@@ -109,12 +109,11 @@ class Accumulator:
         with self._lock:
             known = self._reduced.model if self._reduced else None
             known = self._recent[1] if self._recent else known
-        if known is None:
-            schema, basis = declared_schema(X), self.basis
-        else:
-            schema, basis = known.schema, getattr(known, "basis", None)
+        schema = declared_schema(X) if known is None else known.schema
         data = chunk_data(X, y, options, schema, centred=self.intercept)
-        return Reduced.of(*model_of(data, self.intercept, basis))
+        if known is None:  # `fit` may yet ask for a penalty
+            return Reduced.of(*model_of(data, self.intercept, self.basis, penalised=True))
+        return Reduced.of(*model_as_coded(data, self.intercept, getattr(known, "basis", None)))
 
     def _add_plain(self, table: Table) -> bool:
         """False, and no change, for whatever the general way must settle or refuse."""
@@ -165,6 +164,9 @@ class Accumulator:
         rows = self._all_rows()
         if rows and added:
             _check_same_terms(rows, added)
+            if rows.model.terms.n_terms != added.model.terms.n_terms:  # one is from format 1
+                fewer = min(rows.model, added.model, key=lambda model: model.terms.n_terms)
+                rows, added = rows.within(fewer), added.within(fewer)
         self._reduced, self._recent = join(rows, added), None
 
     def _all_rows(self) -> Reduced | None:

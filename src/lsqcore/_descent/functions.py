@@ -65,7 +65,7 @@ def gradient_descent(
     if batch_size is not None and _METHODS[method] is None:
         raise ValueError(f"method {method!r} uses every row; batch_size is for 'sgd' and 'adam'")
     options = Options(weights, sigma, missing)
-    data, model = column_problem(X, y, options, intercept, basis, axis)
+    data, model = column_problem(X, y, options, intercept, basis, axis, penalised=False)
     settings = Settings(
         method,
         None if learning_rate is None else read_number(learning_rate, "learning_rate", False),

@@ -1,9 +1,12 @@
 """The data and the model of any call that takes a matrix X."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 from lsqcore._core.data.table import Table, plain_table
+from lsqcore._design.coding import coded_for, recoded
 from lsqcore._design.models import Columns, LinearModel, array_model
+from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Dataset, Options, matrix_data
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._types import Data
@@ -21,6 +24,7 @@ def matrix_problem(
     axis: int = 0,
     *,
     as_columns: bool = False,
+    penalised: bool = False,
 ) -> tuple[Dataset, LinearModel]:
     """With a basis, `model.basis` is that basis with its ranges settled, for use on other rows.
 
@@ -28,7 +32,7 @@ def matrix_problem(
     are always the user's terms themselves, which is what a penalty or a gradient step needs.
     """
     data = matrix_data(X, y, options, axis, centred=intercept)
-    return model_of(data, intercept, basis, as_columns)
+    return model_of(data, intercept, basis, as_columns, penalised)
 
 
 def plain_problem(
@@ -44,11 +48,40 @@ def plain_problem(
 
 
 def model_of(
-    data: Dataset, intercept: bool, basis: "Basis | None", as_columns: bool = False
+    data: Dataset,
+    intercept: bool,
+    basis: "Basis | None",
+    as_columns: bool = False,
+    penalised: bool = False,
 ) -> tuple[Dataset, LinearModel]:
     """The same, for data that has been read."""
+    schema, basis = coding_of(data.table.schema, intercept, basis, penalised)
+    return model_as_coded(recoded(data, schema), intercept, basis, as_columns)
+
+
+def coding_of(
+    schema: Schema, intercept: bool, basis: "Basis | None", penalised: bool
+) -> tuple[Schema, "Basis | None"]:
+    """The schema and the basis, with the first columns of categories and splines kept or not."""
+    constant = None if intercept else next(iter(schema.levels), None)
+    if basis is not None:
+        from lsqcore._design.bases.model import choose_constant
+
+        basis, constant = choose_constant(basis, schema, bool(intercept))
+    return coded_for(schema, constant, penalised), basis
+
+
+def model_as_coded(
+    data: Dataset, intercept: bool, basis: "Basis | None", as_columns: bool = False
+) -> tuple[Dataset, LinearModel]:
     if basis is None:
         return data, Columns(data.table.schema, bool(intercept))
     from lsqcore._design.bases.model import with_basis
 
     return with_basis(data, basis, bool(intercept), as_columns)
+
+
+def unpenalised(model: Any) -> LinearModel:
+    """The model that a plain fit has, where a penalty has this one."""
+    schema = coding_of(model.schema, model.intercept, getattr(model, "basis", None), False)[0]
+    return cast(LinearModel, replace(model, schema=schema))

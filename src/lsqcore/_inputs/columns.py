@@ -1,16 +1,19 @@
 """Arguments as columns: a vector, an N-D array, or a matrix with names and categories."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from lsqcore._core.data.labels import count_codes
 from lsqcore._core.data.table import Table
 from lsqcore._inputs import frames
+from lsqcore._inputs.indicators import indicators
 from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.sparse import SparseSource, is_sparse, read_sparse
 from lsqcore._limits import check_columns
-from lsqcore._types import Data, Flags, Floats
+from lsqcore._types import Array, Data, Flags, Floats
 
 
 def read_array(value: Data, label: str) -> Source:
@@ -78,10 +81,11 @@ def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Sch
             continue
         coded = frames.codes_of(column)
         codes = coded.codes if usable is None else coded.codes[usable]
-        seen = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
-        levels[name] = tuple(coded.labels[code] for code in seen)
-        check_columns(len(frame), len(sources) + len(seen) - 1)
-        sources += _indicators(coded, levels[name], name, allow_unseen=True)
+        seen = count_codes(codes, -1, len(coded.labels) + 1)[0][1:].tolist()
+        levels[name] = tuple(compress(coded.labels, seen))
+        codes = _codes_among(coded, levels[name], name, allow_unseen=True)
+        sources.append(indicators(codes, 1, len(levels[name])))
+    check_columns(len(frame), len(columns) + sum(len(own) - 2 for own in levels.values()))
     return sources, Schema(tuple(columns), levels, by_name), len(frame)
 
 
@@ -100,26 +104,30 @@ def read_like(frame: Any, schema: Schema) -> list[Source]:
         if name not in columns:
             raise ValueError(f"X has no column {name!r}, which the fit needs")
         if name in schema.levels:
-            coded = frames.codes_of(columns[name])
-            sources += _indicators(coded, schema.levels[name], name, allow_unseen=False)
+            coded, levels = frames.codes_of(columns[name]), schema.levels[name]
+            codes = _codes_among(coded, levels, name, allow_unseen=False)
+            sources.append(indicators(codes, schema.first_level(name), len(levels)))
         else:
             sources.append(frames.numbers_of(columns[name], f"column {name!r} of X"))
     return sources
 
 
-def _indicators(
+def _codes_among(
     coded: frames.Coded, levels: tuple[Any, ...], name: str, allow_unseen: bool
-) -> list[Source]:
-    position = {level: code for code, level in enumerate(levels)}
-    unseen = -2
-    recode = np.array([position.get(label, unseen) for label in coded.labels] + [-1], np.int32)
-    codes = recode[coded.codes]
-    if not allow_unseen and (codes == unseen).any():
-        row = int(np.argmax(codes == unseen))
-        raise ValueError(
-            f"column {name!r} of X has the category {coded.labels[coded.codes[row]]!r} at row "
-            f"{row}, which the fit has not seen"
-        )
+) -> Array:
+    """Each row's position among `levels`, or a negative number."""
+    codes = coded.codes
+    if tuple(coded.labels) != levels:
+        position = {level: code for code, level in enumerate(levels)}
+        unseen = -2
+        recode = np.array([position.get(label, unseen) for label in coded.labels] + [-1], np.int32)
+        codes = recode[codes]
+        if not allow_unseen and (codes == unseen).any():
+            row = int(np.argmax(codes == unseen))
+            raise ValueError(
+                f"column {name!r} of X has the category {coded.labels[coded.codes[row]]!r} at row "
+                f"{row}, which the fit has not seen"
+            )
     if len(levels) < 2 and (codes == -1).any():
         raise ValueError(f"column {name!r} of X has only one category, and missing values")
-    return [Source(codes, level=level) for level in range(1, len(levels))]
+    return codes

@@ -8,6 +8,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames
 from lsqcore._inputs.columns import read_array, read_like, to_floats
+from lsqcore._inputs.indicators import single_columns
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source, as_source
@@ -33,7 +34,7 @@ class Points(NamedTuple):
                 raise TypeError("this fit has columns of times, so X cannot be sparse")
             sources = [
                 column._replace(origin=float(origin))
-                for column, origin in zip(_single_columns(sources), origins, strict=True)
+                for column, origin in zip(single_columns(sources), origins, strict=True)
             ]
         table = Table(sources)
         table.points = self.shape, self.transposed
@@ -60,17 +61,6 @@ class Points(NamedTuple):
         batch = rows.ndim - 1
         values = rows.reshape(rows.shape[:-1] + self.shape[::-1])
         return values.transpose(*range(batch), *range(values.ndim - 1, batch - 1, -1))
-
-
-def _single_columns(sources: Sequence[Source]) -> list[Source]:
-    columns = []
-    for source in sources:
-        if source.values.ndim == 2:
-            n_columns = source.values.shape[1]
-            columns += [source.apply(lambda a, j=j: a[:, j]) for j in range(n_columns)]
-        else:
-            columns.append(source)
-    return columns
 
 
 def _plain_columns(X: Data, schema: Schema) -> list[Array] | None:

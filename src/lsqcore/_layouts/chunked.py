@@ -54,6 +54,7 @@ class MatrixReader(NamedTuple):
     intercept: bool
     basis: Any
     schema: Schema | None = None
+    penalised: bool = False
 
     def read(self, parts: dict[str, Data], options: Options, axis: int) -> Dataset:
         X = parts["X"]
@@ -64,7 +65,8 @@ class MatrixReader(NamedTuple):
         return chunk_data(X, parts["y"], options, self.schema, self.intercept, axis)
 
     def __call__(self, parts: dict[str, Data], options: Options, axis: int) -> Problem:
-        return model_of(self.read(parts, options, axis), self.intercept, self.basis)
+        data = self.read(parts, options, axis)
+        return model_of(data, self.intercept, self.basis, penalised=self.penalised)
 
 
 class PolynomialReader(NamedTuple):
@@ -107,7 +109,7 @@ def fit_penalised(
     X: Data, y: Data, alpha: Any, net: Any, options: Options, intercept: bool, basis: Any, axis: int
 ) -> Fit:
     arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
-    reduced = _reduce_rows(MatrixReader(intercept, basis), arguments, options)
+    reduced = _reduce_rows(MatrixReader(intercept, basis, penalised=True), arguments, options)
     return reduced.penalised(alpha, net, axis)
 
 

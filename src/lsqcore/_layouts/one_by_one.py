@@ -25,13 +25,21 @@ _OWN_FIELDS = (
 
 
 def column_problem(
-    X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: int
+    X: Data,
+    y: Data,
+    options: Options,
+    intercept: bool,
+    basis: Any,
+    axis: int,
+    penalised: bool = True,
 ) -> tuple[Dataset, LinearModel]:
     """As matrix_problem, with the terms themselves as the table's inputs."""
     if basis is None and axis == 0 and (plain := plain_problem(X, y, options, intercept)):
         return Dataset(plain[0]), plain[1]
     options = options._replace(per_series=True)
-    return matrix_problem(X, y, options, intercept, basis, axis, as_columns=True)
+    return matrix_problem(
+        X, y, options, intercept, basis, axis, as_columns=True, penalised=penalised
+    )
 
 
 def fit_series(solve: Solver, data: Dataset, model: LinearModel, together: bool = True) -> Fit:

@@ -1,6 +1,7 @@
 """Any number of rows, reduced to their triangle and what a Fit needs to know of them."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Weighting
 from lsqcore._design.models import Columns, LinearModel
+from lsqcore._design.problems import unpenalised
 from lsqcore._errors import muted
 from lsqcore._inputs.tables import Dataset
 from lsqcore._limits import LARGEST_TRIANGLE
@@ -72,7 +74,18 @@ class Reduced:
         )
         return cls(model, factor, (found.weighting, found.common_noise), fit.shape)
 
+    def within(self, model: LinearModel) -> Self:
+        """The same rows for a model that leaves out some first categories or B-splines."""
+        ours, factor = self.model, self.factor
+        if model.names == ours.names:
+            return dataclasses.replace(self, model=model)
+        names = (getattr(m, "core_inputs", m.schema.inputs) for m in (model, ours))
+        inputs, terms = _places(*names), _places(model.names, ours.names)
+        return dataclasses.replace(self, model=model, factor=_of_terms(factor, terms, inputs))
+
     def fit(self, kind: type[F], axis: int = 0) -> F:
+        if self.model.schema.penalised:
+            return self.within(unpenalised(self.model)).fit(kind, axis)
         try:
             solution = solve_factor(self.factor, self.model, self.noise, self.batch, axis)
         except ValueError:
@@ -108,6 +121,28 @@ class Reduced:
         rank = np.linalg.matrix_rank(self.factor.r[:, : len(powers)], rtol=1e-11)
         with muted():  # a lower rank would mean that plain powers lose digits that matter here
             return bool(len(powers) > rank <= np.max(self._as_columns().fit(Fit).rank))
+
+
+def _of_terms(factor: Factor, terms: list[int], inputs: list[int]) -> Factor:
+    """The factor of only these terms, which use only these inputs."""
+    p, targets = len(terms), np.arange(-len(factor.rss), 0)
+    r = np.asarray(np.linalg.qr(factor.r[:, [*terms, *targets]], "r"))
+    r[:p] *= np.where(r.diagonal()[:p] < 0, -1, 1)[:, None]
+    return dataclasses.replace(
+        factor,
+        r=r[:p],
+        rss=factor.rss + np.square(r[p:, p:]).sum(axis=0),
+        scales=factor.scales[[*inputs, *targets]],
+        offsets=factor.offsets[[*inputs, *targets]],
+        stretches=factor.stretches[inputs],
+        origins=factor.origins[inputs],
+    )
+
+
+def _places(some: Sequence[str], every: Sequence[str]) -> list[int]:
+    """Where these names are among those, which hold them in the same order."""
+    rest = enumerate(every)
+    return [next(i for i, name in rest if name == wanted) for wanted in some]
 
 
 def join(*parts: Reduced | None) -> Reduced | None:

@@ -40,8 +40,10 @@ def _factor(table: Table, model: LinearModel) -> Factor | None:
     scale, offset = parts["scales"][1], parts["offsets"][1]
     passes = SplinePasses(points, terms, parts["basis"], 1, 0, 1, scale, parts["root_scale"])
     r, projected, rss = passes.factor_splines(splines.knots, splines.degree, offset)
-    r[:, 0] = r.sum(axis=1)  # together they make the constant
-    r = r[:, 1 - model.has_intercept :]
+    if model.has_intercept:
+        r[:, 0] = r.sum(axis=1)  # together they make the constant
+    else:
+        r = r[:, splines.first :]
     columns, rest = Matrix(r).factor(projected[None], np.zeros(r.shape[1]))
     if not (columns.diagonal() ** 2 > _LEAST_PIVOT**2 * np.vecdot(r.T, r.T)).all():
         return None

@@ -25,4 +25,5 @@ class Splines(Computed):
     source: Any
     knots: Any
     degree: int
-    def __init__(self, source: Any, breaks: list[float], degree: int) -> None: ...
+    first: int
+    def __init__(self, source: Any, breaks: list[float], degree: int, first: int) -> None: ...

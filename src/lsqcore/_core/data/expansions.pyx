@@ -163,24 +163,24 @@ cdef class Bells(Expansion):
 
 
 cdef class Splines(Expansion):
-    """All but the first of the B-splines on rising `breaks`. The end pieces continue outside."""
+    """The B-splines on rising `breaks`, from number `first`. The end pieces continue outside."""
 
     cdef readonly object source
     cdef readonly const double[::1] knots
-    cdef readonly int degree
+    cdef readonly int degree, first
 
-    def __init__(self, source, list breaks, int degree):
+    def __init__(self, source, list breaks, int degree, bint first):
         if not 0 <= degree <= MOST_SPLINE_DEGREE or len(breaks) < 2:
             raise ValueError("a spline needs two breaks, and a degree within the limit")
-        super().__init__([source], len(breaks) + degree - 2)
+        super().__init__([source], len(breaks) + degree - 1 - first)
         self.knots = np.array([min(breaks)] * degree + breaks + [max(breaks)] * degree, float)
-        self.source, self.degree = source, degree
+        self.source, self.degree, self.first = source, degree, first
 
     cdef void make(self, const Piece* piece) noexcept nogil:
         cdef double[PIECE] x
         cdef double[MOST_SPLINE_DEGREE + 1] values
         cdef const double* breaks = &self.knots[self.degree]
-        cdef Py_ssize_t i, j, at, n_spans = self.n_columns + 1 - self.degree
+        cdef Py_ssize_t i, j, at, n_spans = self.n_columns + self.first - self.degree
         read(piece, 0, 1, 0, x)
         for j in range(self.n_columns):
             memset(piece.out + j * piece.ld, 0, piece.count * sizeof(double))
@@ -194,8 +194,8 @@ cdef class Splines(Expansion):
                 splines_at(breaks + at, 3, x[i], values)
             else:
                 splines_at(breaks + at, self.degree, x[i], values)
-            for j in range(at == 0, self.degree + 1):
-                piece.out[(at + j - 1) * piece.ld + i] = values[j]
+            for j in range(at < self.first, self.degree + 1):
+                piece.out[(at + j - self.first) * piece.ld + i] = values[j]
 
 
 cdef inline void splines_at(const double* knot, int degree, double x,

@@ -315,7 +315,7 @@ cdef void load_block(const LoadKernels* load, const Data* data, const Block* blo
             load.convert(&block.format, source + j * at.column, at.row, gather, count, column)
             if block.level >= 0:
                 for i in range(count):
-                    column[i] = NAN if column[i] < 0 else column[i] == block.level
+                    column[i] = NAN if column[i] < 0 else column[i] == block.level + j
             if block.rest != 0:
                 load.pack_column(column, count, 1, block.rest, column)
             load.pack_column(column, count, scales[j], offsets[j], column)

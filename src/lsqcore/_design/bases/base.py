@@ -25,6 +25,8 @@ class Input(NamedTuple):
     name: str
     #: The categorical variable that it is an indicator of, or None.
     category: str | None
+    #: Whether it only stands in for the constant, so that its products would be redundant.
+    is_constant: bool = False
 
 
 class Rows(NamedTuple):
@@ -120,7 +122,7 @@ class Family(Basis):
         shown = (
             f"{f.name}={getattr(self, f.name)!r}"
             for f in dataclasses.fields(self)[1:]
-            if getattr(self, f.name) != f.default
+            if f.repr and getattr(self, f.name) != f.default
         )
         on = f".on({', '.join(map(repr, self.columns))})" if self.columns else ""
         return f"{type(self).__name__}({', '.join(shown)}){on}"

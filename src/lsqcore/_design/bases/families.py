@@ -57,13 +57,13 @@ class Polynomial(Family):
 
     def _count(self, inputs: Sequence[Input]) -> int:
         by_degree = [1] + [0] * self.degree
-        for owner, size in Counter(_owners(inputs)).items():
+        for owner, size in Counter(_owners([x for x in inputs if not x.is_constant])).items():
             repeats = isinstance(owner, int) and not self.interaction_only
             for k in range(1, self.degree + 1) if repeats else range(self.degree, 0, -1):
                 by_degree[k] += size * by_degree[k - 1]
             if sum(by_degree) > _UNCOUNTABLE:
                 break
-        return sum(by_degree) - 1
+        return sum(by_degree) - 1 + sum(x.is_constant for x in inputs)
 
     def _products(self, inputs: Sequence[Input]) -> tuple[tuple[int, ...], ...]:
         """For each term, the inputs that it multiplies."""
@@ -103,10 +103,15 @@ def _list_products(
         i if isinstance(owner, int) and not interaction_only else past[owner]
         for i, owner in enumerate(owners)
     ]
-    level: list[tuple[int, ...]] = [(i,) for i in range(len(inputs))]
-    terms = list(level)
+    terms: list[tuple[int, ...]] = [(i,) for i in range(len(inputs))]
+    level = [term for term in terms if not inputs[term[0]].is_constant]
     for _ in range(degree - 1):
-        level = [(*term, i) for term in level for i in range(follows[term[-1]], len(inputs))]
+        level = [
+            (*term, i)
+            for term in level
+            for i in range(follows[term[-1]], len(inputs))
+            if not inputs[i].is_constant
+        ]
         terms += level
     return tuple(terms)
 
@@ -201,6 +206,7 @@ class Legendre(_Orthogonal):
 class BSpline(_OnDomain):
     """B-splines of each column, less the first, since together they make the constant.
 
+    In a fit without an intercept, the first spline keeps all of them, to stand in for it.
     `knots` is where the pieces meet, or a number of evenly spaced knots that counts both ends.
     The ends are those of `domain`: by default the data's range, widened to hold the knots.
     Beyond them the end pieces continue.
@@ -208,6 +214,8 @@ class BSpline(_OnDomain):
 
     knots: Any
     degree: int = 3
+    #: Whether the first column keeps its first B-spline. Each fit settles this anew.
+    _is_constant: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -248,15 +256,17 @@ class BSpline(_OnDomain):
 
     def _count(self, inputs: Sequence[Input]) -> int:
         if isinstance(self.knots, int):
-            return len(inputs) * (self.knots + self.degree - 2)
-        return sum(len(breaks) + self.degree - 2 for breaks in self._breaks(len(inputs)))
+            return len(inputs) * (self.knots + self.degree - 2) + self._is_constant
+        counts = (len(breaks) + self.degree - 2 for breaks in self._breaks(len(inputs)))
+        return sum(counts) + self._is_constant
 
     def _names(self, inputs: Sequence[Input]) -> list[str]:
         pairs = zip(inputs, self._breaks(len(inputs)), strict=True)
-        return [f"B{k}({x.name})" for x, at in pairs for k in range(1, len(at) + self.degree - 1)]
+        names = [f"B{k}({x.name})" for x, at in pairs for k in range(1, len(at) + self.degree - 1)]
+        return [f"B0({inputs[0].name})"] * self._is_constant + names
 
     def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
-        splines = []
+        splines: list[Any] = []
         for x, source, breaks, (least, greatest) in zip(
             inputs, rows.sources, self._breaks(len(inputs)), rows.ranges, strict=True
         ):
@@ -269,7 +279,8 @@ class BSpline(_OnDomain):
                     f"({breaks[0]:g}, {breaks[-1]:g}): give a domain= that holds all the data"
                 )
             own = [at - source.origin for at in breaks] if source.origin else breaks
-            splines.append(expansions.Splines(source, own, self.degree))
+            first = 0 if self._is_constant and not splines else 1
+            splines.append(expansions.Splines(source, own, self.degree, first))
         return splines
 
 

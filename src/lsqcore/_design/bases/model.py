@@ -5,7 +5,7 @@ well-conditioned scaling. Every other basis is a block of columns that is comput
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -15,9 +15,11 @@ from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.ranges import input_ranges
 from lsqcore._core.linear.tile import Terms
 from lsqcore._design.bases.base import Basis, Family, Input, Joined, Ranges, Rows
-from lsqcore._design.bases.families import Polynomial
+from lsqcore._design.bases.families import BSpline, Polynomial
+from lsqcore._design.coding import coded_for
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs.columns import read_matrix
+from lsqcore._inputs.indicators import single_columns
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.schema import Schema
@@ -47,7 +49,8 @@ class _Part(NamedTuple):
         return [ranges[i] for i in self.chosen]
 
 
-def _choose(family: Family, schema: Schema, owners: list[str]) -> list[int]:
+def _choose(family: Family, schema: Schema) -> list[int]:
+    owners = schema.owners
     if family.columns is None:
         return list(range(len(owners)))
     names = []
@@ -62,25 +65,28 @@ def _choose(family: Family, schema: Schema, owners: list[str]) -> list[int]:
 
 
 @lru_cache(maxsize=16)
-def _inputs_of(schema: Schema) -> tuple[list[str], list[Input]]:
-    """Each input's variable, and the inputs."""
-    owners = [name for name in schema.variables for _ in schema.levels.get(name, "..")[1:]]
-    return owners, [
-        Input(name, owner if owner in schema.levels else None)
-        for name, owner in zip(schema.inputs, owners, strict=True)
+def _inputs_of(schema: Schema) -> tuple[list[Input], set[int]]:
+    """The inputs, and which of them are the indicators of a variable's first category."""
+    firsts = {schema.owners.index(name) for name in schema.complete if schema.levels[name]}
+    inputs = [
+        Input(name, owner if owner in schema.levels else None, i in firsts and not schema.penalised)
+        for i, (name, owner) in enumerate(zip(schema.inputs, schema.owners, strict=True))
     ]
+    return inputs, firsts
 
 
 def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
     """Each family with its inputs, then any indicators that the families leave as they are."""
-    owners, inputs = _inputs_of(schema)
+    inputs, firsts = _inputs_of(schema)
     indicators: set[int] = set()
     covered: set[int] = set()
     parts = []
     for family in basis.parts:
-        chosen = _choose(family, schema, owners)
+        chosen = _choose(family, schema)
         if isinstance(family, Polynomial):
             covered.update(chosen)
+        elif family.takes_indicators:  # the user's functions get the same columns in every fit
+            chosen = [i for i in chosen if i not in firsts]
         if schema.levels and not family.takes_indicators:
             indicators.update(i for i in chosen if inputs[i].category is not None)
             chosen = [i for i in chosen if inputs[i].category is None]
@@ -90,6 +96,25 @@ def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
     if rest := sorted(indicators - covered):
         parts.append(_Part(Polynomial(1), rest, [inputs[i] for i in rest]))
     return parts
+
+
+def choose_constant(basis: Basis, schema: Schema, intercept: bool) -> tuple[Basis, str | None]:
+    """Without an intercept, the first spline or categorical column among the terms makes one.
+
+    Gives the basis with such a spline marked, or else the name of such a column.
+    """
+    _check_type(basis)
+    splines = [i for i, family in enumerate(basis.parts) if isinstance(family, BSpline)]
+    first, category = splines[0] if splines and not intercept else len(basis.parts) + 1, None
+    if schema.levels and not intercept:
+        parts = _lay_out(basis, coded_for(schema, None, True))[:first]
+        kept = (x.category for part in parts if part.degree for x in part.inputs if x.category)
+        category = next(kept, None)
+    families: list[Any] = list(basis.parts)
+    for i in splines:
+        if families[i]._is_constant != (is_constant := i == first and category is None):
+            families[i] = replace(families[i], _is_constant=is_constant)
+    return Joined(tuple(families)) if isinstance(basis, Joined) else families[0], category
 
 
 @lru_cache(maxsize=16)
@@ -131,6 +156,19 @@ class Expanded(LinearModel):
     def names(self) -> tuple[str, ...]:
         terms = (name for part in self.parts for name in part.family._names(part.inputs))
         return ("intercept",) * self.intercept + tuple(terms)
+
+    @property
+    def core_inputs(self) -> list[str]:
+        """A name for each of the core's inputs."""
+        return [
+            name
+            for part in self.parts
+            for name in (
+                [x.name for x in part.inputs]
+                if self.passes_through(part)
+                else part.family._names(part.inputs)
+            )
+        ]
 
     def passes_through(self, part: _Part) -> bool:
         """Whether the core gets this part's inputs instead of its terms."""
@@ -197,7 +235,7 @@ class _ExpandedPoints(Points):
         model = self.model
         if model.reads_in_place:
             return super().table(origins)
-        columns = _single_columns(self.sources)
+        columns = single_columns(self.sources)
         survey = _survey(columns, model.parts, model.schema, None)
         blocks = model.expand(columns, survey.table, survey.ranges)
         start = 0
@@ -206,14 +244,6 @@ class _ExpandedPoints(Points):
                 blocks[i] = block._replace(origin=float(origins[start]))
             start += 1 if isinstance(block, Source) else block.n_columns
         return Table(blocks)
-
-
-def _single_columns(sources: Sequence[Source]) -> list[Source]:
-    return [
-        source.apply(lambda a, j=j: a[:, j]) if source.values.ndim == 2 else source
-        for source in sources
-        for j in range(source.values.shape[1] if source.values.ndim == 2 else 1)
-    ]
 
 
 class _Survey(NamedTuple):
@@ -286,7 +316,7 @@ def with_basis(
         check_columns(given.n_rows, model.n_columns)
         if model.reads_in_place:
             return data, model
-    columns, parts = _single_columns(given.inputs), _lay_out(basis, schema)
+    columns, parts = single_columns(given.inputs), _lay_out(basis, schema)
     gaps = _gaps_by_series(data)
     survey = _survey(columns, parts, schema, given if gaps is None else _any_series(given, gaps))
     settled = _settle(basis, parts, survey.ranges)
@@ -350,7 +380,7 @@ def needs_ranges(basis: Basis) -> bool:
 def ranges_of(data: Dataset, basis: Basis) -> Floats:
     table, schema, gaps = data.table, data.table.schema, _gaps_by_series(data)
     rows = table if gaps is None else _any_series(table, gaps)
-    survey = _survey(_single_columns(table.inputs), _lay_out(basis, schema), schema, rows)
+    survey = _survey(single_columns(table.inputs), _lay_out(basis, schema), schema, rows)
     return np.array(survey.ranges)
 
 
@@ -370,12 +400,12 @@ def settled(basis: Basis, X: Data) -> Basis:
     """`basis`, with whatever it leaves to the data taken from these rows."""
     sources, schema, _ = read_matrix(X)
     parts = _lay_out(basis, schema)
-    return _settle(basis, parts, _survey(_single_columns(sources), parts, schema, None).ranges)
+    return _settle(basis, parts, _survey(single_columns(sources), parts, schema, None).ranges)
 
 
 def transform(basis: Basis, X: Data) -> Floats:
     sources, schema, n_rows = read_matrix(X)
-    columns, parts = _single_columns(sources), _lay_out(basis, schema)
+    columns, parts = single_columns(sources), _lay_out(basis, schema)
     survey = _survey(columns, parts, schema, None)
     model = _model(schema, _settle(basis, parts, survey.ranges), False, True)
     values = Table(model.expand(columns, survey.table, survey.ranges)).read(0, n_rows)[0][:, :-1]
