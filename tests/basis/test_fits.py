@@ -50,7 +50,7 @@ def test_matches_statsmodels(basis, n, intercept, kernel_set):
     # A few rows have another range, so this also shows that the fit keeps its own.
     assert_allclose(fit(X[:3]), peer.fittedvalues[:3], atol=1e-10)
     assert_allclose(np.transpose(fit.interval(X[:3])), peer.get_prediction().conf_int()[:3], 1e-8)
-    assert_array_equal(fit.basis.transform(X[:3]), basis.transform(X)[:3])
+    assert_array_equal(fit.basis.transform(X[:3]), design[:3, int(intercept) :])
 
 
 @each_basis
