@@ -11,6 +11,7 @@ from sklearn import linear_model
 
 import lsqcore as lsq
 from benchmarks.harness import Contest, Workload
+from lsqcore._penalties.splits import Partition
 
 
 def make(n: int, p: int, density: float = 1) -> tuple[Any, np.ndarray]:
@@ -51,9 +52,22 @@ def ridge_cv(n: int, p: int) -> Contest:
 
 def lasso_cv(n: int, p: int) -> Contest:
     X, y = make(n, p)
-    peer = slopes(linear_model.LassoCV(precompute=True), X, y)
+    folds = [(np.delete(np.arange(n), held), held) for held in Partition(5).held_out(n)]
+    peer = slopes(linear_model.LassoCV(precompute=True, cv=folds), X, y)
     return Contest(
         lambda: lsq.lasso(X, y, "cv").coef[1:], {"LassoCV": peer}, {("LassoCV",): 10}, 1e-3
+    )
+
+
+def bayesian_ridge(n: int, p: int) -> Contest:
+    X, y = make(n, p)
+    flat = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
+    peer = slopes(linear_model.BayesianRidge(fit_intercept=False, **flat), X, y)
+    return Contest(
+        lambda: lsq.bayesian_ridge(X, y, intercept=False).coef,
+        {"scikit-learn": peer},
+        {("scikit-learn",): 5},
+        0.05,
     )
 
 
@@ -87,6 +101,7 @@ WORKLOADS = [
     *workloads("ridge", ridge, (1000, 10), (100_000, 20), (200_000, 100), (20_000, 500)),
     *workloads("wide ridge", ridge, (500, 10_000)),
     *workloads("ridge cv", ridge_cv, (1000, 10), (100_000, 20), (20_000, 200)),
+    *workloads("wide bayesian ridge", bayesian_ridge, (200, 3000)),
     *workloads("lasso cv", lasso_cv, (1000, 10), (100_000, 20), (20_000, 200)),
     *workloads("tall lasso", lasso, (1000, 10, 0.01), (100_000, 20, 0.01), (20_000, 500, 0.01)),
     *workloads("wide lasso", lasso, (100, 2000, 0.05), (500, 20_000, 0.05), (1000, 5000, 0.01)),

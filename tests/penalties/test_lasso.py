@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import ElasticNet, ElasticNetCV, Lasso, Ridge
+from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
@@ -76,7 +77,7 @@ def test_raw_powers_converge():
 @pytest.mark.parametrize("folds", [2, 5])
 def test_cv_matches_scikit_learn(shape, l1_ratio, folds):
     X, y, w = make(*shape, correlation=0)
-    fit = lsq.elastic_net(X, y, "cv", l1_ratio=l1_ratio, folds=folds, weights=w, tol=1e-13)
+    fit = lsq.elastic_net(X, y, "cv", l1_ratio=l1_ratio, folds=KFold(folds), weights=w, tol=1e-13)
     peer = ElasticNetCV(l1_ratio=l1_ratio, cv=folds, tol=1e-12, max_iter=10**6).fit(X, y, w)
     assert_allclose(fit.cv_alphas, peer.alphas_)
     assert_allclose(fit.cv_errors, peer.mse_path_.mean(axis=1), rtol=1e-6)

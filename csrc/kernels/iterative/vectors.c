@@ -137,13 +137,13 @@ static void multiply(const double *a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t
     if (j < columns) multiply_columns(a, rows, inner, ld, b + j * inner, 1, out + j * ld);
 }
 
-static double held_out(const double *y, const double *fitted, const double *leverage,
-                       ptrdiff_t rows)
+static double held_out(const double *residual, const double *more_residual, const double *slack,
+                       const double *more_slack, ptrdiff_t rows)
 {
     vec sum = v_zero();
     for (ptrdiff_t i = 0; i < rows; i += LANES) {
-        const vec error = v_div(v_sub(v_load(y + i), v_load(fitted + i)),
-                                v_sub(v_set(1), v_load(leverage + i)));
+        const vec error = v_div(v_add(v_load(residual + i), v_load(more_residual + i)),
+                                v_add(v_load(slack + i), v_load(more_slack + i)));
         sum = v_fma(error, error, sum);
     }
     return v_sum(sum);

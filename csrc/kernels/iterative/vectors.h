@@ -21,9 +21,9 @@ typedef struct {
      * b is (inner, columns), column-major without gaps. */
     void (*multiply)(const double *a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t ld,
                      const double *b, ptrdiff_t columns, double *out);
-    /* The sum of ((y - fitted) / (1 - leverage))^2. `rows` is a multiple of 8. */
-    double (*held_out)(const double *y, const double *fitted, const double *leverage,
-                       ptrdiff_t rows);
+    /* The sum of ((residual + more_residual) / (slack + more_slack))^2. `rows` is a multiple of 8. */
+    double (*held_out)(const double *residual, const double *more_residual, const double *slack,
+                       const double *more_slack, ptrdiff_t rows);
     /* For each row = [x | y] of width + 1 values that order[:count] lists, in turn:
      * out += factor * ((x . w - has_targets * y) * x + drift / 2). `out` may be `w`, and `drift`
      * NULL. `width` is a multiple of 4. Prefetches rows from order[:known]. */

@@ -11,6 +11,8 @@ from lsqcore._solve.centred import EPS, Centred
 from lsqcore._types import Floats
 
 _POWER_STEPS = 12
+#: At the default `tol`, this leaves each coefficient within 1e-7 of its standard error.
+_MOST_NOISES = 1000
 
 
 class Coordinates:
@@ -84,7 +86,17 @@ class Coordinates:
             norms = self.root * factors
         given = None if problem.roots is None else norms
         sizes = self.root * scaling.has_constant, scaling.weight_sum, problem.tss[0]
-        return Descent(matrix, problem.targets[0], means, factors, given, *sizes, tol, start)
+        return Descent(
+            matrix, problem.targets[0], means, factors, given, *sizes, tol, self._spread(), start
+        )
+
+    def _spread(self) -> float:
+        """What `tol` is a share of. The fitted values' size alone would hide a small effect."""
+        problem = self.problem
+        spread = float(problem.targets[0] @ problem.targets[0]) ** 0.5
+        if problem.scaling.nobs <= len(problem.norms) + problem.scaling.has_constant:
+            return spread
+        return min(spread, _MOST_NOISES * float(problem.rest[0] / problem.scaling.nobs) ** 0.5)
 
     @cached_property
     def curvature(self) -> float:

@@ -49,8 +49,8 @@ def gradient_descent(
         learning_rate: The step size. By default it comes from the data.
         max_iter: The most steps, or epochs for "sgd" and "adam". Given this and a learning rate,
             those two run as in the textbook; otherwise they reduce their variance, and converge.
-        tol: Stop once the fitted values are this near their final ones, relative to their spread.
-            With 0 and a `max_iter`, take every step.
+        tol: Stop once the fitted values are this near their final ones, relative to their spread,
+            or to 1,000 times the noise if that is less. With 0 and a `max_iter`, take every step.
         batch_size: The rows in each step of "sgd" (1 by default) or "adam" (32).
         standardize: Whether to descend on centred columns of unit variance. The result is in the
             user's units either way.

@@ -1,7 +1,8 @@
 """Bayesian ridge: the alpha and the noise that make the data most probable."""
 
-from dataclasses import dataclass
-from typing import NoReturn
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -12,8 +13,15 @@ from lsqcore._penalties.results import Layout
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import EPS, Centred, TooFewRowsError
 from lsqcore._solve.singular import Spectrum, spectrum_of
-from lsqcore._storage import stored
+from lsqcore._storage import read_only, stored
 from lsqcore._types import Floats
+
+#: Columns whose spreads differ by more than this factor are taken to be in different units.
+_MIXED_UNITS = 30
+#: In -2 log evidence: odds of 20 to 1.
+_STRONG_EVIDENCE = 6
+#: Of the largest squared singular value: above it, a wide root by subtraction keeps 11 digits.
+_LEAST_PENALTY = 1e-10
 
 
 @stored("bayesian fit")
@@ -34,9 +42,34 @@ class BayesianFit(Fit):
         raise AttributeError
 
     @property
+    def penalty_factors(self) -> Floats:
+        """Each slope's penalty over `alpha`: 1, or its column's variance if units are mixed."""
+        slopes = self.coef[..., int(self._model.has_intercept) :]
+        return read_only(self._details.get("penalty_factors", np.ones_like(slopes)))
+
+    @property
     def _mean_square(self) -> Floats:
         """As the evidence gives it, which stays exact where rss and dof both vanish."""
         return np.asarray(self._details["_variance"])
+
+
+class _Prior(NamedTuple):
+    """The most probable prior of one width for the columns of a spectrum."""
+
+    spectrum: Spectrum
+    penalty: float
+    variance: float
+    n_effective: float
+    #: -2 log evidence
+    cost: float
+
+    @classmethod
+    def of(cls, problem: Centred, count: float, variance: float) -> "_Prior":
+        spectrum = spectrum_of(problem)
+        projected, order = spectrum.projected[0], np.argsort(-spectrum.singular)
+        rest = _unexplained(spectrum, projected)
+        found = best_penalty(spectrum.singular[order], projected[order], rest, count, variance)
+        return cls(spectrum, *found)
 
 
 def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
@@ -64,30 +97,58 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
     noise = float(scaling.root_scale) * float(scale) if is_known else None
     if noise is not None and not 1e-150 < noise < 1e150:
         raise ValueError("sigma and y differ in size by a factor of over 1e150: check their units")
-    spectrum = spectrum_of(problem, needs_right=True)
-    projected = spectrum.projected[0]
-    penalty, variance, n_effective = best_penalty(
-        np.ascontiguousarray(spectrum.singular),
-        projected,
-        _unexplained(spectrum, projected),
-        count - scaling.has_constant,
-        0 if noise is None else noise**2,
+    known = count - scaling.has_constant, 0 if noise is None else noise**2
+    prior, stretches = _Prior.of(problem, *known), np.ones(len(problem.norms))
+    factors = stretches
+    if _has_mixed_units(problem, layout):
+        spreads = np.where(problem.norms > 0, problem.norms / scaling.weight_sum**0.5, 1)
+        even = _Prior.of(_standardised(problem, spreads), *known)
+        if even.cost < prior.cost + _STRONG_EVIDENCE:
+            prior, stretches = even, 1 / spreads
+            with np.errstate(over="ignore"):
+                factors = np.square(spreads / problem.scales)
+    spectrum, penalties = prior.spectrum, np.array([[prior.penalty]])
+    slopes = spectrum.slopes(penalties) * stretches
+    root = _posterior_root(spectrum, prior.penalty, np.ldexp(stretches, spectrum.exponents))
+    rank, rss = prior.n_effective + scaling.has_constant, problem.squared_errors(slopes)
+    solution = problem.solution(
+        slopes, rss, (), root=problem.with_level(root), rank=rank, **layout.fields()
     )
-    penalties, rank = np.array([[penalty]]), n_effective + scaling.has_constant
-    slopes, root = spectrum.slopes(penalties), _posterior_root(spectrum, penalty)
-    rss = problem.squared_errors(slopes)
-    solution = problem.solution(slopes, rss, (), root=root, rank=rank, **layout.fields())
-    details = {"alpha": spectrum.to_user(penalties).item(), "_variance": variance}
+    details = {
+        "alpha": spectrum.to_user(penalties).item(),
+        "penalty_factors": factors,
+        "_variance": prior.variance,
+    }
     return BayesianFit(layout.model, solution, details)
 
 
-def _posterior_root(spectrum: Spectrum, penalty: float) -> Floats:
-    problem, right = spectrum.problem, spectrum.right
-    assert right is not None
-    spreads = 1 / np.sqrt(spectrum.singular**2 + penalty)
-    if right.shape[1] < len(right):  # in the other directions the prior stands alone
-        others = lapack.qr(right, mode="complete")[0][:, right.shape[1] :]
-        root = np.hstack([right * spreads, others / np.sqrt(penalty)])
-    else:
-        root = right * spreads
-    return problem.with_level(np.ldexp(root, spectrum.exponents[:, None]))
+def _has_mixed_units(problem: Centred, layout: Layout) -> bool:
+    """The functions of one local basis share a unit, however little data some of them touch."""
+    basis, used = getattr(layout.model, "basis", None), problem.norms > 0
+    if not used.any() or (basis is not None and len(basis.parts) == 1 and not basis._has_powers):
+        return False
+    sizes = np.log2(problem.norms[used]) - np.log2(problem.scales[used])
+    return bool(np.ptp(sizes) > np.log2(_MIXED_UNITS))
+
+
+def _standardised(problem: Centred, spreads: Floats) -> Centred:
+    scaling = SimpleNamespace(**vars(problem.scaling))
+    scaling.scales = np.append(np.ones(len(spreads)), problem.target_scales)
+    scaled = {name: getattr(problem, name) / spreads for name in ("values", "norms", "dropped")}
+    return replace(problem, scaling=scaling, **scaled)
+
+
+def _posterior_root(spectrum: Spectrum, penalty: float, units: Floats) -> Floats:
+    """With each row times its unit. Outside the data's directions, the prior stands alone."""
+    right, singular, width = spectrum.right, spectrum.singular, penalty**-0.5
+    if right is None:
+        right = np.ldexp(spectrum.problem.values, spectrum.exponents).T @ (spectrum.left / singular)
+    spreads, scaled = 1 / np.sqrt(singular**2 + penalty), right * units[:, None]
+    if right.shape[1] == len(right):
+        return scaled * spreads
+    if penalty > _LEAST_PENALTY * singular.max(initial=0) ** 2:
+        root = (scaled * (spreads - width)) @ right.T
+        root.flat[:: len(root) + 1] += width * units
+        return root
+    others = lapack.qr(right, mode="complete")[0][:, right.shape[1] :]
+    return np.hstack([scaled * spreads, others * (width * units[:, None])])

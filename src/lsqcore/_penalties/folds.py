@@ -1,14 +1,14 @@
-"""Chooses a lasso's alpha on consecutive folds. Tall data is read once, a triangle for each."""
+"""Chooses a lasso's alpha on held-out folds. Tall data is read once, a triangle for each."""
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from lsqcore._core.data.sparse import Window
+from lsqcore._core.batch.factors import PackedFactor, merged, scaled_together
+from lsqcore._core.data.sparse import PickedRows, Window
 from lsqcore._core.data.table import Computed, Table
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._design.models import LinearModel
@@ -16,17 +16,10 @@ from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.sources import Source
 from lsqcore._penalties.net import Net, candidates, solve_net, stifling_alphas
 from lsqcore._penalties.results import Found
+from lsqcore._penalties.splits import Partition, Splits
 from lsqcore._results.statistics import exponent_of
-from lsqcore._solve.centred import (
-    Centred,
-    TooFewRowsError,
-    from_factor,
-    from_rows,
-    is_tall,
-    rows_in_use,
-)
-from lsqcore._solve.factor import Factor, in_one_scaling
-from lsqcore._solve.plain import factorise
+from lsqcore._solve.centred import Centred, from_factor, from_rows, is_tall, rows_in_use
+from lsqcore._solve.factor import Factor
 from lsqcore._types import Array, Flags, Floats
 
 #: The other folds' problem, and what gives this fold's mean squared errors from its slopes.
@@ -75,9 +68,10 @@ class _Trials:
 
 
 def choose_net(
-    table: Table, model: LinearModel, net: Net, n_folds: int, alphas: Floats | None
+    table: Table, model: LinearModel, net: Net, folds: Partition | Splits, alphas: Floats | None
 ) -> tuple[Centred, Found]:
-    problem, fold = (_triangle_folds if is_tall(table) else _row_folds)(table, model, n_folds)
+    problem, fold = (_triangle_folds if is_tall(table) else _row_folds)(table, model, folds)
+    n_folds = folds.n_folds if isinstance(folds, Partition) else len(folds.pairs)
     trials = _Trials(problem, fold, n_folds, net)
     grid = candidates(problem, net.l1_ratio) if alphas is None else alphas[:, None]
     trials.add(grid, np.ones(len(problem.targets), bool))
@@ -128,67 +122,61 @@ def _go_lower(trials: _Trials, problem: Centred, net: Net) -> None:
         trials.keep(count, best < (1 - _GAIN) * first_best)
 
 
-def _edges(n_rows: int, n_folds: int) -> Array:
-    if n_rows < n_folds:
-        raise TooFewRowsError(f"{n_folds} folds need at least {n_folds} usable rows, not {n_rows}")
-    counts = np.arange(n_folds + 1)
-    return counts * (n_rows // n_folds) + np.minimum(counts, n_rows % n_folds)
-
-
 def _triangle_folds(
-    table: Table, model: LinearModel, n_folds: int
+    table: Table, model: LinearModel, folds: Partition | Splits
 ) -> tuple[Centred, Callable[[int], Fold]]:
-    parts = _factors(table, model, _edges(table.n_rows, n_folds))
-    if sum(part.nobs for part in parts) < table.n_rows:  # share out the usable rows instead
+    if isinstance(folds, Partition):
+        tests = _factors(table, model, folds.held_out(table.n_rows))
+        if sum(part.nobs for part in tests) < table.n_rows:  # share out the usable rows instead
+            rows = rows_in_use(table)
+            tests = _factors(table, model, [rows[held] for held in folds.held_out(len(rows))])
+        whole, trainings = _leave_each_out(tests)
+    else:
         rows = rows_in_use(table)
-        parts = _factors(table, model, np.append(rows, table.n_rows)[_edges(len(rows), n_folds)])
-    parts = in_one_scaling(parts)
-    before, after = [parts[0]], [parts[-1]]
-    for i in range(1, n_folds - 1):
-        before.append(_merge(before[-1], parts[i]))
-        after.append(_merge(after[-1], parts[-1 - i]))
+        pieces = [rows[side] for pair in folds.among(rows, table.n_rows) for side in pair]
+        whole, *parts = _factors(table, model, [slice(0, table.n_rows), *pieces])
+        trainings, tests = parts[::2], parts[1::2]
+    problem, *scaled = (Factor(**f.fields()) for f in scaled_together([whole, *trainings, *tests]))
 
     def fold(i: int) -> Fold:
-        others = before[i - 1 : i] * (i > 0) + after[n_folds - 2 - i :][:1] * (i < n_folds - 1)
-        training = from_factor(_merge(*others) if len(others) == 2 else others[0])
-        return training, lambda slopes: _triangle_errors(parts[i], training, slopes)
+        training, test = from_factor(scaled[i]), scaled[len(scaled) // 2 + i]
+        return training, lambda slopes: _triangle_errors(test, training, slopes)
 
-    return from_factor(_merge(before[-1], parts[-1])), cache(fold)
+    return from_factor(problem), cache(fold)
 
 
-def _factors(table: Table, model: LinearModel, edges: Array) -> list[Factor]:
-    try:
-        parts = [factorise(_piece(table, *ends), model) for ends in pairwise(edges.tolist())]
-    except ValueError:
-        check_values(table, model.schema)  # to count the bad row from the start of the table
-        raise
+def _leave_each_out(parts: list[PackedFactor]) -> tuple[PackedFactor, list[PackedFactor]]:
+    """All the parts merged, and for each part all the others."""
+    before = list(accumulate(parts, lambda a, b: merged([a, b])))
+    after = list(accumulate(parts[:0:-1], lambda a, b: merged([a, b])))[::-1]
+    inner = [merged([a, b]) for a, b in zip(before, after[1:], strict=False)]
+    return before[-1], [after[0], *inner, before[-2]]
+
+
+def _factors(
+    table: Table, model: LinearModel, pieces: Sequence[Array | slice]
+) -> list[PackedFactor]:
+    """Of the pieces that have usable rows."""
+    parts = [PackedFactor.of_rows(_piece(table, rows), model.terms) for rows in pieces]
+    if None in parts:
+        check_values(table, model.schema)
     return [part for part in parts if part is not None]
 
 
-def _piece(table: Table, start: int, stop: int) -> Table:
+def _piece(table: Table, rows: Array | slice) -> Table:
+    if not isinstance(rows, slice):
+        if rows[-1] - rows[0] >= len(rows):
+            return PickedRows(table, rows)
+        rows = slice(rows[0], rows[-1] + 1)
+
     def cut(part: Any) -> Any:
         if isinstance(part, Computed):
-            return Window(part, start, stop)
-        return part.apply(lambda a: a[start:stop]) if isinstance(part, Source) else part[start:stop]
+            return Window(part, rows.start, rows.stop)
+        return part.apply(lambda a: a[rows]) if isinstance(part, Source) else part[rows]
 
     inputs, targets = list(map(cut, table.inputs)), list(map(cut, table.targets))
     weights = None if table.weights is None else cut(table.weights)
     return Table(inputs, targets, weights, table.weighting, table.drop_nan)
-
-
-def _merge(a: Factor, b: Factor) -> Factor:
-    """The factor of the rows behind two that have the same scaling."""
-    p = len(a.r)
-    rows = np.stack([a.r, b.r], axis=1).reshape(2 * p, -1)  # interleaved, it stays triangular
-    columns, rss = Matrix(rows[:, :p]).factor(rows[:, p:].T, np.zeros(p))
-    return dataclasses.replace(
-        a,
-        r=columns.T,
-        rss=a.rss + b.rss + rss,
-        nobs=a.nobs + b.nobs,
-        weight_sum=a.weight_sum + b.weight_sum,
-        log_weight_sum=a.log_weight_sum + b.log_weight_sum,
-    )
 
 
 def _triangle_errors(fold: Factor, training: Centred, slopes: Floats) -> Floats:
@@ -202,23 +190,29 @@ def _triangle_errors(fold: Factor, training: Centred, slopes: Floats) -> Floats:
 
 
 def _row_folds(
-    table: Table, model: LinearModel, n_folds: int
+    table: Table, model: LinearModel, folds: Partition | Splits
 ) -> tuple[Centred, Callable[[int], Fold]]:
     rows = rows_in_use(table)
-    edges, problem = _edges(len(rows), n_folds), from_rows(table, model, rows)
+    if isinstance(folds, Partition):
+        places = np.arange(len(rows))
+        pairs = [(np.delete(places, held), places[held]) for held in folds.held_out(len(rows))]
+    else:
+        pairs = folds.among(rows, table.n_rows)
+    problem = from_rows(table, model, rows)
 
     def fold(i: int) -> Fold:
-        ends = edges[i : i + 2]
-        training = from_rows(table, model, np.delete(rows, slice(*ends)))
-        return training, lambda slopes: _row_errors(problem, slice(*ends), training, slopes)
+        training = from_rows(table, model, rows[pairs[i][0]])
+        return training, lambda slopes: _row_errors(problem, *pairs[i], training, slopes)
 
     return problem, fold
 
 
-def _row_errors(whole: Centred, held: slice, training: Centred, slopes: Floats) -> Floats:
+def _row_errors(
+    whole: Centred, train: Array, held: Array, training: Centred, slopes: Floats
+) -> Floats:
     assert whole.roots is not None
-    others, errors = whole.roots.copy(), np.empty(slopes.shape[:2])
-    others[held] = 0
+    others, errors = np.zeros_like(whole.roots), np.empty(slopes.shape[:2])
+    others[train] = whole.roots[train]
     others *= whole.scaling.has_constant / np.square(others).sum()
     moves = exponent_of(training.scaling.scales) - exponent_of(whole.scaling.scales)
     moves = moves[: len(whole.norms)] - moves[len(whole.norms) :, None]

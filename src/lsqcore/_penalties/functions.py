@@ -12,10 +12,11 @@ from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
-from lsqcore._penalties.net import CANDIDATES, Net
+from lsqcore._penalties.net import Net
 from lsqcore._penalties.net import candidates as default_alphas
 from lsqcore._penalties.results import Layout, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
+from lsqcore._penalties.splits import FoldsOption, read_folds
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import (
     Centred,
@@ -86,7 +87,7 @@ def lasso(
     alpha: Alpha,
     *,
     alphas: Numbers | None = None,
-    folds: int = 5,
+    folds: FoldsOption = 5,
     tol: float = 1e-6,
     max_iter: int | None = None,
     intercept: bool = True,
@@ -122,7 +123,7 @@ def elastic_net(
     *,
     l1_ratio: float = 0.5,
     alphas: Numbers | None = None,
-    folds: int = 5,
+    folds: FoldsOption = 5,
     tol: float = 1e-6,
     max_iter: int | None = None,
     intercept: bool = True,
@@ -139,19 +140,18 @@ def elastic_net(
     Args:
         X: As for `fit`, or a SciPy sparse matrix.
         alpha: A number; a sequence, which gives a path on the leading axis of the result; or
-            "cv", which chooses by the error on held-out folds of consecutive rows.
+            "cv", which chooses by the error on held-out folds.
         alphas: The candidates for "cv". By default 100, from the least alpha that zeroes every
             slope down to a thousandth of it, and then smaller ones while the error can fall.
-        folds: The number of folds for "cv".
+        folds: For "cv": how many folds to deal the rows out to; or a scikit-learn splitter, or
+            pairs of training and test rows.
         tol: The duality gap to stop at, as a share of the objective.
         max_iter: The most sweeps of coordinate descent for each alpha.
 
     The other arguments are as for `fit`.
     """
     given, candidates = _read_choice(alpha, alphas)
-    net, n_folds = read_net(l1_ratio, tol, max_iter), read_count(folds, "folds")
-    if n_folds < 2:
-        raise ValueError("folds must be at least 2")
+    net, splits = read_net(l1_ratio, tol, max_iter), read_folds(folds, X, y)
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
         if given is not None:
@@ -159,7 +159,7 @@ def elastic_net(
                 data.table, model, given.size == 1 and given.item() * l1_ratio > 0
             )
             return penalise(problem, _layout(data, model), given, net)
-        problem, found = choose_net(data.table, model, net, n_folds, candidates)
+        problem, found = choose_net(data.table, model, net, splits, candidates)
         return finish(problem, found, _layout(data, model), net)
 
     options = Options(weights, sigma, missing)
@@ -207,14 +207,6 @@ def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> flo
     """The least alpha that zeroes every slope, for one series."""
     data, model = column_problem(X, y, Options(weights), intercept, None, 0)
     return float(default_alphas(centre(data.table, model), 1.0)[0, 0])
-
-
-def lower_lasso_alphas(X: Data, y: Data, intercept: bool, weights: Data) -> Floats:
-    """The candidates below the usual 100 that consecutive folds call for, for one series."""
-    data, model = column_problem(X, y, Options(weights), intercept, None, 0)
-    n_folds = max(2, min(5, len(rows_in_use(data.table))))
-    found = choose_net(data.table, model, Net(), n_folds, None)[1]
-    return found.details["cv_alphas"][0, 0, CANDIDATES:]
 
 
 def read_net(l1_ratio: float, tol: float, max_iter: int | None) -> Net:

@@ -23,6 +23,9 @@ _HEAVIEST_DAMPING = 1e140
 #: Up to here, a factor for each alpha costs less than the singular values.
 _FEW_ALPHAS = 8
 _CANDIDATES = 47
+#: A leverage within this many roundings of 1, times the squared condition number, counts as 1.
+_SLACK_ROUNDINGS = 1024
+_MOST_BLUR = 1e-7
 
 
 def solve_ridge(problem: Centred, alphas: Floats) -> Found:
@@ -141,26 +144,33 @@ def _held_out_by_tiles(
     problem, singular = spectrum.problem, spectrum.singular
     assert spectrum.right is not None
     directions = np.ldexp(spectrum.right.T, spectrum.exponents) / singular[:, None]
-    shrinkage = 1 / (1 + penalties[:, None] / singular**2)
+    lost = _lost_shares(spectrum, penalties).T
+    condition = np.abs(directions * problem.norms).sum(axis=1).max(initial=1)
     projected = spectrum.projected
     if problem.scaling.has_constant:  # one more direction, which is never shrunk
         root = np.sqrt(problem.scaling.weight_sum)
         slopes = np.column_stack([-np.vecdot(directions, problem.means), directions])
         directions = np.vstack([np.eye(1, slopes.shape[1]) / root, slopes])
-        shrinkage = np.column_stack([np.ones(len(penalties)), shrinkage])
+        lost = np.column_stack([np.zeros(len(penalties)), lost])
         projected = np.column_stack([problem.target_means * root, projected])
     if not len(directions):
         return np.repeat(problem.tss[:, None], len(penalties), axis=1)
-    parts = directions, shrinkage, projected[:, None, :] * shrinkage
-    return held_out_squares(table, model.terms, problem.scaling, *map(np.ascontiguousarray, parts))
+    directions, projected, lost = map(np.ascontiguousarray, (directions, projected, lost))
+    blur = min(_SLACK_ROUNDINGS * EPS * condition**2, _MOST_BLUR)
+    return held_out_squares(table, model.terms, problem.scaling, directions, projected, lost, blur)
+
+
+def _lost_shares(spectrum: Spectrum, penalties: Floats) -> Floats:
+    """(directions, penalties). A penalty of 0 stands for its limit."""
+    penalties = np.maximum(penalties, EPS**2 * spectrum.singular.min(initial=1) ** 2)
+    return 1 / (1 + spectrum.singular[:, None] ** 2 / penalties)
 
 
 def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> Floats:
     """Works with one minus the leverage, which is tiny on wide data, and never subtracts for it."""
     problem, left, projected = spectrum.problem, spectrum.left, spectrum.projected
     has_constant = problem.scaling.has_constant
-    penalties = np.maximum(penalties, EPS**2 * spectrum.singular.min(initial=1) ** 2)
-    lost = 1 / (1 + spectrum.singular[:, None] ** 2 / penalties)
+    lost = _lost_shares(spectrum, penalties)
     slack, residuals = left**2 @ lost, left @ (projected[:, :, None] * lost)
     if spectrum.is_damped or left.shape[1] + has_constant < len(left):
         leverage = np.vecdot(left, left) + has_constant * roots**2 / problem.scaling.weight_sum

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.batch.factors import PackedFactor, merged, scaled_together
+from lsqcore._core.batch.factors import PackedFactor, merged
 from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
 
@@ -61,9 +61,3 @@ def merge_factors(factors: list[Factor], powers: Array | None = None) -> Factor:
 
         factors = with_one_range(factors, powers)
     return Factor(**merged([PackedFactor.of(factor) for factor in factors]).fields())
-
-
-def in_one_scaling(factors: list[Factor]) -> list[Factor]:
-    """The same factors in a scaling that suits all their rows together."""
-    scaled = scaled_together([PackedFactor.of(factor) for factor in factors])
-    return [Factor(**factor.fields()) for factor in scaled]

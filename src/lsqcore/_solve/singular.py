@@ -67,12 +67,12 @@ class Spectrum:
         return np.ldexp(slopes, 2 * self.exponents)
 
 
-def spectrum_of(problem: Centred, needs_right: bool = False) -> Spectrum:
+def spectrum_of(problem: Centred) -> Spectrum:
     """For a sparse problem it comes from the Gram matrix of the rows, whatever its condition."""
     exponents = exponent_of(problem.scales)
     exponents = exponents.min(initial=1024) - exponents
     n, p = problem.values.shape
-    if problem.roots is not None and not needs_right and n <= p + 1:
+    if problem.roots is not None and n <= p + 1:
         squares, left = lapack.eigh(gram_of_rows(problem, exponents))
         first = int(problem.scaling.has_constant)  # centring leaves one zero
         if problem.is_sparse or (n > first and squares[first] * _GRAM_SPREAD > squares[-1]):

@@ -45,11 +45,15 @@ cdef class PackedFactor:
         """None if no row is usable, or a value is bad."""
         return factor_data(&table.data, terms)
 
+    @property
+    def nobs(self):
+        return <Py_ssize_t>self.tally.count
+
     def fields(self):
         """Those of the Factor."""
         found = {name: view.copy() for name, view in views(self).items()}
         return found | {
-            "has_constant": self.has_constant, "nobs": <Py_ssize_t>self.tally.count,
+            "has_constant": self.has_constant, "nobs": self.nobs,
             "weight_sum": self.tally.sum, "log_weight_sum": self.tally.log_sum,
             "root_scale": self.scaling.root_scale, "basis": <int>self.basis,
         }

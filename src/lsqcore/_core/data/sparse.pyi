@@ -1,6 +1,7 @@
 from typing import Any
 
-from lsqcore._core.data.table import Computed
+from lsqcore._core.data.table import Computed, Table
+from lsqcore._types import Array
 
 class SparseRows(Computed):
     matrix: Any
@@ -8,3 +9,6 @@ class SparseRows(Computed):
 
 class Window(Computed):
     def __init__(self, whole: Computed, start: int, stop: int) -> None: ...
+
+class PickedRows(Table):
+    def __init__(self, whole: Table, rows: Array) -> None: ...

@@ -1,8 +1,8 @@
-"""Computed blocks that feed the tiles: the rows of a sparse matrix, and a range of rows."""
+"""Computed blocks that feed the tiles: the rows of a sparse matrix, and some of the rows."""
 
 from libc.string cimport memset
 
-from lsqcore._core.data.table cimport Computed
+from lsqcore._core.data.table cimport Computed, Table
 
 import numpy as np
 
@@ -57,3 +57,20 @@ cdef class Window(Computed):
                 moved[i] = self.first + index[start + done + i]
             self.whole.fill(moved, 0, size, out + done, ld)
             done += size
+
+
+cdef class PickedRows(Table):
+    """Some rows of a table, read in place. Only for the core: its `inputs` keep every row."""
+
+    cdef const Py_ssize_t[::1] rows
+
+    def __init__(self, Table whole not None, const Py_ssize_t[::1] rows not None):
+        cdef Py_ssize_t i
+        Table.__init__(self, whole.inputs, whole.targets, whole.weights, whole.data.weighting,
+                       whole.data.drop_nan)
+        for i in range(rows.shape[0]):
+            if not 0 <= rows[i] < self.data.n_rows:
+                raise ValueError("the rows are out of range")
+        self.rows, self.data.n_rows = rows, rows.shape[0]
+        if rows.shape[0]:
+            self.data.index = &rows[0]

@@ -25,6 +25,7 @@ class Descent:
         weight_sum: float,
         tss: float,
         tol: float,
+        spread: float,
         start: Floats,
     ) -> None: ...
     def examine(self, v: Floats) -> tuple[float, Floats, bool]: ...

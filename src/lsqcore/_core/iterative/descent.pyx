@@ -84,7 +84,7 @@ cdef class Descent:
 
     A triangle's residuals vanish at the solution, so their size tells when to stop, whatever the
     units. Other problems pass their columns' `norms`, and also stop once the residuals are
-    orthogonal to every column. A negative `tol` never stops.
+    orthogonal to every column. `tol` is a share of `spread`, and a negative one never stops.
     """
 
     cdef Surface surface
@@ -98,7 +98,8 @@ cdef class Descent:
 
     def __init__(self, Matrix matrix not None, const double[::1] b, const double[::1] means,
                  const double[::1] factors, const double[::1] norms, double root,
-                 double weight_sum, double tss, double tol, const double[::1] start):
+                 double weight_sum, double tss, double tol, double spread,
+                 const double[::1] start):
         cdef Py_ssize_t j, n = matrix.columns.n_rows, p = matrix.columns.n_columns
         if not (b.shape[0] == n and means.shape[0] == factors.shape[0] == start.shape[0] - 1 == p):
             raise ValueError("a vector does not suit the matrix")
@@ -114,7 +115,7 @@ cdef class Descent:
             self.by_column[0, j] = start[j]
         self.squares = residuals(&self.surface, n, p, &self.by_column[0, 0], &self.by_row[0, 0])
         self.tol, self.floor = tol, DBL_EPSILON * (16 * sqrt(tss) + 1e-4 * sqrt(self.squares))
-        self.enough = tol * sqrt(matrix.columns.kernels.dot(first(b), first(b), n)) + self.floor
+        self.enough = tol * spread + self.floor
         self.enough = self.enough * self.enough if tol >= 0 else -1
 
     @property

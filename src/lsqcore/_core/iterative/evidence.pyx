@@ -40,9 +40,21 @@ cdef Point point_at(const Evidence* e, double log_penalty) noexcept nogil:
     return point
 
 
+cdef double log_heaviest(const Evidence* e) noexcept nogil:
+    """The data cannot tell a narrower prior from this one, so it would be certainty unearned.
+
+    At zero, the prior's variance has a standard error of about the noise's over this penalty.
+    """
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(e.rank):
+        total += (e.singular[i] / e.singular[0]) ** 4
+    return 2 * log(e.singular[0]) + log(total) / 2
+
+
 cdef double find_best(const Evidence* e) noexcept nogil:
     """A grid finds the deepest valley, since there can be several."""
-    cdef double top = 2 * log(e.singular[0]) + 18, at = top, best = top, least = INFINITY
+    cdef double top = log_heaviest(e), at = top, best = top, least = INFINITY
     # With no rows to spare, the evidence levels off as the penalty and the noise vanish.
     cdef double bottom = max(2 * log(e.singular[e.rank - 1]) - (80 if e.n > e.rank else 18), -690.0)
     cdef double low, high, value
@@ -62,7 +74,8 @@ cdef double find_best(const Evidence* e) noexcept nogil:
 
 def best_penalty(const double[::1] singular, const double[::1] projected, double rest, double n,
                  double variance):
-    """The penalty, and there the noise's variance and the effective number of slopes.
+    """The penalty, and there the noise's variance, the effective number of slopes, and
+    -2 log evidence.
 
     `n` counts the rows, less any intercept. A `variance` of 0 is unknown.
     """
@@ -75,4 +88,4 @@ def best_penalty(const double[::1] singular, const double[::1] projected, double
         with nogil:
             best = find_best(&evidence)
     cdef Point point = point_at(&evidence, best)
-    return exp(best), point.variance, point.n_effective
+    return exp(best), point.variance, point.n_effective, point.value

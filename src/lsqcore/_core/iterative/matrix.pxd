@@ -18,7 +18,8 @@ cdef extern from "kernels/iterative/vectors.h" nogil:
                      const double* x, double* out) noexcept nogil
         void (*multiply)(const double* a, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t ld,
                          const double* b, ptrdiff_t columns, double* out) noexcept nogil
-        double (*held_out)(const double* y, const double* fitted, const double* leverage,
+        double (*held_out)(const double* residual, const double* more_residual,
+                           const double* slack, const double* more_slack,
                            ptrdiff_t rows) noexcept nogil
         void (*add_errors)(const double* rows, ptrdiff_t width, const ptrdiff_t* order,
                            ptrdiff_t count, ptrdiff_t known, const double* w, int has_targets,

@@ -5,7 +5,13 @@ from lsqcore._core.linear.tile import Terms
 from lsqcore._types import Floats
 
 def held_out_squares(
-    table: Table, terms: Terms, factor: Any, directions: Floats, shrinkage: Floats, loadings: Floats
+    table: Table,
+    terms: Terms,
+    factor: Any,
+    directions: Floats,
+    projected: Floats,
+    lost: Floats,
+    blur: float,
 ) -> Floats: ...
 def copy_rows(
     table: Table, terms: Terms, factor: Any, shifts: Floats, factors: Floats, stride: int

@@ -19,9 +19,11 @@ cdef enum:
 cdef struct HeldOut:
     const VectorKernels* kernels
     const double* directions  # (rank, n_terms)
-    const double* shrinkage  # (n_alphas, rank)
+    const double* projected  # (n_targets, rank)
+    const double* lost  # (n_alphas, rank)
     const double* loadings  # (n_targets, n_alphas, rank)
     Py_ssize_t rank, n_alphas
+    double blur
 
 cdef struct Copy:
     const double* shifts
@@ -70,51 +72,67 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
                        void* argument) noexcept nogil:
     cdef const HeldOut* job = <HeldOut*>argument
     cdef Py_ssize_t i, j, target, count, first = 0, ld = tile.ld, rank = job.rank
-    cdef double* leverages = tile.spare
-    cdef double* fitted = tile.spare + GROUP * ld
+    cdef double* more_slack = tile.spare
+    cdef double* more_residual = tile.spare + GROUP * ld
+    cdef double* slack = tile.spare + 2 * GROUP * ld  # one less the leverage without a penalty
     cdef double* scores = tile.terms + tile.low  # only precise passes use the tile's low half
     cdef double* squares = tile.terms
+    cdef double* residual
     load_rows(problem, tile, tally, True)
     expand(problem, tile)
     weigh(problem, tile)
     job.kernels.multiply(tile.terms, tile.rows, problem.design.n_terms, ld, job.directions, rank,
                          scores)
+    for i in range(tile.rows):
+        slack[i] = 1
     for j in range(rank):
         for i in range(tile.rows):
             squares[j * ld + i] = scores[j * ld + i] * scores[j * ld + i]
+        job.kernels.add(squares + j * ld, -1, tile.rows, slack)
+    # At a leverage of 1 the slack and the residual are rounding, and the penalty's share is all.
+    for i in range(tile.rows):
+        slack[i] = slack[i] if slack[i] > job.blur else 0
+    for target in range(problem.data.n_targets):
+        residual = tile.targets + target * ld
+        job.kernels.multiply(scores, tile.rows, rank, ld, job.projected + target * rank, 1,
+                             more_residual)
+        for i in range(tile.rows):
+            residual[i] = residual[i] - more_residual[i] if slack[i] else 0
     while first < job.n_alphas:
         count = min(job.n_alphas - first, <Py_ssize_t>GROUP)
-        job.kernels.multiply(squares, tile.rows, rank, ld, job.shrinkage + first * rank, count,
-                             leverages)
+        job.kernels.multiply(squares, tile.rows, rank, ld, job.lost + first * rank, count,
+                             more_slack)
         for target in range(problem.data.n_targets):
             i = target * job.n_alphas + first
             job.kernels.multiply(scores, tile.rows, rank, ld, job.loadings + i * rank, count,
-                                 fitted)
+                                 more_residual)
             for j in range(count):
-                sums[i + j] += job.kernels.held_out(tile.targets + target * ld, fitted + j * ld,
-                                                    leverages + j * ld, tile.rows)
+                sums[i + j] += job.kernels.held_out(tile.targets + target * ld,
+                                                    more_residual + j * ld, slack,
+                                                    more_slack + j * ld, tile.rows)
         first += count
 
 
 def held_out_squares(Table table not None, Terms terms not None, factor,
-                     const double[:, ::1] directions, const double[:, ::1] shrinkage,
-                     const double[:, :, ::1] loadings):
+                     const double[:, ::1] directions, const double[:, ::1] projected,
+                     const double[:, ::1] lost, double blur):
     """The weighted sums of squared leave-one-out errors, as (targets, alphas).
 
-    With scores = terms @ directions.T, the leverages are scores² @ shrinkage.T, and the fitted
-    values scores @ loadings[target].T.
+    The scores, terms @ directions.T, are orthonormal to within `blur`. Least squares fits
+    scores @ projected[target], and each alpha gives up the share `lost` of each direction.
     """
     cdef Py_ssize_t p = terms.design.n_terms, k = table.data.n_targets
-    cdef Py_ssize_t rank = directions.shape[0], count = shrinkage.shape[0]
+    cdef Py_ssize_t rank = directions.shape[0], count = lost.shape[0]
     if not (
-        0 < rank == shrinkage.shape[1] == loadings.shape[2] <= p == directions.shape[1]
-        and loadings.shape[0] == k and loadings.shape[1] == count > 0
+        0 < rank == lost.shape[1] == projected.shape[1] <= p == directions.shape[1]
+        and projected.shape[0] == k and count > 0
     ):
         raise ValueError("the directions do not suit the terms")
-    cdef HeldOut job = HeldOut(vector_kernels(), &directions[0, 0], &shrinkage[0, 0],
-                               &loadings[0, 0, 0], rank, count)
+    cdef const double[:, :, ::1] loadings = np.asarray(projected)[:, None] * np.asarray(lost)
+    cdef HeldOut job = HeldOut(vector_kernels(), &directions[0, 0], &projected[0, 0], &lost[0, 0],
+                               &loadings[0, 0, 0], rank, count, blur)
     cdef double cost = p + 0.05 * rank * (p + count * (1 + k)) + 0.4 * count * k
-    sums = run(table, terms, factor, add_held_out, &job, k * count, cost, 2 * GROUP)
+    sums = run(table, terms, factor, add_held_out, &job, k * count, cost, 2 * GROUP + 1)
     return sums.reshape(k, count)
 
 

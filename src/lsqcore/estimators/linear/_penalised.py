@@ -4,16 +4,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.model_selection import GridSearchCV, KFold, check_cv
 
 import lsqcore
 from lsqcore._penalties.functions import (
     bayesian_ridge_of_counts,
     largest_lasso_alpha,
-    lower_lasso_alphas,
 )
 from lsqcore._penalties.results import read_alphas
+from lsqcore._penalties.splits import Partition
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Floats
 from lsqcore.estimators._options import (
@@ -251,20 +250,15 @@ class LassoCV(LinearRegressor):
     def _solve(self, X: Data, y: Data, **shared: Any) -> Fit:
         options: Any = {"tol": self.tol, "max_iter": self.max_iter, **shared}
         is_default = is_integer(self.alphas) and (self.alphas, self.eps) == (100, 1e-3)
-        if self.cv is None or is_integer(self.cv):
-            alphas = None if is_default else self._candidates(X, y, shared)
-            folds = 5 if self.cv is None else self.cv
-            fit = lsqcore.lasso(X, y, "cv", alphas=alphas, folds=folds, **options)
-            self.alphas_, self.mse_path_ = fit.cv_alphas, fit.cv_fold_errors
-        else:
-            self.alphas_ = self._candidates(X, y, shared)
-            if is_default:
-                self.alphas_ = np.append(self.alphas_, lower_lasso_alphas(X, y, **shared))
-            rows = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
-            splits = _splitter(self.cv).split(rows, y)
-            errors = [self._errors(rows, y, train, test, options) for train, test in splits]
-            self.mse_path_ = np.transpose(errors)
-            fit = lsqcore.lasso(X, y, self.alphas_[self.mse_path_.mean(1).argmin()], **options)
+        alphas = None if is_default else self._candidates(X, y, shared)
+        splitter = _splitter(self.cv)
+        folds = (
+            Partition(splitter.n_splits, True)
+            if type(splitter) is KFold and not splitter.shuffle
+            else splitter
+        )
+        fit = lsqcore.lasso(X, y, "cv", alphas=alphas, folds=folds, **options)
+        self.alphas_, self.mse_path_ = fit.cv_alphas, fit.cv_fold_errors
         return self._warn_unless_converged(fit, self.tol)
 
     def _candidates(self, X: Data, y: Data, shared: dict[str, Any]) -> Floats:
@@ -274,20 +268,6 @@ class LassoCV(LinearRegressor):
         if not 1 <= count <= 100_000:
             raise ValueError(f"alphas must be 1 to 100,000 candidates, not {count}")
         return largest_lasso_alpha(X, y, **shared) * np.geomspace(1, self.eps, count)
-
-    def _errors(self, X: Data, y: Data, train: Data, test: Data, options: Any) -> Floats:
-        weights, held = options["weights"], None
-        if np.ndim(weights):
-            weights, held = weights[train], weights[test]
-        path = lsqcore.lasso(X[train], y[train], self.alphas_, **options | {"weights": weights})
-        self._warn_unless_converged(path, self.tol)
-        squares = np.square(path.residuals(X[test], y[test]))
-        if held is not None:
-            squares = np.ma.masked_where(np.broadcast_to(held == 0, squares.shape), squares)
-        errors = np.ma.average(squares, axis=1, weights=held)
-        if np.ma.is_masked(errors) or np.isnan(errors).any():
-            raise ValueError("a test fold has NaN, or no usable rows")
-        return np.asarray(errors)
 
 
 class BayesianRidge(LinearRegressor):
@@ -324,9 +304,10 @@ class BayesianRidge(LinearRegressor):
             return float(np.float64(self.result_.residual_std) ** -2)
 
     @property
-    def lambda_(self) -> float:
-        """The precision of the prior on `coef_`."""
-        return self.result_.alpha * self.alpha_
+    def lambda_(self) -> float | Floats:
+        """The precision of the prior on `coef_`; one for each column, if their units are mixed."""
+        factors = self.result_.penalty_factors
+        return self.result_.alpha * self.alpha_ * (1.0 if (factors == 1).all() else factors)
 
     @property
     def sigma_(self) -> Floats:
