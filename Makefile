@@ -3,10 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PYTHONPATH := $(CURDIR)/src
 
-.PHONY: test stress sanitize lint docs figures demo bench build clean
+.PHONY: test test-oldest stress sanitize lint docs figures demo bench build clean
 
 test: build .venv/test.stamp
 	$(BIN)/python -m pytest $(ARGS)
+
+# The tests, on the lowest version that pyproject.toml allows of each dependency and extra.
+OLDEST ?= build/oldest
+test-oldest: build .venv/oldest.stamp
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip compile --quiet --python $(OLDEST) --all-extras --no-deps \
+		--resolution lowest-direct pyproject.toml > $(OLDEST)/bounds.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) -r $(OLDEST)/bounds.txt --group build --group test
+	$(OLDEST)/bin/python -m pytest $(ARGS)
 
 stress: build .venv/test.stamp
 	LSQCORE_STRESS=1 $(BIN)/python -m pytest tests/stress $(ARGS)

@@ -2,21 +2,18 @@
 
 A .pyx names the C files it links in a `# distutils: sources = ...` line, or a folder of
 kernels in `# distutils: extra_objects = csrc/kernels/folder`.
-LSQCORE_OPENMP=0 builds without threads, and =1 fails rather than build without them.
 LSQCORE_CHECKS=1 turns Cython's bounds checks on.
 """
 
 import os
 import platform
 import sysconfig
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("csrc/kernels")
 SHARED_UTILITY = "lsqcore._core._cyutility"
@@ -60,7 +57,6 @@ class BuildWithKernels(build_ext):
         if self.msvc and not self.compiler.initialized:
             self.compiler.initialize()  # or the parallel jobs would race to
         self.flags = compiler_flags(self.msvc)
-        self.openmp = self.openmp_flags()
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
@@ -71,9 +67,8 @@ class BuildWithKernels(build_ext):
         ]
         ext.extra_objects = []
         ext.extra_compile_args += self.flags
-        if "csrc/threads.c" in ext.sources:
-            ext.extra_compile_args += self.openmp[0]
-            ext.extra_link_args += self.openmp[1]
+        if "csrc/threads.c" in ext.sources and not self.msvc:
+            ext.extra_link_args.append("-pthread")
         for source in kernels:
             for name, flags in instruction_sets(self.msvc).items():
                 ext.extra_objects.append(self.compile_kernel(source, name, flags, ext.name))
@@ -94,31 +89,6 @@ class BuildWithKernels(build_ext):
                 extra_postargs=self.flags + flags + ([] if self.msvc else ["-fvisibility=hidden"]),
             )
         return target
-
-    def openmp_flags(self) -> tuple[list[str], list[str]]:
-        """The first (compile, link) flags that build an OpenMP program, or none."""
-        if os.environ.get("LSQCORE_OPENMP") == "0":
-            return [], []
-        if self.msvc:
-            return ["/openmp"], []
-        for flags in (["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"]):
-            with tempfile.TemporaryDirectory() as folder:
-                probe = Path(folder, "probe.c")
-                probe.write_text(
-                    "#include <omp.h>\nint probe(void) { return omp_get_num_procs(); }"
-                )
-                try:
-                    objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags[0])
-                    self.compiler.link_shared_object(
-                        objects, "p.so", folder, extra_postargs=flags[1]
-                    )
-                except (CompileError, LinkError):
-                    continue
-            return flags
-        if os.environ.get("LSQCORE_OPENMP") == "1":
-            raise CompileError("LSQCORE_OPENMP is 1, but this compiler has no OpenMP")
-        self.warn("this compiler has no OpenMP: lsqcore will run on one thread")
-        return [], []
 
 
 def extensions() -> list[Extension]:

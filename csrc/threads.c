@@ -1,47 +1,152 @@
+/* A caller posts its job and starts on the tasks at once. Workers join while tasks remain, so the
+ * caller never waits for one that is asleep, busy with another job, or could not be started. */
 #include "threads.h"
 
-#include <time.h>
+#include "system.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#ifndef _WIN32
-#include <pthread.h>
-#endif
+typedef struct Job {
+    lsq_task task;
+    void *data;
+    ptrdiff_t n_tasks;
+    int n_threads, n_joined; /* both count the caller */
+    struct Job *next;
+    Counter n_taken, n_helping, nanoseconds_worked;
+} Job;
 
-/* A forked child inherits the pool's bookkeeping but not its threads, and would wait for them
- * for ever. Staying on one thread is the cure that works with both GCC's and LLVM's runtime. */
-static int forked;
+static struct {
+    Lock lock;
+    Condition posted, finished;
+    Job *open; /* the jobs with room for another thread */
+    int n_workers, n_asleep;
+    Counter n_open, n_callers_asleep;
+} pool;
 
-#ifdef _WIN32
-void lsq_threads_init(void) {}
-#else
-static void note_fork(void) { forked = 1; }
+static THREAD_LOCAL int is_sharing;
+
+/* Jobs often come in quick runs, so threads look this long before they sleep. Any longer would
+ * hold cores that BLAS or another process wants. */
+static const double SPIN_SECONDS = 3e-4;
+
+/* A forked child has none of the workers, and another thread may have held the lock. */
+static void reset_pool(void)
+{
+    reset_lock(&pool.lock);
+    reset_condition(&pool.posted);
+    reset_condition(&pool.finished);
+    pool.open = NULL;
+    pool.n_workers = pool.n_asleep = 0;
+    pool.n_open = pool.n_callers_asleep = 0;
+}
+
 void lsq_threads_init(void)
 {
-    omp_get_max_threads(); /* LLVM's runtime reads its settings on first use */
-    pthread_atfork(NULL, NULL, note_fork);
+    reset_pool();
+    after_each_fork(reset_pool);
 }
-#endif
 
-int lsq_has_openmp(void) { return 1; }
-int lsq_max_threads(void) { return forked || omp_in_parallel() ? 1 : omp_get_max_threads(); }
+int lsq_is_sharing(void) { return is_sharing; }
+double lsq_seconds(void) { return wall_seconds(); }
 
-#else
-
-void lsq_threads_init(void) {}
-int lsq_has_openmp(void) { return 0; }
-int lsq_max_threads(void) { return 1; }
-
-#endif
-
-double lsq_seconds(void)
+static int keep_spinning(double until)
 {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    for (int i = 0; i < 4; i++) relax();
+    return wall_seconds() < until;
 }
 
-#ifdef _OPENMP
+/* The lock is held only briefly, which is not worth a sleep. */
+static void lock_pool(void)
+{
+    for (int i = 0; i < 100; i++, relax())
+        if (try_lock(&pool.lock)) return;
+    lock(&pool.lock);
+}
+
+static void take_tasks(Job *job, int thread)
+{
+    const double before = thread_seconds();
+    for (int64_t taken; (taken = add(&job->n_taken, 1)) <= job->n_tasks;)
+        job->task(job->data, (ptrdiff_t)taken - 1, thread);
+    add(&job->nanoseconds_worked, (int64_t)(1e9 * (thread_seconds() - before)));
+}
+
+/* With the lock held. */
+static void close_job(Job *job)
+{
+    Job **link = &pool.open;
+    while (*link && *link != job) link = &(*link)->next;
+    if (!*link) return;
+    *link = job->next;
+    add(&pool.n_open, -1);
+}
+
+static Job *join_a_job(int *thread)
+{
+    double until = wall_seconds() + SPIN_SECONDS;
+    for (;;) {
+        while (!peek(&pool.n_open) && keep_spinning(until)) continue;
+        lock_pool();
+        if (pool.open) break;
+        if (wall_seconds() >= until) {
+            pool.n_asleep++;
+            wait_for(&pool.posted, &pool.lock);
+            pool.n_asleep--;
+            until = wall_seconds() + SPIN_SECONDS;
+        }
+        unlock(&pool.lock);
+    }
+    Job *job = pool.open;
+    *thread = job->n_joined++;
+    add(&job->n_helping, 1);
+    if (job->n_joined == job->n_threads) close_job(job);
+    unlock(&pool.lock);
+    return job;
+}
+
+THREAD_MAIN(work)
+{
+    is_sharing = 1;
+    for (int thread;;) {
+        Job *job = join_a_job(&thread);
+        take_tasks(job, thread);
+        /* The job is on its caller's stack, and may be gone once the count is zero. */
+        if (add(&job->n_helping, -1) == 0 && add(&pool.n_callers_asleep, 0)) {
+            lock_pool();
+            wake_all(&pool.finished);
+            unlock(&pool.lock);
+        }
+    }
+    return 0;
+}
+
+static void post(Job *job)
+{
+    lock_pool();
+    while (pool.n_workers < job->n_threads - 1 && start_thread(work)) pool.n_workers++;
+    job->next = pool.open;
+    pool.open = job;
+    add(&pool.n_open, 1);
+    const int wanted = job->n_threads - 1, n_asleep = pool.n_asleep;
+    unlock(&pool.lock);
+    if (n_asleep > wanted)
+        for (int i = 0; i < wanted; i++) wake_one(&pool.posted);
+    else if (n_asleep)
+        wake_all(&pool.posted);
+}
+
+static void wait_for_helpers(Job *job)
+{
+    const double until = wall_seconds() + SPIN_SECONDS;
+    lock_pool();
+    close_job(job);
+    unlock(&pool.lock);
+    while (peek(&job->n_helping) && keep_spinning(until)) continue;
+    if (add(&job->n_helping, 0) == 0) return;
+    lock_pool();
+    add(&pool.n_callers_asleep, 1);
+    while (add(&job->n_helping, 0)) wait_for(&pool.finished, &pool.lock);
+    add(&pool.n_callers_asleep, -1);
+    unlock(&pool.lock);
+}
 
 /* When other work holds the cores, waiting for a worker costs more than the worker saves.
  * So parallel runs keep an account of the time they gain, and an overdraft buys a spell on one
@@ -51,54 +156,38 @@ static const double MOST_CREDIT = 2e-3, SPELL_PER_LOSS = 50, LONGEST_SPELL = 0.1
 static const double LONG_JOB = 0.02;
 static volatile double credit = 2e-3, alone_until;
 
-static double thread_seconds(void)
-{
-#ifdef CLOCK_THREAD_CPUTIME_ID
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
-#else
-    return omp_get_wtime();
-#endif
-}
-
 static void settle_account(double worked, double waited)
 {
     /* Threads work a little slower than one alone would, so their time is discounted. */
     const double balance = credit + 0.8 * worked - waited, spell = -SPELL_PER_LOSS * balance;
     credit = balance < 0 ? 0 : balance < MOST_CREDIT ? balance : MOST_CREDIT;
-    if (balance < 0) alone_until = omp_get_wtime() + (spell < LONGEST_SPELL ? spell : LONGEST_SPELL);
+    if (balance < 0) alone_until = wall_seconds() + (spell < LONGEST_SPELL ? spell : LONGEST_SPELL);
 }
 
-static void share_tasks(lsq_task task, void *job, ptrdiff_t n_tasks, int n_threads)
+static void share_tasks(lsq_task task, void *data, ptrdiff_t n_tasks, int n_threads)
 {
-    double start = omp_get_wtime(), worked = 0;
+    double start = wall_seconds();
     const double give_up = start + LONG_JOB;
     ptrdiff_t first = 0;
-    for (; first < n_tasks && start < alone_until && start < give_up; start = omp_get_wtime())
-        task(job, first++, 0);
-    if (first == n_tasks) return;
-#pragma omp parallel num_threads(n_threads) reduction(+ : worked)
-    {
-        const double before = thread_seconds();
-        ptrdiff_t i;
-#pragma omp for schedule(dynamic) nowait
-        for (i = first; i < n_tasks; i++) task(job, i, omp_get_thread_num());
-        worked += thread_seconds() - before;
-    }
-    if (n_tasks - first > 1) settle_account(worked, omp_get_wtime() - start);
+    for (; first < n_tasks && start < alone_until && start < give_up; start = wall_seconds())
+        task(data, first++, 0);
+    if (n_tasks - first < n_threads) n_threads = (int)(n_tasks - first);
+    if (n_threads == 1) task(data, first, 0);
+    if (n_threads <= 1) return;
+    Job job = {task, data, n_tasks, n_threads, .n_joined = 1, .n_taken = first};
+    is_sharing = 1;
+    post(&job);
+    take_tasks(&job, 0);
+    wait_for_helpers(&job);
+    is_sharing = 0;
+    if (job.n_joined > 1)
+        settle_account(1e-9 * (double)job.nanoseconds_worked, wall_seconds() - start);
 }
-
-#endif
 
 void lsq_run_tasks(lsq_task task, void *job, ptrdiff_t n_tasks, int n_threads)
 {
-#ifdef _OPENMP
-    if (n_threads > 1 && n_tasks > 1) {
+    if (n_threads > 1 && n_tasks > 1 && !is_sharing)
         share_tasks(task, job, n_tasks, n_threads);
-        return;
-    }
-#endif
-    (void)n_threads;
-    for (ptrdiff_t i = 0; i < n_tasks; i++) task(job, i, 0);
+    else
+        for (ptrdiff_t i = 0; i < n_tasks; i++) task(job, i, 0);
 }

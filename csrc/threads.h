@@ -1,4 +1,5 @@
-/* The only use of OpenMP. Without it, everything runs on the calling thread. */
+/* A pool of worker threads. It is not OpenMP's, whose runtimes hang in a forked child, and take
+ * every other package that shares them along. */
 #ifndef LSQ_THREADS_H
 #define LSQ_THREADS_H
 
@@ -8,13 +9,15 @@ typedef void (*lsq_task)(void *job, ptrdiff_t index, int thread);
 
 /* Call once, before any other function here. */
 void lsq_threads_init(void);
-int lsq_has_openmp(void);
-int lsq_max_threads(void);
 
-/* Run task(job, i, thread) for every i below n_tasks, in any order. The caller is thread 0. */
+/* Run task(job, i, thread) for every i below n_tasks, in any order, on at most n_threads.
+ * The caller is thread 0. Any thread may call this, and a task that does so works alone. */
 void lsq_run_tasks(lsq_task task, void *job, ptrdiff_t n_tasks, int n_threads);
 
-/* Wall-clock seconds from an arbitrary start. */
+/* Whether the caller is inside a task that was shared out. */
+int lsq_is_sharing(void);
+
+/* Seconds from an arbitrary start. */
 double lsq_seconds(void);
 
 #endif

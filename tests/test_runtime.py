@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 import lsqcore as lsq
 from lsqcore._core.runtime import machine
 
-needs_openmp = pytest.mark.skipif(not machine.has_openmp(), reason="built without OpenMP")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -47,7 +46,6 @@ def test_the_environment_picks_the_kernels():
     assert "LSQCORE_SIMD is 'mmx'" in run(code, LSQCORE_SIMD="mmx").stderr
 
 
-@needs_openmp
 def test_thread_limits_are_obeyed():
     assert "threads  3" in run("import lsqcore; lsqcore.show_config()", OMP_NUM_THREADS="3").stdout
     with threadpool_limits(1):
@@ -67,7 +65,6 @@ def bits(fits):
     return np.concatenate([[*fit.coef, fit.rss, fit.aic] for fit in fits])
 
 
-@needs_openmp
 def test_the_thread_count_does_not_change_the_bits(kernel_set):
     with threadpool_limits(1, "openmp"):
         alone = bits(large_fits())

@@ -1,13 +1,12 @@
 """Checks an installed lsqcore, with nothing but its runtime dependencies.
 
-Arguments are facts to insist on: `openmp=yes`, `kernels=baseline`, `gil=no`, `bundled=yes`.
+Arguments are facts to insist on: `kernels=baseline`, `gil=no`.
 """
 
 import importlib
 import importlib.machinery
 import importlib.util
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
@@ -18,10 +17,6 @@ import lsqcore as lsq
 from lsqcore._core.runtime import machine
 
 PACKAGE = Path(lsq.__file__).parent
-THREADED_WORK = {
-    "lsqcore": "import lsqcore; lsqcore.fit(X, X[:, 0] ** 2)",
-    "sklearn": "import sklearn.cluster; sklearn.cluster.KMeans(3).fit(X)",
-}
 
 
 def check_files() -> None:
@@ -62,23 +57,9 @@ def check_answers() -> None:
         assert_allclose(lsq.linalg.inv(a), np.linalg.inv(a), rtol=0, atol=1e-15)
 
 
-def check_beside_another_openmp() -> None:
-    """scikit-learn's wheels carry their own runtime. Either may start first."""
-    for order in list(THREADED_WORK.values()), list(THREADED_WORK.values())[::-1]:
-        data = "import numpy; X = numpy.random.default_rng(0).normal(size=(100_000, 8))"
-        code = "\n".join([data, *order, *order])
-        subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
-
-
 def facts() -> dict[str, str]:
-    folders = PACKAGE.with_name("lsqcore.libs"), PACKAGE / ".dylibs"
-    flags = {
-        "openmp": machine.has_openmp(),
-        "bundled": any(any(folder.glob("*omp*")) for folder in folders),
-        "gil": getattr(sys, "_is_gil_enabled", lambda: True)(),
-    }
-    found = {name: "yes" if flag else "no" for name, flag in flags.items()}
-    return found | {"kernels": machine.supported_kernel_sets()[-1]}
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    return {"gil": "yes" if has_gil else "no", "kernels": machine.supported_kernel_sets()[-1]}
 
 
 def main() -> None:
@@ -87,8 +68,6 @@ def main() -> None:
     for name in machine.supported_kernel_sets():
         machine.use_kernel_set(name)
         check_answers()
-    if importlib.util.find_spec("sklearn"):
-        check_beside_another_openmp()
     wanted, found = dict(argument.split("=") for argument in sys.argv[1:]), facts()
     assert wanted.items() <= found.items(), f"wanted {wanted}, but found {found}"
     print("passed:", found)

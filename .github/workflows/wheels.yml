@@ -49,15 +49,6 @@ jobs:
         with:
           name: dist-source
       - run: tar -xzf lsqcore-*.tar.gz --strip-components 1
-      # Homebrew's libomp would tie the wheel to the runner's version of macOS.
-      - if: runner.os == 'macOS'
-        uses: mamba-org/setup-micromamba@v2
-        with:
-          environment-name: openmp
-          create-args: -c conda-forge llvm-openmp
-          init-shell: none
-      - if: runner.os == 'macOS'
-        run: echo "OPENMP_PREFIX=$MAMBA_ROOT_PREFIX/envs/openmp" >> "$GITHUB_ENV"
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"

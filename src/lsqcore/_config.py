@@ -19,8 +19,7 @@ def show_config() -> None:
     import scipy
 
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
-    threads = f"{machine.max_threads()} (OpenMP)" if machine.has_openmp() else "1 (no OpenMP)"
     print(f"lsqcore  {__version__} (NumPy {np.__version__}, SciPy {scipy.__version__})")
     print(f"kernels  {machine.kernel_set()} (of {', '.join(machine.supported_kernel_sets())})")
-    print(f"threads  {threads}")
+    print(f"threads  {machine.max_threads()}")
     print(f"BLAS     {blas['name']} {blas.get('version', '')}")

@@ -20,8 +20,8 @@ cdef const EliminationKernels* kernels(Py_ssize_t parts=1) noexcept nogil:
 
 
 cdef bint prepare_blas(Py_ssize_t n) except -1:
-    # With threads and wide vectors, the kernels keep up with BLAS and LAPACK at every size.
-    if n < BLAS_SIZE or (machine.has_openmp() and machine.kernel_set() in ("avx2", "avx512")):
+    # With wide vectors, the kernels keep up with BLAS and LAPACK at every size.
+    if n < BLAS_SIZE or machine.kernel_set() in ("avx2", "avx512"):
         return False
     load_blas()
     return True

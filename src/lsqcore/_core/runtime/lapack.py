@@ -1,6 +1,7 @@
 """NumPy's slow factorisations, called so that Ctrl-C need not wait for them."""
 
 import contextvars
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,11 +12,17 @@ import numpy as np
 _LARGE = 250_000
 
 
+def _hears_ctrl_c() -> bool:
+    """Only the main thread does. Once it has ended, executors take no more work either."""
+    main = threading.main_thread()
+    return threading.current_thread() is main and main.is_alive()
+
+
 def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
     """After Ctrl-C, its thread finishes unseen. It only reads its arguments, so that is safe."""
 
     def call(a: Any, *arguments: Any, **options: Any) -> Any:
-        if a.size < _LARGE:
+        if a.size < _LARGE or not _hears_ctrl_c():
             return function(a, *arguments, **options)
         from concurrent.futures import ThreadPoolExecutor, wait
 

@@ -3,7 +3,7 @@
 
 import os
 
-from libc.math cimport fabs
+from lsqcore._core.runtime.libgomp_limit cimport thread_limit
 
 
 cdef extern from "dispatch.h" nogil:
@@ -12,8 +12,7 @@ cdef extern from "dispatch.h" nogil:
 cdef extern from "threads.h" nogil:
     ctypedef void (*lsq_task)(void* job, ptrdiff_t index, int thread) noexcept nogil
     void lsq_threads_init()
-    bint lsq_has_openmp()
-    int lsq_max_threads()
+    bint lsq_is_sharing()
     void lsq_run_tasks(lsq_task task, void* job, ptrdiff_t n_tasks, int n_threads)
     double lsq_seconds()
 
@@ -45,12 +44,8 @@ def use_kernel_set(name):
     isa = KERNEL_SETS.index(name)
 
 
-def has_openmp():
-    return lsq_has_openmp()
-
-
 def max_threads():
-    return lsq_max_threads()
+    return thread_limit()
 
 
 cdef int active_isa() noexcept nogil:
@@ -59,9 +54,9 @@ cdef int active_isa() noexcept nogil:
 
 cdef int threads_for(double nanoseconds) noexcept nogil:
     """How many threads suit a job that one thread would finish in about this time."""
-    if nanoseconds < 2 * NANOSECONDS_PER_THREAD:
+    if nanoseconds < 2 * NANOSECONDS_PER_THREAD or lsq_is_sharing():
         return 1
-    return <int>min(<double>lsq_max_threads(), nanoseconds / NANOSECONDS_PER_THREAD)
+    return <int>min(<double>thread_limit(), nanoseconds / NANOSECONDS_PER_THREAD)
 
 
 cdef void run_tasks(Task task, void* job, Py_ssize_t n_tasks, int n_threads) noexcept nogil:
@@ -83,7 +78,7 @@ cdef bint interrupted(Watch* watch, int thread, double nanoseconds) noexcept nog
     now = lsq_seconds()
     if watch.next_check == 0:
         watch.next_check = now + SECONDS_PER_SIGNAL_CHECK
-    elif now >= watch.next_check or fabs(now - watch.next_check) > 1:  # the clock can be set back
+    elif now >= watch.next_check:
         watch.next_check = now + SECONDS_PER_SIGNAL_CHECK
         with gil:
             watch.stopped = check_signals() != 0

@@ -21,7 +21,7 @@ _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def thread_limit(n_jobs: int | None) -> int:
-    """None and -1 are all the threads that OpenMP offers, -2 is all but one."""
+    """None and -1 are all the threads that lsqcore may use, -2 is all but one."""
     available = machine.max_threads()
     if n_jobs is None:
         return available
