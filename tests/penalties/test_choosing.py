@@ -42,7 +42,7 @@ def test_folds_suit_rows_in_any_order(order):
     assert_array_equal(fit.cv_errors, lsq.lasso(X, y, "cv").cv_errors)
 
 
-@given(st.integers(2, 12), st.integers(0, 300))
+@given(st.integers(2, 12), st.integers(0, 30_000))
 def test_dealt_folds_share_out_every_row_evenly(k, extra):
     folds = Partition(k).held_out(k + extra)
     assert_array_equal(np.sort(np.concatenate(folds)), np.arange(k + extra))

@@ -2,11 +2,13 @@
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.model_selection import TimeSeriesSplit
 
 import lsqcore as lsq
 from benchmarks.harness import Contest
 from benchmarks.sweep.draw import Draw, Sample, contest
 from benchmarks.sweep.draws.linear import design
+from lsqcore._penalties.splits import Partition
 
 
 def problem(draw: Draw, columns: int, effort: float, spare: float = 1.5) -> Sample:
@@ -34,8 +36,12 @@ def elastic_net(draw: Draw) -> Contest:
 
 def lasso_cv(draw: Draw) -> Contest:
     X, y, *_ = problem(draw, 200, 10, spare=5)
-    peers = {"LassoCV": lambda: linear_model.LassoCV().fit(X, y).coef_}
-    return contest(lambda: lsq.lasso(X, y, "cv").coef[1:], peers, 2e-2)
+    rows, folds = np.arange(len(y)), 5
+    splits = [(np.delete(rows, held), held) for held in Partition(5).held_out(len(y))]
+    if draw.sometimes("splitter"):
+        splits = folds = list(TimeSeriesSplit(3).split(rows))
+    peers = {"LassoCV": lambda: linear_model.LassoCV(cv=splits).fit(X, y).coef_}
+    return contest(lambda: lsq.lasso(X, y, "cv", folds=folds).coef[1:], peers, 2e-2)
 
 
 def bayesian_ridge(draw: Draw) -> Contest:

@@ -10,6 +10,8 @@ from lsqcore._solve.stopping import read_count
 from lsqcore._types import Array, Data
 
 _GOLDEN = (5**0.5 - 1) / 2
+#: The runs after which the deal repeats.
+_PATTERN = 997
 
 
 class Splitter(Protocol):
@@ -37,11 +39,12 @@ class Partition(NamedTuple):
             return list(map(slice, edges, edges[1:]))
         # Each run of k rows gives one to every fold, so sorted rows spread evenly. The runs turn
         # by an irrational step, so that no period in the rows lines up with the folds.
-        runs = np.arange(-(-n_rows // k))
-        turns = (runs * (k * _GOLDEN)).astype(np.intp)
-        turns -= turns // k * k
-        dealt = [k * runs + np.roll(np.arange(k), -i)[turns] for i in range(k)]
-        return [rows[: len(rows) - (rows[-1] >= n_rows)] for rows in dealt]
+        n_runs = -(-n_rows // k)
+        runs = np.arange(min(n_runs, _PATTERN))
+        pattern = k * runs + ((runs * (k * _GOLDEN)).astype(np.intp) + np.arange(k)[:, None]) % k
+        starts = np.arange(0, n_rows, k * _PATTERN)[:, None]
+        dealt = [(starts + rows).ravel()[:n_runs] for rows in pattern]
+        return [rows[: n_runs - (rows[-1] >= n_rows)] for rows in dealt]
 
 
 class Splits(NamedTuple):
@@ -67,8 +70,8 @@ def read_folds(folds: Any, X: Data, y: Data) -> Partition | Splits:
         if hasattr(folds, "split"):
             folds = folds.split(X, y if np.ndim(y) == 1 else None)
         if np.iterable(folds):
-            pairs = list(folds)
-            if not pairs or any(not np.iterable(pair) or len(pair) != 2 for pair in pairs):
+            pairs: list[Any] = list(folds)
+            if not pairs or any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
                 raise ValueError("folds must give pairs of training and test rows")
             return Splits(pairs)
     if (count := read_count(folds, "folds")) < 2:

@@ -77,7 +77,6 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
     cdef double* slack = tile.spare + 2 * GROUP * ld  # one less the leverage without a penalty
     cdef double* scores = tile.terms + tile.low  # only precise passes use the tile's low half
     cdef double* squares = tile.terms
-    cdef double* residual
     load_rows(problem, tile, tally, True)
     expand(problem, tile)
     weigh(problem, tile)
@@ -89,15 +88,15 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
         for i in range(tile.rows):
             squares[j * ld + i] = scores[j * ld + i] * scores[j * ld + i]
         job.kernels.add(squares + j * ld, -1, tile.rows, slack)
-    # At a leverage of 1 the slack and the residual are rounding, and the penalty's share is all.
-    for i in range(tile.rows):
-        slack[i] = slack[i] if slack[i] > job.blur else 0
     for target in range(problem.data.n_targets):
-        residual = tile.targets + target * ld
         job.kernels.multiply(scores, tile.rows, rank, ld, job.projected + target * rank, 1,
                              more_residual)
-        for i in range(tile.rows):
-            residual[i] = residual[i] - more_residual[i] if slack[i] else 0
+        job.kernels.add(more_residual, -1, tile.rows, tile.targets + target * ld)
+    for i in range(tile.rows):
+        if slack[i] <= job.blur:  # a leverage of 1 leaves only rounding of the slack and residuals
+            slack[i] = 0
+            for target in range(problem.data.n_targets):
+                tile.targets[target * ld + i] = 0
     while first < job.n_alphas:
         count = min(job.n_alphas - first, <Py_ssize_t>GROUP)
         job.kernels.multiply(squares, tile.rows, rank, ld, job.lost + first * rank, count,

@@ -251,12 +251,9 @@ class LassoCV(LinearRegressor):
         options: Any = {"tol": self.tol, "max_iter": self.max_iter, **shared}
         is_default = is_integer(self.alphas) and (self.alphas, self.eps) == (100, 1e-3)
         alphas = None if is_default else self._candidates(X, y, shared)
-        splitter = _splitter(self.cv)
-        folds = (
-            Partition(splitter.n_splits, True)
-            if type(splitter) is KFold and not splitter.shuffle
-            else splitter
-        )
+        folds = _splitter(self.cv)
+        if type(folds) is KFold and not folds.shuffle:  # tall data is then read only once
+            folds = Partition(folds.n_splits, is_consecutive=True)
         fit = lsqcore.lasso(X, y, "cv", alphas=alphas, folds=folds, **options)
         self.alphas_, self.mse_path_ = fit.cv_alphas, fit.cv_fold_errors
         return self._warn_unless_converged(fit, self.tol)
