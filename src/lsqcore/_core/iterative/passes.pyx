@@ -54,8 +54,9 @@ cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_
     cdef unsigned char[::1] scratch = np.empty(arena.used, np.uint8)
     arena = arena_at(&scratch[0])
     plan_sweeps(&problem, n_sums, row_cost, threads, &watch, &arena, &sweeper)
+    # With gaps as long, since the CPU prefetches past one thread's columns into the next one's.
     cdef double[:, ::1] spare = np.empty(
-        (sweeper.most_threads, spare_columns * sweeper.tiles.ld + 8)
+        (sweeper.most_threads, 2 * spare_columns * sweeper.tiles.ld + 8)
     )
     with nogil:
         for i in range(sweeper.most_threads if spare_columns else 0):
