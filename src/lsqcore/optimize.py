@@ -11,7 +11,10 @@ from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.robust.losses import Loss
 from lsqcore._errors import ConvergenceError, warn
 from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.containers import bare, contents_of
+from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
+from lsqcore._inputs.units import ANY, UNITLESS, Difference, is_quantity, require_radians
 from lsqcore._nonlinear import parameters
 from lsqcore._nonlinear.calling import Function
 from lsqcore._nonlinear.functions import TOLERANCE, explain, read_settings
@@ -181,6 +184,18 @@ def _floats(value: Data, label: str) -> Floats:
     return values if source.mask is None else np.where(source.mask, np.nan, values)
 
 
+def _without_containers(xdata: Data, ydata: Data, sigma: Data) -> tuple[Data, Data, Data]:
+    """SciPy's arrays, with masks kept, labels checked, and sigma in the unit of ydata."""
+    is_matrix = len(getattr(sigma, "shape", ())) == 2
+    check_indexes([("xdata", xdata), ("ydata", ydata), ("sigma", None if is_matrix else sigma)])
+    if isinstance(xdata, np.ndarray) or is_quantity(xdata):
+        require_radians(contents_of(xdata, "xdata", ANY).unit, "xdata")
+        xdata = bare(xdata, "xdata", ANY)
+    unit = contents_of(ydata, "ydata", ANY).unit
+    sigma = bare(sigma, "sigma", UNITLESS if is_matrix else Difference(unit))
+    return xdata, bare(ydata, "ydata", ANY), sigma
+
+
 def _has_mask(value: Data) -> bool:
     return type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
 
@@ -189,6 +204,8 @@ def _read_data(
     f: Function, jac: Function | None, xdata: Data, ydata: Data, sigma: Data, nan_policy: Any
 ) -> tuple[Function, Function | None, Floats, Floats, Data]:
     """The same problem with a plain x, a vector y, and at most one sigma for each point."""
+    if not (type(xdata) is type(ydata) is np.ndarray and sigma is None):
+        xdata, ydata, sigma = _without_containers(xdata, ydata, sigma)
     y = _floats(ydata, "ydata")
     if y.size == 0:
         raise ValueError("`ydata` must not be empty!")

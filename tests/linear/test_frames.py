@@ -110,7 +110,8 @@ def test_dates_beside_numbers(library):
     fit = lsq.fit(frame, y)
     assert_allclose(fit.coef[1:], [1, 2 / 86400])
     assert_allclose(fit(frame), y)
-    assert_allclose(fit([[1, 19723 * 86400]]), [3])
+    with pytest.raises(TypeError, match="times beside other columns"):
+        fit([[1, 19723 * 86400]])
 
 
 def test_text_says_how_to_convert(library):

@@ -108,7 +108,7 @@ def test_times_are_seconds_at_any_resolution(unit):
     dates = np.datetime64("2024-03-01") + days.astype("timedelta64[D]")
     fit = lsq.fit(dates.astype(f"datetime64[{unit}]"), 3.0 * days)
     assert_allclose(fit.coef, [-3 * 19783, 3 / 86400], rtol=1e-15)
-    for noon in np.datetime64("2024-03-02T12"), datetime.datetime(2024, 3, 2, 12), 19784.5 * 86400:
+    for noon in np.datetime64("2024-03-02T12"), datetime.datetime(2024, 3, 2, 12):
         assert fit(noon) == pytest.approx(4.5, rel=1e-14)
     assert fit(np.datetime64("2024-04")) == pytest.approx(93, rel=1e-14)
     spans = days.astype("timedelta64[D]").astype(f"timedelta64[{unit}]")

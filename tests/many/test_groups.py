@@ -78,10 +78,11 @@ def test_labels_of_any_kind(kind):
     labels, convert = LABELS[kind]
     X, y, codes = rows(60, 4)
     fits, expected = lsq.fit_groups(X, y, convert(labels[codes])), lsq.fit_groups(X, y, codes)
-    assert_array_equal(fits.groups, labels)
+    shown = convert(labels).tolist() if kind == "pandas zoned" else labels
+    assert_array_equal(fits.groups, shown)
     assert_array_equal(fits.coef, expected.coef)
     assert_array_equal(fits(X, groups=convert(labels[codes])), expected(X, groups=codes))
-    assert fits[2].groups == labels[2] or kind in ("pandas zoned", "polars dates")
+    assert fits[2].groups == shown[2] or kind == "polars dates"
 
 
 def test_tuples_and_signed_zeros():

@@ -12,8 +12,10 @@ from lsqcore._core.data.table import Table, plain_table
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._design.problems import model_as_coded, model_of
 from lsqcore._inputs import frames
+from lsqcore._inputs.containers import bare, is_data_array
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
+from lsqcore._inputs.units import TIMES, is_quantity
 from lsqcore._layouts.reduced import Noise, Reduced, join
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.fit import Fit
@@ -65,6 +67,8 @@ class Accumulator:
         """Add rows. If `y` is one number, `X` is one row. An error leaves everything as it was."""
         if type(y) is not np.ndarray and isinstance(y, int | float | np.generic):
             X, y = _as_row(X), np.array([y])
+        elif type(y) is not np.ndarray and is_quantity(y) and not np.ndim(y):
+            X, y = _as_row(X), [y]
         table = plain_table(X, y, weights, sigma, missing, 2) if self.basis is None else None
         if table is None or not self._add_plain(table):
             added = self._reduce(X, y, Options(weights, sigma, missing))
@@ -144,7 +148,9 @@ class Accumulator:
 
     def _new_stream(self, width: int, noise: Noise) -> tuple[Stream, LinearModel, Noise] | None:
         if (known := self._reduced) is not None:
-            is_plain = not (known.batch or known.model.schema.levels)
+            schema = known.model.schema
+            is_plain = not (known.batch or schema.levels or schema.has_times)
+            is_plain = is_plain and schema.target_unit not in TIMES
             return (Stream(known.model.terms), known.model, known.noise) if is_plain else None
         if not 0 < width < LARGEST_TRIANGLE:
             return None
@@ -188,7 +194,9 @@ def _as_row(X: Data) -> Data:
             return frame.to_frame().T
         if frame is not None and not frames.is_series(frame):
             return X
-        X = np.asanyarray(X)
+        if is_quantity(X) or is_data_array(X):
+            return X if X.ndim > 1 else X.reshape(1, -1) if is_quantity(X) else X.expand_dims("row")
+        X = np.asanyarray(bare(X, "X"))
     return X.reshape(1, -1) if X.ndim < 2 else X
 
 
@@ -196,6 +204,8 @@ def _check_same_terms(ours: Reduced, theirs: Reduced) -> None:
     a, b = ours.model.schema, theirs.model.schema
     if _column_names(a, b) != _column_names(b, a):
         raise ValueError(f"cannot merge: the columns are {a.variables} and {b.variables}")
+    if a is not b:
+        a.check_same_meaning(b)
     if a.levels != b.levels:
         raise ValueError(
             f"cannot merge: the categories are {a.levels} and {b.levels}. Declare the same ones "

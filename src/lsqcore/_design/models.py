@@ -42,6 +42,8 @@ class LinearModel(Model):
         reads_own_way = type(self) not in (Columns, Products) or len(self.schema.arguments) > 1
         if reads_own_way or solution.shape or self.schema.levels or solution.origins.any():
             return None
+        if self.schema.has_times:
+            return None
         factor, takes_rows = 1 / solution.target_scale, self.schema.arguments == ("X",)
         return Shortcut(self.scaled_terms(solution), solution.beta, factor, takes_rows).at
 

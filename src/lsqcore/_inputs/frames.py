@@ -3,13 +3,15 @@ and the rest through Narwhals.
 """
 
 import sys
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._inputs import units
+from lsqcore._inputs.containers import is_data_array, is_instance
 from lsqcore._inputs.sources import Source, as_source, text_error
+from lsqcore._inputs.units import UNITLESS, ZONED_DATE, Unit
 from lsqcore._types import Array, Data
 
 _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
@@ -17,6 +19,7 @@ _NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
 _FEW_VALUES, _FEW_ROWS = 2048, 8192
 #: From this width, the same holds for Polars.
 _MANY_COLUMNS = 20
+_ARROW_PROTOCOLS = "__arrow_c_stream__", "__arrow_c_array__"
 
 
 class Coded(NamedTuple):
@@ -94,7 +97,7 @@ def as_frame_or_series(value: Data, label: str) -> Any:
     """`value` as a pandas or Narwhals object, or None if it is neither frame nor series."""
     if isinstance(value, _NEVER_FRAMES):
         return None
-    if is_pandas(value, "DataFrame", "Series"):
+    if is_pandas(value, "DataFrame", "Series") or is_instance(value, "narwhals", "Series"):
         return value
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
@@ -103,12 +106,55 @@ def as_frame_or_series(value: Data, label: str) -> Any:
         raise TypeError(f"{label} is a Dask collection, which this call would have to load whole")
     if hasattr(value, "tocsr"):
         raise TypeError(f"{label} is a sparse matrix, which this call does not take")
+    if is_data_array(value):
+        is_extended = value.ndim == 1 and not isinstance(value.dtype, np.dtype)
+        return value.to_series() if is_extended else None  # zoned times, or categories
     import narwhals
 
     wrapped = narwhals.from_native(value, allow_series=True, pass_through=True)
+    if wrapped is value and any(hasattr(type(value), name) for name in _ARROW_PROTOCOLS):
+        wrapped = narwhals.from_native(_from_arrow(value, label), allow_series=True)
     if isinstance(wrapped, narwhals.LazyFrame):
         raise TypeError(f"{label} is a lazy frame; collect it first")
     return wrapped if isinstance(wrapped, narwhals.DataFrame | narwhals.Series) else None
+
+
+def _from_arrow(value: Data, label: str) -> Any:
+    """Any Arrow container as a table or a chunked array, which are what Narwhals reads."""
+    if hasattr(value, "read_next_batch"):
+        raise TypeError(f"{label} is a stream of batches: call .read_all(), or use an Accumulator")
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise TypeError(f"{label} is Arrow data, which needs pyarrow to be read") from error
+    column = pyarrow.chunked_array(value if hasattr(value, _ARROW_PROTOCOLS[0]) else [value])
+    return (
+        pyarrow.Table.from_struct_array(column) if pyarrow.types.is_struct(column.type) else column
+    )
+
+
+def column_names(value: Data) -> tuple[str, ...] | None:
+    """Those of a data frame of any library, or None for anything else."""
+    if value is None or isinstance(value, _NEVER_FRAMES):
+        return None
+    library, name = _native_kind(value.__class__)
+    if library:
+        if name == "Series":
+            return None
+        return tuple(map(str, value.columns.tolist() if library == "pandas" else value.columns))
+    if hasattr(value, "__dask_graph__"):
+        return tuple(map(str, value.columns)) if hasattr(type(value), "columns") else None
+    if not any(hasattr(type(value), name) for name in ("columns", *_ARROW_PROTOCOLS)):
+        return None
+    frame = as_frame_or_series(value, "y")
+    return None if frame is None or is_series(frame) else tuple(map(str, frame.columns))
+
+
+def labels_of(index: Any) -> Array:
+    """A pandas index as a NumPy array. Times keep their zone, as the standard library's."""
+    if getattr(index, "tz", None) is not None and not index.nanosecond.any():
+        return index.to_pydatetime()
+    return index.to_numpy(copy=True)
 
 
 def is_series(value: Any) -> bool:
@@ -135,10 +181,15 @@ def is_categorical(series: Any) -> bool:
     return series.dtype in (narwhals.Categorical, narwhals.Enum)
 
 
-def numbers_of(series: Any, label: str) -> Source:
-    """A column of numbers or times. Nulls become NaN or NaT."""
-    if is_pandas(series, "Series") and isinstance(series.dtype, np.dtype):
-        return as_source(series.to_numpy(), label)
+def numbers_of(series: Any, label: str, wanted: Unit = UNITLESS) -> Source:
+    """A column of numbers or times, in the `wanted` unit. Nulls become NaN or NaT."""
+    if is_pandas(series, "Series"):
+        if is_instance(series.dtype, "pandas", "PeriodDtype"):
+            series = series.dt.start_time
+        if isinstance(series.dtype, np.dtype):
+            return as_source(series.to_numpy(), label, wanted)
+        if hasattr(series.dtype, "units"):  # as pint-pandas has
+            return as_source(getattr(series.array, "quantity", series.array), label, wanted)
     if is_categorical(series):
         raise TypeError(f"{label} is categorical, and must be numbers here")
     import narwhals
@@ -146,12 +197,14 @@ def numbers_of(series: Any, label: str) -> Source:
     column = narwhals.from_native(series, series_only=True)
     dtype = column.dtype
     if dtype == narwhals.String:
-        raise text_error(label)
+        raise text_error(label, column.to_numpy())
     if isinstance(dtype, narwhals.Datetime) and dtype.time_zone:
-        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    elif dtype.is_decimal() or ((dtype.is_numeric() or dtype.is_boolean()) and column.null_count()):
+        units.require(ZONED_DATE, wanted, label)
+        instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return as_source(instants.to_numpy(), label)._replace(unit=ZONED_DATE)
+    if dtype.is_decimal() or ((dtype.is_numeric() or dtype.is_boolean()) and column.null_count()):
         column = column.cast(narwhals.Float64)
-    return as_source(column.to_numpy(), label)
+    return as_source(column.to_numpy(), label, wanted)
 
 
 def codes_of(series: Any) -> Coded:
@@ -177,18 +230,3 @@ def _plain(label: Any) -> Any:
     """A label that pickles without the library it came from."""
     label = label.item() if isinstance(label, np.number | np.bool_) else label
     return label if isinstance(label, str | int | float) else str(label)
-
-
-def check_indexes(arguments: Sequence[tuple[str, Data]]) -> None:
-    """Rows pair up by position, which would be a silent mistake if pandas labels disagree."""
-    indexed = [
-        (name, value.index)
-        for name, value in arguments
-        if value is not None and _native_kind(value.__class__)[0] == "pandas"
-    ]
-    for name, index in indexed[1:]:
-        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise ValueError(
-                f"the indexes of {indexed[0][0]} and {name} differ. Align them, or pass "
-                ".to_numpy() to pair rows by position"
-            )

@@ -6,6 +6,8 @@ import numpy as np
 
 from lsqcore._core.data.labels import code_by_bytes, code_objects, count_codes, sort_rows
 from lsqcore._inputs import frames
+from lsqcore._inputs.containers import bare, carries_meaning, is_instance
+from lsqcore._inputs.matching import as_time
 from lsqcore._types import Array, Data, Flags, Missing
 
 #: Whole numbers are their own codes if they span no more than this, or than the number of rows.
@@ -61,11 +63,15 @@ def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
 
 
 def _code_column(groups: Data, n_rows: int) -> _Coded:
+    if is_instance(groups, "pandas", "MultiIndex"):
+        groups = groups.to_frame(index=False, name=range(groups.nlevels))
     column = frames.as_frame_or_series(groups, "groups")
-    if column is None and isinstance(groups, list | tuple):
+    if column is not None and (keys := _keys_of(column)) is not None:
+        return _combined([_code_column(key, n_rows) for key in keys])
+    if column is None and isinstance(groups, list | tuple) and not carries_meaning(groups):
         column = _from_items(groups)
     elif column is None:
-        column = np.asanyarray(groups)
+        column = np.asanyarray(bare(groups, "groups"))
     if column.shape != (n_rows,):
         raise ValueError(
             f"groups must have one label for each of the {n_rows} rows, not {column.shape}"
@@ -75,6 +81,50 @@ def _code_column(groups: Data, n_rows: int) -> _Coded:
     if frames.is_pandas(column, "Series"):
         return _code_pandas(column)
     return _code_narwhals(column)
+
+
+def _keys_of(column: Any) -> list[Data] | None:
+    """The columns of a frame or of a series of structs, or None for one column of labels."""
+    if frames.is_pandas(column, "Series"):
+        return None
+    if frames.is_pandas(column, "DataFrame"):
+        keys = [key for _, key in column.items()]
+    elif not frames.is_series(column):
+        keys = [key.to_native() for key in column.iter_columns()]
+    elif hasattr(column.dtype, "fields"):
+        keys = [column.struct.field(field.name).to_native() for field in column.dtype.fields]
+    else:
+        return None
+    if not keys:
+        raise ValueError("groups has no columns")
+    return keys
+
+
+def _combined(keys: list[_Coded]) -> _Coded:
+    """A tuple for each combination that occurs, sorted by its first label, then its second."""
+    if len(keys) == 1:
+        return keys[0]
+    ranks = np.array([key.ranks[key.codes.astype(np.intp) - key.lowest] for key in keys])
+    gaps = ranks.min(axis=0).clip(max=0)  # masked comes before missing
+    ranks, codes = ranks[:, gaps == 0], np.zeros(np.count_nonzero(gaps == 0), np.intp)
+    for key, own in zip(keys, ranks, strict=True):  # renumbered each time, so as not to overflow
+        pairs = _code_array(codes * len(key.labels) + own)
+        places = pairs.codes.astype(np.intp) - pairs.lowest
+        occurs = np.zeros(len(pairs.labels), bool)
+        occurs[codes := pairs.ranks[places]] = True
+        codes = (occurs.cumsum() - 1)[codes]
+    count = np.count_nonzero(occurs)
+    examples = np.empty(count, np.intp)
+    examples[codes] = np.arange(len(codes))
+    parts = [_items(key.labels[own[examples]]) for key, own in zip(keys, ranks, strict=True)]
+    gaps[gaps == 0] = codes
+    labels = np.fromiter(zip(*parts, strict=True), object, count)
+    return _Coded(gaps, _MASKED, np.arange(_MASKED, count), labels)
+
+
+def _items(labels: Array) -> list[Any]:
+    """NumPy's `tolist` would turn times in nanoseconds into whole numbers."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 def _from_items(items: Any) -> Array:
@@ -100,18 +150,33 @@ def _code_pandas(column: Any) -> _Coded:
         return _code_array(column.to_numpy())
     if frames.is_categorical(column):
         return _with_nulls(column.cat.codes.to_numpy(), _plain(column.cat.categories), True)
-    codes, labels = column.factorize()
-    return _with_nulls(codes, _plain(labels), False)
+    # Python orders the times of one zone by their clocks, which repeat an hour in autumn.
+    is_zoned = getattr(column.dtype, "tz", None) is not None
+    codes, labels = column.factorize(sort=is_zoned)
+    return _with_nulls(codes, _plain(labels), is_zoned)
 
 
 def _code_narwhals(column: Any) -> _Coded:
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         codes, labels = frames.codes_of(column)
         return _with_nulls(codes, _from_objects(labels), True)
+    if zone := getattr(column.dtype, "time_zone", None):
+        coded = _code_narwhals(column.dt.convert_time_zone("UTC").dt.replace_time_zone(None))
+        return coded._replace(labels=_in_zone(coded.labels, zone, column))
     if not column.null_count():
         return _code_array(column.to_numpy())
     # Nulls would turn whole numbers into floats, which cannot tell large ones apart.
     return _with_gaps(column.drop_nulls().to_numpy(), column.is_null().to_numpy(), _MISSING)
+
+
+def _in_zone(instants: Array, zone: str, like: Any) -> Array:
+    import narwhals
+
+    column = narwhals.new_series("", instants, backend=like.implementation)
+    labels = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).to_list()
+    if len({as_time(label)[0] for label in labels}) < len(labels):
+        raise ValueError("groups has zoned times under a microsecond apart: drop their zone")
+    return np.fromiter(labels, object, len(labels))
 
 
 def _with_gaps(values: Array, gaps: Flags, rank: int) -> _Coded:
@@ -123,10 +188,7 @@ def _with_gaps(values: Array, gaps: Flags, rank: int) -> _Coded:
 
 
 def _plain(index: Any) -> Array:
-    """A pandas index as a NumPy array. Times with a zone become UTC."""
-    if getattr(index, "tz", None) is not None:
-        index = index.tz_convert(None)
-    labels = index.to_numpy()
+    labels = frames.labels_of(index)
     return _from_objects(labels.tolist()) if labels.dtype.kind == "O" else labels
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames
-from lsqcore._inputs.columns import read_array, read_like, to_floats
+from lsqcore._inputs.columns import read_array, read_array_like, read_like, to_floats
 from lsqcore._inputs.indicators import single_columns
+from lsqcore._inputs.pairing import on_one_grid
 from lsqcore._inputs.rows import check_values
-from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.sparse import SparseSource, is_sparse, read_sparse
 from lsqcore._inputs.tables import Options, as_lines, broadcast_shape
+from lsqcore._inputs.units import ANY
 from lsqcore._types import Array, Data, Floats
 
 _NEEDS_FRAME = "this fit has categorical columns, so X must be a data frame"
@@ -65,7 +67,7 @@ class Points(NamedTuple):
 
 def _plain_columns(X: Data, schema: Schema) -> list[Array] | None:
     """Those of a frame of plain numbers, if they are the fit's columns in order."""
-    if schema.levels or not (plain := frames.plain_frame(X)):
+    if schema.levels or schema.has_times or not (plain := frames.plain_frame(X)):
         return None
     names, wanted = plain[0], schema.variables
     by_position = not schema.by_name and len(names) == len(wanted) and set(names) != set(wanted)
@@ -78,10 +80,12 @@ def read_points(X: Sequence[Data], schema: Schema) -> Points:
         raise TypeError(f"this fit is evaluated at {' and '.join(schema.arguments)}")
     if schema.arguments == ("X",):
         return _matrix_points(X[0], schema)
-    if len(X) == 1 and type(X[0]) is np.ndarray and X[0].ndim == 1 and X[0].dtype == np.float64:
-        return Points([Source(X[0])], X[0].shape)
-    frames.check_indexes(list(zip(schema.arguments, X, strict=True)))
-    return _elementwise({n: read_array(x, n) for n, x in zip(schema.arguments, X, strict=True)})
+    names = schema.arguments
+    if len(X) == 1 and type(X[0]) is np.ndarray and X[0].ndim == 1:
+        return Points([as_source(X[0], names[0], schema.unit_of(0))], X[0].shape)
+    if len(X) > 1:
+        X = on_one_grid(list(zip(names, X, strict=True)), schema.target_dims)
+    return _elementwise({n: read_array(X[j], n, schema.unit_of(j)) for j, n in enumerate(names)})
 
 
 def _elementwise(parts: dict[str, Source]) -> Points:
@@ -98,6 +102,8 @@ def _matrix_points(X: Data, schema: Schema) -> Points:
     if is_sparse(X):
         if schema.levels:
             raise TypeError(_NEEDS_FRAME)
+        if schema.has_times:
+            raise TypeError("this fit has columns of times, so X cannot be sparse")
         rows = read_sparse(X)
         if not isinstance(rows, SparseSource):
             return _matrix_points(rows.values, schema)
@@ -108,13 +114,13 @@ def _matrix_points(X: Data, schema: Schema) -> Points:
     if frame is not None and frames.is_series(frame) and width != 1:  # one row
         if schema.by_name and frames.is_pandas(frame, "Series"):
             return Points(read_like(frame.to_frame().T, schema), ())
-        X, frame = frames.numbers_of(frame, "X").values, None
+        X, frame = frames.numbers_of(frame, "X", ANY), None
     if frame is not None:
         sources = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
         return Points(sources, (len(frame),))
     if schema.levels:
         raise TypeError(_NEEDS_FRAME)
-    source = as_source(X, "X")
+    source = read_array_like(X, schema)
     shape = source.values.shape
     if len(shape) == 2 and shape[1] == width:
         return Points([source], shape[:1])
@@ -125,9 +131,11 @@ def _matrix_points(X: Data, schema: Schema) -> Points:
     return Points([source.apply(lambda a: a.reshape(-1, width))], shape[:-1])
 
 
-def read_noise(options: Options, shape: tuple[int, ...]) -> tuple[Floats, Weighting]:
+def read_noise(
+    options: Options, shape: tuple[int, ...], schema: Schema = CURVE_SCHEMA
+) -> tuple[Floats, Weighting]:
     """The weights or sigmas of new points, checked and broadcast. Masked ones read as NaN."""
-    source, weighting, label = options.read()
+    source, weighting, label = options.read(schema.target_unit, schema.weights_unit)
     if source is None:
         return np.ones(shape), weighting
     flat = source.apply(np.ravel)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
-from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._types import Flags, Floats
 
 _VALUES_PER_CHUNK = 1 << 17
@@ -47,7 +47,14 @@ def check_values(table: Table, schema: Schema, allow_nan: bool = False) -> None:
 def no_rows_error(table: Table) -> ValueError:
     if table.n_rows == 0:
         return ValueError("no usable rows: the data is empty")
-    return ValueError(f"no usable rows: all {table.n_rows} are masked, missing or of zero weight")
+    message = f"no usable rows: all {table.n_rows} are masked, missing or of zero weight"
+    empty = np.ones(table.n_inputs + table.n_targets + 1, bool)
+    for _, values, _ in chunks(table):
+        if not (empty := empty & np.isnan(values).all(axis=0)).any():
+            return ValueError(message)
+    schema = table.schema or array_schema(table.n_inputs)
+    column = _describe_column(table, schema, int(empty.argmax()))
+    return ValueError(f"{message}, since {column} is empty")
 
 
 def _describe(value: float) -> str:

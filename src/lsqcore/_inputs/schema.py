@@ -1,10 +1,14 @@
 """What a fit remembers about its inputs, to name its terms and to read new rows the same way."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from lsqcore._inputs.matching import are_same
+from lsqcore._inputs.units import ANY, NUMBER, TIMES, Unit, describe
 from lsqcore._storage import stored
+from lsqcore._types import Array
 
 
 @stored("schema")
@@ -24,6 +28,50 @@ class Schema:
     complete: tuple[str, ...] = ()
     #: Whether their first labels enter a polynomial's products too, as a penalty needs.
     penalised: bool = False
+    #: One for each variable, or none if all are plain numbers.
+    units: tuple[Unit, ...] = ()
+    target_unit: Unit = NUMBER
+    weights_unit: Unit = NUMBER
+    #: The dimension that held the variables, if X was an xarray.
+    column_dim: str | None = None
+    #: The names of y's dimensions, if it was an xarray.
+    target_dims: tuple[str, ...] = ()
+    #: For each axis of y, the labels of its series or None. Empty if y had no labels.
+    series_labels: tuple[Array | None, ...] = ()
+    #: The categories that occurred only in rows that were left out. Their predictions are NaN.
+    left_out: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def unit_of(self, variable: int) -> Unit:
+        return self.units[variable] if self.units else NUMBER
+
+    @property
+    def has_times(self) -> bool:
+        """Whether plain numbers cannot stand for some variable."""
+        return not TIMES.isdisjoint(self.units)
+
+    def with_units(self, units: Iterable[Unit]) -> "Schema":
+        return replace(self, units=own) if any(own := tuple(units)) else self
+
+    def check_same_meaning(self, other: "Schema") -> None:
+        """Raise unless rows that were read with the two schemas can be added together."""
+        names = [*map(repr, self.variables), self.target_argument, "weights"]
+        ours, theirs = (
+            [
+                *map(schema.unit_of, range(len(self.variables))),
+                schema.target_unit,
+                schema.weights_unit,
+            ]
+            for schema in (self, other)
+        )
+        for name, one, two in zip(names, ours, theirs, strict=True):
+            if one != two and ANY not in (one, two):
+                raise TypeError(f"cannot merge: {name} holds {describe(one)}, and {describe(two)}")
+        dims = self.target_dims, other.target_dims
+        if dims[0] != dims[1] and set(dims[0]) == set(dims[1]):
+            raise ValueError(f"cannot merge: y has the dimensions {dims[0]}, and {dims[1]}")
+        for own, new in zip(self.series_labels, other.series_labels, strict=False):
+            if own is not None and new is not None and not are_same(own, new):
+                raise ValueError(f"cannot merge: the series of y are {own}, and {new}")
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:

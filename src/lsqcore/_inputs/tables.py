@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
-from lsqcore._inputs import frames
-from lsqcore._inputs.columns import name_of, read_array, read_like, read_matrix
+from lsqcore._inputs import frames, pairing
+from lsqcore._inputs.columns import name_of, read_array, read_array_like, read_like, read_matrix
+from lsqcore._inputs.containers import is_data_array
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.sparse import is_sparse
+from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Difference, Unit
 from lsqcore._limits import check_columns
 from lsqcore._types import Array, Data, Flags, Missing
 
@@ -30,20 +33,37 @@ class Options(NamedTuple):
     #: Whether the caller handles weights that differ among the series of y: see Dataset.noise.
     per_series: bool = False
 
-    def read(self) -> tuple[Source | None, Weighting, str]:
+    def read(
+        self, target_unit: Unit = NUMBER, weights_unit: Unit = ANY
+    ) -> tuple[Source | None, Weighting, str]:
         """The weights or sigmas, which of the two they are, and their argument's name."""
         if self.missing not in ("raise", "drop"):
             raise ValueError(f"missing must be 'raise' or 'drop', not {self.missing!r}")
         if self.weights is not None and self.sigma is not None:
             raise ValueError("pass weights or sigma, not both")
         if self.weights is not None:
-            return read_array(self.weights, "weights"), Weighting.WEIGHTS, "weights"
+            return read_array(self.weights, "weights", weights_unit), Weighting.WEIGHTS, "weights"
         if self.sigma is not None:
-            return read_array(self.sigma, "sigma"), Weighting.SIGMAS, "sigma"
+            unit = UNITLESS if target_unit == ANY else Difference(target_unit)
+            return read_array(self.sigma, "sigma", unit), Weighting.SIGMAS, "sigma"
         return None, Weighting.UNWEIGHTED, ""
 
     def check_indexes(self, *arguments: tuple[str, Data]) -> None:
-        frames.check_indexes([*arguments, ("weights", self.weights), ("sigma", self.sigma)])
+        pairing.check_indexes([*arguments, *self.noise()])
+
+    def noise(self) -> list[tuple[str, Data]]:
+        """The weights and the sigmas, by name."""
+        return [("weights", self.weights), ("sigma", self.sigma)]
+
+    def with_noise(self, weights: Data, sigma: Data) -> "Options":
+        is_same = weights is self.weights and sigma is self.sigma
+        return self if is_same else self._replace(weights=weights, sigma=sigma)
+
+
+def paired(label: str, X: Data, y: Data, options: Options, axis: Axis) -> tuple[Data, Options, int]:
+    """`X`, the options and the axis of `y`, once their labels are matched with those of `y`."""
+    (X,), noise, position = pairing.along_rows([(label, X)], y, options.noise(), axis)
+    return X, options.with_noise(*noise), position
 
 
 class Transposed(NamedTuple):
@@ -92,9 +112,9 @@ class Dataset(NamedTuple):
         )
 
 
-def matrix_data(X: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
+def matrix_data(X: Data, y: Data, options: Options, axis: Axis, centred: bool) -> Dataset:
     """For a function of a matrix `X`. If `centred`, times may count from an origin."""
-    options.check_indexes(("X", X), ("y", y))
+    X, options, axis = paired("X", X, y, options, axis)
     data = with_targets(*read_matrix(X), y, options, axis, centred)
     if data.table.schema.levels and not (usable := _used_by_any_series(data)).all():
         data = with_targets(*read_matrix(X, usable), y, options, axis, centred)
@@ -110,6 +130,7 @@ def plain_series_data(table: Table) -> Dataset:
 def declared_schema(X: Data) -> Schema:
     """The schema for `X` and the chunks after it: with every declared category, seen or not."""
     _, schema, n_rows = read_matrix(X)
+    schema = replace(schema, target_unit=ANY, weights_unit=ANY)  # each chunk's own
     if not schema.levels:
         return schema
     frame = frames.as_frame_or_series(X, "X")
@@ -123,19 +144,24 @@ def chunk_data(
     X: Data, y: Data, options: Options, schema: Schema, centred: bool, axis: int = 0
 ) -> Dataset:
     """As matrix_data, for a chunk whose columns and categories are settled."""
-    options.check_indexes(("X", X), ("y", y))
+    X = pairing.with_fitted_columns(X, schema)
+    y, *noise = pairing.like_fitted(y, schema, options.noise())
+    options = options.with_noise(*noise)
+    X, options, axis = paired("X", X, y, options, axis)
     frame = frames.as_frame_or_series(X, "X") if not is_sparse(X) else None
     if frame is not None and (not frames.is_series(frame) or len(schema.variables) == 1):
         inputs = read_like(frame, schema) or [Source(np.empty((len(frame), 0)))]
-        return with_targets(inputs, schema, len(frame), y, options, axis, centred)
+        return with_targets(inputs, schema, len(frame), y, options, axis, centred, settled=True)
     if schema.levels:
         raise TypeError("the earlier rows had categorical columns, so X must be a data frame")
-    inputs, own, n_rows = read_matrix(X)
+    if is_sparse(X) and schema.has_times:
+        raise TypeError("the earlier rows had times, so X cannot be sparse")
+    inputs, own, n_rows = read_matrix(X if is_sparse(X) else read_array_like(X, schema))
     if len(own.variables) != len(schema.variables):
         raise ValueError(
             f"X has {len(own.variables)} columns, and the earlier rows had {len(schema.variables)}"
         )
-    return with_targets(inputs, schema, n_rows, y, options, axis, centred)
+    return with_targets(inputs, schema, n_rows, y, options, axis, centred, settled=True)
 
 
 def _used_by_any_series(data: Dataset) -> Flags:
@@ -160,13 +186,13 @@ def one_series(data: Dataset, series: int) -> Table:
     return Table(table.inputs, [target], weights, weighting, table.drop_nan)
 
 
-def curve_data(x: Data, y: Data, options: Options, axis: int, centred: bool) -> Dataset:
+def curve_data(x: Data, y: Data, options: Options, axis: Axis, centred: bool) -> Dataset:
     """For a function of one variable `x`."""
-    options.check_indexes(("x", x), ("y", y))
-    source = read_array(x, "x")
+    x, options, axis = paired("x", x, y, options, axis)
+    source = read_array(x, "x", ANY)
     if source.values.ndim == 0 or source.values.shape[1:] not in ((), (1,)):
         raise ValueError(f"x must be one-dimensional, not {source.values.shape}")
-    schema = CURVE_SCHEMA.named((name_of(x, "x"),), "y")
+    schema = CURVE_SCHEMA.named((name_of(x, "x"),), "y").with_units([source.unit])
     return with_targets([source], schema, len(source.values), y, options, axis, centred)
 
 
@@ -178,8 +204,12 @@ def with_targets(
     options: Options,
     axis: int,
     centred: bool,
+    settled: bool = False,
 ) -> Dataset:
-    target = read_array(y, "y")
+    """If the schema is `settled`, `y` and the weights must be in its units, or else set them."""
+    target_unit, weights_unit = (schema.target_unit, schema.weights_unit) if settled else (ANY, ANY)
+    target = read_array(y, "y", target_unit)
+    target_unit = target.unit if target_unit == ANY else target_unit
     shape = target.values.shape
     if not shape:
         raise ValueError(f"y must have a value for each row, not be a single {type(y).__name__}")
@@ -202,7 +232,10 @@ def with_targets(
 
     if batch:
         target = target.apply(by_series)
-    (weights, weighting, label), noise = options.read(), None
+    (weights, weighting, label), noise = options.read(target_unit, weights_unit), None
+    if weights_unit == ANY:
+        weights_unit = weights.unit if weights and label == "weights" else NUMBER
+    schema = _with_target(schema, y, axis, target_unit, weights_unit)
     if weights is not None:
         given = weights.values.shape
         is_aligned = len(given) == len(shape) > 1 and all(
@@ -224,14 +257,26 @@ def with_targets(
     if centred:
         inputs = [source.near_its_origin() for source in inputs]
     table = Table(inputs, [target], weights, weighting, options.missing == "drop")
-    table.schema = schema.named(schema.variables, name_of(y, "y"))
+    table.schema = schema
     return Dataset(table, batch, axis, noise, transposed)
 
 
+def _with_target(schema: Schema, y: Data, axis: int, unit: Unit, weights_unit: Unit) -> Schema:
+    changes: dict[str, Any] = {}
+    if (unit, weights_unit) != (schema.target_unit, schema.weights_unit):
+        changes = {"target_unit": unit, "weights_unit": weights_unit}
+    if type(y) is not np.ndarray:
+        if (name := name_of(y, "y")) != schema.target:
+            changes["target"] = name
+        if not schema.series_labels and (axes := pairing.axes_of(y, axis)).labels:
+            changes |= {"target_dims": axes.dims, "series_labels": axes.labels}
+    return replace(schema, **changes) if changes else schema
+
+
 def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:
-    options.check_indexes(("x", x), ("y", y), ("z", z))
+    x, y, *noise = pairing.on_image(x, y, z, options.noise())
     parts = dict(zip("xyz", read_surface(x, y, z), strict=True))
-    weights, weighting, label = options.read()
+    weights, weighting, label = options.with_noise(*noise).read(parts["z"].unit)
     shape = broadcast_shape(parts)
     if weights is not None:
         parts[label] = weights
@@ -243,13 +288,19 @@ def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> 
     weights = None if weights is None else lined[3]
     table = Table(lined[:2], lined[2:3], weights, weighting, options.missing == "drop")
     table.schema = SURFACE_SCHEMA.named((name_of(x, "x"), name_of(y, "y")), name_of(z, "z"))
+    table.schema = table.schema.with_units([parts["x"].unit, parts["y"].unit])
+    dims = tuple(map(str, z.dims)) if is_data_array(z) else ()
+    weights_unit = weights.unit if weights and label == "weights" else NUMBER
+    if dims or parts["z"].unit or weights_unit:
+        known: dict[str, Any] = {"target_unit": parts["z"].unit, "weights_unit": weights_unit}
+        table.schema = replace(table.schema, target_dims=dims, **known)
     table.points = shape, transposed
     return Dataset(table)
 
 
 def read_surface(x: Data, y: Data, z: Data) -> tuple[Source, Source, Source]:
     """The three arguments, with a grid's axes turned so that they broadcast."""
-    across, down, height = read_array(x, "x"), read_array(y, "y"), read_array(z, "z")
+    across, down, height = (read_array(v, n, ANY) for v, n in ((x, "x"), (y, "y"), (z, "z")))
     if (across.values.ndim, down.values.ndim, height.values.ndim) == (1, 1, 2):
         wanted = len(down.values), len(across.values)
         if height.values.shape != wanted:

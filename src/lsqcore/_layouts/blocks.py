@@ -15,7 +15,9 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from lsqcore._inputs import frames
+from lsqcore._inputs.containers import bare
 from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.units import is_quantity
 from lsqcore._types import Data
 
 #: How many results one task merges.
@@ -57,7 +59,13 @@ def unwrap(value: Data, label: str) -> Data:
         return value
     if hasattr(value, "tocsr"):
         return value.tocsr()
-    return value if frames.as_frame_or_series(value, label) is not None else np.asanyarray(value)
+    return value if frames.as_frame_or_series(value, label) is not None else in_memory(value, label)
+
+
+def in_memory(value: Data, label: str = "an argument") -> Data:
+    """A NumPy array, which keeps its unit if it is astropy's."""
+    is_array = isinstance(value, np.ndarray) and is_quantity(value)
+    return value if is_array else np.asanyarray(bare(value, label))
 
 
 def dimensions(value: Data) -> int:
@@ -155,7 +163,7 @@ def _split(value: Data) -> tuple[list[Part], list[float]]:
 def as_array(value: Data) -> Any:
     """A Dask array of known shape."""
     if not is_lazy(value):
-        return da.from_array(np.asanyarray(value), chunks=-1, asarray=False, name=False)
+        return da.from_array(in_memory(value), chunks=-1, asarray=False, name=False)
     array = value if isinstance(value, da.Array) else value.to_dask_array(lengths=True)
     return array.copy().compute_chunk_sizes() if any(map(isnan, array.shape)) else array
 

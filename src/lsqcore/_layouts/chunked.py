@@ -10,7 +10,8 @@ import numpy as np
 
 from lsqcore._design.models import LinearModel, Products
 from lsqcore._design.problems import model_of
-from lsqcore._inputs import frames
+from lsqcore._inputs import frames, pairing
+from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import (
@@ -20,6 +21,7 @@ from lsqcore._inputs.tables import (
     curve_data,
     declared_schema,
     matrix_data,
+    paired,
     surface_data,
 )
 from lsqcore._layouts.blocks import (
@@ -30,6 +32,7 @@ from lsqcore._layouts.blocks import (
     compute,
     dimensions,
     grid_blocks,
+    in_memory,
     row_blocks,
     take_rows,
     unwrap,
@@ -54,15 +57,17 @@ class MatrixReader(NamedTuple):
     intercept: bool
     basis: Any
     schema: Schema | None = None
+    labels: dict[str, Any] | None = None
     penalised: bool = False
 
     def read(self, parts: dict[str, Data], options: Options, axis: int) -> Dataset:
         X = parts["X"]
         if self.schema is None:
-            return matrix_data(X, parts["y"], options, axis, self.intercept)
+            return _labelled(matrix_data(X, parts["y"], options, axis, self.intercept), self.labels)
         if frames.is_pandas(X, "DataFrame", "Series") and self.schema.levels:
             X = _with_levels(X, self.schema)
-        return chunk_data(X, parts["y"], options, self.schema, self.intercept, axis)
+        data = chunk_data(X, parts["y"], options, self.schema, self.intercept, axis)
+        return _labelled(data, self.labels)
 
     def __call__(self, parts: dict[str, Data], options: Options, axis: int) -> Problem:
         data = self.read(parts, options, axis)
@@ -71,25 +76,33 @@ class MatrixReader(NamedTuple):
 
 class PolynomialReader(NamedTuple):
     model: Products
+    labels: dict[str, Any] | None = None
 
     def __call__(self, parts: dict[str, Data], options: Options, axis: int) -> Problem:
         if "z" in parts:
             data = surface_data(parts["x"], parts["y"], parts["z"], options, self.model.centred)
         else:
             data = curve_data(parts["x"], parts["y"], options, axis, self.model.centred)
-        return data, self.model.over(data.table.schema)
+        return data, self.model.over(_labelled(data, self.labels).table.schema)
 
 
 def fit_matrix(X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: int) -> Fit:
-    return _fit(Fit, MatrixReader(intercept, basis), _gather(options, X=X, y=y), options, axis)
+    X, options, axis = paired("X", X, y, options, axis)
+    reader = MatrixReader(intercept, basis, labels=_labels_of(X, y, axis))
+    return _fit(Fit, reader, _gather(options, X=X, y=y), options, axis)
 
 
 def fit_curve(kind: type[F], x: Data, y: Data, options: Options, model: Products, axis: int) -> F:
-    return _fit(kind, PolynomialReader(model), _gather(options, x=x, y=y), options, axis)
+    x, options, axis = paired("x", x, y, options, axis)
+    reader = PolynomialReader(model, _labels_of(None, y, axis))
+    return _fit(kind, reader, _gather(options, x=x, y=y), options, axis)
 
 
 def fit_surface(kind: type[F], x: Data, y: Data, z: Data, options: Options, model: Products) -> F:
-    arguments, reader = _gather(options, z=z, x=x, y=y), PolynomialReader(model)
+    x, y, *noise = pairing.on_image(x, y, z, options.noise())
+    options = options.with_noise(*noise)
+    reader = PolynomialReader(model, {"target_dims": pairing.axes_of(z, 0).dims})
+    arguments = _gather(options, z=z, x=x, y=y)
     dims = {name: dimensions(value) for name, value in arguments.items()}
     if max(dims.values()) == 1:
         return _reduce_rows(reader, arguments, options).fit(kind)
@@ -108,9 +121,31 @@ def fit_surface(kind: type[F], x: Data, y: Data, z: Data, options: Options, mode
 def fit_penalised(
     X: Data, y: Data, alpha: Any, net: Any, options: Options, intercept: bool, basis: Any, axis: int
 ) -> Fit:
+    X, options, axis = paired("X", X, y, options, axis)
+    labels = _labels_of(X, y, axis)
     arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
-    reduced = _reduce_rows(MatrixReader(intercept, basis, penalised=True), arguments, options)
+    reduced = _reduce_rows(
+        MatrixReader(intercept, basis, labels=labels, penalised=True), arguments, options
+    )
     return reduced.penalised(alpha, net, axis)
+
+
+def _labels_of(X: Data, y: Data, axis: int) -> dict[str, Any]:
+    """The fields of a Schema that xarrays have and their blocks have not."""
+    found: dict[str, Any] = {}
+    if is_data_array(X) and X.ndim == 2:
+        found["column_dim"] = str(X.dims[1])
+        if names := pairing.column_labels(X):
+            found |= {"variables": names, "by_name": True}
+    if is_data_array(y):
+        found["target_dims"], found["series_labels"] = pairing.axes_of(y, axis)
+    return found
+
+
+def _labelled(data: Dataset, labels: dict[str, Any] | None) -> Dataset:
+    if labels:
+        data.table.schema = dataclasses.replace(data.table.schema, **labels)
+    return data
 
 
 def _gather(options: Options, **arguments: Data) -> dict[str, Data]:
@@ -125,7 +160,7 @@ def _samples_first(arguments: dict[str, Data], axis: int) -> tuple[dict[str, Dat
     dims = dimensions(arguments["y"])
     axis = np.lib.array_utils.normalize_axis_index(axis, dims, "y")
     moved = {
-        name: np.moveaxis(as_array(value) if is_lazy(value) else np.asanyarray(value), axis, 0)
+        name: np.moveaxis(as_array(value) if is_lazy(value) else in_memory(value), axis, 0)
         for name, value in list(arguments.items())[1:]
         if axis and dimensions(value) == dims
     }

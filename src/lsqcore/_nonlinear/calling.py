@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.nonlinear.called import Call, CalledModel
+from lsqcore._inputs.containers import bare
 from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.units import UNITLESS, Unit
 from lsqcore._nonlinear.predictors import Layout, pack
 from lsqcore._types import Array, Floats
 
 Function = Callable[..., Any]
 
 
-def _real(result: Any, what: str) -> Array:
+def _real(result: Any, what: str, unit: Unit = UNITLESS) -> Array:
+    result = bare(result, f"the result of {what}", unit)
     values = np.asarray(result)
     if values.dtype.kind not in "biuf":
         kind = "complex numbers" if values.dtype.kind == "c" else type(result).__name__
@@ -31,8 +34,8 @@ def _spread(rows: Array, known: Any) -> Array:
     return spread
 
 
-def _tidy_values(n: int, known: Any, result: Any) -> Array:
-    values = _real(result, "the model")
+def _tidy_values(n: int, known: Any, unit: Unit, result: Any) -> Array:
+    values = _real(result, "the model", unit)
     if values.shape not in ((n,), (), (1,), (n, 1), (1, n)):
         raise ValueError(
             f"the model must return one value for each of the {n} points, "
@@ -59,7 +62,7 @@ class Caller:
         columns = columns if known is None else columns[:, known]
         self.function, self.known, self.n_known = function, known, columns.shape[1]
         self._x = columns[0] if layout == "vector" else lambda: pack(columns.copy(), layout, schema)
-        tidy = partial(_tidy_values, self.n_known, known)
+        tidy = partial(_tidy_values, self.n_known, known, schema.target_unit)
         self.values = Call(function, self._x, tidy, self.n_known if known is None else -1)
 
     def x(self) -> Any:

@@ -1,16 +1,20 @@
 """The argument `x`: read by the common input rules, and handed to the model in its own layout."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting, plain_table
-from lsqcore._inputs import frames
+from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.columns import name_of, read_array
+from lsqcore._inputs.containers import is_data_array
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
-from lsqcore._inputs.tables import Options, broadcast_shape, with_targets
+from lsqcore._inputs.tables import Options, broadcast_shape, paired, with_targets
+from lsqcore._inputs.units import ANY, require_radians
 from lsqcore._types import Data, Floats
 
 #: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
@@ -76,17 +80,17 @@ def pack(columns: Any, layout: Layout, schema: Schema) -> Any:
     return columns if layout == "rows" else columns.T
 
 
-def named_sources(x: Data, wanted: Sequence[str] | None = None) -> dict[str, Source] | None:
+def named_parts(x: Data, wanted: Sequence[str] | None = None) -> dict[str, Data] | None:
     """The columns of a data frame or a dict, or None for anything else."""
     if isinstance(x, Mapping):
-        columns, read = {str(name): column for name, column in x.items()}, read_array
+        columns = {str(name): column for name, column in x.items()}
     elif (frame := frames.as_frame_or_series(x, "x")) is not None and not frames.is_series(frame):
-        columns, read = frames.named_columns(frame, "x"), frames.numbers_of  # type: ignore[assignment]
+        columns = frames.named_columns(frame, "x")
     else:
         return None
     for name in set(wanted or ()) - columns.keys():
         raise ValueError(f"x has no column {name!r}, which the fit needs")
-    return {name: read(columns[name], f"column {name!r} of x") for name in wanted or columns}
+    return {name: columns[name] for name in wanted or columns}
 
 
 def is_several(x: Data) -> bool:
@@ -99,14 +103,14 @@ def split(source: Source, axis: int) -> list[Source]:
 
 
 def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, Source], Layout]:
-    if (named := named_sources(x)) is not None:
-        return named, "named"
+    if (named := named_parts(x)) is not None:
+        return {n: read_array(v, f"column {n!r} of x", ANY) for n, v in named.items()}, "named"
     layout: Layout
     if is_several(x) and (isinstance(x, tuple) or not isinstance(x[0], list | tuple)):
-        parts, layout = [read_array(part, f"x[{j}]") for j, part in enumerate(x)], "tuple"
+        parts, layout = [read_array(part, f"x[{j}]", ANY) for j, part in enumerate(x)], "tuple"
         if len(parts) != n_rows or parts[0].values.shape == (n_rows,):
             return {f"x[{j}]": part for j, part in enumerate(parts)}, layout
-    source = read_array(x, "x")
+    source = read_array(x, "x", ANY)
     shape = source.values.shape
     if len(shape) == 1:
         return {name_of(x, "x"): source}, "vector"
@@ -119,8 +123,24 @@ def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, S
     raise ValueError(f"x has shape {shape}, but y has {n_rows} rows")
 
 
-def as_argument(source: Source) -> Data:
-    return source.values if source.mask is None else np.ma.masked_array(source.values, source.mask)
+def _paired(x: Data, y: Data, options: Options, axis: Axis) -> tuple[Data, Options, int]:
+    """Labels are matched as in a linear fit, but `x` keeps the layout that the model expects."""
+    if not isinstance(x, Mapping) and not is_several(x):
+        if not is_data_array(x) or x.ndim == 1:
+            return paired("x", x, y, options, axis)
+        options.check_indexes(("x", x), ("y", y))
+        return x, *paired("x", None, y, options, axis)[1:]
+    keys = list(x) if isinstance(x, Mapping) else range(len(x))
+    parts = [(f"x[{key!r}]", x[key]) for key in keys]
+    if len({dim for _, part in parts if is_data_array(part) for dim in part.dims}) > 1:  # a surface
+        dims = y.dims if is_data_array(y) else ()
+        *values, weights, sigma, _ = pairing.on_one_grid([*parts, *options.noise(), ("y", y)], dims)
+        noise, position = [weights, sigma], 0
+    else:
+        values, noise, position = pairing.along_rows(parts, y, options.noise(), axis)
+    if any(new is not old for new, (_, old) in zip(values, parts, strict=True)):
+        x = dict(zip(keys, values, strict=True)) if isinstance(x, Mapping) else tuple(values)
+    return x, options.with_noise(*noise), position
 
 
 def plain_list(value: Data) -> Data:
@@ -143,12 +163,11 @@ def _plain_curve(x: Data, y: Data, options: Options) -> Table | None:
     return Table((x,), (y,), shared, Weighting.SIGMAS, table.drop_nan)
 
 
-def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
+def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
     if axis == 0 and (plain := _plain_curve(x, y, options)) is not None:
         return Curves(plain, CURVE_SCHEMA)
-    several = x.items() if isinstance(x, Mapping) else enumerate(x) if is_several(x) else ()
-    options.check_indexes(("x", x), *((f"x[{key!r}]", part) for key, part in several), ("y", y))
-    target, name = read_array(y, "y"), name_of(y, "y")
+    x, options, axis = _paired(x, y, options, axis)
+    target, name = read_array(y, "y", ANY), name_of(y, "y")
     shape = target.values.shape
     if not shape:
         raise ValueError("y must have a value for each row, not be a single number")
@@ -156,26 +175,35 @@ def read_curves(x: Data, y: Data, options: Options, axis: int) -> Curves:
     parts, layout = _read_x(x, shape, shape[axis])
     if not parts:
         raise ValueError("x has no columns")
+    for label, part in parts.items():
+        require_radians(part.unit, label)
+    schema = _schema(tuple(parts), layout, name).with_units(part.unit for part in parts.values())
     if any(part.values.ndim > 1 for part in parts.values()):  # a surface, with y as its image
         if broadcast_shape(parts | {"y": target}) != shape:
             raise ValueError(f"the parts of x have shape {broadcast_shape(parts)}, and y {shape}")
         parts = {n: p.apply(lambda a: np.broadcast_to(a, shape).ravel()) for n, p in parts.items()}
-        noise, _, label = options.read()
-        if noise is not None and noise.values.shape == shape:
-            options = options._replace(**{label: as_argument(noise.apply(np.ravel))})
+        noise, _, label = options.read(target.unit)
+        if noise is not None and noise.values.ndim == len(shape):
+            noise = noise.apply(lambda a: np.broadcast_to(a, shape).ravel())
+            options = options._replace(**{label: noise})  # type: ignore[arg-type]
+        schema = replace(schema, target_dims=pairing.axes_of(y, 0).dims)
         target, axis = target.apply(np.ravel), 0
+    elif (axes := pairing.axes_of(y, axis)).labels:
+        schema = replace(schema, target_dims=axes.dims, series_labels=axes.labels)
     lengths = {part.values.shape for part in parts.values()}
     if len(lengths) > 1 or () in lengths:
         raise ValueError(f"the parts of x must be equally long, not {sorted(lengths)}")
     (n_rows,) = lengths.pop()
-    schema, options = _schema(tuple(parts), layout, name), options._replace(per_series=True)
+    options = options._replace(per_series=True)
     table, batch, axis, own_noise, _ = with_targets(
-        list(parts.values()), schema, n_rows, as_argument(target), options, axis, centred=False
+        list(parts.values()), schema, n_rows, target, options, axis, centred=False
     ).in_order()
     if table.n_targets == 0:
         raise ValueError("y has no curves to fit")
+    schema = table.schema.named(schema.variables, name)
     if own_noise is not None:
         table = Table(table.inputs, table.targets, *own_noise, table.drop_nan)
+    table.schema = schema
     return Curves(table, schema, layout, batch, axis)
 
 

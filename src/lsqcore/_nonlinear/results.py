@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from lsqcore._core.data.table import Weighting
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
-from lsqcore._inputs.columns import read_array
+from lsqcore._inputs.columns import read_array, shared_unit
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
@@ -20,9 +20,8 @@ from lsqcore._nonlinear.calling import Caller, Function
 from lsqcore._nonlinear.parameters import names_of
 from lsqcore._nonlinear.predictors import (
     Layout,
-    as_argument,
     is_several,
-    named_sources,
+    named_parts,
     read_inputs,
     split,
 )
@@ -111,18 +110,18 @@ class Curve(Model):
         if self.layout == "vector":
             return super().read(X)
         x = tuple(X) if len(X) > 1 else X[0] if X else ()
-        if self.layout == "named" and (named := named_sources(x, variables)) is not None:
+        if self.layout == "named" and (named := named_parts(x, variables)) is not None:
             parts = list(named.values())
         elif isinstance(x, tuple) or (is_several(x) and self.layout != "columns"):
-            parts = [read_array(part, "x") for part in x]
+            parts = list(x)
         else:
-            source = read_array(x, "x")
+            source = read_array(x, "x", shared_unit(self.schema))
             by_rows = self.layout in ("rows", "tuple")
             parts = split(source, 0 if by_rows else -1) if source.values.ndim else [source]
         if len(parts) != len(variables):
             raise ValueError(f"x has {len(parts)} predictors, and the fit {', '.join(variables)}")
         labels = tuple(map(repr, variables)) if self.layout == "named" else variables
-        return read_points([*map(as_argument, parts)], Schema(variables, {}, arguments=labels))
+        return read_points(parts, replace(self.schema, arguments=labels))
 
     def _members(self, solution: Solution, points: Points) -> Iterator[tuple[Any, Caller]]:
         """The index of each member that has coefficients, if any of the points has values."""

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from lsqcore._inputs.containers import bare, carries_meaning, is_data_array
+from lsqcore._inputs.units import ANY
 from lsqcore._types import Array
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
@@ -19,6 +21,7 @@ class SingularMatrixError(LinAlgError):
 
 def as_array(value: ArrayLike, name: str) -> Array:
     """An aligned, native array of single or double precision. Masked entries become NaN."""
+    value = value if type(value) is np.ndarray else bare(value, name, ANY)
     array = np.asarray(value)
     dtype = array.dtype
     if not (dtype is FLOAT64 or dtype is FLOAT32) or not array.flags.aligned:
@@ -52,7 +55,7 @@ def as_squares(value: ArrayLike) -> Array:
 
 def as_cutoff(value: ArrayLike, name: str, stack: tuple[int, ...] = ()) -> Array:
     """A relative tolerance for each member of the stack."""
-    array = np.asarray(value)
+    array = np.asarray(bare(value, name))
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a real number, not {value!r}")
     if np.isnan(array).any():
@@ -83,8 +86,13 @@ def stack_shape(a: Array, b: Array) -> tuple[int, ...]:
 
 
 def wrapped_like(original: ArrayLike, result: Array) -> Array:
-    """The result in the class of an argument, such as `numpy.matrix`."""
-    if type(original) is np.ndarray:
+    """The result in the class of an argument, such as `numpy.matrix`.
+
+    An argument's unit, mask or labels would not be the result's, which is then a plain array.
+    """
+    if type(original) is np.ndarray or is_data_array(original):
+        return result
+    if type(original) is not np.ma.MaskedArray and carries_meaning(original):
         return result
     wrap = getattr(original, "__array_wrap__", None)
     return result if wrap is None else wrap(result)

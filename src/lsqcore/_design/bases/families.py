@@ -27,6 +27,7 @@ from lsqcore._design.bases.base import (
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.sources import Source
+from lsqcore._inputs.units import require_radians
 from lsqcore._limits import MOST_COLUMNS
 from lsqcore._storage import read_only, stored
 from lsqcore._types import Data, Floats
@@ -397,6 +398,8 @@ class Custom(Family):
         ]
 
     def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
+        for source in rows.sources:
+            require_radians(source.unit, "X")
         usable = usable_rows(rows.table)
         table = Table([source._replace(origin=0.0) for source in rows.sources])
         X = table.read(0, table.n_rows)[0][:, :-1]

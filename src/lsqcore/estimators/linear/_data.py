@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from lsqcore._inputs import frames
+from lsqcore._inputs.containers import bare
 from lsqcore._types import Data
 from lsqcore.estimators._base import Estimator
 
@@ -56,6 +57,7 @@ def read_features(
             state["n_features_in_"] = X.shape[1]
         if state["n_features_in_"] == X.shape[1]:
             return X
+    X = bare(X, "X")
     if (named := _named_numbers(X)) and len(X) >= least_rows:
         names, values = named
         if reset:
@@ -95,6 +97,7 @@ def _read_vectors(data: Data, name: str) -> Any:
         return data
     if (values := frames.plain_series(data)) is not None:
         return values
+    data = bare(data, name)
     array = check_array(data, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return _with_mask_of(data, array)
 
@@ -103,6 +106,8 @@ def read_target(estimator: Estimator, y: Data, multi_output: bool) -> Any:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
+    if multi_output and frames.plain_frame(y) and y.shape[1] > 1:
+        return y  # with its names, which later chunks are matched by
     y = _read_vectors(y, "y")
     if y.ndim == 1 or multi_output:
         return y

@@ -1,0 +1,148 @@
+"""Names and coordinates decide which value goes with which."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lsqcore as lsq
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+pa = pytest.importorskip("pyarrow")
+xr = pytest.importorskip("xarray")
+
+rng = np.random.default_rng(0)
+k = np.arange(12.0)
+t = xr.DataArray(k, {"t": k}, name="t")
+SLOPES = xr.DataArray(rng.normal(size=(12, 12)), {"lat": k, "lon": 10 * k})
+CUBE = 1 + SLOPES * t  # (lat, lon, t), all of one length
+FRAME = pd.DataFrame({"a": np.sin(k), "b": k})
+Y = pd.DataFrame({"u": 2 * k, "v": -2 * k})
+
+
+def line(x, a, b):
+    return a + b * x
+
+
+CALLS = {
+    "fit": lsq.fit,
+    "polyfit": lambda x, y, **o: lsq.polyfit(x, y, 1, **o),
+    "ridge": lambda x, y, **o: lsq.ridge(x, y, 0.0, **o),
+    "curve": lambda x, y, **o: lsq.fit_curve(line, x, y, [0, 1], **o),
+    "dask": lambda x, y, **o: lsq.polyfit(x, y.chunk(5), 1, **o),
+}
+
+
+@pytest.mark.parametrize("call", [*CALLS.values(), lsq.Accumulator().update])
+def test_coordinates_must_agree(call):
+    with pytest.raises(ValueError, match="along 't' differ"):
+        call(t, (1 + 2 * t)[::-1])
+    with pytest.raises(ValueError, match="along 't' differ"):
+        call(t, 1 + 2 * t, weights=t[::-1] + 1)
+    with pytest.raises(ValueError, match="samples along 's'"):
+        call(t, (1 + 2 * t).rename(t="s"))
+    with pytest.raises(ValueError, match="indexes"):
+        call(t.to_series()[::-1], 1 + 2 * t)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_samples_lie_along_the_shared_dimension(call):
+    assert_allclose(CALLS[call](CUBE.t, CUBE).coef[..., 1], SLOPES)
+    assert_allclose(CALLS[call](k, CUBE, axis="t").coef[..., 1], SLOPES)
+    with pytest.raises(ValueError, match="no dimension 'time'"):
+        CALLS[call](k, CUBE, axis="time")
+    with pytest.raises(ValueError, match="samples along 'lon'"):
+        CALLS[call](CUBE.t, CUBE, axis=1)
+
+
+@pytest.mark.parametrize("call", ["fit", "polyfit", "curve", "dask"])
+def test_weights_follow_their_dimensions(call):
+    cube = CUBE + rng.normal(size=CUBE.shape)
+    weights = cube.copy(data=rng.uniform(1, 9, cube.shape))
+    expected = lsq.fit(k, cube.values, weights=weights.values, axis=2).coef
+    found = CALLS[call](t, cube, weights=weights.transpose("lon", "t", "lat"))
+    assert_allclose(found.coef, expected, atol=1e-6)
+    found = CALLS[call](t, cube, sigma=1 + cube.lon)
+    assert_allclose(found.stderr[0, :, 0] / found.stderr[0, 0, 0], 1 + cube.lon, rtol=1e-6)
+
+
+def test_a_surface_is_read_by_its_dimensions():
+    z = 1 + 2 * SLOPES.lon + 3 * SLOPES.lat
+    for image in z, z.T, z.chunk(5):
+        found = lsq.polyfit2d(image.lon, image.lat, image, 1)
+        assert_allclose(found.coef, [1, 2, 3])
+        assert_allclose(found(z.lon, z.lat), image)
+        assert_allclose(lsq.polyfit2d(z.lon, k, image, 1).coef, [1, 2, 3])
+    curve = lsq.fit_curve(lambda x, a, b, c: a + b * x[0] + c * x[1], (z.lon, z.lat), z.T)
+    assert_allclose(curve.coef, [1, 2, 3])
+    assert_allclose(curve((z.lon, z.lat)), z.T)
+    with pytest.raises(ValueError, match="along 'lat' differ"):
+        lsq.polyfit2d(z.lon, z.lat[::-1], z, 1)
+
+
+def test_the_columns_of_an_xarray_have_names():
+    X = xr.DataArray(FRAME.to_numpy(), {"t": k, "feature": ["a", "b"]})
+    y = 1 + 2 * np.sin(t) + 3 * t
+    found = lsq.fit(X.T, y)
+    assert found.names == ["intercept", "a", "b"]
+    for other in X, X.T, X[:, ::-1], FRAME[["b", "a"]]:
+        assert_allclose(found(other), y)
+    assert_allclose(found(X[3, ::-1]), y[3])
+    assert_allclose(lsq.fit(FRAME, y.values)(X[:, ::-1]), y)
+    rows = lsq.Accumulator().update(X[:6], y[:6]).update(X[6:, ::-1].T, y[6:])
+    assert_allclose(rows.fit().coef, [1, 2, 3])
+
+
+def test_every_arrow_container_is_read_by_name():
+    y = 1 + 2 * FRAME.a + 3 * FRAME.b
+    batch = pa.RecordBatch.from_pandas(FRAME[["b", "a"]])
+    for other in batch, pa.table(batch), batch.to_struct_array():
+        assert_allclose(lsq.fit(FRAME, y)(other), y)
+        assert_allclose(lsq.Accumulator().update(FRAME, y).update(other, y).fit().coef, [1, 2, 3])
+    with pytest.raises(TypeError, match="stream"):
+        lsq.fit(pa.table(batch).to_reader(), y)
+    assert lsq.fit(k, pa.array([None, *range(11)]), missing="drop").nobs == 11
+
+
+def test_a_dictionary_column_is_categorical():
+    kinds = pa.array(list("bca") * 4).dictionary_encode()
+    for X in pa.record_batch({"x": kinds}), kinds:
+        found = lsq.fit(X, [20, 30, 10] * 4)
+        assert_allclose(found.coef, [10, 10, 20])
+        assert_allclose(found(X), [20, 30, 10] * 4)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.RecordBatch.from_pandas])
+def test_series_are_matched_by_name(library):
+    turned = library(Y[["v", "u"]])
+    rows = lsq.Accumulator().update(k, library(Y)).update(k, turned)
+    assert_allclose(rows.fit().coef[:, 1], [2, -2])
+    with pytest.raises(ValueError, match="no series 'v'"):
+        rows.update(k, library(Y.rename(columns={"v": "w"})))
+    with pytest.raises(ValueError, match="the series of y"):
+        rows.merge(lsq.Accumulator().update(k, turned))
+    sigma = pd.DataFrame({"v": 2 + 0 * k, "u": 1 + 0 * k})
+    errors = lsq.fit(k, library(Y), sigma=library(sigma)).stderr
+    assert_allclose(errors[1], 2 * errors[0])
+
+
+def test_a_cube_is_accumulated_by_its_labels():
+    first = CUBE.transpose("t", ...)
+    rows = lsq.Accumulator().update(t[:6], first[:6])
+    rows.update(t[6:], first[6:, ::-1].transpose("lon", "lat", "t"))
+    assert_allclose(rows.fit().coef[..., 1], SLOPES)
+
+
+def test_several_keys_make_tuples():
+    keys = pd.DataFrame({"shop": list("baab") * 3, "year": [2, 2, 1, 1] * 3})
+    y = k + [3, 1, 0, 2] * 3
+    table = pl.from_pandas(keys)
+    for groups in keys, pd.MultiIndex.from_frame(keys), table, table.to_struct(), pa.table(keys):
+        found = lsq.fit_groups(k, y, groups)
+        assert found.groups.tolist() == [("a", 1), ("a", 2), ("b", 1), ("b", 2)]
+        assert_allclose(found.coef[:, 0], [0, 1, 2, 3], atol=1e-12)
+        assert_allclose(found.predict(k, groups=keys), y)
+    keys.loc[5, "shop"] = None
+    with pytest.raises(ValueError, match="missing at row 5"):
+        lsq.fit_groups(k, y, keys)
+    assert_array_equal(lsq.fit_groups(k, y, keys, missing="drop").nobs, [3, 2, 3, 3])

@@ -1,0 +1,54 @@
+"""Data that users hold is taken, or else the message says what is wrong with it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lsqcore as lsq
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+
+k = np.arange(12.0)
+
+
+def test_bfloat16():
+    x = k.astype(pytest.importorskip("ml_dtypes").bfloat16)
+    assert_allclose(lsq.fit(x, 1 + 2 * k).coef, [1, 2])
+    assert_allclose(lsq.polyfit(k, x, 1)(x), k, atol=1e-14)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_word_among_numbers_is_named(library):
+    cells = [*map(str, k)]
+    cells[7] = "#DIV/0!"
+    with pytest.raises(TypeError, match="'rate' of X holds the text '#DIV/0!' at row 7") as error:
+        lsq.fit(library({"rate": cells}), k)
+    assert "categor" not in str(error.value)
+    with pytest.raises(TypeError, match="categorical"):
+        lsq.fit(library({"shop": list("ab1") * 4}), k)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_an_empty_column_is_named(library, gap):
+    X = library({"a": k, "notes": [gap] * 12})
+    for call in lsq.fit, lambda *data, **options: lsq.ridge(*data, 1.0, **options):
+        with pytest.raises(ValueError, match="column 'notes' of X is empty"):
+            call(X, k, missing="drop")
+
+
+def test_the_advice_for_a_complex_matrix_holds():
+    with pytest.raises(TypeError, match=r"linalg\.lstsq takes a complex X"):
+        lsq.fit(k + 1j, k)
+
+
+@pytest.mark.parametrize("kinds", ["abababababac", "aaaaaaaaaaac"])
+def test_a_category_whose_only_row_was_dropped(kinds):
+    X = pd.DataFrame({"x": k, "kind": pd.Categorical(list(kinds), list("abcd"))})
+    y = np.where(k == 11, np.nan, 1 + 2 * k)
+    found = lsq.fit(X, y, missing="drop")
+    assert_array_equal(np.isnan(found.residuals(X, y)), k == 11)
+    assert_allclose(found.score(X, y, missing="drop"), 1)
+    with pytest.raises(ValueError, match="has not seen"):
+        found(pd.DataFrame({"x": [1], "kind": ["d"]}))
