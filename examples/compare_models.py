@@ -60,6 +60,10 @@ def read_data(path, target, drop):
     table = table.dropna(subset=target)
     X = table.drop(columns=[target, *drop])
     for name in X.select_dtypes(exclude=["number", "bool"]):
+        is_word = pd.to_numeric(X[name], errors="coerce").isna() & X[name].notna()
+        if 0 < is_word.sum() < X[name].count() / 2:
+            row = is_word.idxmax()
+            raise ValueError(f"column {name!r} has {X[name][row]!r} among numbers, in row {row}")
         if X[name].nunique() > MOST_CATEGORIES:
             print(f"Leaving out the text column {name!r}: it has {X[name].nunique()} values.")
             X = X.drop(columns=name)

@@ -46,6 +46,14 @@ def test_a_table_with_text_gaps_and_odd_names(run, tmp_path):
         run(tmp_path / "table.csv", "absent")
 
 
+def test_a_word_among_numbers_stops_it(run, tmp_path, capsys):
+    table = pd.DataFrame({"rate": [1, 2, "#DIV/0!", 4, 5], "y": range(5)})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(SystemExit):
+        run(tmp_path / "table.csv", "y")
+    assert "'#DIV/0!' among numbers, in row 2" in capsys.readouterr().err
+
+
 def test_trees_beat_lines_on_bike_rentals(run, reference_data, tmp_path):
     pd.read_csv(reference_data / "bike_sharing_hour.csv")[::5].to_csv(
         tmp_path / "bikes.csv", index=False

@@ -146,3 +146,18 @@ def test_several_keys_make_tuples():
     with pytest.raises(ValueError, match="missing at row 5"):
         lsq.fit_groups(k, y, keys)
     assert_array_equal(lsq.fit_groups(k, y, keys, missing="drop").nobs, [3, 2, 3, 3])
+
+
+def test_an_estimator_matches_its_targets_by_name():
+    model = pytest.importorskip("lsqcore.estimators").LinearRegression()
+    assert_allclose(model.fit(FRAME, Y).score(FRAME, Y[["v", "u"]]), 1)
+    assert_allclose(model.partial_fit(FRAME, Y[["v", "u"]]).coef_[:, 1], [2, -2])
+
+
+def test_linalg_refuses_shuffled_rows():
+    a = pd.DataFrame([[2.0, 1], [1, 3]], index=["p", "q"])
+    b = pd.Series([4.0, 3], index=["q", "p"])
+    with pytest.raises(ValueError, match="different orders"):
+        lsq.linalg.solve(a, b)
+    assert_allclose(lsq.linalg.solve(a, b[::-1]), [1, 1])
+    assert type(lsq.linalg.inv(xr.DataArray(a))) is np.ndarray

@@ -193,3 +193,21 @@ def test_a_fit_opens_without_the_library():
     )
     stored = pickle.dumps(lsq.fit(k * u.m, pint.Quantity(LINE, "V")))
     subprocess.run([sys.executable, "-c", code], input=stored, check=True)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RandomForestRegressor", "SVR"])
+def test_estimators_refuse_units_and_see_masks(name, Q):
+    model = getattr(pytest.importorskip("lsqcore.estimators"), name)()
+    X = k[:, None]
+    for data in (Q(X, "m"), LINE), (X, Q(LINE, "V")):
+        with pytest.raises(TypeError, match="cannot be checked"):
+            model.fit(*data)
+    expected = model.fit(X, LINE).score(X[k != 3], LINE[k != 3])
+    with pytest.raises(TypeError, match="cannot be checked"):
+        model.predict(Q(X, "cm"))
+    assert_allclose(model.score(X, Masked(SPOILT, k == 3)), expected)
+    if name == "LinearRegression":
+        assert_allclose(model.fit(X, Masked(SPOILT, k == 3)).coef_, 2)
+    elif name == "SVR":
+        with pytest.raises(ValueError, match="masked"):
+            model.fit(X, Masked(SPOILT, k == 3))

@@ -49,6 +49,19 @@ def check_indexes(arguments: Arguments) -> None:
             )
 
 
+def is_shuffled(one: Data, other: Data) -> bool:
+    """Whether two matrices or vectors have the same row labels in different orders."""
+    if not (_has_labels(one) and _has_labels(other)) or max(one.ndim, other.ndim) > 2:
+        return False
+    first, second = (
+        value.indexes.get(value.dims[0]) if is_data_array(value) else value.index
+        for value in (one, other)
+    )
+    if first is None or second is None or first.equals(second):
+        return False
+    return set(first) == set(second)
+
+
 def along_rows(
     inputs: Arguments, y: Data, noise: Arguments, axis: Axis
 ) -> tuple[list[Data], list[Data], int]:

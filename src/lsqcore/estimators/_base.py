@@ -5,13 +5,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 
+from lsqcore._inputs.containers import bare
+from lsqcore._types import Data
 from lsqcore.estimators._options import Allowed
 
 #: Raise this when the stored attributes change, and teach __setstate__ the older ones.
 FORMAT = 1
+
+
+class Regressor(RegressorMixin):  # type: ignore[misc]
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """R² of the predictions for `X`, without the rows that have a masked entry."""
+        parts = [bare(y, "y"), self.predict(X), bare(sample_weight, "sample_weight")]
+        masks = [np.ma.getmaskarray(part) for part in parts if np.ma.is_masked(part)]
+        if masks:  # scikit-learn would use whatever lies under them
+            kept = ~np.any([mask.reshape(len(mask), -1).any(axis=1) for mask in masks], axis=0)
+            parts = [part if part is None else np.asarray(part)[kept] for part in parts]
+        return float(r2_score(parts[0], parts[1], sample_weight=parts[2]))
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]

@@ -7,6 +7,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from lsqcore._inputs.containers import bare, carries_meaning, is_data_array
+from lsqcore._inputs.pairing import is_shuffled
 from lsqcore._inputs.units import ANY
 from lsqcore._types import Array
 
@@ -70,6 +71,12 @@ def as_cutoff(value: ArrayLike, name: str, stack: tuple[int, ...] = ()) -> Array
 def require_one_matrix(a: Array, function: str) -> None:
     if a.ndim != 2:
         raise LinAlgError(f"{function} takes one matrix, but a has shape {a.shape}")
+
+
+def require_same_rows(a: ArrayLike, b: ArrayLike) -> None:
+    """NumPy pairs rows by position, even where their labels show that to be a mistake."""
+    if type(a) is not np.ndarray and is_shuffled(a, b):
+        raise ValueError("a and b have the same row labels in different orders: align them")
 
 
 def stack_shape(a: Array, b: Array) -> tuple[int, ...]:

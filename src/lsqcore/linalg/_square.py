@@ -13,6 +13,7 @@ from lsqcore.linalg._arguments import (
     as_squares,
     raise_failure,
     require_finite,
+    require_same_rows,
     stack_shape,
     wrapped_like,
 )
@@ -56,6 +57,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, singular: OnSingular = "raise") -> Arra
         return x
     matrices = as_squares(a)
     sides = as_right_side(b, matrices.shape[-1])
+    require_same_rows(a, b)
     dtype = matrices.dtype
     if dtype is not sides.dtype:
         dtype = np.promote_types(dtype, sides.dtype)

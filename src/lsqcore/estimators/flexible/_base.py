@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from lsqcore._core.runtime import machine
+from lsqcore._inputs.containers import bare
 from lsqcore._inputs.frames import plain_frame, plain_series
 from lsqcore._types import Floats
 from lsqcore.estimators._base import Estimator
@@ -52,8 +53,9 @@ def _refuse_times(data: Any) -> None:
             raise TypeError("the data holds dates or durations: convert them to numbers first")
 
 
-def _numbers(data: Any) -> Any:
-    """scikit-learn would use whatever lies under a mask."""
+def _numbers(data: Any, label: str = "X") -> Any:
+    """scikit-learn would use whatever lies under a mask, and drop a unit."""
+    data = bare(data, label)
     _refuse_times(data)
     return data.astype(np.float64).filled(np.nan) if np.ma.is_masked(data) else data
 
@@ -85,7 +87,7 @@ def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weight: Floats = check_array(
-        _numbers(sample_weight),
+        _numbers(sample_weight, "sample_weight"),
         dtype=np.float64,
         order="C",
         ensure_2d=False,
@@ -125,7 +127,7 @@ class FlexibleEstimator(Estimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[NDArray[Any], NDArray[Any], Floats | None]:
         self._check_options()
-        if np.ma.is_masked(y):
+        if np.ma.is_masked(y := bare(y, "y")):
             raise ValueError("y has masked entries: leave those rows out")
         is_new, matrix = not self._fitted_names(), _plain_matrix(X)
         target: Any = y if type(y) is np.ndarray else plain_series(y)

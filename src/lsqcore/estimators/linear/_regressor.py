@@ -7,19 +7,19 @@ from math import isnan
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from lsqcore._errors import muted
+from lsqcore._inputs.pairing import like_fitted
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Floats
-from lsqcore.estimators._base import Estimator
+from lsqcore.estimators._base import Estimator, Regressor
 from lsqcore.estimators.linear._data import read_features, read_target, read_weights
 
 _ADVICE_FOR_FUNCTIONS = ". Pass missing='drop' to leave out such rows"
 
 
-class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class LinearRegressor(Regressor, Estimator):
     """A subclass lists its `_options`, and writes `_solve`."""
 
     _takes_sparse: ClassVar[bool] = True
@@ -69,6 +69,13 @@ class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Data) -> Floats:
         """The model's values at the rows of `X`."""
         return self._predict(self._prediction_data(X))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """R² of the predictions for `X`. The columns of a frame `y` are matched by name."""
+        self._require_fitted()
+        if isinstance(self.result_, Fit):
+            (y,) = like_fitted(y, self.result_._model.schema)
+        return super().score(X, y, sample_weight)
 
     def _prediction_data(self, X: Data) -> Data:
         self._require_fitted()

@@ -4,17 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from lsqcore._types import Floats
+from lsqcore.estimators._base import Regressor
 from lsqcore.estimators.flexible._neural.perceptron import Perceptron
 
 
-class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
+class MLPRegressor(Regressor, Perceptron):
     """A multi-layer perceptron for the squared error, with scikit-learn's options.
 
     For the same `random_state` it draws scikit-learn's start and batches.

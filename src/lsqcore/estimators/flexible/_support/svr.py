@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from lsqcore._errors import warn
 from lsqcore._types import Floats
+from lsqcore.estimators._base import Regressor
 from lsqcore.estimators._options import (
     BOOLEAN,
     NON_NEGATIVE,
@@ -26,7 +26,7 @@ from lsqcore.estimators.flexible._support.similarity import Similarity
 MOST_STEPS, MOST_STEPS_PER_ROW = 30_000_000, 3000
 
 
-class SVR(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
+class SVR(Regressor, FlexibleEstimator):
     """Epsilon-insensitive support vector regression, with scikit-learn's options.
 
     `kernel` is "rbf", "linear" or "poly". A row's weight multiplies its `C`.

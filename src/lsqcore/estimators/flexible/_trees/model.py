@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 
 from lsqcore._types import Floats
+from lsqcore.estimators._base import Regressor
 from lsqcore.estimators._options import (
     JOBS,
     NON_NEGATIVE,
@@ -72,7 +72,7 @@ def shares(gains: Floats) -> Floats:
     return gains / np.where(total > 0, total, 1)
 
 
-class TreeModel(RegressorMixin, FlexibleEstimator):  # type: ignore[misc]
+class TreeModel(Regressor, FlexibleEstimator):
     _allows_nan: ClassVar[bool] = True
     _trees_: Ensemble
 
