@@ -191,7 +191,11 @@ WORKLOADS = [
     Workload("stderr of a cube, 35 × 10⁶ with gaps", partial(errors_of_cube, 10**6)),
     *(
         Workload(f"{name}, {n:,} × {p} with {count:,} series", partial(contest, n, p, count))
-        for name, contest in [("fit", series), ("ridge", ridge_series), ("predict", predicted_series)]
+        for name, contest in [
+            ("fit", series),
+            ("ridge", ridge_series),
+            ("predict", predicted_series),
+        ]
         for n, p, count in [(5000, 100, 2000), (200, 20, 50_000)]
     ),
     Workload("sparse fit, 200,000 × 1,000 at 0.5%", partial(sparse_fit, 200_000, 1000, 0.005)),

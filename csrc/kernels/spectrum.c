@@ -1,9 +1,12 @@
-/* Householder bidiagonalisation in one pass a step, then bisection with one value per lane. */
+/* Householder bidiagonalisation in one pass a step, then bisection with one value per lane.
+ * Small matrices take Jacobi's rotations instead, with one matrix per lane. */
 #include "spectrum.h"
 
 #include <float.h>
 
 #include "simd.h"
+
+#include "linear/tile.h"
 
 enum { ROWS = 4, CHAINS = 8, HALVINGS = 62 };
 /* Beside entries of size 1. */
@@ -54,7 +57,7 @@ INLINE void update_rows(const Step s, double *a)
 }
 
 /* Leaves the squares of the two diagonals. Rows of zeros follow `a`, up to a whole group. */
-static void bidiagonalise(double *a, ptrdiff_t n, Step s, double *diagonal, double *above)
+static void reflect_all(double *a, ptrdiff_t n, Step s, double *diagonal, double *above)
 {
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t j = 0; j < s.ld; j++) s.sums[j] += a[i * s.ld] * a[i * s.ld + j];
@@ -79,7 +82,7 @@ static void bidiagonalise(double *a, ptrdiff_t n, Step s, double *diagonal, doub
 }
 
 /* Values `first` on. The signs of the pivots of B'B - x^2 count those below x. */
-INLINE void bisect(const double *diagonal, const double *above, ptrdiff_t n, ptrdiff_t first,
+INLINE void halve(const double *diagonal, const double *above, ptrdiff_t n, ptrdiff_t first,
                    double *values, const int chains)
 {
     static const double LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -106,32 +109,106 @@ INLINE void bisect(const double *diagonal, const double *above, ptrdiff_t n, ptr
         }
     }
     UNROLLED(c, 0, chains, CHAINS)
-        if (first + c * LANES < n) v_store(values + first + c * LANES, high[c]);
+        v_store(values + c * LANES, high[c]);
 }
 
-static int singular_values(const double *given, ptrdiff_t n, double *values, double *scratch)
+static double bidiagonalise(const double *given, ptrdiff_t n, double *scratch)
 {
     const ptrdiff_t ld = (n + 7) / 8 * 8;
-    double *a = scratch + 6 * ld, *diagonal = scratch, *above = scratch + ld, largest = 0;
-    double *found = scratch + 2 * ld;
-    const Step step = {scratch + 3 * ld, scratch + 4 * ld, scratch + 5 * ld, 0, 0, 0, 0, ld};
+    double *a = scratch + 5 * ld, largest = 0;
+    const Step step = {scratch + 2 * ld, scratch + 3 * ld, scratch + 4 * ld, 0, 0, 0, 0, ld};
+    vec most = v_zero();
     int exponent;
-    for (ptrdiff_t i = 0; i < n * n; i++)
-        largest = fabs(given[i]) > largest ? fabs(given[i]) : largest;
-    if (n == 1) return *values = largest, 1;
-    if (largest < DBL_MIN) return 0;
+    for (ptrdiff_t i = 0; i < n * n; i += LANES)
+        most = v_max(most, v_abs(v_load_n(given + i, smaller(n * n - i, LANES))));
+    if ((largest = v_largest(most)) < DBL_MIN) return 0;
     frexp(largest, &exponent);
     const double unit = ldexp(1, exponent - 1), inverse = 1 / unit;
     memset(scratch, 0, (size_t)((n + 9) * ld) * sizeof(double));
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t j = 0; j < n; j++) a[i * ld + j] = given[i * n + j] * inverse;
-    bidiagonalise(a, n, step, diagonal, above);
-    ptrdiff_t first = 0;
-    for (; n - first > 4 * LANES; first += 8 * LANES) bisect(diagonal, above, n, first, found, 8);
-    if (n - first > LANES) bisect(diagonal, above, n, first, found, 4);
-    else if (first < n) bisect(diagonal, above, n, first, found, 1);
-    for (ptrdiff_t i = 0; i < n; i++) values[i] = found[i] * unit;
-    return found[n - 1] > 2 * LEAST;
+    reflect_all(a, n, step, scratch, scratch + ld);
+    return unit;
 }
 
-const SpectrumKernels KERNEL_TABLE(lsq_spectrum) = {singular_values};
+static int bisect(const double *diagonal, ptrdiff_t n, double unit, ptrdiff_t first, double *values)
+{
+    const double *const above = diagonal + (n + 7) / 8 * 8;
+    const ptrdiff_t count = smaller(n - first, LSQ_VALUES_AT_ONCE);
+    double found[LSQ_VALUES_AT_ONCE];
+    ptrdiff_t i = 0;
+    for (; count - i > 4 * LANES; i += 8 * LANES) halve(diagonal, above, n, first + i, found + i, 8);
+    if (count - i > LANES) halve(diagonal, above, n, first + i, found + i, 4);
+    else if (i < count) halve(diagonal, above, n, first + i, found + i, 1);
+    for (i = 0; i < count; i++) values[first + i] = found[i] * unit;
+    return found[count - 1] > 2 * LEAST;
+}
+
+INLINE vec dot(const vec *x, const vec *y, ptrdiff_t n)
+{
+    vec sum = v_zero();
+    for (ptrdiff_t i = 0; i < n; i++) sum = v_fma(x[i], y[i], sum);
+    return sum;
+}
+
+/* Makes two rows orthogonal. Returns the lanes where they were not, and leaves the others as they
+ * are, so that no lane's bits depend on its neighbours. */
+INLINE unsigned rotate_rows(vec *restrict x, vec *restrict y, ptrdiff_t n)
+{
+    const vec xx = dot(x, x, n), yy = dot(y, y, n), xy = dot(x, y, n), square = v_mul(xy, xy);
+    const mask turns = v_lt(v_mul(v_mul(xx, yy), v_set(4 * DBL_EPSILON * DBL_EPSILON)), square);
+    if (!m_bits(turns)) return 0;
+    const vec half = v_mul(v_sub(yy, xx), v_set(0.5)), radius = v_sqrt(v_fma(half, half, square));
+    const vec far = v_select(v_lt(half, v_zero()), v_sub(half, radius), v_add(half, radius));
+    const vec inverse = v_div(v_set(1), v_sqrt(v_fma(far, far, square)));
+    const vec cosine = v_select(turns, v_mul(far, inverse), v_set(1));
+    const vec sine = v_select(turns, v_mul(xy, inverse), v_zero());
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const vec before = x[i];
+        x[i] = v_fnma(sine, y[i], v_mul(cosine, before));
+        y[i] = v_fma(sine, before, v_mul(cosine, y[i]));
+    }
+    return m_bits(turns);
+}
+
+static int rotate(const double *given, ptrdiff_t count, ptrdiff_t n, double *values)
+{
+    enum { MOST_SWEEPS = 30 };
+    vec a[LSQ_LARGEST_IN_LANES * LSQ_LARGEST_IN_LANES], found[LSQ_LARGEST_IN_LANES];
+    double lanes[LANES];
+    for (ptrdiff_t first = 0; first < count; first += LANES) {
+        vec unit = v_zero(), inverse;
+        unsigned turned = 1;
+        for (ptrdiff_t i = 0; i < n * n; i++) {
+            UNROLL for (int l = 0; l < LANES; l++)
+                lanes[l] = given[smaller(first + l, count - 1) * n * n + i];
+            unit = v_max(unit, v_abs(a[i] = v_load(lanes)));
+        }
+        if (v_smallest(unit) < 1e-300 || v_largest(unit) > 1e300) return 0;
+        unit = v_div(unit, v_mantissa(unit)), inverse = v_div(v_set(1), unit);
+        for (ptrdiff_t i = 0; i < n * n; i++) a[i] = v_mul(a[i], inverse);
+        for (int sweep = 0; turned && sweep < MOST_SWEEPS; sweep++) {
+            turned = 0;
+            for (ptrdiff_t sum = 1; sum < 2 * n - 2; sum++) /* pairs of one sum are independent */
+                for (ptrdiff_t i = sum < n ? 0 : sum - n + 1; 2 * i < sum; i++)
+                    turned |= rotate_rows(a + i * n, a + (sum - i) * n, n);
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            vec value = v_sqrt(dot(a + i * n, a + i * n, n));
+            for (ptrdiff_t j = 0; j < i; j++) {
+                const vec larger = v_max(found[j], value);
+                value = v_min(found[j], value), found[j] = larger;
+            }
+            found[i] = value;
+        }
+        if (turned || v_smallest(found[n - 1]) < 1e-60) return 0;
+        for (ptrdiff_t i = 0; i < n; i++) {
+            v_store(lanes, v_mul(found[i], unit));
+            for (int l = 0; l < smaller(count - first, LANES); l++)
+                values[(first + l) * n + i] = lanes[l];
+        }
+    }
+    return 1;
+}
+
+const SpectrumKernels KERNEL_TABLE(lsq_spectrum) = {bidiagonalise, bisect, rotate};

@@ -197,3 +197,28 @@ def test_singular_values(kernel_set, n, values):
         found = linalg.lstsq(a, np.ones(len(a)))[3]
         np.testing.assert_allclose(found, values, rtol=0, atol=1e-14 * values[0])
     np.testing.assert_allclose(found, values, rtol=4e-15)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 7, 12, 13])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_long_stack_with_hard_members(kernel_set, n, dtype):
+    a, b = draw((70, n + 4, n), dtype), draw((70, n + 4, 2), dtype, seed=1)
+    a[3], b[4], b[5] = 0, 0, a[5] @ np.ones((n, 2), dtype)
+    a[6] *= 1e-30
+    a[7, :, -1] = a[7, :, 0]
+    a[8] = with_singular_values(n + 4, np.geomspace(1, 1e-5, n))
+    rtol = 1e-12 if dtype == "f8" else 1e-6
+    for matrices in a, np.asfortranarray(a), np.repeat(a, 2, axis=0)[::2]:
+        x, residuals, rank, values = linalg.lstsq(matrices, b)
+        for i in range(0, 70, 1 if matrices is a else 23):
+            alone = linalg.lstsq(a[i], b[i])
+            assert np.linalg.norm(x[i] - alone[0]) <= rtol * np.abs(alone[0]).max() * n
+            assert rank[i] == alone[2]
+            if i != 5:
+                expected = alone[1] if alone[1].size else np.nan
+                np.testing.assert_allclose(residuals[i], expected, rtol)
+            expected = np.linalg.svdvals(a[i].astype(float))
+            np.testing.assert_allclose(values[i], expected, rtol, 1e-13 * expected[0])
+    b[41, 2, 1] = np.inf
+    with pytest.raises(np.linalg.LinAlgError, match=r"b\[41, 2, 1\] is inf"):
+        linalg.lstsq(a, b)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lsqcore._core.linear import spectrum, tall
 from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
-from lsqcore.linalg import _complex
+from lsqcore.linalg import _complex, _stacks
 from lsqcore.linalg._arguments import (
     as_array,
     as_cutoff,
@@ -27,6 +27,8 @@ Solution = tuple[Array, Array, Array, Array]
 HEADROOM = 2.0**64
 # A wide matrix with singular values this close together needs no judgement of its rank.
 CLEARLY_FULL_RANK = 1e-4
+# Nor does one that was solved in double-double, while they stay well above its roundings.
+INDEPENDENT_ROWS = 1e-12
 
 
 def lstsq(
@@ -57,6 +59,8 @@ def lstsq(
 
     if dtype.kind == "f" and m >= n > 0 and sides.shape[-1] > 0:
         x, rss, rank, values = solve_tall(matrices, sides, stack, rcond, given)
+    elif dtype.kind == "f" and (found := solve_wide(matrices, sides, stack, rcond)):
+        x, rss, rank, values = found
     else:
         require_finite(matrices, "a")
         require_finite(given, "b")
@@ -77,7 +81,8 @@ def lstsq(
 def solve_tall(
     a: Array, b: Array, stack: tuple[int, ...], rcond: float | None, given: Array
 ) -> Solution:
-    x, rss, factors, states, (failed, any_deficient, huge) = tall.solve_members(a, b, stack)
+    solve = _stacks.solve_members if stack else tall.solve_members
+    x, rss, factors, states, (failed, any_deficient, huge) = solve(a, b, stack)
     if failed is not None:
         raise_failure((failed, False), stack, a, given)
     if huge:
@@ -97,6 +102,26 @@ def solve_tall(
     if redo.any():
         x[redo], rank[redo] = solve_least_norm(factors[redo], x[redo], rcond)
     return x, rss, rank, values
+
+
+def solve_wide(a: Array, b: Array, stack: tuple[int, ...], rcond: float | None) -> Solution | None:
+    """None unless every member is finite, and its rows are clearly independent."""
+    if not (a.size and b.size):
+        return None
+    if (found := tall.solve_wide_members(a, b, stack)) is not None:
+        (x, factors, _, summary), least = found, INDEPENDENT_ROWS
+    elif a.shape[:-2] == stack and np.isfinite(b).all():
+        least = CLEARLY_FULL_RANK
+        inverses, factors, _, summary = tall.invert_members(a.mT, np.array([least]))
+    else:
+        return None
+    if summary != (None, False, False):
+        return None
+    values = spectrum.singular_values(factors)
+    if not (values[..., -1] > max(rcond or 0, least) * values[..., 0]).all():
+        return None
+    x = inverses.mT @ b if found is None else np.ascontiguousarray(x)
+    return x, np.zeros((*stack, b.shape[-1])), np.full(stack, a.shape[-2], np.int32), values
 
 
 def solve_complex(
@@ -122,15 +147,9 @@ def solve_complex(
 
 
 def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | None) -> Solution:
-    """Wide, empty and doubtful complex systems, which have no triangle of their own."""
+    """Empty systems, and doubtful wide or complex ones."""
     (m, n), k = a.shape[-2:], b.shape[-1]
     dtype = np.result_type(a, b, float)
-    if dtype.kind == "f" and 0 < m < n and a.shape[:-2] == stack:
-        cutoffs = np.array([max(rcond or 0, CLEARLY_FULL_RANK)])
-        inverses, factors, _, (_, unfinished, huge) = tall.invert_members(a.mT, cutoffs)
-        if not unfinished and not huge:
-            values = spectrum.singular_values(factors)
-            return inverses.mT @ b, np.zeros((*stack, k)), np.full(stack, m, np.int32), values
     a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
     b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
     x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.int32)

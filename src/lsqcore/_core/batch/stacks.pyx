@@ -4,7 +4,8 @@ from lsqcore._core.runtime.kernels cimport Ahead, Span
 from lsqcore._core.data.table cimport Data, look_ahead
 from lsqcore._core.linear.tile cimport Terms
 from lsqcore._core.batch.batch cimport (
-    MOST_LANES, Batch, LaneRows, Records, lane_kernels, lane_scratch, share_out,
+    LSQ_IN_LANES, MOST_LANES, Batch, LaneRows, Records, doubles, lane_kernels, lane_scratch,
+    new_array, share_out,
 )
 from lsqcore._core.batch.members cimport (
     Layout, Loader, Members, Range, load_lanes, plan_loader, rows_of, take_lanes,
@@ -75,3 +76,29 @@ def fit_in_lanes(Members members not None, Terms terms not None, Batch batch not
     share_out(fit_vectors, &job, (count + lanes - 1) // lanes,
               (20 + 0.03 * p * p * p) * count
               + members.layout.data.n_rows * (0.5 + 0.5 * p + 0.02 * p * p), arena.used)
+
+
+def factors_in_lanes(Batch batch not None):
+    """The R of each member that the lanes fitted, from its root. Others' are left unset."""
+    cdef const Records* records = &batch.records
+    cdef Py_ssize_t member, i, j, k, p = records.p
+    found = new_array(batch.count, p * p)
+    cdef double* factors = doubles(found)
+    cdef const double* row
+    cdef double* r
+    cdef double inverse
+    with nogil:
+        for member in range(batch.count):
+            if records.routes[member] != LSQ_IN_LANES:
+                continue
+            r = factors + member * p * p
+            row = records.own + (member + 1) * records.own_width - records.n_shifted
+            for i in range(p - 1, -1, -1):
+                row -= p - i
+                inverse = 1 / row[0]
+                for j in range(p):
+                    r[i * p + j] = inverse if j == i else 0
+                for k in range(i + 1, p):
+                    for j in range(k, p):
+                        r[i * p + j] -= row[k - i] * inverse * r[k * p + j]
+    return found.reshape(batch.count, p, p)

@@ -2,12 +2,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite
+from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport LoadKernels, Pair, Tally, active_kernels, aligned
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
-from lsqcore._core.linear.refine cimport add_shifted_rows
+from lsqcore._core.linear.products cimport Combination, combine
+from lsqcore._core.linear.sharpening cimport add_shifted_rows
 from lsqcore._core.linear.sweep cimport Sweeper, Visit, plan_sweeps, sweep
 from lsqcore._core.data.table cimport Block, Data, Table, add_product, double_block
 from lsqcore._core.linear.tile cimport (
@@ -22,6 +23,7 @@ cnp.import_array()
 
 cdef enum:
     FEW_VALUES = 1 << 16
+    MANY_VECTORS = 6
 
 cdef struct Job:
     const double* vectors  # (count, n_terms)
@@ -70,6 +72,20 @@ cdef void write_values(const Problem* problem, Tile* tile, Tally* tally, double*
             note_if_not_finite(problem, tile, tile.spare if padded else out, flag)
         if padded:
             memcpy(out, tile.spare, tile.run.count * sizeof(double))
+
+
+cdef void write_many_values(const Problem* problem, Tile* tile, Tally* tally, double* flag,
+                            void* argument) noexcept nogil:
+    """write_values as one matrix product."""
+    cdef const Job* job = <Job*>argument
+    cdef Py_ssize_t p = problem.design.n_terms
+    cdef Combination values = Combination(job.vectors, job.count, p, job.factors,
+                                          job.out + tile.run.start, problem.data.n_rows)
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+    combine(tile.terms, p, tile.run.count, tile.ld, &values, threads_for(INFINITY))
+    evaluate(problem, tile, -1, job.vectors, 1, tile.spare)
+    note_if_not_finite(problem, tile, tile.spare, flag)
 
 
 cdef void write_norms(const Problem* problem, Tile* tile, Tally* tally, double* flag,
@@ -139,7 +155,8 @@ cdef class ScaledTerms:
         self.design.basis, self.width = basis, scales.size
         self.scaling = Scaling(doubles(scales), doubles(offsets), doubles(stretches), root_scale)
 
-    cdef bint run(self, const Data* data, Visit visit, Job* job, double cost) except -1:
+    cdef bint run(self, const Data* data, Visit visit, Job* job, double cost,
+                  bint splits_rows=True) except -1:
         """Whether all that was written is finite."""
         cdef Problem problem = Problem(active_kernels(), data[0], self.design, self.scaling)
         cdef Watch watch = Watch(False, 0, 0)
@@ -151,12 +168,12 @@ cdef class ScaledTerms:
         cdef Py_ssize_t block
         if data.n_inputs != self.design.n_inputs or data.n_inputs + data.n_targets > self.width:
             raise ValueError("the table does not suit the scaling")
-        plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
+        plan_sweeps(&problem, 1, cost * splits_rows, threads, &watch, &arena, &sweeper)
         size = arena.used
         cdef cnp.ndarray scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
         with nogil:
             arena = arena_at(cnp.PyArray_DATA(scratch))
-            plan_sweeps(&problem, 1, cost, threads, &watch, &arena, &sweeper)
+            plan_sweeps(&problem, 1, cost * splits_rows, threads, &watch, &arena, &sweeper)
             sweep(&sweeper, &problem, visit, job, 1, cost)
             for block in range(sweeper.n_blocks):
                 finite = finite and sweeper.sums[block * sweeper.stride] == 0
@@ -167,7 +184,10 @@ cdef class ScaledTerms:
         cdef double cost = (0.5 + 0.1 * self.design.n_terms) * (1 + job.count)
         if job.count == 1 and self.design.basis == COLUMNS and data.n_targets == 0:
             return self.run(data, write_product, job, cost)
-        return self.run(data, write_values, job, cost)
+        if job.count < MANY_VECTORS:
+            return self.run(data, write_values, job, cost)
+        # Threads share the vectors if those outnumber the rows, so that each writes its own pages.
+        return self.run(data, write_many_values, job, cost, data.n_rows > 8 * job.count)
 
     cdef Py_ssize_t count_vectors(self, cnp.ndarray vectors) except -1:
         cdef int last = cnp.PyArray_NDIM(vectors) - 1

@@ -2,12 +2,17 @@
 
 from libc.string cimport memcpy
 
-from lsqcore._core.runtime.kernels cimport FactorKernels, Tally
+from lsqcore._core.runtime.kernels cimport Tally
 from lsqcore._core.linear.lines cimport add_moments, count_moments, gram_from_moments, varying_input
+from lsqcore._core.linear.products cimport Combination, add_cross_products, combine
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_rows, weigh
 from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_ld, triangle_size
 from lsqcore._core.runtime.machine cimport run_tasks
+
+cdef struct Pass:
+    const double* guess
+    int threads  # for the products within a tile
 
 cdef struct Merging:
     Sweeper* sweeper
@@ -36,33 +41,27 @@ cdef double row_cost(const Problem* problem, Route route) noexcept nogil:
 
 
 cdef inline Triangle fill(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                          const double* guess) noexcept nogil:
-    cdef Py_ssize_t j, p = problem.design.n_terms, k = problem.data.n_targets
+                          const Pass* job) noexcept nogil:
+    cdef Py_ssize_t p = problem.design.n_terms, k = problem.data.n_targets
+    cdef Combination guessed = Combination(job.guess, k, triangle_ld(p), NULL, tile.targets,
+                                           tile.ld)
     load_rows(problem, tile, tally, True)
     expand(problem, tile)
-    for j in range(k if guess != NULL else 0):
-        problem.kernels.factor.combine(tile.terms, p, tile.rows, tile.ld,
-                                       guess + j * triangle_ld(p), tile.targets + j * tile.ld)
+    if job.guess != NULL:
+        combine(tile.terms, p, tile.rows, tile.ld, &guessed, job.threads)
     weigh(problem, tile)
     return triangle_at(sums, p, k)
 
 
 cdef void add_gram(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                   void* guess) noexcept nogil:
-    cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Triangle gram = fill(problem, tile, tally, sums, <const double*>guess)
-    cdef const double* y
-    cdef Py_ssize_t j
-    kernels.cross(tile.terms, gram.p, tile.terms, gram.p + gram.k, tile.rows, tile.ld, gram.r,
-                  gram.ld, True, &tile.ahead)
-    for j in range(gram.k):
-        y = tile.targets + j * tile.ld
-        gram.squares[j] += kernels.dot(y, y, tile.rows)
+                   void* job) noexcept nogil:
+    cdef Triangle gram = fill(problem, tile, tally, sums, <Pass*>job)
+    add_cross_products(problem, tile, &gram, (<Pass*>job).threads)
 
 
 cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                     void* guess) noexcept nogil:
-    cdef Triangle factor = fill(problem, tile, tally, sums, <const double*>guess)
+                     void* job) noexcept nogil:
+    cdef Triangle factor = fill(problem, tile, tally, sums, <Pass*>job)
     problem.kernels.factor.householder(tile.terms, tile.rows, tile.ld, &factor, &tile.ahead)
 
 
@@ -77,7 +76,7 @@ cdef void merge_pair(void* argument, Py_ssize_t pair, int thread) noexcept nogil
 
 
 cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const double* guess,
-                 Triangle* triangle) noexcept nogil:
+                 Triangle* triangle, int threads) noexcept nogil:
     """The Gram matrix or the factor of [terms | targets + terms @ guess]. False on Ctrl-C.
 
     `guess` is NULL, or a vector for each target.
@@ -85,6 +84,7 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
     cdef Py_ssize_t size = triangle_size(triangle.p, triangle.k)
     cdef double cost = row_cost(problem, route)
     cdef Merging merging = Merging(sweeper, problem, 1)
+    cdef Pass this = Pass(guess, threads)
     if route == GRAM and has_moments(problem):
         size = count_moments(&problem.design)
         if not sweep(sweeper, problem, add_moments, <void*>guess, size, cost):
@@ -92,8 +92,7 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
         add_up_blocks(sweeper, size)
         gram_from_moments(problem, sweeper.sums, triangle)
         return True
-    if not sweep(sweeper, problem, add_gram if route == GRAM else add_factor, <void*>guess, size,
-                 cost):
+    if not sweep(sweeper, problem, add_gram if route == GRAM else add_factor, &this, size, cost):
         return False
     if route == GRAM:
         add_up_blocks(sweeper, size)

@@ -1,22 +1,20 @@
-"""Refinement of the coefficients and residual sums, and of the root behind the errors."""
+"""Refinement of the coefficients and residual sums."""
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.runtime.kernels cimport (
-    CompensatedKernels, FactorKernels, Kernels, Tally, Triangle,
-)
+from lsqcore._core.runtime.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
-from lsqcore._core.linear.pairs cimport plus, times
+from lsqcore._core.linear.pairs cimport plus
+from lsqcore._core.linear.products cimport Combination, combine
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.data.table cimport UNWEIGHTED
-from lsqcore._core.linear.tile cimport COLUMNS, Tile, load_precisely, weigh
-from lsqcore._core.linear.triangle cimport cholesky, divide, triangle_at, triangle_ld, triangle_size
+from lsqcore._core.linear.tile cimport Tile, load_precisely
+from lsqcore._core.linear.triangle cimport triangle_ld, triangle_size
 
 cdef enum:
     MOST_STEPS = 10
-    NEAR_ZERO = 16  # in spreads of a column
 
 
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
@@ -28,13 +26,24 @@ cdef void add_squared_residuals(const Problem* problem, Tile* tile, Tally* tally
                                 void* beta) noexcept nogil:
     cdef const Kernels* kernels = problem.kernels
     cdef int along = load_to_evaluate(problem, tile, tally)
-    cdef Py_ssize_t j, ld = triangle_ld(problem.design.n_terms)
+    cdef Py_ssize_t j, p = problem.design.n_terms, k = problem.data.n_targets
+    cdef Combination fitted = Combination(<const double*>beta, k, triangle_ld(p), NULL,
+                                          tile.targets, tile.ld)
+    cdef bint together = along < 0 and k > 1
     cdef double* residual = tile.spare
     cdef double* weighted = tile.spare + tile.ld
-    for j in range(problem.data.n_targets):
-        evaluate(problem, tile, along, <const double*>beta + j * ld, 1, residual)
-        kernels.polynomial.multiply(1, residual, NULL, tile.targets + j * tile.ld, tile.rows, 0,
-                                    residual)
+    if together:
+        for j in range(p):
+            kernels.load.pack_column(tile.terms + j * tile.ld, tile.rows, -1, 0,
+                                     tile.terms + j * tile.ld)
+        combine(tile.terms, p, tile.rows, tile.ld, &fitted, 1)
+    for j in range(k):
+        if together:
+            residual = tile.targets + j * tile.ld
+        else:
+            evaluate(problem, tile, along, fitted.vectors + j * fitted.step, 1, residual)
+            kernels.polynomial.multiply(1, residual, NULL, tile.targets + j * tile.ld, tile.rows,
+                                        0, residual)
         if tile.ones < 0:
             kernels.load.scale_rows(residual, 1, tile.rows, 0, tile.keep)
         kernels.polynomial.multiply(1, residual, tile.weights, NULL, tile.rows, 0, weighted)
@@ -73,36 +82,50 @@ cdef void add_gradients(const Problem* problem, Tile* tile, Tally* tally, double
         precise.add_dots(residual, 1, tile.rows, ld, low, weighted, gradient + p)
 
 
+cdef void add_up_pairs(Sweeper* sweeper, Py_ssize_t count) noexcept nogil:
+    """As add_up_blocks, for sums in double-double."""
+    cdef Pair* sums = <Pair*>sweeper.sums
+    cdef Py_ssize_t i, block
+    for block in range(1, sweeper.n_blocks):
+        for i in range(count):
+            sums[i] = plus(sums[i], (<Pair*>(sweeper.sums + block * sweeper.stride))[i])
+
+
+cdef double newton_step(const FactorKernels* kernels, const double* root, Py_ssize_t p,
+                        double* gradient, Pair* beta) noexcept nogil:
+    """beta += root @ root.T @ gradient. Returns the squared length of the step's fitted values.
+
+    A vector of scratch follows the gradient.
+    """
+    cdef Py_ssize_t i, ld = triangle_ld(p)
+    cdef double* step = gradient + ld  # in the basis where the Gram matrix is the identity
+    memset(step, 0, ld * sizeof(double))
+    kernels.combine(root, p, ld, ld, gradient, step)
+    for i in range(p):
+        beta[i] = plus(beta[i], Pair(kernels.dot(root + i * ld, step, ld), 0))
+    return kernels.dot(step, step, ld)
+
+
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
                  double condition, Pair* beta, double* rss, double* scratch) noexcept nogil:
     """Newton steps from exact gradients. Each shrinks the error by about eps * `condition`.
 
     `scratch` holds two vectors. False on Ctrl-C.
     """
-    cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Py_ssize_t i, j, block, p = problem.design.n_terms, k = problem.data.n_targets
-    cdef Py_ssize_t ld = triangle_ld(p)
-    cdef Pair* sums = <Pair*>sweeper.sums
-    cdef double* gradient = scratch
-    cdef double* step = scratch + ld  # in the basis where the Gram matrix is the identity
-    cdef double change, gain, size, worst, before = INFINITY
+    cdef Py_ssize_t i, j, p = problem.design.n_terms, k = problem.data.n_targets
+    cdef const Pair* sums = <Pair*>sweeper.sums
+    cdef double gain, size, worst, before = INFINITY
     for _ in range(MOST_STEPS):
         if not sweep(sweeper, problem, add_gradients, beta, 2 * (p + 1) * k, 0.5 * p * (1 + k)):
             return False
-        for block in range(1, sweeper.n_blocks):
-            for i in range((p + 1) * k):
-                sums[i] = plus(sums[i], (<Pair*>(sweeper.sums + block * sweeper.stride))[i])
+        add_up_pairs(sweeper, (p + 1) * k)
         worst = 0
         for j in range(k):
             for i in range(p):
-                gradient[i] = sums[j * (p + 1) + i].high
-            memset(step, 0, ld * sizeof(double))
-            kernels.combine(root, p, ld, ld, gradient, step)
-            gain, size = kernels.dot(step, step, ld), 0
+                scratch[i] = sums[j * (p + 1) + i].high
+            gain, size = newton_step(problem.kernels.factor, root, p, scratch, beta + j * p), 0
             rss[j] = max(0.0, sums[j * (p + 1) + p].high - gain)
             for i in range(p):
-                change = kernels.dot(root + i * ld, step, ld)
-                beta[j * p + i] = plus(beta[j * p + i], Pair(change, 0))
                 size += (beta[j * p + i].high * norms[i]) ** 2
             if gain > 0:
                 worst = max(worst, gain / (size + DBL_EPSILON * rss[j]))
@@ -110,56 +133,4 @@ cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, c
         if worst * condition ** 4 < 1e-8 or not worst < before / 4:
             break
         before = worst
-    return True
-
-
-cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                              void* root) noexcept nogil:
-    """The Gram matrix of terms @ root, whose products cancel and so need double-double."""
-    cdef Py_ssize_t p = problem.design.n_terms
-    cdef Triangle gram = triangle_at(sums, p, 0)
-    load_precisely(problem, tile, tally)
-    problem.kernels.compensated.transform(tile.terms, p, tile.rows, tile.ld, tile.low,
-                                          <const double*>root, gram.ld)
-    weigh(problem, tile)
-    problem.kernels.factor.cross(tile.terms, p, tile.terms, p, tile.rows, tile.ld, gram.r, gram.ld,
-                                 True, &tile.ahead)
-
-
-cdef void add_shifted_rows(const double* shifts, double sign, double* root, Py_ssize_t rows,
-                           Py_ssize_t columns, Py_ssize_t ld) noexcept nogil:
-    """root[0] += sign * shifts @ root[1:], rounded once, since its terms can cancel."""
-    cdef Py_ssize_t i, j
-    cdef Pair total
-    for j in range(columns):
-        total = Pair(root[j], 0)
-        for i in range(1, rows):
-            if root[i * ld + j] != 0:
-                total = plus(total, times(Pair(sign * shifts[i - 1], 0), Pair(root[i * ld + j], 0)))
-        root[j] = total.high
-
-
-cdef bint sharpen(Sweeper* sweeper, const Problem* problem, const double* origins,
-                  double* root) noexcept nogil:
-    """Correct the root to working precision: terms @ root is nearly orthonormal, so its own
-    Cholesky factor is accurate. False on Ctrl-C.
-
-    The user's intercept is a sum of the rows that can cancel, so that sum is corrected as a row.
-    """
-    cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Py_ssize_t i, p = problem.design.n_terms, size = triangle_size(p, 0)
-    cdef Triangle gram = triangle_at(sweeper.sums, p, 0)
-    cdef bint is_shifted = problem.design.basis == COLUMNS and problem.design.centred
-    for i in range(p - 1 if is_shifted else 0):
-        # Far from zero, the row would lose more on its way there and back than it gains.
-        is_shifted &= fabs(problem.scaling.offsets[i]) <= NEAR_ZERO and origins[i] == 0
-    if not sweep(sweeper, problem, add_orthogonal_gram, root, size, p + 0.1 * p * p):
-        return False
-    add_up_blocks(sweeper, size)
-    if cholesky(kernels, &gram, sweeper.most_threads):
-        if is_shifted:
-            add_shifted_rows(problem.scaling.offsets, -1, root, p, p, gram.ld)
-        divide(kernels, &gram, root, sweeper.most_threads)
-        if is_shifted:
-            add_shifted_rows(problem.scaling.offsets, 1, root, p, p, gram.ld)
     return True

@@ -35,6 +35,8 @@ cdef struct Solver:
     Pair* precise_beta
     Pair* expansions
     bint needs_errors  # clear it after planning to leave the root rough, and R in the triangle
+    double gram_limit  # the condition past which find_factor takes Householder's route
+    int threads
 
 cdef Results plan_results(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k, Arena* arena) noexcept nogil
 cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* arena) noexcept nogil

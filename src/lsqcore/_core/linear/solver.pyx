@@ -10,8 +10,12 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport FactorKernels
 from lsqcore._core.linear.pairs cimport plus
-from lsqcore._core.linear.reduce cimport GRAM, HOUSEHOLDER, Route, reduce, reduction_sums, row_cost
-from lsqcore._core.linear.refine cimport refine, refinement_sums, sharpen, sum_residuals
+from lsqcore._core.linear.products cimport Combination, combine
+from lsqcore._core.linear.reduce cimport (
+    GRAM, HOUSEHOLDER, ROUGH_GRAM, Route, reduce, reduction_sums, row_cost,
+)
+from lsqcore._core.linear.refine cimport refine, refinement_sums, sum_residuals
+from lsqcore._core.linear.sharpening cimport Sharpening, sharpen, sharpen_gram
 from lsqcore._core.linear.survey cimport (
     BAD_VALUE, DEFICIENT, INTERRUPTED, OVERFLOW, SOLVED, has_bad_weights, spread_sample, survey,
     survey_sums,
@@ -28,6 +32,8 @@ from lsqcore._core.runtime.machine cimport take, take_bytes
 # several times below 1e-13.
 cdef double GRAM_CONDITION = 14
 cdef double HOUSEHOLDER_CONDITION = 100
+# Where no errors are wanted, refining mends the solution, and R errs by eps * condition in norm.
+cdef double REFINED_GRAM_CONDITION = 256
 # Past this, the points crowd a small part of their range, and plain powers may do better.
 cdef double CHEBYSHEV_CONDITION = 1e4
 # A column within this many roundings of the others' span counts as collinear.
@@ -35,6 +41,10 @@ cdef double ROUNDINGS = 128
 # Problems with so few values are always refined, since it costs next to nothing.
 cdef double TINY = 1024
 cdef double SMALL = 65536
+
+cdef enum:
+    MANY_TARGETS = 8
+    MANY_TERMS = 48
 
 NOISE_ROUNDINGS = ROUNDINGS
 
@@ -61,7 +71,7 @@ cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* are
     cdef Py_ssize_t n_sums = max(survey_sums(problem), reduction_sums(problem))
     cdef double* memory = take(arena, triangle_size(p, k))
     solver.sample_size = 4 * p + 64
-    solver.needs_errors = True
+    solver.needs_errors, solver.gram_limit, solver.threads = True, GRAM_CONDITION, most_threads
     for i in range(design.n_inputs if design.basis == CHEBYSHEV else 0):
         # Chebyshev polynomials shoot up just outside the range, so the sample must nearly reach it.
         solver.sample_size += 4 * design.degrees[i] * design.degrees[i]
@@ -88,7 +98,7 @@ cdef void read_origins(const Problem* problem, double* origins) noexcept nogil:
 cdef bint factorise(Solver* solver, const Problem* problem, Route route,
                     const double* guess) noexcept nogil:
     """Set the factor, its root, the norms and the condition. False on Ctrl-C."""
-    if not reduce(&solver.sweeper, problem, route, guess, &solver.triangle):
+    if not reduce(&solver.sweeper, problem, route, guess, &solver.triangle, solver.threads):
         return False
     solver.tally = solver.sweeper.tally
     examine(solver, problem, route)
@@ -113,10 +123,32 @@ cdef void examine(Solver* solver, const Problem* problem, Route route) noexcept 
         if problem.design.basis == CHEBYSHEV and solver.norms[j] < solver.norms[0] / 4:
             solver.norms[j] = solver.norms[0] / 4  # its rounding errors are no smaller
     solver.condition = INFINITY
-    if route == HOUSEHOLDER or cholesky(kernels, triangle, solver.sweeper.most_threads):
-        invert(kernels, triangle, solver.results.root, solver.sweeper.most_threads)
-        solver.condition = scaled_norm(kernels, triangle, solver.results.root, solver.norms,
-                                       GRAM_CONDITION, solver.scratch)
+    if route == HOUSEHOLDER or cholesky(kernels, triangle, solver.threads):
+        invert(kernels, triangle, solver.results.root, solver.threads)
+        solver.condition = condition_of_root(solver)
+
+
+cdef double condition_of_root(Solver* solver) noexcept nogil:
+    return scaled_norm(solver.problem.kernels.factor, &solver.triangle, solver.results.root,
+                       solver.norms, GRAM_CONDITION, solver.scratch)
+
+
+cdef void solve_triangle(const Solver* solver, double* beta) noexcept nogil:
+    """beta = inv(R) @ Q'y, for each target."""
+    cdef const Triangle* triangle = &solver.triangle
+    cdef const double* projected = triangle.r + triangle.p * triangle.ld
+    cdef Py_ssize_t i, j, ld = triangle.ld
+    if triangle.k < MANY_TARGETS or not solver.condition <= GRAM_CONDITION:
+        memcpy(beta, projected, triangle.k * ld * sizeof(double))
+        for j in range(triangle.k):
+            back_substitute(triangle, beta + j * ld)
+        return
+    memset(beta, 0, triangle.k * ld * sizeof(double))
+    solver.problem.kernels.factor.cross(solver.results.root, triangle.p, projected, triangle.k, ld,
+                                        ld, beta, ld, False, NULL)
+    for j in range(triangle.k):
+        for i in range(triangle.p, ld):
+            beta[j * ld + i] = 0
 
 
 cdef bint guess_from_pilot(Solver* solver) noexcept nogil:
@@ -126,17 +158,17 @@ cdef bint guess_from_pilot(Solver* solver) noexcept nogil:
     subtracting large squares.
     """
     cdef const Triangle* triangle = &solver.triangle
-    cdef Py_ssize_t i, j, p = triangle.p, ld = triangle.ld
+    cdef Py_ssize_t j, p = triangle.p, ld = triangle.ld
     cdef double rss, dof = solver.tally.count - p
     cdef bint useful = False
-    memset(solver.guess, 0, triangle.k * ld * sizeof(double))
-    for j in range(triangle.k if dof > 0 else 0):
+    solve_triangle(solver, solver.guess)
+    for j in range(triangle.k):
         rss = triangle.squares[j]
-        if rss < solver.target_squares[j] / 20 and rss * 16 * p < solver.target_squares[j] * dof:
-            for i in range(p):
-                solver.guess[j * ld + i] = -triangle.r[(p + j) * ld + i]
-            back_substitute(triangle, solver.guess + j * ld)
+        if dof > 0 and rss < solver.target_squares[j] * min(0.05, dof / (16 * p)):
+            negate(solver.guess + j * ld, p)
             useful = True
+        else:
+            memset(solver.guess + j * ld, 0, ld * sizeof(double))
     return useful
 
 
@@ -169,14 +201,18 @@ cdef bint may_sample(const Solver* solver) noexcept nogil:
     return solver.problem.data.n_rows >= 3 * solver.sample_size
 
 
+cdef bint has_pilot(const Solver* solver) noexcept nogil:
+    return solver.problem.data.n_rows >= 8 * solver.sample_size
+
+
 cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
-    """Scaling the problem, and factor it by `route`, or by Householder if the condition asks."""
+    """Scale the problem, and factor it by `route`, or by Householder if the condition asks."""
     cdef Problem* problem = &solver.problem
     cdef Triangle* triangle = &solver.triangle
     cdef Problem sample
     cdef bint is_scaled = False, sampled = False, guessed = False
     cdef bint chebyshev = problem.design.basis == CHEBYSHEV
-    cdef Py_ssize_t j
+    cdef Combination restored
     cdef Outcome outcome
     if may_sample(solver):
         spread_sample(problem, solver.sample_size, solver.sample)
@@ -184,7 +220,7 @@ cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
         sample.data.index, sample.data.n_rows = solver.sample, solver.sample_size
         is_scaled = sampled = survey(&solver.sweeper, &sample) == SOLVED
         problem.scaling = sample.scaling
-    if sampled and route[0] == GRAM and problem.data.n_rows >= 8 * solver.sample_size:
+    if sampled and route[0] == GRAM and has_pilot(solver):
         if not factorise(solver, &sample, GRAM, NULL):
             return INTERRUPTED
         if solver.condition <= 3 * GRAM_CONDITION:
@@ -205,17 +241,16 @@ cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
             return BAD_VALUE
         if sampled and not scaling_suits(solver, route[0], guessed):
             is_scaled = False
-        elif route[0] == GRAM and not solver.condition <= GRAM_CONDITION:
+        elif route[0] == GRAM and not solver.condition <= solver.gram_limit:
             is_scaled = not (sampled and chebyshev)
             route[0] = HOUSEHOLDER if is_scaled else GRAM
         else:
             break
-    for j in range(triangle.k if guessed else 0):  # Q'y = Q'(y + X @ guess) - R @ guess
-        negate(solver.guess + j * triangle.ld, triangle.p)
-        problem.kernels.factor.combine(
-            triangle.r, triangle.p, triangle.ld, triangle.ld, solver.guess + j * triangle.ld,
-            triangle.r + (triangle.p + j) * triangle.ld,
-        )
+    if guessed:  # Q'y = Q'(y + X @ guess) - R @ guess
+        negate(solver.guess, triangle.k * triangle.ld)
+        restored = Combination(solver.guess, triangle.k, triangle.ld, NULL,
+                               triangle.r + triangle.p * triangle.ld, triangle.ld)
+        combine(triangle.r, triangle.p, triangle.ld, triangle.ld, &restored, solver.threads)
     return SOLVED
 
 
@@ -277,9 +312,9 @@ cdef bint lost_residuals_to_squares(const Solver* solver, Route route) noexcept 
     return False
 
 
-cdef bint is_ill_conditioned(const Solver* solver) noexcept nogil:
-    # Householder's errors average out over the rows.
-    return solver.condition > HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8)
+cdef double plain_limit(const Solver* solver) noexcept nogil:
+    """The condition past which plain arithmetic loses digits. Its errors average out over rows."""
+    return HOUSEHOLDER_CONDITION * max(1.0, sqrt(solver.tally.count) / 8)
 
 
 cdef bint needs_refining(const Solver* solver) noexcept nogil:
@@ -289,7 +324,7 @@ cdef bint needs_refining(const Solver* solver) noexcept nogil:
     cdef double rss, size, n = solver.tally.count
     # A centred constant holds only the error of the centre, and would hide small slopes.
     cdef Py_ssize_t i, j, first = solver.problem.design.centred and triangle.p > 1
-    if n * triangle.p <= TINY or is_ill_conditioned(solver):
+    if n * triangle.p <= TINY or solver.condition > plain_limit(solver):
         return True
     for j in range(triangle.k):
         beta, rss, size = solver.results.beta + j * triangle.ld, solver.results.rss[j], 0
@@ -331,8 +366,8 @@ cdef Outcome substitute(Solver* solver) noexcept nogil:
     if is_deficient(solver):
         report_r(solver)
         return DEFICIENT
+    solve_triangle(solver, beta)
     for j in range(triangle.k):
-        back_substitute(triangle, beta + j * triangle.ld)
         for i in range(triangle.p):
             solver.precise_beta[j * triangle.p + i] = Pair(beta[j * triangle.ld + i], 0)
     return SOLVED
@@ -357,42 +392,79 @@ cdef Outcome report_solution(Solver* solver, double* coef) noexcept nogil:
     return outcome
 
 
+cdef Sharpening sharpening(Solver* solver) noexcept nogil:
+    return Sharpening(solver.results.root, solver.norms, solver.results.origins, solver.scratch,
+                      solver.threads, False)
+
+
+cdef double explained_by_constant(const Solver* solver, Py_ssize_t target) noexcept nogil:
+    cdef const Triangle* triangle = &solver.triangle
+    cdef double level = triangle.r[(triangle.p + target) * triangle.ld]
+    return level * level if solver.problem.design.has_constant else 0
+
+
+cdef Outcome find_root(Solver* solver, Route* route) noexcept nogil:
+    """As find_best_factor. But with many terms, a rough Gram factor is mended, not replaced."""
+    cdef Py_ssize_t j, p = solver.triangle.p, k = solver.triangle.k
+    cdef Sharpening job = sharpening(solver)
+    cdef Outcome outcome
+    if p >= max(MANY_TERMS, 8 * k) and solver.problem.design.basis == COLUMNS:
+        if not has_pilot(solver):
+            solver.gram_limit = INFINITY if solver.needs_errors else REFINED_GRAM_CONDITION
+    outcome = find_best_factor(solver, route)
+    solver.gram_limit = GRAM_CONDITION
+    if outcome != SOLVED or route[0] != GRAM or solver.condition <= GRAM_CONDITION:
+        return outcome
+    if solver.needs_errors and not sharpen_gram(&solver.sweeper, &solver.problem, &solver.triangle,
+                                                &job, plain_limit(solver), &solver.condition):
+        return INTERRUPTED
+    for j in range(k):  # their difference must serve as the total sum of squares
+        job.succeeded &= explained_by_constant(solver, j) <= solver.target_squares[j] / 2
+    if (job.succeeded or not solver.needs_errors) and not is_deficient(solver):
+        route[0] = ROUGH_GRAM
+        return SOLVED
+    route[0] = HOUSEHOLDER
+    return find_factor(solver, route)
+
+
 cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     """Fit every target. `coef` gets (n_targets, n_terms), in the user's units."""
     cdef const Problem* problem = &solver.problem
     cdef Sweeper* sweeper = &solver.sweeper
     cdef Results* results = &solver.results
+    cdef Sharpening job = sharpening(solver)
     cdef Route route = GRAM
     cdef Outcome outcome
+    cdef Py_ssize_t j
     solver.problem.scaling = results.scaling
     read_origins(&solver.problem, results.origins)
-    outcome = find_best_factor(solver, &route)
+    outcome = find_root(solver, &route)
     if outcome == SOLVED:
         outcome = substitute(solver)
     if outcome != SOLVED:
         return outcome
-    if solver.needs_errors and is_ill_conditioned(solver):
-        if not sharpen(sweeper, problem, results.origins, results.root):
+    if route == HOUSEHOLDER and solver.needs_errors and solver.condition > plain_limit(solver):
+        if not sharpen(sweeper, problem, &job):
             return INTERRUPTED
-    if needs_refining(solver):
+    if route == ROUGH_GRAM or needs_refining(solver):
         if not refine(sweeper, problem, results.root, solver.norms, solver.condition,
                       solver.precise_beta, results.rss, solver.scratch):
             return INTERRUPTED
     elif lost_residuals_to_squares(solver, route):
         if not sum_residuals(sweeper, problem, results.beta, results.rss):
             return INTERRUPTED
+    for j in range(solver.triangle.k if route == ROUGH_GRAM else 0):
+        results.tss[j] = max(0.0, solver.target_squares[j] - explained_by_constant(solver, j)
+                             - results.rss[j])
     return report_solution(solver, coef)
 
 
 cdef bint recount_residuals(Solver* solver) noexcept nogil:
     """Sum them from the rows. False if the Gram route's own errors could show in them."""
     cdef Triangle* triangle = &solver.triangle
-    cdef Py_ssize_t j, ld = triangle.ld
-    cdef double* beta = solver.guess
-    memcpy(beta, triangle.r + triangle.p * ld, triangle.k * ld * sizeof(double))
-    for j in range(triangle.k):
-        back_substitute(triangle, beta + j * ld)
-    if not sum_residuals(&solver.sweeper, &solver.problem, beta, triangle.squares):
+    cdef Py_ssize_t j
+    solve_triangle(solver, solver.guess)
+    if not sum_residuals(&solver.sweeper, &solver.problem, solver.guess, triangle.squares):
         return False
     for j in range(triangle.k):
         if not triangle.squares[j] > 1e-14 * solver.target_squares[j]:

@@ -15,6 +15,9 @@ class State(IntEnum):
 def solve_members(
     a: NDArray[Any], b: NDArray[Any], stack: tuple[int, ...]
 ) -> tuple[_Floats, _Floats, _Floats, NDArray[np.uint8], _Summary]: ...
+def solve_wide_members(
+    a: NDArray[Any], b: NDArray[Any], stack: tuple[int, ...]
+) -> tuple[_Floats, _Floats, NDArray[np.uint8], _Summary] | None: ...
 def invert_members(
     a: NDArray[Any], cutoffs: _Floats
 ) -> tuple[_Floats, _Floats, NDArray[np.uint8], _Summary]: ...

@@ -1,4 +1,4 @@
-"""Stacks of tall matrices through the fitting core, for `lstsq` and `pinv`.
+"""Stacks of tall matrices, or transposed wide ones, through the fitting core, for `linalg`.
 
 Arrays are aligned, native float32 or float64, of checked shapes, and no matrix is empty. Results
 are float64, in the caller's units. R is the triangle of a = Q @ R.
@@ -23,6 +23,7 @@ from lsqcore._core.linear.solver cimport (
 from lsqcore._core.linear.survey cimport BAD_VALUE, DEFICIENT, INTERRUPTED, SOLVED, Outcome
 from lsqcore._core.data.table cimport Block, double_block
 from lsqcore._core.linear.tile cimport COLUMNS, Design
+from lsqcore._core.linear.transposed cimport Systems, are_few, scratch_for, solve_transposed
 from lsqcore._core.linear.triangle cimport triangle_ld
 from lsqcore._core.linear.pseudoinverse cimport pseudoinverse
 from lsqcore._core.runtime.machine cimport (
@@ -42,6 +43,8 @@ cnp.import_array()
 # In nanoseconds. Past the second, the threads share each member instead of the stack.
 cdef double SHORTEST_TASK = 50e3
 cdef double LARGE_MEMBER = 1e6
+# Up to this condition, the factor of a Gram matrix still gives its singular values.
+cdef double GRAM_LIMIT = 256
 
 cpdef enum State:
     DONE
@@ -51,12 +54,13 @@ cpdef enum State:
 cdef struct Worker:
     Solver solver
     Block[2] blocks
-    double* scratch  # the coefficients, or room for `pseudoinverse`
+    double* scratch  # the coefficients, or room for `pseudoinverse` or `solve_transposed`
     Py_ssize_t failed  # the first member that is not finite, or the count
     bint unfinished, overflowed
 
 cdef struct Job:
     Py_ssize_t count, m, n, k  # with k = 0, x is the pseudo-inverse
+    bint transposed  # the systems are a.T @ x = b
     Matrices a, b
     double* factors
     unsigned char* states
@@ -137,6 +141,22 @@ cdef Outcome invert_member(Job* job, Worker* w, Py_ssize_t index) noexcept nogil
     return SOLVED
 
 
+cdef Outcome solve_transposed_member(Job* job, Worker* w, Py_ssize_t index) noexcept nogil:
+    cdef Py_ssize_t i, j, n = job.n, k = job.k
+    cdef Systems systems = Systems(k, w.scratch, job.x + index * k * job.m, w.scratch + k * n)
+    cdef Strided b = member(&job.b, index)
+    cdef const char* entry
+    for j in range(k):
+        for i in range(n):
+            entry = b.data + i * b.row_step + j * b.column_step
+            systems.b[j * n + i] = (<float*>entry)[0] if b.single else (<double*>entry)[0]
+    cdef Outcome outcome = solve_transposed(&w.solver, &systems, GRAM_LIMIT)
+    if outcome == SOLVED or outcome == DEFICIENT:
+        put_factor(job, w, index)
+        job.states[index] = DONE if outcome == SOLVED else RANK_DEFICIENT
+    return outcome
+
+
 cdef void run_span(void* shared, Py_ssize_t task, int thread) noexcept nogil:
     cdef Job* job = <Job*>shared
     cdef Worker* w = &job.workers[thread]
@@ -147,7 +167,10 @@ cdef void run_span(void* shared, Py_ssize_t task, int thread) noexcept nogil:
     for i in range(task * job.span, min((task + 1) * job.span, w.failed)):
         w.blocks[0].values.start = member(&job.a, i).data
         w.blocks[1].values.start = member(&job.b, i).data
-        outcome = solve_member(job, w, i) if job.k else invert_member(job, w, i)
+        if job.transposed:
+            outcome = solve_transposed_member(job, w, i)
+        else:
+            outcome = solve_member(job, w, i) if job.k else invert_member(job, w, i)
         if outcome == BAD_VALUE:
             w.failed = i
             return
@@ -161,6 +184,7 @@ cdef void take_workers(Job* job, Arena* arena, int n_workers, int threads_each) 
     cdef Worker* w
     cdef Solver* solver
     cdef int thread
+    cdef Py_ssize_t n_targets = 0 if job.transposed else job.k
     job.workers = <Worker*>take_bytes(arena, n_workers * sizeof(Worker))
     for thread in range(n_workers):
         w = &measured if job.workers == NULL else &job.workers[thread]
@@ -169,13 +193,14 @@ cdef void take_workers(Job* job, Arena* arena, int n_workers, int threads_each) 
         w.blocks[0], w.blocks[1] = block_of(job.a.first, job.n), block_of(job.b.first, job.k)
         solver.problem.kernels = active_kernels()
         solver.problem.design = Design(COLUMNS, job.n, job.n, False, False, NULL, NULL)
-        solver.problem.data.blocks, solver.problem.data.n_blocks = w.blocks, 2 if job.k else 1
-        solver.problem.data.n_inputs, solver.problem.data.n_targets = job.n, job.k
+        solver.problem.data.blocks, solver.problem.data.n_blocks = w.blocks, 2 if n_targets else 1
+        solver.problem.data.n_inputs, solver.problem.data.n_targets = job.n, n_targets
         solver.problem.data.n_rows = solver.problem.data.line_length = job.m
-        solver.results = plan_results(job.n, job.n, job.k, arena)
+        solver.results = plan_results(job.n, job.n, n_targets, arena)
         plan_solver(solver, threads_each, &job.watch if n_workers == 1 else NULL, arena)
         solver.needs_errors = False
-        w.scratch = take(arena, job.n * (job.k or 2 * triangle_ld(job.n)))
+        w.scratch = take(arena, job.n * (job.k or 2 * triangle_ld(job.n))
+                         + job.transposed * scratch_for(job.n, job.k))
 
 
 cdef cnp.ndarray new_stack(tuple stack, int ndim, Py_ssize_t rows, Py_ssize_t columns, int kind):
@@ -231,11 +256,25 @@ def solve_members(cnp.ndarray a not None, cnp.ndarray b not None, tuple stack no
     """The solutions (Q.T @ b for a deficient member), the residual sums, and what `run` gives."""
     cdef Job job
     job.m, job.n = from_end(a, 2), from_end(a, 1)
-    job.k = from_end(b, 1)
+    job.k, job.transposed = from_end(b, 1), False
     cdef cnp.ndarray x = new_stack(stack, 2, job.n, job.k, cnp.NPY_DOUBLE)
     cdef cnp.ndarray rss = new_stack(stack, 1, job.k, 0, cnp.NPY_DOUBLE)
     job.x, job.rss = <double*>cnp.PyArray_DATA(x), <double*>cnp.PyArray_DATA(rss)
     return x, rss, *run(&job, a, b, stack)
+
+
+def solve_wide_members(cnp.ndarray a not None, cnp.ndarray b not None, tuple stack not None):
+    """The solutions of least norm of the members that are DONE, and what `run` gives for a.T.
+
+    None if `b` has so many columns that a pseudo-inverse is quicker.
+    """
+    cdef Job job
+    job.m, job.n, job.k, job.transposed = from_end(a, 1), from_end(a, 2), from_end(b, 1), True
+    if not are_few(job.k, job.n):
+        return None
+    cdef cnp.ndarray x = new_stack(stack, 2, job.k, job.m, cnp.NPY_DOUBLE)
+    job.x = <double*>cnp.PyArray_DATA(x)
+    return x.mT, *run(&job, a.mT, b, stack)
 
 
 def invert_members(cnp.ndarray a not None, const double[::1] cutoffs not None):
@@ -246,6 +285,7 @@ def invert_members(cnp.ndarray a not None, const double[::1] cutoffs not None):
     cdef Job job
     cdef tuple stack = (<object>a).shape[:cnp.PyArray_NDIM(a) - 2]
     job.m, job.n, job.k = from_end(a, 2), from_end(a, 1), 0
+    job.transposed = False
     cdef cnp.ndarray x = new_stack(stack, 2, job.n, job.m, cnp.NPY_DOUBLE)
     job.x = <double*>cnp.PyArray_DATA(x)
     job.cutoffs, job.cutoff_step = &cutoffs[0], cutoffs.shape[0] > 1
