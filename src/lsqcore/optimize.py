@@ -20,6 +20,7 @@ from lsqcore._nonlinear.calling import Function
 from lsqcore._nonlinear.functions import TOLERANCE, explain, read_settings
 from lsqcore._nonlinear.predictors import plain_list, read_curves
 from lsqcore._nonlinear.records import Record, read_records
+from lsqcore._nonlinear.results import deficient_root, off_bounds
 from lsqcore._nonlinear.solving import Run, solve
 from lsqcore._nonlinear.starts import is_built_in
 from lsqcore._solve.stopping import read_number
@@ -86,6 +87,8 @@ def curve_fit(
         start = _feasible_start(p, limits)
     steps, tol = _effort(kwargs) if kwargs else (None, TOLERANCE)
 
+    doubts: list[str] = []
+
     def fit(start: Data, sigma: Data, steps: int | None = steps) -> tuple[Record, Run]:
         curves = read_curves(x, y, Options(None, sigma), 0)
         settings = read_settings(f, curves, start, limits, Loss.SQUARED, steps, tol)
@@ -93,7 +96,9 @@ def curve_fit(
         record = read_records(run.records, p, ())
         if record.ending > _UNDETERMINED and steps != 0:
             reason = explain(int(record.ending), settings, jac is not None)
-            raise ConvergenceError(f"Optimal parameters not found: {reason}")
+            if record.ending == Ending.OUT_OF_STEPS:
+                raise ConvergenceError(f"Optimal parameters not found: {reason}")
+            doubts.append(reason)
         return record, run
 
     def residuals(params: Floats) -> Any:
@@ -105,8 +110,9 @@ def curve_fit(
     else:
         start = fit(None, sigma, 0)[0].params if start is None else start
         (record, run), norm = _fit_robustly(fit, residuals, start, sigma, kwargs)
-    n_free = p if limits is None else int(np.sum(limits[0] < limits[1]))
-    popt, pcov = record.params.copy(), _covariance(record, n_free, None if absolute_sigma else norm)
+    if doubts:
+        _warn(doubts[-1])
+    popt, pcov = record.params.copy(), _covariance(record, limits, None if absolute_sigma else norm)
     if not full_output:
         return popt, pcov
     nfev = run.n_calls or int(record.n_steps) + 1
@@ -305,16 +311,32 @@ def _fit_robustly(
     raise ConvergenceError("Optimal parameters not found: the robust weights did not settle")
 
 
-def _covariance(record: Record, n_free: int, norm: float | None) -> Floats:
-    """inv(J'J), times the residual variance if the residuals' `norm` is given."""
-    (scales, root, _), dof = record.factors(), record.nobs - n_free
-    if record.ending != _UNDETERMINED and (norm is None or dof > 0):
+def _warn(message: str) -> None:
+    from scipy.optimize import OptimizeWarning
+
+    warn(message, OptimizeWarning)
+
+
+def _covariance(record: Record, limits: Floats | None, norm: float | None) -> Floats:
+    """inv(J'J), times the residual variance if the residuals' `norm` is given.
+
+    As in SciPy, a parameter that ends on a bound still counts as free.
+    """
+    (scales, root, _), loose = record.factors(), None
+    n_free = p = len(scales)
+    if record.ending or not (limits is None or off_bounds(record.params, limits).all()):
+        free = np.ones(p, bool) if limits is None else limits[0] < limits[1]
+        parts, n_free = deficient_root(record, free), int(free.sum())
+        root, loose = parts["root"], parts["undetermined"]
+    dof = record.nobs - n_free
+    if norm is None or dof > 0:
         noise = record.root_scale * (1 if norm is None else norm / math.sqrt(dof))
         rows = root.T * (scales * noise)
         covariance: Floats = rows.T.dot(rows)
         if not math.isnan(sum(covariance.diagonal().tolist())):
+            if loose is not None and loose.any():
+                _warn("Covariance of the parameters could not be estimated for some of them")
+                covariance[loose] = covariance[:, loose] = np.inf
             return covariance
-    from scipy.optimize import OptimizeWarning
-
-    warn("Covariance of the parameters could not be estimated", OptimizeWarning)
+    _warn("Covariance of the parameters could not be estimated")
     return np.full(root.shape, np.inf)

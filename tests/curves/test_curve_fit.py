@@ -118,13 +118,26 @@ def test_same_errors(changes, error):
             function(**{"f": decay, "xdata": X, "ydata": Y, **changes})
 
 
-@pytest.mark.parametrize(
-    "arguments", [(lambda x, a, b: a * x, X, Y), (lambda x, a, b: a * x + b, [1, 2], [3, 5])]
-)
-def test_no_covariance(arguments):
+def test_no_covariance():
     for function in optimize.curve_fit, curve_fit:
         with pytest.warns(optimize.OptimizeWarning):
-            assert np.isinf(function(*arguments)[1]).all()
+            assert np.isinf(function(lambda x, a, b: a * x + b, [1, 2], [3, 5])[1]).all()
+
+
+def test_an_absent_peak_loses_only_its_own_errors():
+    def model(x, a, b, c, height, center):
+        return decay(x, a, b, c) + height * np.exp(-((x - center) ** 2))
+
+    y, bounds = Y - (K == 9), ([0, 0, 0, 0, 0], [9, 9, 9, 9, 9])
+    y = y - 0.3 * np.exp(-((X - 2) ** 2))
+    bounds[0][4], bounds[1][4] = 1.9, 2.1
+    with pytest.warns(optimize.OptimizeWarning, match="some of them"):
+        popt, pcov = curve_fit(model, X, y, (3, 1, 1, 1, 2), bounds=bounds)
+    _, wanted = optimize.curve_fit(
+        lambda x, *p: model(x, *p, popt[4]), X, y, popt[:4], bounds=(0, 9)
+    )
+    assert (popt[3], pcov[4, 4]) == (0, np.inf)
+    np.testing.assert_allclose(pcov[:4, :4], wanted * 26 / 25, rtol=1e-3)
 
 
 def test_pandas_reaches_the_model_and_is_still_traced():

@@ -253,10 +253,10 @@ def test_undetermined_parameters(fit_curve, model, loose):
     np.testing.assert_allclose(fit.interval(X), exact.interval(X), rtol=1e-6)
 
 
-def test_a_band_is_nan_where_the_data_says_nothing():
+def test_a_band_is_infinite_where_the_data_says_nothing():
     with pytest.warns(lsq.RankWarning, match="determine b$"):
         fit = lsq.fit_curve(lambda x, a, b: a * x + b * (x > 9), X, Y)
-    assert list(np.isnan(fit.interval([1, 10])[0])) == [False, True]
+    assert list(np.isinf(fit.interval([1, 10])[0])) == [False, True]
 
 
 def test_fewer_points_than_parameters():

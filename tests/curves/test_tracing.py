@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import integrate, special
 
 import lsqcore as lsq
 from lsqcore._inputs.schema import CURVE_SCHEMA
@@ -220,3 +220,43 @@ def test_memory_does_not_grow_with_the_points(start):
         return peak
 
     assert peak_memory(1_000_000) < peak_memory(50_000) + 200_000
+
+
+def test_derivatives_that_would_cancel():
+    large = np.array([10, 29, 31, 1e3, 1e7, 1e12])
+    slope = run(lambda x, a: special.erfcx(x + a), large, 0)[1]
+    exact = [  # differentiated under the integral that defines erfcx
+        integrate.quad(lambda u, a=a: u * np.exp(-u - (u / 2 / a) ** 2), 0, 60, epsabs=0)[0] / a**2
+        for a in large
+    ]
+    np.testing.assert_allclose(-slope * np.sqrt(np.pi), exact, rtol=1e-11)
+    tiny = np.array([0, 1e-17, 1e-9, 1e-6])
+    slope = run(lambda x, a: np.sinc(x + a), tiny, 0)[1]
+    np.testing.assert_allclose(slope, -(np.pi**2) / 3 * tiny, rtol=1e-11)
+
+
+@pytest.mark.parametrize("y", [-3, -0.1, 0, 1e-6, 0.5, 4, 7.9, 30, 1e5])
+def test_the_faddeeva_function(kernel_set, y):
+    x = np.concatenate([np.linspace(-12, 12, 997), 10.0 ** np.arange(-9, 9)])
+    real = run(lambda x, a, b: special.wofz(x + a + 1j * b).real, x, 0, y)
+    imag = run(lambda x, a, b: np.imag(special.wofz(x + a + 1j * b)), x, 0, y)
+    z, (w, by_x, by_y) = x + 1j * y, real + 1j * imag
+    np.testing.assert_allclose(w, special.wofz(z), rtol=2e-13)
+    slope, near = 2j / np.sqrt(np.pi) - 2 * z * special.wofz(z), np.abs(z) < 100
+    np.testing.assert_allclose(by_x[near], slope[near], rtol=1e-9)
+    np.testing.assert_allclose(by_x[-3:], -w[-3:] / z[-3:], rtol=1e-9)
+    np.testing.assert_array_equal(by_y, 1j * by_x)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, a, b: special.voigt_profile(x - a, a, b),
+        lambda x, a, b: special.voigt_profile(9 * x, 0, b) + special.voigt_profile(x, a, 0),
+        lambda x, a, b: abs(a / (1 + 1j * b * x) ** 2),
+        lambda x, a, b: (np.exp((1j * a - b) * x) * np.sqrt(x + 1j * b)).imag,
+        lambda x, a, b: np.real(np.tanh((1j * x) ** b + a).conj() / np.log(a + 2j)),
+    ],
+)
+def test_voigt_profiles_and_complex_arithmetic(model):
+    assert_derivatives(model, np.linspace(0.1, 3, 23), 1.1, 0.31)

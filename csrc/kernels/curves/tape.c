@@ -1,6 +1,7 @@
 #include "tape.h"
 
 #include "elementary.h"
+#include "faddeeva.h"
 
 INLINE vec as_number(mask m) { return v_select(m, v_set(1), v_zero()); }
 INLINE mask is_zero(vec a) { return v_eq(a, v_zero()); }
@@ -28,6 +29,16 @@ static void call_ufunc(const lsq_instruction *step, double *memory, ptrdiff_t n_
     step->loop(arrays, &n_rows, strides, step->loop_data);
 }
 
+static void call_faddeeva(const lsq_instruction *step, double *memory, ptrdiff_t n_rows)
+{
+    const int derivative = memory[step->c.at] != 0;
+    for (ptrdiff_t row = 0; row < n_rows; row += LANES) {
+        const cvec w = v_faddeeva(v_load(memory + step->a.at + (row & step->a.rows)),
+                                  v_load(memory + step->b.at + (row & step->b.rows)), derivative);
+        v_store(memory + step->out + row, step->operation == LSQ_WOFZ_REAL ? w.re : w.im);
+    }
+}
+
 static void run(const lsq_instruction *code, ptrdiff_t length, double *memory, ptrdiff_t n_rows)
 {
     for (const lsq_instruction *step = code; step < code + length; step++) {
@@ -51,6 +62,8 @@ static void run(const lsq_instruction *code, ptrdiff_t length, double *memory, p
         case LSQ_LOG: FOR_ROWS(v_log(ROW(a)));
         case LSQ_SIN: FOR_ROWS(v_sin(ROW(a)));
         case LSQ_COS: FOR_ROWS(v_cos(ROW(a)));
+        case LSQ_WOFZ_REAL:
+        case LSQ_WOFZ_IMAG: call_faddeeva(step, memory, n_rows); break;
         default: call_ufunc(step, memory, n_rows);
         }
     }

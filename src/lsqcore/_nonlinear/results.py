@@ -141,7 +141,7 @@ class Curve(Model):
         return values
 
     def leverage(self, solution: Solution, points: Points) -> Floats:
-        """The delta method. A value that hangs on what the data does not determine gets NaN."""
+        """The delta method. It is infinite where a value hangs on what the data leaves free."""
         p, traced = self.bounds.shape[1], None
         norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
         for index, caller in self._members(solution, points):
@@ -151,13 +151,12 @@ class Curve(Model):
                 slopes = traced.evaluate(params, None, True)[1:]
             else:
                 slopes = caller.as_model(p).slopes_at(params, *self.bounds)[1:]
-            slopes = np.where(self.bounds[0] < self.bounds[1], slopes.T, 0) * solution.scales[index]
-            unknown = np.isnan(values)
+            slopes = np.where(off_bounds(params, self.bounds), slopes.T, 0) * solution.scales[index]
+            found = row_norms(slopes @ solution.root[index])
             if solution.beta is not None:
-                unknown |= row_norms(slopes @ solution.beta.reshape(p, p)) > 1e-4 * row_norms(
-                    slopes
-                )
-            norms[index] = np.where(unknown, np.nan, row_norms(slopes @ solution.root[index]))
+                drift = row_norms(slopes @ solution.beta.reshape(p, p))
+                found[drift > 1e-4 * row_norms(slopes)] = np.inf
+            norms[index] = np.where(np.isnan(values), np.nan, found)
         return norms
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
@@ -170,9 +169,18 @@ def statuses(record: Record, bounds: Floats) -> Array:
     return np.where(too_few & (status != Status.NOT_FINITE), Status.TOO_FEW_ROWS, status)
 
 
-def _deficient_root(factor: Floats, free: Array, tolerance: float) -> dict[str, Any]:
+def off_bounds(params: Floats, bounds: Floats) -> Array:
+    return ~((params <= bounds[0]) | (params >= bounds[1]))
+
+
+def loose_parameters(record: Record, bounds: Floats) -> Array:
+    """Those that neither the data nor a bound determines."""
+    return deficient_root(record, off_bounds(record.params, bounds))["undetermined"]
+
+
+def deficient_root(record: Record, free: Array) -> dict[str, Any]:
     """The pseudo-inverse of R, and in `beta`, the directions in which the fit does not change."""
-    p = len(factor)
+    factor, tolerance, p = record.factors()[2], record.rank_tolerance, len(free)
     _, sizes, directions = lapack.svd(factor[:, free])
     rank = int(np.sum(sizes > 2 * tolerance))
     root, loose = np.zeros((2, p, p))
@@ -186,8 +194,8 @@ def _deficient_root(factor: Floats, free: Array, tolerance: float) -> dict[str, 
 def as_solution(
     coef: Floats, record: Record, bounds: Floats, noise: tuple[int, float | None], axis: int
 ) -> Solution:
-    (scales, root, factor), free = record.factors(), bounds[0] < bounds[1]
-    parts: dict[str, Any] = {"rank": np.count_nonzero(free), "root": root}
+    (scales, root, _), free = record.factors(), off_bounds(record.params, bounds)
+    parts: dict[str, Any] = {"rank": np.sum(free, axis=-1), "root": root}
     norm, size = record.norm, np.maximum(record.norm, 1e-100 * record.spread)
     if coef.ndim > 1:
         unfitted = np.isnan(coef[..., 0])
@@ -195,7 +203,9 @@ def as_solution(
         parts["root"] = np.where(unfitted[..., None, None], np.nan, root)
         parts["status"] = statuses(record, bounds)
     elif record.ending != _CONVERGED:
-        parts = _deficient_root(factor, free, record.rank_tolerance)
+        parts = deficient_root(record, free)
+    if (held := ~free & (bounds[0] < bounds[1])).any():
+        parts["undetermined"] = held | parts.get("undetermined", False)
     if np.any(record.robust_scale > 0):
         known = record.root_scale / record.robust_scale if noise[0] == Weighting.SIGMAS else 1
         parts["robust_noise"] = record.robust_std * known

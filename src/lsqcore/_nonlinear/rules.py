@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._nonlinear import complex_symbols
+
 Rule = Callable[..., Any]
+Complex, apply_complex = complex_symbols.Complex, complex_symbols.apply
+_BELL = 2 / math.sqrt(math.pi)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
@@ -17,7 +21,25 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
 
 
 def _sinc(a: Any) -> Any:
-    return np.where(a == 0, 1, np.sin(np.pi * a) / (np.pi * a))
+    """Near 0 it is a series, as the quotient's derivative would cancel there."""
+    angle = np.pi * a
+    square = angle * angle
+    series = _polyval((-1 / 5040, 1 / 120, -1 / 6, 1), square)
+    return np.where(square < 1e-3, series, np.sin(angle) / angle)
+
+
+def _erfcx_slope(a: Any, y: Any) -> Any:
+    """For large arguments it is a series, as 2ay comes ever nearer to the constant."""
+    u = 0.5 / (a * a)
+    series = _polyval((10395, -945, 105, -15, 3, -1, 0), u)
+    return np.where(a > 30, _BELL * series, 2 * a * y - _BELL)
+
+
+def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    """A sigma too small to show is raised, which keeps the Lorentzian limit finite."""
+    least = 3e-8 * abs(gamma)
+    inverse = math.sqrt(0.5) / np.where(abs(sigma) < least, least, sigma)
+    return x.faddeeva(x * inverse, gamma * inverse)[0] * (inverse / math.sqrt(math.pi))
 
 
 def _polyval(p: Any, x: Any) -> Any:
@@ -61,6 +83,7 @@ _REWRITES: dict[Any, Rule] = {
     np.polyval: _polyval,
     np.copy: lambda a: +a,
     np.real: lambda a: a,
+    np.ravel: lambda a: a,
     np.zeros_like: _filled(0),
     np.ones_like: _filled(1),
     np.full_like: lambda a, fill_value, dtype=None: a.filled(fill_value),
@@ -105,11 +128,10 @@ _PARTIALS: dict[Any, tuple[Rule, ...]] = {
 def _special_partials() -> dict[Any, tuple[Rule, ...]]:
     from scipy import special
 
-    bell = 2 / math.sqrt(math.pi)
     return {
-        special.erf: (lambda a, y: bell * np.exp(-(a * a)),),
-        special.erfc: (lambda a, y: -bell * np.exp(-(a * a)),),
-        special.erfcx: (lambda a, y: 2 * a * y - bell,),
+        special.erf: (lambda a, y: _BELL * np.exp(-(a * a)),),
+        special.erfc: (lambda a, y: -_BELL * np.exp(-(a * a)),),
+        special.erfcx: (_erfcx_slope,),
         special.ndtr: (lambda a, y: np.exp(-0.5 * (a * a)) / math.sqrt(2 * math.pi),),
         special.expit: (lambda a, y: y / (1 + np.exp(a)),),
         special.gamma: (lambda a, y: y * special.psi(a),),
@@ -123,6 +145,8 @@ def _special_partials() -> dict[Any, tuple[Rule, ...]]:
 
 def rewrite(function: Any) -> Rule | None:
     """The same function in terms of others."""
+    if function not in _REWRITES and function.__name__ == "voigt_profile":
+        return _voigt_profile
     return _REWRITES.get(function)
 
 

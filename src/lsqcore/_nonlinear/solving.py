@@ -32,6 +32,8 @@ class Settings(NamedTuple):
     loss: Loss
     tolerance: float
     most_steps: int
+    #: Whether the start is only a default, which says nothing of the minimum that is wanted.
+    is_guess: bool = False
 
 
 class Run(NamedTuple):
@@ -86,8 +88,9 @@ def _run_pointwise(function: Function, curves: Curves, settings: Settings) -> Ru
 
 def _run_on_data(caller: Caller, curves: Curves, settings: Settings) -> Run | None:
     start = _first_start(settings)
+    values = caller.values(start)  # first, so that what the model sets up once is real
     traced = trace_on_data(caller, len(start))
-    if traced is None or not agrees_on_data(traced, caller, start):
+    if traced is None or not agrees_on_data(traced, caller, start, values):
         return None
     run = Run(*fit_curves(traced, curves.table, *settings), True)
     ends, nudged = _checkpoints(run, settings)

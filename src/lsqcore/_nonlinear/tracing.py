@@ -11,6 +11,7 @@ import numpy as np
 
 from lsqcore._core.nonlinear.model import TracedModel
 from lsqcore._core.nonlinear.program import Program
+from lsqcore._core.nonlinear.state import Snapshot
 from lsqcore._core.nonlinear.tape import Symbol, Tape
 from lsqcore._inputs.schema import Schema
 from lsqcore._nonlinear import rules
@@ -40,11 +41,11 @@ class _Matrix:
         return self.symbols[which]
 
 
-def _compile(tape: Tape, function: Function, x: Any, known: Any = None) -> TracedModel | None:
+def _record(tape: Tape, function: Function, x: Any, known: Any) -> TracedModel | None:
     try:
-        result = function(x, *tape.parameters())
+        result = tape.symbol_for(function(x, *tape.parameters()))
         if known is not None:
-            tape.spread(known)
+            tape.take(np.cumsum(known) - 1)
         program = Program(tape, result)
     except Exception:  # a real call will raise it again, if it is not the symbols' doing
         return None
@@ -52,18 +53,26 @@ def _compile(tape: Tape, function: Function, x: Any, known: Any = None) -> Trace
 
 
 def trace_on_data(caller: Caller, n_params: int) -> TracedModel | None:
-    """With the real x, so that whatever depends on x alone is computed once, by any means."""
-    tape = Tape(n_params, caller.n_known, rules)
-    return _compile(tape, caller.function, caller.x(), caller.known)
+    """With the real x, so that whatever depends on x alone is computed once, by any means.
+
+    A model that stores a symbol gets back what it held before, and is called instead.
+    """
+    tape, state = Tape(n_params, caller.n_known, rules), Snapshot(caller.function)
+    traced = _record(tape, caller.function, caller.x(), caller.known) if state.is_whole else None
+    return None if tape.n_symbols and state.restore() else traced
 
 
 def trace_pointwise(
     function: Function, n_params: int, layout: Layout, schema: Schema
 ) -> TracedModel | None:
     """With symbols for x too, so that the program holds no data and suits any rows."""
-    tape = Tape(n_params, sys.maxsize // 2, rules)
+    tape, state = Tape(n_params, sys.maxsize // 2, rules), Snapshot(function)
     symbols = [tape.input(j) for j in range(len(schema.variables))]
-    return _compile(tape, function, pack(_Matrix(symbols), layout, schema))
+    x = pack(_Matrix(symbols), layout, schema)
+    traced = _record(tape, function, x, None) if state.is_whole else None
+    del x, symbols
+    # No real call has come first, so a model that was cut short may be half set up.
+    return None if (traced is None or tape.n_symbols) and state.restore() else traced
 
 
 def agrees_on_data(traced: TracedModel, caller: Caller, params: Floats, values: Any = None) -> bool:

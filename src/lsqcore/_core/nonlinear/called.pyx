@@ -23,7 +23,8 @@ cdef cnp.dtype FLOAT64 = np.dtype(float)
 cdef int MOST_STEP_TRIALS = 8
 # A step this near to the ideal one is not taken again.
 cdef double TOO_SHORT = 100, TOO_LONG = 1000
-cdef double ROUGHEST = 1e-4  # beyond this, differences are all noise or all curvature
+cdef double ROUGHEST = 1e-4  # for a model that differs from call to call
+cdef double COARSEST = 0.02  # beyond this, differences are all noise or all curvature
 cdef double FINEST = DBL_EPSILON ** (2.0 / 3)  # the error of a central difference
 cdef double LONGER = 9.8696044  # not a round number, or two steps could round alike
 
@@ -298,6 +299,32 @@ cdef class CalledModel(Evaluator):
     cdef double resolution(self, Py_ssize_t j) noexcept nogil:
         return self.steps[j] * self.stretch()
 
+    cdef void find_linear(self, const double* params, const double* low, const double* high,
+                          bint* linear) noexcept nogil:
+        """By second differences, along a line on which all those marked so far move at once."""
+        cdef Py_ssize_t i, j, k, n = aligned(self.n_rows)
+        cdef double step, moved, bent, size
+        self.call(params, self.best)
+        size = self.kernels.weigh(self.last, self.best, -1, 1, self.weights, n)
+        for j in range(self.n_params):
+            linear[j] = low[j] < high[j]
+            for k in range(2 * linear[j]):
+                memcpy(self.point, params, self.n_params * sizeof(double))
+                for i in range(j + 1):
+                    step = (0.2 + 0.1 / (i + 1)) * (fabs(params[i]) or 1)
+                    step = min(step, 0.4 * max(high[i] - params[i], params[i] - low[i]))
+                    step *= 1 if params[i] + 2 * step < high[i] else -1
+                    self.point[i] += (k + 1) * step * linear[i]
+                self.call(self.point, self.far if k else self.near)
+            if not linear[j]:
+                continue
+            moved = self.kernels.weigh_difference(self.far, self.far, self.near, 1, self.weights, n)
+            self.kernels.weigh_difference(self.near, self.near, self.best, 1, self.weights, n)
+            bent = 0
+            for i in range(self.n_rows):
+                bent += fabs(self.far[i] - self.near[i])
+            linear[j] = bent <= 100 * self.precision * (size + moved) < moved
+
     cdef bint sharpen(self, bint search) noexcept nogil:
         if self.jacobian is not None or (self.searches if search else self.central):
             return False
@@ -307,30 +334,45 @@ cdef class CalledModel(Evaluator):
 
     cdef bint measure_noise(self, const double* params, const double* low,
                             const double* high) noexcept with gil:
-        """Fourth differences along a short line hold only noise. The median ignores a kink."""
-        cdef Py_ssize_t j, k
-        cdef double stride, noise
+        """Noise is what a fourth difference keeps when its stride shrinks, unlike curvature."""
+        cdef double noise = 0, rough, moved, finer = 0
+        cdef int level
         try:
-            values = np.empty((5, self.n_rows))
-            for k in range(5):
-                for j in range(self.n_params):
-                    stride = max(self.resolution(j), 1e-6 * fabs(params[j]) * (self.steps[j] == 0))
-                    stride *= 1 if params[j] + 4 * stride <= high[j] else -1
-                    stride = (params[j] + stride) - params[j]  # so that the points are even
-                    self.point[j] = params[j] + k * stride * (params[j] + 4 * stride >= low[j])
-                self.call(self.point, <double*>cnp.PyArray_DATA(values) + k * self.n_rows)
-            ratios = np.abs(np.diff(values, 4, axis=0)[0] / values[0])
-            ratios = ratios[np.isfinite(ratios)]
-            noise = np.median(ratios) / 2 if len(ratios) else 0
+            self.is_random = self.roughness(params, low, high, 0)[0] > ROUGHEST
+            for level in range(-2, 0 if self.is_random else 7):
+                rough, moved = self.roughness(params, low, high, LONGER ** level)
+                if rough < min(30 * finer, moved, COARSEST):
+                    noise = max(noise, min(rough, finer))
+                finer = rough
         except BaseException as error:
             self.note(error)
             return False
-        self.is_random = noise > max(ROUGHEST, 30 * self.precision)
-        if self.is_random or not noise > 30 * self.precision:
+        if not noise > 30 * self.precision:
             return False
         self.set_precision(noise)
         memset(self.steps, 0, self.n_params * sizeof(double))
         return True
+
+    cdef tuple roughness(self, const double* params, const double* low, const double* high,
+                         double stretch):
+        """On five even points of a line: the values' noise and their change, relative to them."""
+        cdef Py_ssize_t j, k
+        cdef double stride
+        values = np.empty((5, self.n_rows))
+        for k in range(5):
+            for j in range(self.n_params):
+                stride = stretch * (self.resolution(j) or 1e-6 * fabs(params[j]))
+                stride = min(stride, 0.03 * fabs(params[j]) or self.resolution(j))
+                stride *= 1 if params[j] + 4 * stride <= high[j] else -1
+                stride = (params[j] + stride) - params[j]
+                self.point[j] = params[j] + k * stride * (params[j] + 4 * stride >= low[j])
+            self.call(self.point, <double*>cnp.PyArray_DATA(values) + k * self.n_rows)
+        values *= np.asarray(<double[:self.n_rows]>self.weights)
+        values = values[:, np.isfinite(values).all(axis=0)]
+        # The largest tenth is left out, because a kink or a step touches only a few rows.
+        jitter = np.sort(np.abs(np.diff(values, 4, axis=0)[0]))[:values.shape[1] * 9 // 10 or 1]
+        size = np.abs(values[0]).sum() or INFINITY
+        return jitter.sum() / 4 / size, np.abs(values[4] - values[0]).sum() / size
 
     cdef const double* values(self, double* memory, const Tile* tile,
                               const double* inputs) noexcept nogil:

@@ -6,6 +6,7 @@ from lsqcore._core.runtime.machine cimport Arena
 cpdef enum Ending:
     CONVERGED
     UNDETERMINED  # converged, but the data leaves some parameters free
+    RUNAWAY  # the cost falls ever more slowly, as parameters grow without end
     OUT_OF_STEPS
     STALLED  # no step helps, yet the derivatives say that one should
     FLAT  # stranded where the model does not respond to a parameter that matters elsewhere
@@ -56,6 +57,12 @@ cdef class Driver:
     cdef double rounding  # the length of the residuals' rounding errors
     cdef double blur  # a relative change in the cost below this means nothing
     cdef double last_offset
+    cdef double least_sine  # columns nearer to dependence than this are taken to be dependent
+    cdef double first_norm
+    cdef double* stranded  # where the search was, before it looked for a way out
+    cdef double* anchor  # the parameters after the last step that gained much
+    cdef double anchor_norm
+    cdef bint had_full_rank  # somewhere on the way
     cdef bint trusts_slopes  # the cost is too rough to judge steps by
 
     cdef void plan(self, Arena* arena) noexcept
@@ -69,5 +76,7 @@ cdef class Driver:
     cdef double turn_back(self, double length, double wanted) noexcept nogil
     cdef Verdict judge_by_slopes(self, bint reaches_bound) noexcept nogil
     cdef void accept(self) noexcept nogil
+    cdef void note_bounds(self) noexcept nogil
+    cdef void follow(self) noexcept nogil
     cdef void record(self) noexcept nogil
     cdef Ending descend(self, double enough) noexcept nogil

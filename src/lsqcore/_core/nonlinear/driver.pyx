@@ -42,7 +42,8 @@ cdef class Driver:
         self.trial = Point(take(arena, p), take(arena, self.ld * (p + 1)), 0)
         self.spare = Point(take(arena, p), take(arena, self.ld * (p + 1)), 0)
         self.lengths, self.saved_units = take(arena, p), take(arena, p)
-        self.units, self.slopes = take(arena, p), take(arena, p)
+        self.stranded = take(arena, p)
+        self.units, self.slopes, self.anchor = take(arena, p), take(arena, p), take(arena, p)
         self.near_bound = <bint*>take_bytes(arena, p * sizeof(bint))
         self.pinned = <Pin*>take_bytes(arena, p * sizeof(Pin))
 
@@ -65,7 +66,7 @@ cdef class Driver:
         self.sub.damping, self.last_offset, self.trusts_slopes = 0, 0, False
 
     cdef double rank_tolerance(self) noexcept nogil:
-        return max(1e-12, min(30 * self.objective.model.derivative_error, 1e-3))
+        return max(1e-12, self.least_sine, min(30 * self.objective.model.derivative_error, 1e-3))
 
     cdef void pose(self) noexcept nogil:
         """Sets up the subproblem here, with unit residuals and columns no longer than 1."""
@@ -229,13 +230,24 @@ cdef class Driver:
         return STUCK
 
     cdef void accept(self) noexcept nogil:
+        self.note_bounds()
+        self.here, self.trial = self.trial, self.here
+        self.n_accepted += 1
+        self.follow()
+
+    cdef void follow(self) noexcept nogil:
+        """Keeps what tells a runaway from a minimum, after a step."""
+        self.had_full_rank |= self.sub.independence > 1e3 * self.rank_tolerance()
+        if not self.here.norm > 0.9 * self.anchor_norm:
+            self.anchor_norm = self.here.norm
+            memcpy(self.anchor, self.here.params, self.p * sizeof(double))
+
+    cdef void note_bounds(self) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(self.p):
             self.near_bound[j] = self.sub.step[j] != 0 and (
                 self.sub.step[j] == self.sub.low[j] or self.sub.step[j] == self.sub.high[j]
             )
-        self.here, self.trial = self.trial, self.here
-        self.n_accepted += 1
 
     cdef void record(self) noexcept nogil:
         cdef double* longer

@@ -11,4 +11,5 @@ def fit_curves(
     loss: Loss,
     tolerance: float,
     most_steps: int,
+    is_guess: bool,
 ) -> tuple[Floats, Floats | None]: ...

@@ -18,6 +18,8 @@ cdef extern from "kernels/curves/tape.h" nogil:
         LOG "LSQ_LOG"
         SIN "LSQ_SIN"
         COS "LSQ_COS"
+        WOFZ_REAL "LSQ_WOFZ_REAL"
+        WOFZ_IMAG "LSQ_WOFZ_IMAG"
         UFUNC1 "LSQ_UFUNC1"
         UFUNC2 "LSQ_UFUNC2"
 

@@ -8,7 +8,7 @@ from lsqcore._core.nonlinear.driver cimport (
     AT_ITS_BEST, BAD_DERIVATIVE, BAD_START, CONVERGED, STALLED, STOPPED, UNDETERMINED, UNFINISHED,
     Pin,
 )
-from lsqcore._core.nonlinear.search cimport has_pin, is_idle, settle, start_afresh
+from lsqcore._core.nonlinear.search cimport has_pin, is_idle, is_on_bound, settle, start_afresh
 from lsqcore._core.nonlinear.step cimport prepare
 from lsqcore._core.robust.losses cimport HUBER, SQUARED, TUKEY, mad_scale, robust_std, root_weight
 
@@ -77,13 +77,13 @@ cdef Ending reweight(Driver driver, Loss loss, double* scale) noexcept nogil:
 
 
 cdef bint is_determined(Driver driver) noexcept nogil:
-    """Also leaves, in driver.sub.free, the triangle of the parameters that are not fixed."""
+    """Also leaves, in driver.sub.free, the triangle of the parameters that no bound holds."""
     cdef Py_ssize_t j
     cdef bint has_idle = False
     driver.pose()
     for j in range(driver.p):
-        has_idle |= is_idle(driver, j)
-        driver.sub.held[j] = driver.low[j] == driver.high[j] or is_idle(driver, j)
+        has_idle |= is_idle(driver, j) and not is_on_bound(driver, j)
+        driver.sub.held[j] = is_on_bound(driver, j) or is_idle(driver, j)
     prepare(&driver.sub, driver.rank_tolerance())
     return not has_idle and driver.sub.independence > driver.rank_tolerance()
 
@@ -96,13 +96,14 @@ cdef Ending minimise(Driver driver, const double* start, Loss loss,
     """
     cdef Ending ending
     cdef Py_ssize_t j, rank = 0
-    driver.n_steps = driver.n_accepted = 0
+    driver.n_accepted = driver.least_sine = 0
     memcpy(driver.here.params, start, driver.p * sizeof(double))
     memset(driver.pinned, 0, driver.p * sizeof(Pin))
     if not start_afresh(driver):
         return BAD_DERIVATIVE if driver.objective.has_values or isfinite(
             driver.objective.norm_at(start, NULL)
         ) else BAD_START
+    driver.first_norm = driver.here.norm
     driver.record()
     if loss == SQUARED:
         ending = settle(driver, 0)

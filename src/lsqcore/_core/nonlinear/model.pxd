@@ -25,6 +25,8 @@ cdef class Evaluator:
     cdef bint measure_noise(self, const double* params, const double* low,
                             const double* high) noexcept nogil
     cdef double resolution(self, Py_ssize_t j) noexcept nogil
+    cdef void find_linear(self, const double* params, const double* low, const double* high,
+                          bint* linear) noexcept nogil
 
     cdef void ready(self, double* memory, const double* params) noexcept nogil
     cdef const double* values(self, double* memory, const Tile* tile,

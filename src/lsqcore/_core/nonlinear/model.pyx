@@ -53,6 +53,10 @@ cdef class Evaluator:
         """The change in a parameter over which its derivative is an average."""
         return 0
 
+    cdef void find_linear(self, const double* params, const double* low, const double* high,
+                          bint* linear) noexcept nogil:
+        """Marks parameters in which, all together, the model is linear."""
+
     cdef void ready(self, double* memory, const double* params) noexcept nogil:
         """Sets up one thread's memory for a sweep."""
 
@@ -89,6 +93,12 @@ cdef class TracedModel(Evaluator):
         self.program, self.n_params, self.eager = program, program.n_params, True
         self.memory_size, self.tile_rows = program.memory_size, program.tile_rows
         self.row_cost = program.row_cost
+
+    cdef void find_linear(self, const double* params, const double* low, const double* high,
+                          bint* linear) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.n_params):
+            linear[j] = self.program.derivatives[j].is_linear
 
     cdef void ready(self, double* memory, const double* params) noexcept nogil:
         cdef Py_ssize_t i

@@ -53,6 +53,8 @@ cdef class Objective:
     cdef bint linearize(self, const double* params, const double* low, const double* high,
                         double* triangle) noexcept nogil
     cdef double find_residuals(self, const double* params) noexcept nogil
+    cdef void aim(self, Goal goal, const double* params) noexcept nogil
     cdef double reduce(self, Goal goal, const double* params, double* triangle) noexcept nogil
     cdef bint rescale(self, Py_ssize_t first, const double* sizes) noexcept nogil
+    cdef Desk* desk_of(self, const Tile* tile) noexcept nogil
     cdef void add_tile(self, Tile* tile, Tally* tally, double* sums) noexcept nogil

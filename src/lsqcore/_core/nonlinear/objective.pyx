@@ -145,6 +145,12 @@ cdef class Objective:
         self.model.move_to(params)
         return self.reduce(RESIDUALS, params, NULL)
 
+    cdef void aim(self, Goal goal, const double* params) noexcept nogil:
+        cdef int i
+        self.goal = goal
+        for i in range(self.sweeper.most_threads if goal != SPREAD else 0):
+            self.model.ready(self.desks[i].memory, params)
+
     cdef double reduce(self, Goal goal, const double* params, double* triangle) noexcept nogil:
         """Sweeps, and returns the length of the last column. `triangle` gets [R | Q'r]."""
         cdef Py_ssize_t p = self.p if goal == TRIANGLE else goal == SPREAD
@@ -153,9 +159,7 @@ cdef class Objective:
         cdef double* sizes = self.sweeper.sums + size
         cdef double* sums
         cdef double explained, inverse
-        self.goal = goal
-        for i in range(self.sweeper.most_threads if goal != SPREAD else 0):
-            self.model.ready(self.desks[i].memory, params)
+        self.aim(goal, params)
         for attempt in range(4):
             if not sweep(&self.sweeper, &self.problem, visit, <void*>self, size + p + 1,
                          self.row_cost):
@@ -201,20 +205,24 @@ cdef class Objective:
             self.scales[j] = scale
         return changed
 
+    cdef Desk* desk_of(self, const Tile* tile) noexcept nogil:
+        cdef int i
+        for i in range(1, self.sweeper.most_threads):
+            if self.sweeper.tiles[i].terms == tile.terms:
+                return self.desks + i
+        return self.desks
+
     cdef void add_tile(self, Tile* tile, Tally* tally, double* sums) noexcept nogil:
         cdef const TapeKernels* kernels = self.model.kernels
         cdef Py_ssize_t i, p = self.p if self.goal == TRIANGLE else self.goal == SPREAD
         cdef Triangle triangle = triangle_at(sums, p, 1)
         cdef double* sizes = sums + triangle_size(p, 1)
-        cdef Desk* desk = self.desks
+        cdef Desk* desk = self.desk_of(tile)
         cdef const double* weights
         cdef const double* values = NULL
         cdef const double* targets = tile.targets
         cdef double* residuals
         cdef double scale = self.scales[self.p], most
-        for i in range(1, self.sweeper.most_threads):
-            if self.sweeper.tiles[i].terms == tile.terms:
-                desk = self.desks + i
         residuals = desk.columns + p * self.tile_ld
         tile.rows = aligned(tile.run.count)
         if not self.has_tile:

@@ -5,6 +5,7 @@ from lsqcore._core.nonlinear.instructions cimport Instruction, Operand
 cdef struct Derivative:
     Operand column
     Py_ssize_t factor
+    bint is_linear  # the model is linear in all the parameters so marked, taken together
 
 cdef struct Constant:
     Py_ssize_t at

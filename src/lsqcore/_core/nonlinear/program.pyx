@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from lsqcore._core.nonlinear.instructions cimport (
     ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, GROUP, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT, SUBTRACT,
-    UFUNC1,
+    WOFZ_IMAG, WOFZ_REAL,
 )
 from lsqcore._core.nonlinear.tape cimport (
     COLUMN, CONSTANT, FIRST_PARAMETER, MINUS_ONE, ONE, PARAMETER, ZERO, Node, Tape,
@@ -86,6 +86,11 @@ cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
         return times(tape, adjoint, tape.apply(COS, a))
     if operation == COS:
         return times(tape, times(tape, adjoint, tape.apply(SIN, a)), MINUS_ONE)
+    if operation == WOFZ_REAL or operation == WOFZ_IMAG:  # by Cauchy and Riemann's equations
+        if operation == WOFZ_REAL and operand:
+            adjoint = times(tape, adjoint, MINUS_ONE)
+        operation = WOFZ_REAL + WOFZ_IMAG - operation if operand else operation
+        return times(tape, adjoint, tape.apply(operation, a, b, ONE))
     return times(tape, adjoint, tape.partial(y, operand))
 
 
@@ -107,6 +112,29 @@ cdef int differentiate(Tape tape, int output, Adjoint* adjoints) except -1:
                 term = pull_back(tape, y, k, adjoints[y])
                 if term.factor != ZERO:
                     accumulate(tape, adjoints + operands[k], term)
+    return 0
+
+
+cdef int find_linear(Tape tape, int output, Derivative* derivatives) except -1:
+    """Adds each parameter in turn to the linear ones, if the output's degree in them stays 1."""
+    cdef char* degrees = <char*>zeroed(tape.size, 1)  # 2 stands for anything but 0 and 1
+    cdef const Node* node
+    cdef int j, y, a, b, c
+    for j in range(tape.n_params):
+        degrees[FIRST_PARAMETER + j] = 1
+        for y in range(FIRST_PARAMETER + tape.n_params, output + 1):
+            node = tape.nodes + y
+            a, b, c = degrees[node.a], degrees[node.b], degrees[node.c]
+            if node.operation == ADD or node.operation == SUBTRACT:
+                degrees[y] = max(a, b)
+            elif node.operation == MULTIPLY or node.operation == DIVIDE and not b:
+                degrees[y] = min(a + b, 2)
+            elif node.operation == SELECT and not a:
+                degrees[y] = max(b, c)
+            else:
+                degrees[y] = 2 if a or b or c else 0
+        derivatives[j].is_linear = degrees[FIRST_PARAMETER + j] = degrees[output] < 2
+    PyMem_Free(degrees)
     return 0
 
 
@@ -185,7 +213,7 @@ cdef int place_columns(Program program, Tape tape, int output, Placement* places
         program.n_value_steps += y <= output
         program.n_derivative_steps += y > output
         program.row_cost += (
-            8 if nodes[y].operation >= UFUNC1
+            8 if nodes[y].operation >= WOFZ_REAL
             else 1.5 if nodes[y].operation >= SQRT or nodes[y].operation == POWER
             else 0.15
         )
@@ -233,8 +261,9 @@ cdef class Program:
             for j in range(self.n_params):
                 adjoint = adjoints[FIRST_PARAMETER + j]
                 self.derivatives[j] = Derivative(
-                    operand_at(tape.nodes, places, adjoint.column), places[adjoint.factor].at
+                    operand_at(tape.nodes, places, adjoint.column), places[adjoint.factor].at, 0
                 )
+            find_linear(tape, output, self.derivatives)
         finally:
             PyMem_Free(adjoints)
             PyMem_Free(places)

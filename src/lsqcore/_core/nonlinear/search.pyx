@@ -12,6 +12,8 @@ from lsqcore._core.nonlinear.step cimport length_of
 # Forward differences lose digits as columns come near to dependence, and where steps are slow.
 cdef int SLOW_STEPS = 15
 cdef double LEAST_INDEPENDENCE = 0.03
+cdef double LEVEL = 1e-3  # a cosine between a column and the residuals that counts as none
+cdef double GROWTH = 10
 # What a parameter with no effect is multiplied by, to see whether it has one further off.
 cdef double[11] PROBES = [0, 0.5, 2, 0.125, 8, 0.01, 100, 1e-4, 1e4, -1, 1e12]
 
@@ -22,6 +24,7 @@ cdef enum Remedy:  # for being stuck, in the order in which they are tried
     PIN
     RESET_REGION
     TRUST_SLOPES
+    DROP_DEPENDENT
     NO_REMEDY
 
 
@@ -101,6 +104,26 @@ cdef bint terms_may_cancel(Driver driver) noexcept nogil:
     )
 
 
+cdef bint drop_dependent(Driver driver) noexcept nogil:
+    """Where the gradient vanishes, what nearly dependent columns still promise is not there.
+
+    Two rates that merge make such a minimum: the model bends before their difference can tell.
+    """
+    cdef Py_ssize_t j
+    for j in range(driver.p):
+        if not driver.sub.held[j] and fabs(driver.slopes[j]) > LEVEL:
+            return False
+    while driver.sub.offset > LEVEL:
+        driver.least_sine = max(3 * driver.least_sine, 1.5 * driver.sub.independence, 1e-11)
+        if driver.least_sine > 10 * LEVEL:
+            driver.least_sine = 0
+            break
+        driver.pose()
+    driver.reset_region()
+    driver.pose()
+    return driver.least_sine > 0
+
+
 cdef bint remedy(Driver driver, int which) noexcept nogil:
     """Applies one remedy, and returns whether it gives the descent anything new to try."""
     if which == SEARCH_STEPS and not terms_may_cancel(driver):
@@ -115,6 +138,8 @@ cdef bint remedy(Driver driver, int which) noexcept nogil:
         return False
     if which == PIN and not pin(driver):
         return False
+    if which == DROP_DEPENDENT:
+        return drop_dependent(driver)
     driver.reset_region()
     if which == TRUST_SLOPES:
         driver.trusts_slopes, driver.radius = True, INFINITY
@@ -194,6 +219,7 @@ cdef Ending settle(Driver driver, double enough) noexcept nogil:
     """Descends until a minimum is confirmed, no remedy is left, or the offset is `enough`."""
     cdef Ending ending
     cdef int next_remedy = SHARPEN
+    cdef bint is_flat = False
     cdef double stuck_at = INFINITY, stranded_at = INFINITY, pinned_at = INFINITY
     while True:
         ending = driver.descend(enough)
@@ -230,14 +256,57 @@ cdef Ending settle(Driver driver, double enough) noexcept nogil:
         elif has_pin(driver, AT_A_WALL):
             return STALLED
         elif not find_way_out(driver):
-            return CONVERGED if driver.here.norm <= stranded_at else FLAT
-        elif driver.here.norm < stranded_at * (1 - 1e-6) and driver.visit(&driver.trial):
+            return CONVERGED if driver.here.norm <= stranded_at else go_back(driver, is_flat)
+        elif not driver.visit(&driver.trial):
+            return FLAT
+        elif driver.here.norm < stranded_at * (1 - 1e-6):
+            # If only freeing a bound would change the cost, nothing was hidden from the slopes.
+            is_flat = fabs(driver.trial.norm / driver.here.norm - 1) > 10 * driver.blur
             stranded_at = driver.here.norm
+            memcpy(driver.stranded, driver.here.params, driver.p * sizeof(double))
             driver.here, driver.trial = driver.trial, driver.here
             driver.n_accepted += 1
             remedy(driver, RESET_REGION)
         else:
-            return FLAT
+            return go_back(driver, is_flat)
+
+
+cdef Ending go_back(Driver driver, bint is_flat) noexcept nogil:
+    """To where the search was stranded, as the way out led nowhere."""
+    memcpy(driver.here.params, driver.stranded, driver.p * sizeof(double))
+    return CONVERGED if start_afresh(driver) and not is_flat else FLAT
+
+
+cdef bint ran_away(Driver driver, Ending ending) noexcept nogil:
+    """Whether the data lost its hold on parameters because they grew, and not by the model's form.
+
+    Then their terms cancel, or they have grown much since the cost last fell, or their effect has
+    faded while the way down still leads outward.
+    """
+    cdef Py_ssize_t j
+    cdef double size, effect, data = driver.objective.data_norm
+    cdef bint has_faded
+    cdef bint is_loose = driver.had_full_rank and (
+        driver.sub.independence < max(1e-6, 1e3 * driver.rank_tolerance())
+        or ending == OUT_OF_STEPS and driver.sub.independence < 1e-3
+    )
+    if ending == CONVERGED and driver.blur < 1e-6 and driver.sub.offset < 1e-5:
+        is_loose = False
+    for j in range(driver.p):
+        size = fabs(driver.here.params[j])
+        effect = size * driver.lengths[j]
+        if is_on_bound(driver, j):
+            continue
+        has_faded = effect < 1e-6 * min(driver.here.norm, data or INFINITY)
+        if size > GROWTH * fabs(driver.anchor[j]) > 0 and (is_loose or has_faded):
+            return True
+        if has_faded and driver.had_full_rank and (
+            driver.slopes[j] * driver.here.params[j] > LEVEL * size
+        ):
+            return True
+        if is_loose and ending != CONVERGED and effect > 1e3 * data > 0:
+            return True
+    return False
 
 
 cdef bint has_pin(Driver driver, Pin least) noexcept nogil:

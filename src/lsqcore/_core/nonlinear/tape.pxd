@@ -26,7 +26,8 @@ cdef struct Node:
 cdef class Tape:
     cdef Node* nodes
     cdef int size, capacity, limit, n_params
-    cdef Py_ssize_t n_rows
+    cdef readonly Py_ssize_t n_rows  # -1 until the first array sets it
+    cdef readonly Py_ssize_t n_symbols  # that are still alive
     cdef list columns, ufuncs
     cdef object rules
     cdef bint is_differentiating

@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memset
 
 from lsqcore._core.nonlinear.instructions cimport (
     ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, LESS, LESS_EQUAL, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT,
-    SUBTRACT, UFUNC1, UFUNC2,
+    SUBTRACT, UFUNC1, UFUNC2, WOFZ_IMAG, WOFZ_REAL,
 )
 
 import numpy as np
@@ -26,6 +26,7 @@ cdef dict OPERATIONS = {
     np.power: POWER, np.float_power: POWER, np.less: LESS, np.less_equal: LESS_EQUAL,
     np.equal: EQUAL, np.sqrt: SQRT, np.exp: EXP, np.log: LOG, np.sin: SIN, np.cos: COS,
 }
+cdef tuple ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.power)  # by operation
 cdef object where = np.where, absolute = np.absolute, REAL_SCALARS = (
     int, np.integer, np.floating, np.bool_
 )
@@ -41,6 +42,7 @@ cdef class Tape:
 
     `rules.rewrite(function)` spells another NumPy function in terms of those known here, and
     `rules.partials(ufunc)` differentiates one that runs through its own inner loop.
+    `rules.apply_complex(ufunc, operands)` gives a `rules.Complex`.
     """
 
     def __cinit__(self, int n_params, Py_ssize_t n_rows, rules):
@@ -65,13 +67,13 @@ cdef class Tape:
         """A symbol for an input of the table, which is then read tile by tile."""
         return self.symbol(self.column(index))
 
-    def spread(self, usable):
-        """Lengthens what was captured on the `usable` rows to all the rows."""
-        cdef Py_ssize_t i
-        for i, column in enumerate(self.columns):
-            self.columns[i] = np.ones(len(usable))
-            self.columns[i][usable] = column
-        self.n_rows = len(usable)
+    def symbol_for(self, value):
+        return self.symbol(self.node_of(value))
+
+    def take(self, rows):
+        """Makes these rows of what has been captured the tape's rows."""
+        self.columns = [column[rows] for column in self.columns]
+        self.n_rows = len(rows)
 
     cdef int column(self, source) except -1:
         cdef Node node = leaf(COLUMN)
@@ -169,6 +171,8 @@ cdef class Tape:
     cdef int capture(self, array) except -1:
         """A copy of an array with one value per row: the model may yet overwrite its own."""
         cdef int i, kind = cnp.PyArray_TYPE(array)
+        if self.n_rows < 0:
+            self.n_rows = cnp.PyArray_SIZE(array)
         if cnp.PyArray_NDIM(array) != 1 or cnp.PyArray_DIM(array, 0) != self.n_rows:
             self.refuse("an array that does not have one value per row")
         if kind > cnp.NPY_DOUBLE:
@@ -200,6 +204,7 @@ cdef class Tape:
     cdef Symbol symbol(self, int node):
         cdef Symbol symbol = Symbol.__new__(Symbol)
         symbol.tape, symbol.node = self, node
+        self.n_symbols += 1
         return symbol
 
 
@@ -210,7 +215,17 @@ cdef inline Node leaf(int operation) noexcept:
     return node
 
 
-cdef Symbol combine(Tape tape, int operation, first, second):
+cdef bint is_complex(Tape tape, value) except -1:
+    if type(value) is Symbol or type(value) is float or type(value) is int:
+        return False
+    if cnp.PyArray_Check(value):
+        return cnp.PyArray_ISCOMPLEX(value)
+    return isinstance(value, complex) or isinstance(value, tape.rules.Complex)
+
+
+cdef object combine(Tape tape, int operation, first, second):
+    if operation <= POWER and (is_complex(tape, first) or is_complex(tape, second)):
+        return tape.rules.apply_complex(ARITHMETIC[operation], (first, second))
     cdef int a = tape.node_of(first), b = tape.node_of(second)
     return tape.symbol(tape.power(a, b) if operation == POWER else tape.apply(operation, a, b))
 
@@ -237,19 +252,24 @@ cdef Symbol call_inner_loop(Tape tape, cnp.ufunc ufunc, tuple inputs):
     return tape.symbol(node)
 
 
-cdef Symbol overwrite(Symbol target, Symbol result):
+cdef object overwrite(Symbol target, result):
     """As in NumPy, `+=` changes an array under all its names, and rebinds a scalar."""
-    if not target.tape.nodes[target.node].per_row:
+    if not target.tape.nodes[target.node].per_row or not isinstance(result, Symbol):
         return result
-    target.node = result.node
+    target.node = (<Symbol>result).node
     return target
 
 
 @cython.final
+@cython.no_gc_clear
 cdef class Symbol:
     """Stands for a float64 scalar or for a column."""
 
     __pandas_priority__ = 5000  # so that `series * symbol` comes here, not to each element
+
+    def __dealloc__(self):
+        if self.tape is not None:
+            self.tape.n_symbols -= 1
 
     def __array_ufunc__(self, ufunc, str method, *inputs, out=None, **options):
         cdef Tape tape = self.tape
@@ -284,6 +304,23 @@ cdef class Symbol:
     def filled(self, value):
         """A new symbol that holds `value`."""
         return self.tape.symbol(self.tape.node_of(value))
+
+    def faddeeva(self, x, y):
+        """The real and imaginary parts of wofz(x + iy)."""
+        cdef Tape tape = self.tape
+        cdef int a = tape.node_of(x), b = tape.node_of(y)
+        return tape.symbol(tape.apply(WOFZ_REAL, a, b)), tape.symbol(tape.apply(WOFZ_IMAG, a, b))
+
+    @property
+    def is_column(self):
+        return self.tape.nodes[self.node].per_row
+
+    @property
+    def real(self):
+        return self
+
+    def ravel(self):
+        return self
 
     def copy(self):
         return self.filled(self)

@@ -1,0 +1,99 @@
+/* The Faddeeva function w(z) = exp(-z^2) erfc(-iz), and its derivative, to about 1e-14 of their
+ * modulus. Near the origin it is Weideman's rational series (SIAM J. Numer. Anal. 31, 1994), with
+ * 40 terms. Further out it is the asymptotic series, whose derivative does not cancel. */
+#ifndef LSQ_FADDEEVA_H
+#define LSQ_FADDEEVA_H
+
+#include "elementary.h"
+
+#define INVERSE_ROOT_PI 0.5641895835477563
+
+typedef struct {
+    vec re, im;
+} cvec;
+
+INLINE cvec c_mul(cvec a, cvec b)
+{
+    return (cvec){v_fms(a.re, b.re, v_mul(a.im, b.im)), v_fma(a.re, b.im, v_mul(a.im, b.re))};
+}
+
+INLINE cvec c_scale(cvec a, vec b) { return (cvec){v_mul(a.re, b), v_mul(a.im, b)}; }
+INLINE vec c_norm(cvec a) { return v_fma(a.re, a.re, v_mul(a.im, a.im)); }
+
+INLINE cvec c_select(mask m, cvec a, cvec b)
+{
+    return (cvec){v_select(m, a.re, b.re), v_select(m, a.im, b.im)};
+}
+
+/* c[0] + c[1] z + ..., by division by the real quadratic that has the root z. */
+INLINE cvec c_polynomial(cvec z, const double *c, const int count)
+{
+    const vec twice = v_add(z.re, z.re), norm = c_norm(z);
+    vec last = v_set(c[count - 1]), before = v_zero();
+    UNROLL for (int i = count - 2; i >= 0; i--) {
+        const vec next = v_fma(twice, last, v_fnma(norm, before, v_set(c[i])));
+        before = last, last = next;
+    }
+    return (cvec){v_fnma(z.re, before, last), v_mul(z.im, before)};
+}
+
+INLINE cvec faddeeva_near(cvec z, int derivative)
+{
+    static const double c[] = {
+        2.85990672909694, 2.573457672478439, 2.1560489498920354, 1.6789676334905872,
+        1.2121771621268824, 0.8084788326252634, 0.4956546519068288, 0.2773731562042197,
+        0.1402747672735649, 0.06315414557020949, 0.0247026431761063, 0.008024306536575637,
+        0.0019458680390158118, 0.00022106145436890116, -7.530715770848638e-05,
+        -5.064271089191569e-05, -1.1927525659376595e-05, 8.490863600615002e-07,
+        1.52968706799112e-06, 3.840530636133097e-07, -6.037362775925728e-08,
+        -6.094145692070631e-08, -8.063831563244145e-09, 5.6469467404948225e-09,
+        2.2322996683742404e-09, -2.9681961186648795e-10, -3.514589441751138e-10,
+        -1.6679263675652193e-11, 4.673864474171419e-11, 8.525517190743392e-12,
+        -5.835860271952225e-12, -1.8625934299121915e-12, 7.241730986627648e-13,
+        3.411853927155721e-13, -9.373696361085147e-14, -5.90041943920336e-14,
+        1.3299733091059948e-14, 1.0040790099855603e-14, -2.1506771104440764e-15,
+        -1.704946517862048e-15,
+    };
+    const vec pole = v_set(5.25);
+    cvec q = {v_add(pole, z.im), z.re}; /* becomes 1 / (pole - iz) */
+    q = c_scale(q, v_div(v_set(1), c_norm(q)));
+    cvec w = c_mul(c_polynomial(c_mul((cvec){v_sub(pole, z.im), z.re}, q), c, 40), q);
+    w = c_mul((cvec){v_fma(w.re, v_set(2), v_set(INVERSE_ROOT_PI)), v_add(w.im, w.im)}, q);
+    if (!derivative) return w;
+    w = c_mul(z, w);
+    return c_scale((cvec){w.re, v_sub(w.im, v_set(INVERSE_ROOT_PI))}, v_set(-2));
+}
+
+INLINE cvec faddeeva_far(cvec z, int derivative)
+{
+    static const double odd_factorials[] = {
+        1, 3, 15, 105, 945, 10395, 135135, 2027025, 34459425, 654729075, 13749310575,
+        316234143225, 7905853580625, 213458046676875, 6190283353629375, 191898783962510625.0,
+    };
+    const cvec inverse = c_scale((cvec){z.re, v_sub(v_zero(), z.im)}, v_div(v_set(1), c_norm(z)));
+    const cvec u = c_scale(c_mul(inverse, inverse), v_set(0.5));
+    cvec sum = c_mul(u, c_polynomial(u, odd_factorials, 16));
+    sum = derivative ? c_scale(sum, v_set(-2))
+                     : c_mul((cvec){v_add(sum.re, v_set(1)), sum.im}, inverse);
+    return c_scale((cvec){v_sub(v_zero(), sum.im), sum.re}, v_set(INVERSE_ROOT_PI));
+}
+
+INLINE cvec v_faddeeva(vec x, vec y, int derivative)
+{
+    const mask below = v_lt(y, v_zero());
+    const cvec z = {x, y}, upper = c_select(below, c_scale(z, v_set(-1)), z);
+    const mask far = v_lt(v_set(64), c_norm(z));
+    cvec w = z;
+    if (!m_all(far)) w = faddeeva_near(upper, derivative);
+    if (m_bits(far)) w = c_select(far, faddeeva_far(upper, derivative), w);
+    if (!m_bits(below)) return w;
+    /* w(z) = 2 exp(-z^2) - w(-z) */
+    const vec angle = v_mul(v_mul(x, y), v_set(-2));
+    const vec size = v_mul(v_exp(v_mul(v_sub(y, x), v_add(y, x))), v_set(2));
+    cvec bell = c_scale((cvec){v_cos(angle), v_sin(angle)}, size);
+    if (derivative) bell = c_mul(bell, c_scale(z, v_set(-2)));
+    const vec sign = v_set(derivative ? 1 : -1);
+    return c_select(below, (cvec){v_fma(sign, w.re, bell.re), v_fma(sign, w.im, bell.im)}, w);
+}
+
+#endif
