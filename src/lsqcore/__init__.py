@@ -10,11 +10,17 @@ from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, S
 from lsqcore._results.fit import Fit
 
 if TYPE_CHECKING:
+    from lsqcore import basis as basis
+    from lsqcore import cython_api as cython_api
+    from lsqcore import estimators as estimators
+    from lsqcore import linalg as linalg
+    from lsqcore import models as models
+    from lsqcore import numba_api as numba_api
+    from lsqcore import optimize as optimize
     from lsqcore._api.accumulator import Accumulator
+    from lsqcore._api.many import fit_groups, fit_rolling, fit_stack
     from lsqcore._descent.functions import gradient_descent
-    from lsqcore._layouts.groups import GroupFits, fit_groups
-    from lsqcore._layouts.stacks import fit_stack
-    from lsqcore._layouts.windows import fit_rolling
+    from lsqcore._layouts.groups import GroupFits
     from lsqcore._nonlinear.functions import fit_curve
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
 
@@ -55,9 +61,9 @@ _LAZY: dict[str, str] = {
     "ridge": "lsqcore._penalties.functions",
     "Accumulator": "lsqcore._api.accumulator",
     "GroupFits": "lsqcore._layouts.groups",
-    "fit_groups": "lsqcore._layouts.groups",
-    "fit_rolling": "lsqcore._layouts.windows",
-    "fit_stack": "lsqcore._layouts.stacks",
+    "fit_groups": "lsqcore._api.many",
+    "fit_rolling": "lsqcore._api.many",
+    "fit_stack": "lsqcore._api.many",
 }
 _SUBMODULES = ("basis", "cython_api", "estimators", "linalg", "models", "numba_api", "optimize")
 

@@ -37,6 +37,14 @@ class Status(IntEnum):
     NOT_FINITE = 4
 
 
+class TooFewRowsError(ValueError):
+    """An error for one fit, and a status for one of many."""
+
+
+class UndeterminedError(ValueError):
+    """The same, for a polynomial that its points do not determine."""
+
+
 _muted = ContextVar("muted", default=False)
 
 

@@ -9,8 +9,10 @@ Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Array: TypeAlias = np.ndarray[Any, Any]
 #: An array, masked array, list, series or data frame.
 Data: TypeAlias = Any
-#: A number for one fit, and an array over the batch axes for many.
+#: A number for one fit, and an array over the batch axes for many. Users see the next two.
 PerFit: TypeAlias = Any
+Number: TypeAlias = float | Floats
+Count: TypeAlias = int | Array
 Loss: TypeAlias = Literal["squared", "huber", "tukey"]
-Cov: TypeAlias = Literal["classic", "hc1", "hc3"]
+Cov: TypeAlias = Literal["classic", "hc0", "hc1", "hc2", "hc3"]
 Missing: TypeAlias = Literal["raise", "drop"]

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
-from lsqcore._solve import banded
+from lsqcore._core.data.expansions import Splines
+from lsqcore._solve import solvers
 from lsqcore.basis import BSpline
 
 
@@ -18,7 +19,13 @@ def make(n):
 
 @pytest.fixture
 def band_only(monkeypatch):
-    monkeypatch.setattr(banded, "solve_single", None)
+    solve_single = solvers.solve_single
+
+    def solve_stored_columns(table, model):
+        assert not isinstance(table.inputs[0], Splines)
+        return solve_single(table, model)
+
+    monkeypatch.setattr(solvers, "solve_single", solve_stored_columns)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 3, 8])

@@ -14,10 +14,9 @@ from scipy import sparse
 import lsqcore as lsq
 from lsqcore._design.problems import matrix_problem
 from lsqcore._inputs.tables import Options
-from lsqcore._penalties.factors import penalise_factor
+from lsqcore._layouts.reduced import Reduced
+from lsqcore._penalties.factors import penalise_rows
 from lsqcore._penalties.net import Net
-from lsqcore._penalties.results import Layout
-from lsqcore._solve.plain import factorise
 
 CALLS = {
     "ridge": partial(lsq.ridge, alpha=0.5),
@@ -193,9 +192,9 @@ def test_the_fit_stands_alone(call, shape):
 def test_penalties_from_a_factor_alone():
     X, y, _ = make(41, 3)
     data, model = matrix_problem(X, y, Options(), True)
-    factor = factorise(data.table, model)
-    close(penalise_factor(factor, Layout(model), 2).coef, lsq.ridge(X, y, 2).coef)
-    close(penalise_factor(factor, Layout(model), [2], Net()).coef, lsq.lasso(X, y, [2]).coef)
+    rows = Reduced.of(data, model)
+    close(penalise_rows(rows, 2).coef, lsq.ridge(X, y, 2).coef)
+    close(penalise_rows(rows, [2], Net()).coef, lsq.lasso(X, y, [2]).coef)
 
 
 @pytest.mark.parametrize(

@@ -141,4 +141,4 @@ def test_bad_bounds(bounds, message):
 def test_powers_that_lose_the_polynomial_are_refused():
     u = np.linspace(0, 1, 50)
     with pytest.raises(ValueError, match="centre its columns"):
-        lsq.fit(1.8e9 + 60 * u, np.sin(6 * u), basis=lsq.basis.Polynomial(3), bounds=(None, None))
+        lsq.fit(1.8e9 + 60 * u, np.sin(6 * u), basis=Polynomial(3), bounds={"intercept": (0, 0)})

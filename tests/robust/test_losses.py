@@ -146,7 +146,7 @@ def test_stars_on_a_background(loss, order):
 def test_with_a_basis_and_without_an_intercept(loss):
     X, y = sample(500, 1)
     fit = lsq.fit(X, y, loss=loss, basis=BSpline(4), intercept=False)
-    assert_allclose(fit.coef, rlm(BSpline(4).transform(X), y, loss).params, atol=1e-7)
+    assert_allclose(fit.coef, rlm(fit.basis.transform(X), y, loss).params, atol=1e-7)
 
 
 @each_loss
@@ -182,8 +182,6 @@ def test_errors():
     X, y = sample(20, 1)
     with pytest.raises(ValueError, match="loss must be"):
         lsq.polyfit(X, y, 1, loss="l1")
-    with pytest.raises(ValueError, match="one series at a time"):
-        lsq.fit(X, np.column_stack([y, y]), loss="huber")
     y[3] = np.nan
     with pytest.raises(ValueError, match=r"y is missing.* row 3"):
         lsq.fit(X, y, loss="huber")

@@ -162,8 +162,6 @@ def test_bad_input():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda X, y: lsq.fit(X, y, loss="huber"),
-        lambda X, y: lsq.fit(X, y, cov="hc1"),
         lambda X, y: lsq.polyfit(y, y, "auto"),
         lambda X, y: lsq.ridge(X, y, "cv"),
         lambda X, y: lsq.lasso(X, y, "cv"),

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from lsqcore._inputs.containers import bare, is_data_array
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
 from lsqcore._inputs.units import TIMES, is_quantity
-from lsqcore._layouts.reduced import Noise, Reduced, join
+from lsqcore._layouts.layout import run
+from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.options import ROW_OPTIONS, SolverOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
-from lsqcore._solve.plain import noise_of, solve_factor
+from lsqcore._solve.plain import Noise, noise_of, solve_factor
 from lsqcore._storage import stored
 from lsqcore._types import Data, Floats, Missing
 
@@ -91,15 +93,36 @@ class Accumulator:
             self._add(added)
         return self
 
-    def fit(self, alpha: Any = None) -> Fit:
-        """The fit of the rows so far; with `alpha`, as for `ridge`. More rows may follow."""
+    @takes(SolverOptions)
+    def fit(self, alpha: Any = None, **options: Unpack[SolverOptions]) -> Fit:
+        """The fit of the rows so far. More rows may follow.
+
+        Args:
+            alpha: As for `ridge`: a number, or a sequence for a path.
+
+        Raises:
+            ValueError: If no usable row has come yet.
+        """
         with self._lock:
-            if alpha is None and (found := self._fit_plain()) is not None:
+            if alpha is None and not options and (found := self._fit_plain()) is not None:
                 return found
             reduced = self._all_rows()
+        for name in options.keys() & ROW_OPTIONS:
+            raise TypeError(f"{name} describes rows, so pass it to update")
+        method = read_options("fit", options)[1]
+        if method.needs_rows:
+            raise ValueError(
+                "loss and cov need each row's residual, and an Accumulator keeps no rows"
+            )
         if reduced is None:
             raise ValueError("no usable rows: call update first")
-        return reduced.fit(Fit) if alpha is None else reduced.penalised(alpha)
+        if alpha is None:
+            return run(reduced, method, Fit)
+        if not method.is_plain:
+            raise ValueError("a ridge takes no bounds or constraints: pass those, or alpha")
+        from lsqcore._penalties.factors import penalise_rows
+
+        return penalise_rows(reduced, alpha)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         with self._lock:

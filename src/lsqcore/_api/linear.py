@@ -1,10 +1,10 @@
 """fit, polyfit and polyfit2d."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lsqcore._core.data.table import plain_table
-from lsqcore._design.models import LinearModel, array_model
+from lsqcore._design.models import LinearModel, Products, array_model
 from lsqcore._design.polynomials import (
     PolynomialFit,
     SurfaceFit,
@@ -14,20 +14,19 @@ from lsqcore._design.polynomials import (
     surface_model,
 )
 from lsqcore._design.problems import matrix_problem
+from lsqcore._errors import UndeterminedError
 from lsqcore._inputs.lazy import is_lazy
-from lsqcore._inputs.sparse import sparse_source_of
-from lsqcore._inputs.tables import (
-    Dataset,
-    Options,
-    curve_data,
-    matrix_data,
-    plain_series_data,
-    surface_data,
-)
+from lsqcore._inputs.pairing import Axis
+from lsqcore._inputs.tables import Dataset, curve_data, surface_data
+from lsqcore._layouts.layout import Layout, Single, run
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.method import Method
+from lsqcore._methods.options import ROW_OPTIONS, FitOptions, read_options, takes
+from lsqcore._results.details import Details
 from lsqcore._results.fit import Fit
-from lsqcore._solve.plain import solve_each, solve_single
-from lsqcore._types import Cov, Data, Loss, Missing
+from lsqcore._solve.plain import solve_single
+from lsqcore._solve.solvers import LEAST_SQUARES
+from lsqcore._types import Data
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
@@ -35,19 +34,41 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Fit)
 
 
+def _small_call(
+    kind: type[F],
+    model: LinearModel | None,
+    X: Data,
+    y: Data,
+    intercept: bool,
+    options: Mapping[str, Any],
+) -> F | None:
+    """The one gate: plain least squares on plain arrays goes straight to the core.
+
+    The engine gives the same fit, but its few microseconds would double the time of a small one.
+    """
+    if not options:
+        table = plain_table(X, y, None, None, "raise", 1 if model else 2)
+    elif options.keys() <= ROW_OPTIONS:
+        rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
+        table = plain_table(X, y, *rows, 1 if model else 2)
+    else:
+        return None
+    if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
+        return None
+    model = model or array_model(width, bool(intercept))
+    found = solve_single(table, model)
+    return kind._of(model, found.described(Details(n_rows=len(y))) if options else found)
+
+
+@takes(FitOptions)
 def fit(
     X: Data,
     y: Data,
     *,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    loss: Loss = "squared",
-    bounds: tuple[Data, Data] | None = None,
-    cov: Cov = "classic",
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[FitOptions],
 ) -> Fit:
     """Linear least squares: y ≈ coef[0] + X @ coef[1:].
 
@@ -56,88 +77,87 @@ def fit(
         y: One value for each row. More dimensions hold several series, with samples along `axis`.
         intercept: Whether to fit a constant term.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
-        loss: "huber" limits the pull of outliers, and "tukey" ignores the far ones. These fits
-            add `weights`, `scale`, `history`, `n_iter` and `converged`.
-        bounds: (low, high), each a number or aligned with `coef`, intercept included.
-        cov: "hc1" and "hc3" give errors that hold when the noise differs from row to row.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights. Errors are then not rescaled.
-        missing: Whether NaN, NaT and null raise an error or drop their row.
-        axis: The axis of `y` that holds the samples.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
 
-    Collinear columns give the solution of least norm, and a `RankWarning`.
+    Returns:
+        The `Fit`. Collinear columns give the solution of least norm, and a `RankWarning`.
+
+    Raises:
+        ValueError: For a value that is not finite, unequal lengths, or no usable rows.
+        TypeError: For text, or anything else that is not numbers, times or categories.
+
+    Examples:
+        >>> fit([0, 1, 2], [1, 3, 5]).coef.round(9).tolist()
+        [1.0, 2.0]
     """
-    plain = loss == "squared" and cov == "classic" and bounds is None
-    table = plain_table(X, y, weights, sigma, missing, 2, 1 + plain) if basis is None else None
-    if table is not None and axis == 0 and (width := table.n_inputs) <= LARGEST_TRIANGLE:
-        columns = array_model(width, bool(intercept))
-        if not plain:
-            table.schema = columns.schema
-            return _finish(Fit, Dataset(table), columns, loss, cov, bounds)
-        if y.ndim == 1:
-            return Fit._of(columns, solve_single(table, columns))
-        return Fit._of(*solve_each(plain_series_data(table), columns))
-    options = Options(weights, sigma, missing, per_series=plain)
-    if plain and is_lazy(X, y, weights, sigma):
-        from lsqcore._layouts.chunked import fit_matrix
+    if basis is None and axis == 0 and (found := _small_call(Fit, None, X, y, intercept, options)):
+        return found
+    rows, method = read_options("fit", options)
+    if is_lazy(X, y, rows.weights, rows.sigma):
+        from lsqcore._layouts.chunked import matrix_layout
 
-        return fit_matrix(X, y, options, intercept, basis, axis)
-    if plain and basis is None:
-        data, model = matrix_problem(X, y, options, intercept, axis=axis)
-        if sparse_source_of(data.table):
-            from lsqcore._solve.sparse import fit_sparse
+        return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
+    problem = matrix_problem(X, y, rows, intercept, basis, axis)
+    try:
+        return run(_layout_of(*problem), method, Fit)
+    except UndeterminedError:
+        from lsqcore._layouts.reduced import Reduced
 
-            if (found := fit_sparse(data, model)) is not None:
-                return found
-        return Fit._of(*solve_each(data, model))
-    from lsqcore._methods.estimates import estimate_matrix
-
-    data = matrix_data(X, y, options, axis, centred=intercept)
-    return estimate_matrix(data, intercept, basis, loss, cov, bounds)
+        if not ((reduced := Reduced.of(*problem)) and reduced.has_collinear_powers()):
+            raise
+    problem = matrix_problem(X, y, rows, intercept, basis, axis, as_columns=True)
+    return run(_layout_of(*problem), method, Fit)
 
 
+@takes(FitOptions)
 def polyfit(
     x: Data,
     y: Data,
     deg: int | Sequence[int] | Literal["auto"],
     *,
     intercept: bool = True,
-    loss: Loss = "squared",
-    cov: Cov = "classic",
     max_degree: int | None = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[FitOptions],
 ) -> PolynomialFit:
     """A polynomial in `x`, with `coef` from the lowest power to the highest.
 
-    `deg` is the degree, a list of the powers to use, or "auto" for the degree up to `max_degree`
-    with the least leave-one-out error. Such a fit adds `degrees`, `train_error`,
-    `validation_error` and `plot_degrees()`. The other arguments are as for `fit`.
+    Args:
+        x: One value for each row.
+        y: As for `fit`.
+        deg: The degree; a list of the powers to use; or "auto", for the degree with the least
+            leave-one-out error.
+        intercept: Whether to fit a constant term.
+        max_degree: The highest that "auto" tries.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
+
+    Returns:
+        The fit. With "auto" it adds `degrees`, `train_error` and `validation_error`.
+
+    Raises:
+        ValueError: As for `fit`, and if the points do not determine the polynomial.
+
+    Examples:
+        >>> polyfit([0, 1, 2, 3], [1, 4, 9, 16], 2).coef.round(9).tolist()
+        [1.0, 2.0, 1.0]
     """
     if (type(deg) is not int or max_degree is not None) and is_auto(deg, max_degree):
-        from lsqcore._methods.estimates import estimate_degree
-
-        data = curve_data(x, y, Options(weights, sigma, missing), axis, intercept)
-        return estimate_degree(PolynomialFit, data, curve_model, intercept, max_degree, loss, cov)
-    plain = loss == "squared" and cov == "classic"
-    table = plain_table(x, y, weights, sigma, missing, 1, 2) if plain else None
+        rows, method = read_options("polyfit", options)
+        data = curve_data(x, y, rows, axis, intercept)
+        return _with_best_degree(PolynomialFit, data, curve_model, intercept, max_degree, method)
     model = curve_model(read_degree(deg), intercept)
-    if table is not None and axis == 0:
-        if y.ndim == 1:
-            return PolynomialFit._of(model, solve_single(table, model))
-        return PolynomialFit._of(*solve_each(plain_series_data(table), model))
-    options = Options(weights, sigma, missing, per_series=plain)
-    if plain and is_lazy(x, y, weights, sigma):
-        from lsqcore._layouts.chunked import fit_curve
+    if axis == 0 and (found := _small_call(PolynomialFit, model, x, y, intercept, options)):
+        return found
+    rows, method = read_options("polyfit", options)
+    if is_lazy(x, y, rows.weights, rows.sigma):
+        from lsqcore._layouts.chunked import polynomial_layout
 
-        return fit_curve(PolynomialFit, x, y, options, model, axis)
-    data = curve_data(x, y, options, axis, model.centred)
-    model = model.over(data.table.schema)
-    return _finish(PolynomialFit, data, model, loss, cov)
+        return run(polynomial_layout(x, y, rows, model, axis), method, PolynomialFit)
+    data = curve_data(x, y, rows, axis, model.centred)
+    return run(_layout_of(data, model.over(data.table.schema)), method, PolynomialFit)
 
 
+@takes(FitOptions)
 def polyfit2d(
     x: Data,
     y: Data,
@@ -145,39 +165,77 @@ def polyfit2d(
     deg: int | tuple[int, int] | Literal["auto"],
     *,
     intercept: bool = True,
-    loss: Loss = "squared",
-    cov: Cov = "classic",
     max_degree: int | None = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
+    **options: Unpack[FitOptions],
 ) -> SurfaceFit:
     """A polynomial surface z(x, y).
 
-    `deg` is the total degree, (dx, dy) for all products up to those powers, or "auto" as in
-    `polyfit`. One-dimensional `x` and `y` with a two-dimensional `z` mean a grid, with z[j, i] at
-    (x[i], y[j]). Otherwise the three broadcast together. The other arguments are as for `fit`.
+    One-dimensional `x` and `y` with a two-dimensional `z` mean a grid, with z[j, i] at
+    (x[i], y[j]). Otherwise the three broadcast together.
+
+    Args:
+        x: The first coordinate.
+        y: The second.
+        z: The heights.
+        deg: The total degree; (dx, dy), for all products up to those powers; or "auto".
+        intercept: Whether to fit a constant term.
+        max_degree: The highest total degree that "auto" tries.
+
+    Returns:
+        The fit, whose `powers` say which term each coefficient belongs to.
+
+    Raises:
+        ValueError: As for `fit`, and if the points do not determine the surface.
+
+    Examples:
+        >>> polyfit2d([0, 1], [0, 1], [[1, 3], [4, 6]], 1).coef.round(9).tolist()
+        [1.0, 2.0, 3.0]
     """
+    rows, method = read_options("polyfit2d", options)
     if is_auto(deg, max_degree):
-        from lsqcore._methods.estimates import estimate_degree
+        data = surface_data(x, y, z, rows, intercept)
+        return _with_best_degree(SurfaceFit, data, surface_model, intercept, max_degree, method)
+    model = surface_model(read_degree(deg), intercept)
+    if is_lazy(x, y, z, rows.weights, rows.sigma):
+        from lsqcore._layouts.chunked import surface_layout
 
-        data = surface_data(x, y, z, Options(weights, sigma, missing), intercept)
-        return estimate_degree(SurfaceFit, data, surface_model, intercept, max_degree, loss, cov)
-    model, options = surface_model(read_degree(deg), intercept), Options(weights, sigma, missing)
-    if loss == "squared" and cov == "classic" and is_lazy(x, y, z, weights, sigma):
-        from lsqcore._layouts.chunked import fit_surface
-
-        return fit_surface(SurfaceFit, x, y, z, options, model)
-    data = surface_data(x, y, z, options, model.centred)
-    model = model.over(data.table.schema)
-    return _finish(SurfaceFit, data, model, loss, cov)
+        return run(surface_layout(x, y, z, rows, model), method, SurfaceFit)
+    table = surface_data(x, y, z, rows, model.centred).table
+    return run(Single(table, model.over(table.schema)), method, SurfaceFit)
 
 
-def _finish(
-    kind: type[F], data: Dataset, model: LinearModel, loss: Loss, cov: Cov, bounds: Data = None
+def _layout_of(data: Dataset, model: LinearModel) -> Layout:
+    if not data.batch:
+        return Single(data.table, model)
+    from lsqcore._layouts.series import Series
+
+    return Series(data, model)
+
+
+def _with_best_degree(
+    kind: type[F],
+    data: Dataset,
+    family: Callable[[int, bool], Products],
+    intercept: bool,
+    most: int | None,
+    method: Method,
 ) -> F:
-    if loss == "squared" and cov == "classic" and bounds is None:
-        return kind._of(*solve_each(data, model))
-    from lsqcore._methods.estimates import estimate
+    from lsqcore._methods.degrees import select_degree
 
-    return estimate(kind, data, model, loss, cov, bounds)
+    if data.batch:
+        raise ValueError(
+            "deg='auto' takes one series at a time, since each would get its own number of "
+            f"coefficients, and y has {' × '.join(map(str, data.batch))}"
+        )
+    if method.solver != LEAST_SQUARES:
+        raise ValueError(
+            "bounds and constraints are on the coefficients, and deg='auto' leaves open which "
+            "there are: choose the degree first"
+        )
+
+    def of_degree(degree: int) -> Products:
+        return family(int(degree), intercept).over(data.table.schema)
+
+    chosen = select_degree(data.table, of_degree, most, method.loss)
+    found = run(Single(data.table, of_degree(chosen.degree)), method, kind)
+    return kind._of(found._model, found._solution.adding(**chosen.details()))

@@ -166,14 +166,13 @@ def _report(
     )
     if task.factor is not None:
         solution = polynomials.as_polynomial(solution, task.factor, task.table, task.model)
-    fit = Fit._of(task.model, solution)
-    fit._details.update(
+    solution = solution.adding(
         history=history,
         n_iter=len(history),
         converged=state == State.SOLVED,
         learning_rate=float(walker.rate),
     )
-    return fit
+    return Fit._of(task.model, solution)
 
 
 def _settle_collinear(problem: Centred, slopes: Floats, settings: Settings) -> Floats:

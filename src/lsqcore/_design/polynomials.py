@@ -90,7 +90,7 @@ class _ProductsFit(Fit):
         """Draw a deg="auto" fit's `train_error` and `validation_error` against `degrees`."""
         from lsqcore._results.plots import plot_degrees
 
-        if "degrees" not in self._details:
+        if not hasattr(self, "degrees"):
             raise ValueError("plot_degrees needs a fit with deg='auto'")
         return plot_degrees(self, self.degree, ax)
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 from lsqcore._core.data.table import Table, plain_table
 from lsqcore._design.coding import coded_for, recoded
 from lsqcore._design.models import Columns, LinearModel, array_model
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import Schema
-from lsqcore._inputs.tables import Dataset, Options, matrix_data
+from lsqcore._inputs.tables import Dataset, Options, matrix_data, plain_series_data
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._types import Data
 
@@ -21,7 +22,7 @@ def matrix_problem(
     options: Options,
     intercept: bool,
     basis: "Basis | None" = None,
-    axis: int = 0,
+    axis: Axis = 0,
     *,
     as_columns: bool = False,
     penalised: bool = False,
@@ -31,20 +32,32 @@ def matrix_problem(
     The core works a polynomial basis in Chebyshev terms. With `as_columns` the table's inputs
     are always the user's terms themselves, which is what a penalty or a gradient step needs.
     """
+    if basis is None and axis == 0 and (plain := _plain_problem(X, y, options, intercept)):
+        return plain
     data = matrix_data(X, y, options, axis, centred=intercept)
     return model_of(data, intercept, basis, as_columns, penalised)
 
 
-def plain_problem(
+def _plain_problem(
     X: Data, y: Data, options: Options, intercept: bool
-) -> tuple[Table, LinearModel] | None:
-    """A quicker matrix_problem for ordinary arrays and one series. None for anything else."""
-    table = plain_table(X, y, *options[:3], 2)
+) -> tuple[Dataset, LinearModel] | None:
+    """Ordinary arrays need none of the input rules. None for anything else."""
+    table = plain_table(X, y, *options[:3], 2, 2)
     if table is None or table.n_inputs > LARGEST_TRIANGLE:
         return None
     model = array_model(table.n_inputs, bool(intercept))
     table.schema = model.schema
-    return table, model
+    return Dataset(table) if y.ndim == 1 else plain_series_data(table), model
+
+
+def read_rows(
+    X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None"
+) -> tuple[Table, LinearModel]:
+    """For one table whose rows are dealt out to members."""
+    data, model = matrix_problem(X, y, options, intercept, basis)
+    if data.table.n_targets != 1 or data.noise is not None:
+        raise ValueError(f"y must have one value for each row, not {data.table.n_targets}")
+    return data.table, model
 
 
 def model_of(

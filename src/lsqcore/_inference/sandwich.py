@@ -1,6 +1,7 @@
-"""Errors that hold when the noise differs from row to row: White's sandwich, as HC1 or HC3."""
+"""Errors that hold when the noise differs from row to row: White's sandwich, as HC0 to HC3."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,14 +10,22 @@ from lsqcore._core.robust import reweighting
 from lsqcore._core.robust.residuals import LEAST_SLACK, Passes
 from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
-from lsqcore._methods.robust import Reweighting, passes_over
+from lsqcore._inference.passes import passes_over
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics, row_norms
 from lsqcore._types import Flags, Floats
 
+if TYPE_CHECKING:
+    from lsqcore._methods.robust import Reweighting
+
 
 def with_sandwich(
-    table: Table, model: LinearModel, found: Solution, kind: str, robust: Reweighting | None
+    table: Table,
+    model: LinearModel,
+    found: Solution,
+    leverage_power: int,
+    corrects_dof: bool,
+    robust: "Reweighting | None",
 ) -> Solution:
     """The same solution, with the root of the sandwich's covariance."""
     root, unit = found.root, Statistics(model, found)._unit_noise
@@ -24,7 +33,7 @@ def with_sandwich(
         return found
     passes = passes_over(table, model, found, found.root_scale)
     slack, undetermined, dof = None, found.undetermined, found.nobs - found.rank
-    if kind == "hc3":
+    if leverage_power:
         slack = np.ones(table.n_rows) if robust is None else robust.weights.copy()
     if robust is None:
         outer, size = root, 1 / found.target_scale
@@ -35,18 +44,24 @@ def with_sandwich(
         outer = root @ lapack.pinv(_curvature(passes, root, robust))
         size = np.abs(scores).max() or 1.0
         filling = passes.factor(root, scores / size, None, slack)
+    if slack is not None and leverage_power == 1:  # that pass divided by the whole slack
+        if robust is None:
+            passes.write_residuals(found.beta, scores := np.empty(table.n_rows))
+            scores = np.nan_to_num(scores, copy=False)
+        roots = np.sqrt(np.where(slack < LEAST_SLACK, np.inf, slack))
+        filling = passes.factor(root, scores / size / roots)
     if slack is not None and slack.min() < LEAST_SLACK:
         alone = (slack < LEAST_SLACK).astype(float)
         blind = _relies_on(model, found, root @ passes.factor(root, alone).T)
         undetermined = blind if undetermined is None else blind | undetermined
-    correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if kind == "hc1" else 1
+    correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if corrects_dof else 1
     sandwich = outer @ filling.T * (correction * (size / unit))
     return dataclasses.replace(
         found, root=sandwich, classic_root=found.root, undetermined=undetermined
     )
 
 
-def _curvature(passes: Passes, root: Floats, robust: Reweighting) -> Floats:
+def _curvature(passes: Passes, root: Floats, robust: "Reweighting") -> Floats:
     """The loss's second derivatives in the terms @ root. Tukey's has a negative part."""
     curvatures = reweighting.curvatures_of(robust.loss, robust.residuals, robust.scale)
     total = np.zeros((root.shape[1],) * 2)

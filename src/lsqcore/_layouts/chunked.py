@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
@@ -13,6 +13,7 @@ from lsqcore._design.problems import model_of
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import (
     Dataset,
@@ -38,13 +39,14 @@ from lsqcore._layouts.blocks import (
     unwrap,
     whole,
 )
-from lsqcore._layouts.members import MemberModel, join_solutions
+from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.members import MemberModel
 from lsqcore._layouts.reduced import Reduced, join
-from lsqcore._results.fit import Fit
-from lsqcore._solve.plain import solve_each
+from lsqcore._layouts.series import Series
+from lsqcore._methods.method import Method
+from lsqcore._results.assembly import assemble
 from lsqcore._types import Data, Floats
 
-F = TypeVar("F", bound=Fit)
 Problem = tuple[Dataset, LinearModel]
 
 #: Series whose inputs have no more values than this are each fitted whole, by one worker.
@@ -86,26 +88,28 @@ class PolynomialReader(NamedTuple):
         return data, self.model.over(_labelled(data, self.labels).table.schema)
 
 
-def fit_matrix(X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: int) -> Fit:
+def matrix_layout(
+    X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
+) -> Layout:
     X, options, axis = paired("X", X, y, options, axis)
     reader = MatrixReader(intercept, basis, labels=_labels_of(X, y, axis))
-    return _fit(Fit, reader, _gather(options, X=X, y=y), options, axis)
+    return _layout_of(reader, _gather(options, X=X, y=y), options, axis)
 
 
-def fit_curve(kind: type[F], x: Data, y: Data, options: Options, model: Products, axis: int) -> F:
+def polynomial_layout(x: Data, y: Data, options: Options, model: Products, axis: Axis) -> Layout:
     x, options, axis = paired("x", x, y, options, axis)
     reader = PolynomialReader(model, _labels_of(None, y, axis))
-    return _fit(kind, reader, _gather(options, x=x, y=y), options, axis)
+    return _layout_of(reader, _gather(options, x=x, y=y), options, axis)
 
 
-def fit_surface(kind: type[F], x: Data, y: Data, z: Data, options: Options, model: Products) -> F:
+def surface_layout(x: Data, y: Data, z: Data, options: Options, model: Products) -> Layout:
     x, y, *noise = pairing.on_image(x, y, z, options.noise())
     options = options.with_noise(*noise)
     reader = PolynomialReader(model, {"target_dims": pairing.axes_of(z, 0).dims})
     arguments = _gather(options, z=z, x=x, y=y)
     dims = {name: dimensions(value) for name, value in arguments.items()}
     if max(dims.values()) == 1:
-        return _reduce_rows(reader, arguments, options).fit(kind)
+        return _rows_of(reader, arguments, options)
     arrays = {name: as_array(value) for name, value in arguments.items()}
     if (dims["x"], dims["y"], dims["z"]) == (1, 1, 2):
         if arrays["z"].shape != (wanted := (arrays["y"].size, arrays["x"].size)):
@@ -115,19 +119,16 @@ def fit_surface(kind: type[F], x: Data, y: Data, z: Data, options: Options, mode
         arrays["y"] = arrays["y"][:, None]
     lazy_first = sorted(arrays, key=lambda name: not is_lazy(arguments[name]))
     blocks = [block for _, block in grid_blocks({name: arrays[name] for name in lazy_first})]
-    return _reduce(reader, blocks, options).fit(kind)
+    return ChunkedRows(reader, blocks, options)
 
 
-def fit_penalised(
-    X: Data, y: Data, alpha: Any, net: Any, options: Options, intercept: bool, basis: Any, axis: int
-) -> Fit:
+def penalised_rows(
+    X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
+) -> "ChunkedRows":
     X, options, axis = paired("X", X, y, options, axis)
-    labels = _labels_of(X, y, axis)
+    reader = MatrixReader(intercept, basis, labels=_labels_of(X, y, axis), penalised=True)
     arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
-    reduced = _reduce_rows(
-        MatrixReader(intercept, basis, labels=labels, penalised=True), arguments, options
-    )
-    return reduced.penalised(alpha, net, axis)
+    return _rows_of(reader, arguments, options, axis)
 
 
 def _labels_of(X: Data, y: Data, axis: int) -> dict[str, Any]:
@@ -167,34 +168,45 @@ def _samples_first(arguments: dict[str, Data], axis: int) -> tuple[dict[str, Dat
     return arguments | moved, axis
 
 
-def _fit(kind: type[F], reader: Any, arguments: dict[str, Data], options: Options, axis: int) -> F:
+def _layout_of(reader: Any, arguments: dict[str, Data], options: Options, axis: int) -> Layout:
     arguments, axis = _samples_first(arguments, axis)
     inputs = next(iter(arguments.values()))
     y = arguments["y"]
     if isinstance(y, np.ndarray | dask.array.Array) and y.ndim > 1:
         width = inputs.shape[1] if dimensions(inputs) > 1 else 1
         if y.size and y.shape[0] * width <= _LARGEST_SHARED_INPUTS:
-            return _fit_series(kind, reader, arguments, options, axis)
-    return _reduce_rows(reader, arguments, options).fit(kind, axis)
+            return ChunkedSeries(reader, arguments, options, axis)
+    return _rows_of(reader, arguments, options, axis)
 
 
-def _reduce_rows(reader: Any, arguments: dict[str, Data], options: Options) -> Reduced:
-    def reduce(measure: bool) -> Reduced:
+class ChunkedRows(Layout):
+    """Blocks of rows. Making it takes the first pass, which reduces them to their triangle."""
+
+    def __init__(self, reader: Any, blocks: list[Block], options: Options, axis: int = 0) -> None:
+        self.reader, self.blocks, self.options = reader, blocks, options
+        reduced = _tree(partial(_reduce_block, reader), join, blocks, options) if blocks else None
+        if reduced is None:
+            raise ValueError("no usable rows: the data is empty, masked, missing or of zero weight")
+        self.reduced: Reduced = dataclasses.replace(reduced, axis=axis)
+
+    def solve(self, method: Method) -> Solved:
+        if method.needs_rows:
+            raise TypeError("loss and cov need the rows of this Dask collection; compute it first")
+        return self.reduced.solve(method)
+
+
+def _rows_of(
+    reader: Any, arguments: dict[str, Data], options: Options, axis: int = 0
+) -> ChunkedRows:
+    def in_blocks(measure: bool) -> ChunkedRows:
         blocks = row_blocks(arguments, measure)
-        return _reduce(_settled(reader, arguments, blocks, options), blocks, options)
+        return ChunkedRows(_settled(reader, arguments, blocks, options), blocks, options, axis)
 
     options = options._replace(per_series=False)
     try:
-        return reduce(measure=False)
+        return in_blocks(measure=False)
     except UnevenBlocksError:
-        return reduce(measure=True)
-
-
-def _reduce(reader: Any, blocks: list[Block], options: Options) -> Reduced:
-    reduced = _tree(partial(_reduce_block, reader), join, blocks, options) if blocks else None
-    if reduced is None:
-        raise ValueError("no usable rows: the data is empty, masked, missing or of zero weight")
-    return reduced
+        return in_blocks(measure=True)
 
 
 def _tree(leaf: Callable[..., Any], merge: Any, blocks: list[Block], options: Options) -> Any:
@@ -297,35 +309,40 @@ def _join_ranges(*found: tuple[Schema, Floats]) -> tuple[Schema, Floats]:
     return found[0][0], np.stack([np.fmin.reduce(lows, 1), np.fmax.reduce(highs, 1)], axis=1)
 
 
-def _fit_series(
-    kind: type[F], reader: Any, arguments: dict[str, Data], options: Options, axis: int
-) -> F:
+class ChunkedSeries(Layout):
     """Each worker takes whole series, which may then have gaps and weights of their own."""
-    name, inputs = next(iter(arguments.items()))
-    y = as_array(arguments["y"])
-    if y.numblocks[0] > 1:
-        y = y.rechunk({0: -1} | dict.fromkeys(range(1, y.ndim), "auto"))
-    arrays = {"y": y}
-    for label in arguments.keys() - {name, "y"}:
-        noise = as_array(arguments[label])
-        if noise.ndim not in (0, 1, y.ndim):
-            raise ValueError(f"{label} has shape {noise.shape}, and y {y.shape}")
-        arrays[label] = noise.reshape(-1, *[1] * (y.ndim - 1)) if noise.ndim == 1 else noise
-    shared = {name: whole(inputs)}
-    indexes, blocks = zip(*grid_blocks(arrays), strict=True)
-    with_inputs = [block._replace(parts=block.parts | shared) for block in blocks]
-    options = options._replace(per_series=True)
-    reader = _settled(reader, arguments, with_inputs, options)
-    found = _tree(partial(_solve_block, reader), None, with_inputs, options)
-    edges = [np.cumsum([0, *own]) for own in y.chunks]
-    places = [
-        tuple(slice(own[i], own[i + 1]) for own, i in zip(edges[1:], index[1:], strict=True))
-        for index in indexes
-    ]
-    solution = join_solutions([solution for _, solution in found], places, y.shape[1:], axis)
-    return kind._of(MemberModel(found[0][0]), solution)
+
+    def __init__(
+        self, reader: Any, arguments: dict[str, Data], options: Options, axis: int
+    ) -> None:
+        name, inputs = next(iter(arguments.items()))
+        y = as_array(arguments["y"])
+        if y.numblocks[0] > 1:
+            y = y.rechunk({0: -1} | dict.fromkeys(range(1, y.ndim), "auto"))
+        arrays = {"y": y}
+        for label in arguments.keys() - {name, "y"}:
+            noise = as_array(arguments[label])
+            if noise.ndim not in (0, 1, y.ndim):
+                raise ValueError(f"{label} has shape {noise.shape}, and y {y.shape}")
+            arrays[label] = noise.reshape(-1, *[1] * (y.ndim - 1)) if noise.ndim == 1 else noise
+        shared = {name: whole(inputs)}
+        indexes, blocks = zip(*grid_blocks(arrays), strict=True)
+        with_inputs = [block._replace(parts=block.parts | shared) for block in blocks]
+        options = options._replace(per_series=True)
+        self.reader = _settled(reader, arguments, with_inputs, options)
+        edges = [np.cumsum([0, *own]) for own in y.chunks]
+        self.places = [
+            tuple(slice(own[i], own[i + 1]) for own, i in zip(edges[1:], index[1:], strict=True))
+            for index in indexes
+        ]
+        self.blocks, self.options, self.shape, self.axis = with_inputs, options, y.shape[1:], axis
+
+    def solve(self, method: Method) -> Solved:
+        found = _tree(partial(_solve_block, self.reader, method), None, self.blocks, self.options)
+        parts = [(place, solution) for place, (_, solution) in zip(self.places, found, strict=True)]
+        return MemberModel(found[0][0]), assemble(parts, self.shape, self.axis)
 
 
-def _solve_block(reader: Any, parts: dict[str, Data], options: Options) -> Any:
+def _solve_block(reader: Any, method: Method, parts: dict[str, Data], options: Options) -> Any:
     data, model = reader(parts, options, 0)
-    return model, solve_each(data, model)[1]
+    return model, Series(data, model).solve(method)[1]

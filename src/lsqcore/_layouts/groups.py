@@ -1,51 +1,79 @@
-"""fit_groups"""
+"""A member for each label of the rows."""
 
-from typing import TYPE_CHECKING, Any
+from math import prod
+from typing import Any, Self
 
 import numpy as np
 
 from lsqcore._core.batch.members import Members
+from lsqcore._core.data.table import Table
+from lsqcore._design.models import LinearModel
 from lsqcore._inputs.columns import to_floats
-from lsqcore._inputs.labels import group_rows
+from lsqcore._inputs.labels import Grouping, group_rows
 from lsqcore._inputs.tables import Options
-from lsqcore._layouts.dealing import read_rows, solve_members
-from lsqcore._layouts.members import MemberModel, evaluate_members
+from lsqcore._layouts.layout import Solved
+from lsqcore._layouts.many import Many
+from lsqcore._layouts.members import MemberModel, evaluate_members, solve_members
+from lsqcore._methods.method import Method
 from lsqcore._results.fit import Fit
-from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Missing
-
-if TYPE_CHECKING:
-    from lsqcore._design.bases.base import Basis
+from lsqcore._storage import read_only, stored
+from lsqcore._types import Array, Data, Floats, PerFit
 
 
-def fit_groups(
-    X: Data,
-    y: Data,
-    groups: Data,
-    *,
-    intercept: bool = True,
-    basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-) -> "GroupFits":
-    """One linear fit for each distinct label in `groups`, in sorted order.
+class Groups(Many):
+    def __init__(self, table: Table, model: LinearModel, grouping: Grouping) -> None:
+        self.grouping, self.model, self.shape, self.axis = grouping, model, grouping.labels.shape, 1
+        self.members = Members.bounded(table, grouping.rows, grouping.bounds)
 
-    `groups` has a label for each row, in any order: numbers, text, times or categories, which
-    sort as declared. The result's `groups` holds the labels. The other arguments are as for
-    `fit`. A group that its rows do not determine has NaN coefficients and a non-zero `status`.
-    """
-    options = Options(weights, sigma, missing)
-    options.check_indexes(("X", X), ("y", y), ("groups", groups))
-    table, model = read_rows(X, y, options, intercept, basis)
-    labels, index, bounds = group_rows(groups, table.n_rows, missing)
-    solution = solve_members(Members.bounded(table, index, bounds), model, labels.shape)
-    return GroupFits(MemberModel(model), solution, {"groups": labels})
+    def rows_of(self, member: int) -> slice | Array:
+        span = slice(*self.grouping.bounds[member : member + 2])
+        return span if self.grouping.rows is None else self.grouping.rows[span]
+
+    def rows_given(self) -> PerFit:
+        return self.grouping.bounds[1:] - self.grouping.bounds[:-1]
+
+    def new_weights(self) -> Floats:
+        """One for each of the table's rows."""
+        return np.zeros(self.members.table.n_rows)
+
+    def put_weights(self, weights: Floats, member: int, own: Floats) -> None:
+        weights[self.rows_of(member)] = own
+
+    def weight_details(self, weights: Floats) -> dict[str, Any]:
+        owners, rows, end = np.full(len(weights), -1), self.grouping.rows, self.grouping.bounds[-1]
+        numbers = np.repeat(np.arange(self.members.count), self.rows_given())
+        owners[slice(end) if rows is None else rows[:end]] = numbers
+        return {"row_weights": weights, "row_members": owners}
+
+    def least_squares(self) -> Solved:
+        return self.evaluator(), solve_members(self.members, self.model, self.shape)
+
+    def solve(self, method: Method) -> Solved:
+        model, found = super().solve(method)
+        return model, found.adding(groups=self.grouping.labels)
 
 
 @stored("group fits")
 class GroupFits(Fit):
     """A fit for each label in `groups`."""
+
+    @property
+    def groups(self) -> Any:
+        """The labels, in the members' order; for one member, its own."""
+        return read_only(self._solution.details.groups)
+
+    def __getitem__(self, index: Any) -> Self:
+        chosen, details = super().__getitem__(index), self._solution.details
+        if details.row_weights is None or details.row_members is None:
+            return chosen
+        numbers = np.full(prod(self.shape) + 1, -1)  # the last is for the rows of no group
+        picked = np.arange(prod(self.shape)).reshape(self.shape)[index]
+        numbers[picked.ravel()] = np.arange(picked.size)
+        kept = (owners := numbers[details.row_members]) >= 0
+        found = chosen._solution.adding(
+            row_weights=details.row_weights[kept], row_members=owners[kept]
+        )
+        return self._of(self._model, found)
 
     def predict(self, *X: Data, groups: Data = None) -> Any:
         """Every group's values at every row or, with `groups`, each row's from its own group.

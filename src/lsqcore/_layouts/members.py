@@ -10,18 +10,28 @@ from lsqcore._core.batch.alone import solve_alone
 from lsqcore._core.batch.batch import ALONE, PENDING, SHARED, Batch, unpack_triangles
 from lsqcore._core.batch.evaluation import evaluate, user_roots
 from lsqcore._core.batch.members import Members
+from lsqcore._core.batch.stacks import fit_in_lanes
+from lsqcore._core.data.sparse import SomeRows
+from lsqcore._core.data.table import Computed, Table
+from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
+from lsqcore._inputs.sources import Source
 from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
 from lsqcore._results.model import Model
-from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import exponent_of
-from lsqcore._solve.plain import noise_of
+from lsqcore._results.solution import MEMBER_DIMS, Solution
+from lsqcore._solve.plain import noise_of, raise_for
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
+
+#: Rows times columns. Longer members would not fit the cache side by side.
+_LARGEST_FOR_LANES = 32768
+_MOST_TERMS_FOR_LANES = 32
+#: Fewer members would leave most lanes idle.
+_FEWEST_FOR_LANES = 3
 
 
 @stored("member model")
@@ -74,12 +84,9 @@ class MemberModel(Model):
         if solution.root.ndim == 2 and solution.scales.ndim == 1:
             return self.linear.user_root(solution)
         terms = self.linear.terms
-        exponents = exponent_of(solution.scales)
-        if terms.powers is not None:
-            exponents = exponents @ terms.powers.T
-        elif self.has_intercept:
-            exponents = np.insert(exponents, 0, 0, axis=-1)
-        return user_roots(terms, solution), exponents
+        return user_roots(terms, solution), solution.term_exponents(
+            self.has_intercept, terms.powers
+        )
 
 
 def is_of_columns(model: LinearModel) -> bool:
@@ -101,6 +108,19 @@ def evaluate_members(
     if not finite:
         check_values(table, model.schema, allow_nan=True)
     return values
+
+
+def cut_rows(table: Table, rows: slice | Array) -> Table:
+    """The table of some rows: a view for a slice, and otherwise a copy."""
+
+    def cut(part: Any) -> Any:
+        if isinstance(part, Computed):
+            return SomeRows(part, rows)
+        return part.apply(lambda a: a[rows]) if isinstance(part, Source) else part[rows]
+
+    inputs, targets = list(map(cut, table.inputs)), list(map(cut, table.targets))
+    weights = None if table.weights is None else cut(table.weights)
+    return Table(inputs, targets, weights, table.weighting, table.drop_nan)
 
 
 def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:
@@ -167,37 +187,10 @@ def _unpack(
         fields["offsets"] = own[:, end:].copy()
     fields |= _own_scalings(batch, fields)
     for name, value in fields.items():
-        if np.ndim(value) > Solution.__dataclass_fields__[name].metadata["dims"]:
+        if np.ndim(value) > MEMBER_DIMS[name]:
             fields[name] = value.reshape((*shape, *value.shape[1:]))
     fields["basis"] = np.asarray(fields["basis"], np.int8)
     return Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
-
-
-def join_solutions(
-    parts: list[Solution], places: list[tuple[slice, ...]], shape: tuple[int, ...], axis: int
-) -> Solution:
-    """One solution from those of blocks of its members. What they all share stays shared."""
-    fields: dict[str, Any] = {}
-    for name, field in Solution.__dataclass_fields__.items():
-        values, dims = [getattr(part, name) for part in parts], field.metadata["dims"]
-        if all(np.ndim(v) <= dims and np.array_equal(v, values[0]) for v in values):
-            fields[name] = values[0]
-        elif name == "common_noise":
-            fields[name] = None
-        else:
-            given = [
-                (np.asarray(v), at) for v, at in zip(values, places, strict=True) if v is not None
-            ]
-            own = np.max([v.shape[v.ndim - dims :] for v, _ in given], axis=0).astype(int)
-            fields[name] = np.zeros((*shape, *own), np.result_type(*{v.dtype for v, _ in given}))
-            for value, place in given:  # the root of collinear columns is narrower
-                fields[name][(*place, *map(slice, value.shape[value.ndim - dims :]))] = value
-    scaling = "basis", "scales", "offsets", "stretches"
-    if any(np.ndim(fields[name]) > (name != "basis") for name in scaling):
-        for name, dims in ("scales", 1), ("root", 2):
-            fields[name] = np.broadcast_to(fields[name], shape + fields[name].shape[-dims:])
-    fields["axis"] = axis
-    return Solution(**fields)
 
 
 def _own_scalings(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
@@ -213,3 +206,17 @@ def _own_scalings(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
         scalings[name][...] = fields[name]
         scalings[name][alone] = own
     return scalings
+
+
+def solve_members(members: Members, model: LinearModel, shape: tuple[int, ...]) -> Solution:
+    """Short, well-conditioned members go side by side in vector lanes, and the others alone."""
+    p = model.terms.n_terms
+    in_lanes = (
+        is_of_columns(model) and p <= _MOST_TERMS_FOR_LANES and members.count >= _FEWEST_FOR_LANES
+    )
+    batch = new_batch(members, model, centres=in_lanes)
+    if in_lanes:
+        fit_in_lanes(members, model.terms, batch, _LARGEST_FOR_LANES // (p + 1))
+    if solve_pending(members, model, batch) is not None:
+        raise_for(Outcome.BAD_VALUE, members.table, model)
+    return collect(members, batch, shape, axis=len(shape))

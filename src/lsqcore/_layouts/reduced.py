@@ -3,35 +3,38 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from lsqcore._core.data.table import Weighting
 from lsqcore._design.models import Columns, LinearModel
 from lsqcore._design.problems import unpenalised
-from lsqcore._errors import muted
+from lsqcore._errors import UndeterminedError, muted
 from lsqcore._inputs.tables import Dataset
+from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.members import MemberModel
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.method import Method
 from lsqcore._results.fit import Fit
-from lsqcore._solve.factor import Factor, merge_factors
-from lsqcore._solve.plain import check_shared_rows, factorise, noise_of, solve_factor
+from lsqcore._results.scaling import SCALING_FIELDS
+from lsqcore._solve.factor import Factor, merge_factors, polynomial_rank
+from lsqcore._solve.plain import Noise, check_shared_rows, factorise, noise_of, solve_factor
 from lsqcore._solve.rescaling import in_plain_powers
+from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._storage import stored
-
-F = TypeVar("F", bound=Fit)
-#: As from `noise_of`.
-Noise = tuple[int, float | None]
 
 
 @stored("reduced rows")
 @dataclass(frozen=True, eq=False, repr=False)
-class Reduced:
+class Reduced(Layout):
     model: LinearModel
     factor: Factor
     noise: Noise
     #: The shape of the series in y.
     batch: tuple[int, ...]
+    #: Where y has its samples.
+    axis: int = 0
 
     @classmethod
     def of(cls, data: Dataset, model: LinearModel) -> Self | None:
@@ -49,28 +52,26 @@ class Reduced:
     def behind(cls, fit: Fit) -> Self | None:
         """The rows of a plain least-squares fit, or None if it has lost their triangle."""
         model, found = fit._model, fit._solution
-        if not isinstance(model, Columns) or found.undetermined is not None or found.root.ndim > 2:
+        if (
+            not isinstance(model, Columns)
+            or found.undetermined is not None
+            or found.held is not None
+        ):
+            return None
+        if found.root.ndim > 2:
             return None
         p = len(found.root)
         r, beta = np.triu(np.linalg.inv(found.root)), found.beta.reshape(-1, p).copy()
         levels = beta[:, 0] * model.intercept  # as offsets, they leave small numbers in r
         beta[:, 0] -= levels
-        same = [
-            "nobs",
-            "weight_sum",
-            "log_weight_sum",
-            "root_scale",
-            "basis",
-            "stretches",
-            "origins",
-        ]
+        scaling = {name: getattr(found, name) for name in SCALING_FIELDS}
+        scaling["scales"] = np.append(found.scales, found.target_scale)
+        scaling["offsets"] = np.append(found.offsets, levels)
         factor = Factor(
             r=np.hstack([r, r @ beta.T]),
             rss=np.ravel(found.rss),
             has_constant=model.intercept,
-            scales=np.append(found.scales, found.target_scale),
-            offsets=np.append(found.offsets, levels),
-            **{name: getattr(found, name) for name in same},
+            **scaling,
         )
         return cls(model, factor, (found.weighting, found.common_noise), fit.shape)
 
@@ -83,27 +84,23 @@ class Reduced:
         inputs, terms = _places(*names), _places(model.names, ours.names)
         return dataclasses.replace(self, model=model, factor=_of_terms(factor, terms, inputs))
 
-    def fit(self, kind: type[F], axis: int = 0) -> F:
+    def solve(self, method: Method) -> Solved:
+        """For a method that needs no rows."""
         if self.model.schema.penalised:
-            return self.within(unpenalised(self.model)).fit(kind, axis)
+            return self.within(unpenalised(self.model)).solve(method)
         try:
-            solution = solve_factor(self.factor, self.model, self.noise, self.batch, axis)
-        except ValueError:
-            if not self._is_collinear_as_columns():
+            found = method.solver.fit_factor(
+                self.factor, self.model, self.noise, self.batch, self.axis
+            )
+        except UndeterminedError:
+            if not self.has_collinear_powers():
                 raise
-            return self._as_columns().fit(kind, axis)
-        return kind._of(self.model, solution)
+            return self.as_columns().solve(method)
+        has_own_roots = self.batch and method.solver != LEAST_SQUARES
+        return MemberModel(self.model) if has_own_roots else self.model, found
 
-    def penalised(self, alpha: Any, net: Any = None, axis: int = 0) -> Fit:
-        """A ridge, or with `net` a lasso or elastic net."""
-        from lsqcore._penalties.factors import penalise_factor
-        from lsqcore._penalties.results import Layout
-
-        rows = self._as_columns()
-        layout = Layout(rows.model, rows.noise, rows.batch, axis)
-        return penalise_factor(rows.factor, layout, alpha, net)
-
-    def _as_columns(self) -> Self:
+    def as_columns(self) -> Self:
+        """With a polynomial's plain powers as the inputs, as a penalty needs them."""
         if (powers := self.model.terms.powers) is None:
             return self
         model: Any = self.model
@@ -113,14 +110,16 @@ class Reduced:
             factor=in_plain_powers(self.factor, powers),
         )
 
-    def _is_collinear_as_columns(self) -> bool:
+    def has_collinear_powers(self) -> bool:
         """Whether a polynomial basis of several inputs is collinear, as a flag's powers are."""
         powers = self.model.terms.powers
         if powers is None or powers.shape[1] == 1 or not hasattr(self.model, "basis"):
             return False
-        rank = np.linalg.matrix_rank(self.factor.r[:, : len(powers)], rtol=1e-11)
+        if (rank := polynomial_rank(self.factor)) == len(powers):
+            return False
+        columns = self.as_columns()
         with muted():  # a lower rank would mean that plain powers lose digits that matter here
-            return bool(len(powers) > rank <= np.max(self._as_columns().fit(Fit).rank))
+            return bool(rank <= solve_factor(columns.factor, columns.model, batch=self.batch).rank)
 
 
 def _of_terms(factor: Factor, terms: list[int], inputs: list[int]) -> Factor:

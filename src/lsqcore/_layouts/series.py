@@ -1,7 +1,9 @@
 """An N-D `y`: series with the same inputs, each with its own gaps and weights."""
 
 import dataclasses
-from typing import Any, NoReturn
+from collections.abc import Callable
+from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
@@ -9,16 +11,25 @@ from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.series import fit_series
 from lsqcore._core.batch.shared import SharedTerms
 from lsqcore._core.data.table import Table
-from lsqcore._core.linear.fitting import solve_table, unpack
-from lsqcore._core.linear.survey import Outcome
 from lsqcore._design.models import LinearModel
+from lsqcore._errors import Status
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
-from lsqcore._inputs.tables import Dataset, Transposed, one_series
+from lsqcore._inputs.sparse import sparse_source_of
+from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._layouts.layout import Solved
+from lsqcore._layouts.many import Many, fit_each
 from lsqcore._layouts.members import MemberModel, collect, new_batch, solve_pending
-from lsqcore._results.model import Model
+from lsqcore._methods.method import Method
+from lsqcore._results.assembly import assemble
 from lsqcore._results.solution import Solution
-from lsqcore._solve.plain import as_solution, has_separate_gaps, noise_of, solve_shared
-from lsqcore._types import Floats
+from lsqcore._solve.plain import (
+    factor_of,
+    has_separate_gaps,
+    noise_of,
+    solve_if_determined,
+    solve_targets,
+)
+from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size
 
 #: Fewer series do not repay the preparation of the lanes.
 _FEWEST_FOR_LANES, _FEWEST_SHORT_FOR_LANES = 32, 6
@@ -27,67 +38,101 @@ _SHORT, _LARGEST_FOR_LANES = 1 << 10, 1 << 17
 _MOST_TERMS_FOR_LANES = 48
 
 
-def solve_series(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
-    """The fit of each series on its own usable rows, and the model that evaluates it."""
-    evaluator, solution = _solve_as_read(data, model)
-    if data.transposed is not None:
-        coef = data.transposed.restore(solution.coef)
-        solution = Solution.deferred(coef, _restored, solution, data.transposed)
-    return evaluator, solution
+class Series(Many):
+    def __init__(self, data: Dataset, model: LinearModel) -> None:
+        table = data.table
+        if table.n_rows == 0:
+            raise no_rows_error(table)
+        if table.n_targets == 0:
+            raise ValueError("y has no series to fit")
+        if data.noise is not None:
+            table = Table(table.inputs, table.targets, *data.noise, table.drop_nan)
+        self.data, self.model, self.members = data, model, Members.series(table)
+        self.shape, self.axis = data.batch, data.axis
+
+    def rows_of(self, member: int) -> slice:
+        return slice(None)
+
+    def table_of(self, member: int) -> Table:
+        return one_series(self.data, member)
+
+    @cached_property
+    def shares_rows(self) -> bool:
+        """Whether no series has weights of its own, or any gap."""
+        table, target = self.data.table, self.data.table.targets[0]
+        if self.data.noise is not None or has_separate_gaps(table):
+            return False
+        if target.mask is None and not table.drop_nan:
+            return True
+        first = Table([target.apply(lambda a: a[:, :1])], drop_nan=table.drop_nan)
+        return bool(usable_rows(first).all())
+
+    def solve(self, method: Method) -> Solved:
+        if method.is_plain or method.needs_rows or not self.shares_rows:
+            model, found = super().solve(method)
+        else:
+            model, found = MemberModel(self.model), self._from_one_factor(method)
+        if (transposed := self.data.transposed) is not None:
+            found = found.rearranged(lambda array, _: transposed.restore(array), self.axis)
+        return model, found
+
+    def _from_one_factor(self, method: Method) -> Solution:
+        table = self.data.table
+        check_dense_size(table)
+        factor = factor_of(table, self.model)
+        return method.solver.fit_factor(factor, self.model, noise_of(table), self.shape, self.axis)
+
+    def least_squares(self) -> Solved:
+        data, model, members = self.data, self.model, self.members
+        table, p = data.table, model.terms.n_terms
+        if sparse_source_of(table):
+            from lsqcore._solve.sparse import is_better_sparse
+
+            if is_better_sparse(table):
+                return each_series(lambda own: LEAST_SQUARES.fit(own, model), data, model)
+        size, shared, record = table.n_rows * p, None, None
+        if (
+            table.n_targets >= (_FEWEST_FOR_LANES if size > _SHORT else _FEWEST_SHORT_FOR_LANES)
+            and 0 < p <= min(_MOST_TERMS_FOR_LANES, table.n_rows)
+            and size <= _LARGEST_FOR_LANES
+        ):
+            shared = SharedTerms.of(table, model.terms)
+        in_lanes = data.noise is not None or (shared and shared.factorise())
+        if not in_lanes and (solution := self._solve_together()):
+            return model, solution
+        batch = new_batch(members, model, centres=False)
+        if shared is not None:
+            fit_series(members, batch, shared)
+            record = shared.record(batch.weighted)
+        if (bad := solve_pending(members, model, batch)) is not None:
+            _explain(data, model, bad)
+        return MemberModel(model), collect(members, batch, data.batch, data.axis, record)
+
+    def _solve_together(self) -> Solution | None:
+        """With one factorisation, unless their gaps differ or may be why they are undetermined."""
+        table, model = self.data.table, self.model
+        if self.shares_rows:
+            return solve_targets(table, model, self.shape, self.axis)
+        if has_separate_gaps(table):
+            return None
+        return solve_if_determined(table, model, self.shape, self.axis)
 
 
-def _restored(coef: Floats, solution: Solution, transposed: Transposed) -> Solution:
-    fields: dict[str, Any] = {
-        field.name: transposed.restore(value)
-        for field in dataclasses.fields(solution)
-        if np.ndim(value := getattr(solution, field.name)) > field.metadata["dims"]
-    }
-    return dataclasses.replace(solution, **fields)
+def each_series(fit_one: Callable[[Table], Solution], data: Dataset, model: LinearModel) -> Solved:
+    """For a solver that takes one series at a time. A path's axis goes before the series'."""
+    from lsqcore._solve.centred import find_usable
 
+    def fit_member(member: int) -> Solution | Status:
+        table = one_series(data, member)
+        table.schema = data.table.schema
+        return fit_one(table) if find_usable(table).any() else Status.TOO_FEW_ROWS
 
-def _solve_as_read(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
-    table, p = data.table, model.terms.n_terms
-    if table.n_rows == 0:
-        raise no_rows_error(table)
-    if table.n_targets == 0:
-        raise ValueError("y has no series to fit")
-    size, shared = table.n_rows * p, None
-    if (
-        table.n_targets >= (_FEWEST_FOR_LANES if size > _SHORT else _FEWEST_SHORT_FOR_LANES)
-        and 0 < p <= min(_MOST_TERMS_FOR_LANES, table.n_rows)
-        and size <= _LARGEST_FOR_LANES
-    ):
-        shared = SharedTerms.of(table, model.terms)
-    if data.noise is not None:
-        table = Table(table.inputs, table.targets, *data.noise, table.drop_nan)
-    elif not (shared and shared.factorise()) and (solution := _solve_together(data, model)):
-        return model, solution
-    members, record = Members.series(table), None
-    batch = new_batch(members, model, centres=False)
-    if shared is not None:
-        fit_series(members, batch, shared)
-        record = shared.record(batch.weighted)
-    if (bad := solve_pending(members, model, batch)) is not None:
-        _explain(data, model, bad)
-    return MemberModel(model), collect(members, batch, data.batch, data.axis, record)
-
-
-def _solve_together(data: Dataset, model: LinearModel) -> Solution | None:
-    """With one factorisation, unless their gaps differ or may be why they are undetermined."""
-    table = data.table
-    if has_separate_gaps(table):
-        return None
-    target = table.targets[0]
-    if target.mask is None and not table.drop_nan:
-        return solve_shared(data, model)
-    if usable_rows(Table([target.apply(lambda a: a[:, :1])], drop_nan=table.drop_nan)).all():
-        return solve_shared(data, model)
-    if not 0 < model.terms.n_terms <= table.n_rows:
-        return None
-    outcome, coef, packed = solve_table(table, model.terms, True)
-    if outcome != Outcome.SOLVED:
-        return None
-    return as_solution(coef, unpack(packed), noise_of(table), data.batch, data.axis)
+    status = np.zeros(data.table.n_targets, np.uint8)
+    if not (parts := fit_each(fit_member, range(len(status)), status)):
+        raise ValueError("no series of y has enough usable rows")
+    path = parts[0][1].shape[:-1]
+    found = assemble(parts, path + status.shape, 0, status=status)
+    return MemberModel(model), found.reshaped(path + data.batch, data.axis + len(path))
 
 
 def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:

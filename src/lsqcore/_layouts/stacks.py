@@ -1,4 +1,4 @@
-"""fit_stack"""
+"""A member for each problem of a stack."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,39 +9,53 @@ import numpy as np
 
 from lsqcore._core.batch.members import Members
 from lsqcore._core.data.table import Table
+from lsqcore._design.models import LinearModel
+from lsqcore._design.problems import read_rows
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options
-from lsqcore._layouts.dealing import read_rows, solve_members
-from lsqcore._layouts.members import MemberModel, evaluate_members
-from lsqcore._results.fit import Fit
+from lsqcore._layouts.layout import Solved
+from lsqcore._layouts.many import Many
+from lsqcore._layouts.members import MemberModel, evaluate_members, solve_members
+from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Floats, Missing
+from lsqcore._types import Array, Data, Floats
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
 
 
-def fit_stack(
-    X: Data,
-    y: Data,
-    *,
-    intercept: bool = True,
-    basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-) -> Fit:
-    """One linear fit for each problem of a stack: `X` is (..., n, p) and `y` is (..., n).
+class Stack(Many):
+    """`shape` is that of the whole stack's y."""
 
-    The leading axes broadcast, and `weights` or `sigma` broadcast to the shape of `y`. The other
-    arguments are as for `fit`. A member that its rows do not determine has NaN coefficients and
-    a non-zero `status`. Given a stack of matrices, `predict` gives each member its own.
-    """
-    options = Options(weights, sigma, missing)
-    is_plain = type(X) is type(y) is np.ndarray and weights is None and sigma is None
+    def __init__(self, table: Table, model: LinearModel, shape: tuple[int, ...]) -> None:
+        table.points = shape, None
+        self.members, self.model = Members.equal(table, prod(shape[:-1])), model
+        self.shape, self.axis = shape[:-1], len(shape) - 1
+
+    def rows_of(self, member: int) -> slice:
+        length = self.members.most_rows
+        return slice(member * length, (member + 1) * length)
+
+    def table_of(self, member: int) -> Table:
+        table = self.members.table
+        if getattr(table.inputs[0], "ndim", 0) == 3:
+            return Table(
+                [table.inputs[0][member]], [table.targets[0][member]], drop_nan=table.drop_nan
+            )
+        return super().table_of(member)
+
+    def evaluator(self) -> Model:
+        return StackModel(self.model)
+
+    def least_squares(self) -> Solved:
+        return self.evaluator(), solve_members(self.members, self.model, self.shape)
+
+
+def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None") -> Stack:
+    is_plain = type(X) is type(y) is np.ndarray and options.weights is options.sigma is None
     if not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
         shape, X, y, options = _flatten(X, y, options)
         table, model = read_rows(X, y, options, intercept, basis)
@@ -57,9 +71,7 @@ def fit_stack(
     else:
         shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
         table, model = read_rows(X, y, options, intercept, basis)
-    table.points = shape, None
-    solution = solve_members(Members.equal(table, prod(shape[:-1])), model, shape[:-1])
-    return Fit._of(StackModel(model), solution)
+    return Stack(table, model, shape)
 
 
 def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Array, Array, Options]:

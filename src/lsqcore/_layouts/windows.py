@@ -1,86 +1,93 @@
-"""fit_rolling"""
+"""A member for each row: the rows that end there."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.windows import fit_windows
+from lsqcore._core.data.table import Table
+from lsqcore._core.linear.survey import Outcome
+from lsqcore._design.models import LinearModel
 from lsqcore._errors import Status
 from lsqcore._inputs.rows import check_values
-from lsqcore._inputs.tables import Options
-from lsqcore._layouts.dealing import explain_bad_value, read_rows
-from lsqcore._layouts.members import (
-    MemberModel,
-    collect,
-    is_of_columns,
-    new_batch,
-    solve_pending,
-)
+from lsqcore._layouts.layout import Solved
+from lsqcore._layouts.many import Many
+from lsqcore._layouts.members import collect, is_of_columns, new_batch, solve_pending
 from lsqcore._limits import MOST_ROWS_REFITTED
-from lsqcore._results.fit import Fit
-from lsqcore._types import Data, Missing
-
-if TYPE_CHECKING:
-    from lsqcore._design.bases.base import Basis
+from lsqcore._methods.method import Method
+from lsqcore._solve.plain import raise_for
+from lsqcore._types import Array, Flags, Floats, PerFit
 
 #: Hard windows up to this length are refitted alone. Longer ones would cost their length each.
 _LONGEST_REFIT = 256
 
 
-def fit_rolling(
-    X: Data,
-    y: Data,
-    window: int | None,
-    *,
-    min_rows: int | None = None,
-    intercept: bool = True,
-    basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-) -> Fit:
-    """Member i fits the `window` rows that end at row i, or with `window=None`, all up to it.
+class Windows(Many):
+    def __init__(
+        self, table: Table, model: LinearModel, window: int | None, min_rows: int | None
+    ) -> None:
+        n = table.n_rows
+        length = n if window is None else _whole(window, "window")
+        self.fewest = 1 if min_rows is None else _whole(min_rows, "min_rows")
+        if window is not None and self.fewest > length:
+            raise ValueError(
+                f"min_rows is {self.fewest}, which a window of {length} rows cannot reach"
+            )
+        self.n_filling = min(length - 1, n) if window is not None and min_rows is None else 0
+        self.members, self.model = Members.windows(table, min(length, n)), model
+        self.shape, self.axis = (n,), 1
 
-    A window with fewer than `min_rows` usable rows has NaN coefficients and a non-zero `status`.
-    By default the first `window - 1` members have none, and any later one needs a usable row for
-    each coefficient. The other arguments are as for `fit`.
-    """
-    if basis is not None:
-        _check_domain(basis)
-    table, model = read_rows(X, y, Options(weights, sigma, missing), intercept, basis)
-    n, p = table.n_rows, model.terms.n_terms
-    length = n if window is None else _whole(window, "window")
-    fewest = p if min_rows is None else _whole(min_rows, "min_rows")
-    if window is not None and min_rows is not None and fewest > length:
-        raise ValueError(f"min_rows is {fewest}, which a window of {length} rows cannot reach")
-    members = Members.windows(table, min(length, n))
-    batch = new_batch(members, model, centres=is_of_columns(model))
-    n_filling = min(length - 1, n) if window is not None and min_rows is None else 0
-    batch.set_rules(
-        min(fewest, n + 1), n_filling, is_last_resort=members.most_rows > _LONGEST_REFIT
-    )
-    if is_of_columns(model):
-        fit_windows(members, model.terms, batch)
-        if (batch.status == Status.NOT_FINITE).any():
-            check_values(table, model.schema)
-    elif n * members.most_rows > MOST_ROWS_REFITTED:
-        raise ValueError(
-            f"a polynomial basis refits each window, and {n:,} windows of {members.most_rows:,} "
-            "rows are past the limit. Centre X, and pass basis.transform(X) in its place"
-        )
-    if solve_pending(members, model, batch) is not None:
-        explain_bad_value(table, model)
-    batch.status[:n_filling] = Status.TOO_FEW_ROWS
-    return Fit._of(MemberModel(model), collect(members, batch, (n,), axis=1))
+    def rows_of(self, member: int) -> slice:
+        return slice(max(0, member + 1 - self.members.most_rows), member + 1)
 
+    def rows_given(self) -> PerFit:
+        return None
 
-def _check_domain(basis: "Basis") -> None:
-    from lsqcore._design.bases.model import needs_ranges
+    def has_enough_rows(self, nobs: Array) -> Flags:
+        return (nobs >= self.fewest) & (np.arange(self.members.count) >= self.n_filling)
 
-    if needs_ranges(basis):
-        raise ValueError(
-            "this basis would take its range from rows outside a window: give it domain=(low, high)"
-        )
+    def new_weights(self) -> Floats:
+        """Each row's, in the window that it ends. All of them would take `window` times more."""
+        return np.zeros(self.members.count)
+
+    def put_weights(self, weights: Floats, member: int, own: Floats) -> None:
+        weights[member] = own[-1]
+
+    def weight_details(self, weights: Floats) -> dict[str, Any]:
+        return {"weights": weights}
+
+    def solve(self, method: Method) -> Solved:
+        if method.needs_rows:
+            self._check_refits("loss and cov take a pass over each window", "Use a shorter window")
+        return super().solve(method)
+
+    def least_squares(self) -> Solved:
+        members, model, n = self.members, self.model, self.members.count
+        batch = new_batch(members, model, centres=is_of_columns(model))
+        is_long = members.most_rows > _LONGEST_REFIT
+        batch.set_rules(min(self.fewest, n + 1), self.n_filling, is_last_resort=is_long)
+        if is_of_columns(model):
+            fit_windows(members, model.terms, batch)
+            if (batch.status == Status.NOT_FINITE).any():
+                check_values(members.table, model.schema)
+        else:
+            self._check_refits(
+                "a polynomial basis refits each window",
+                "Centre X, and pass basis.transform(X) in its place",
+            )
+        if solve_pending(members, model, batch) is not None:
+            raise_for(Outcome.BAD_VALUE, members.table, model)
+        batch.status[: self.n_filling] = Status.TOO_FEW_ROWS
+        return self.evaluator(), collect(members, batch, (n,), axis=1)
+
+    def _check_refits(self, reason: str, advice: str) -> None:
+        n, length = self.members.count, self.members.most_rows
+        if n * length > MOST_ROWS_REFITTED:
+            raise ValueError(
+                f"{reason}, and {n:,} windows of {length:,} rows are past the limit. {advice}"
+            )
 
 
 def _whole(value: Any, label: str) -> int:

@@ -16,9 +16,9 @@ from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.robust import reweighting
 from lsqcore._core.robust.losses import Loss
-from lsqcore._core.robust.residuals import Passes
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
+from lsqcore._inference.passes import passes_over
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import name_terms, solve_single
 from lsqcore._types import Floats
@@ -34,11 +34,6 @@ _MOST_ROUNDS = 3000
 #: After this many rounds the scale may be in a cycle, which smaller steps break.
 _PATIENCE = 30
 _HURRY = 50
-
-
-def passes_over(table: Table, model: LinearModel, found: Solution, root_scale: float) -> Passes:
-    scaling = found.basis, found.scales, found.offsets, found.stretches, found.target_scale
-    return Passes(table, model.terms, *scaling, root_scale)
 
 
 def with_weights(table: Table, weights: Floats) -> Table:

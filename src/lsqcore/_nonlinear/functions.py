@@ -75,7 +75,9 @@ def fit_curve(
     record = read_records(run.records, settings.bounds.shape[1], curves.batch)
     fit = _as_fit(model, curves, settings.bounds, run, record, max_iter is not None)
     if loss != "squared":
-        fit._details["scale"] = record.robust_scale / record.root_scale
+        fit = Fit._of(
+            fit._model, fit._solution.adding(scale=record.robust_scale / record.root_scale)
+        )
     if curves.batch:
         n_cut = np.sum(record.ending == Ending.OUT_OF_STEPS)
         if max_iter is not None and tol > 0 and n_cut:
@@ -144,6 +146,6 @@ def _as_fit(
     coef.setflags(write=False)
     noise = noise_of(curves.members(0))
     solution = Solution.deferred(coef, as_solution, record, bounds, noise, curves.axis)
-    fit = Fit._of(Curve.of(model, curves.schema, curves.layout, bounds), solution)
-    fit._details.update(details)
-    return fit
+    return Fit._of(
+        Curve.of(model, curves.schema, curves.layout, bounds), solution.adding(**details)
+    )

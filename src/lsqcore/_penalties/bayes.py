@@ -1,7 +1,6 @@
 """Bayesian ridge: the alpha and the noise that make the data most probable."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -9,11 +8,12 @@ import numpy as np
 from lsqcore._core.data.table import Weighting
 from lsqcore._core.iterative.evidence import best_penalty
 from lsqcore._core.runtime import lapack
+from lsqcore._errors import TooFewRowsError
 from lsqcore._penalties.results import Layout
 from lsqcore._results.fit import Fit
-from lsqcore._solve.centred import EPS, Centred, TooFewRowsError
+from lsqcore._solve.centred import EPS, Centred
 from lsqcore._solve.singular import Spectrum, spectrum_of
-from lsqcore._storage import read_only, stored
+from lsqcore._storage import stored
 from lsqcore._types import Floats
 
 #: Columns whose spreads differ by more than this factor are taken to be in different units.
@@ -42,15 +42,9 @@ class BayesianFit(Fit):
         raise AttributeError
 
     @property
-    def penalty_factors(self) -> Floats:
-        """Each slope's penalty over `alpha`: 1, or its column's variance if units are mixed."""
-        slopes = self.coef[..., int(self._model.has_intercept) :]
-        return read_only(self._details.get("penalty_factors", np.ones_like(slopes)))
-
-    @property
     def _mean_square(self) -> Floats:
         """As the evidence gives it, which stays exact where rss and dof both vanish."""
-        return np.asarray(self._details["_variance"])
+        return np.asarray(self._solution.details.variance)
 
 
 class _Prior(NamedTuple):
@@ -114,12 +108,9 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
     solution = problem.solution(
         slopes, rss, (), root=problem.with_level(root), rank=rank, **layout.fields()
     )
-    details = {
-        "alpha": spectrum.to_user(penalties).item(),
-        "penalty_factors": factors,
-        "_variance": prior.variance,
-    }
-    return BayesianFit(layout.model, solution, details)
+    alpha = spectrum.to_user(penalties).item()
+    solution = solution.adding(alpha=alpha, penalty_factors=factors, variance=prior.variance)
+    return BayesianFit._of(layout.model, solution)
 
 
 def _has_mixed_units(problem: Centred, layout: Layout) -> bool:
@@ -132,8 +123,8 @@ def _has_mixed_units(problem: Centred, layout: Layout) -> bool:
 
 
 def _standardised(problem: Centred, spreads: Floats) -> Centred:
-    scaling = SimpleNamespace(**vars(problem.scaling))
-    scaling.scales = np.append(np.ones(len(spreads)), problem.target_scales)
+    scales = np.append(np.ones(len(spreads)), problem.target_scales)
+    scaling = replace(problem.scaling, scales=scales)
     scaled = {name: getattr(problem, name) / spreads for name in ("values", "norms", "dropped")}
     return replace(problem, scaling=scaling, **scaled)
 

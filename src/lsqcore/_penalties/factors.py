@@ -2,21 +2,23 @@
 
 from typing import Any
 
+from lsqcore._layouts.reduced import Reduced
 from lsqcore._penalties.net import Net, solve_net
 from lsqcore._penalties.results import Found, Layout, as_fit, read_alphas
 from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import Centred, from_factor
-from lsqcore._solve.factor import Factor
 from lsqcore._solve.stopping import conclude
 from lsqcore._types import Floats
 
 
-def penalise_factor(factor: Factor, layout: Layout, alpha: Any, net: Net | None = None) -> Fit:
-    """A ridge, or with `net` a lasso or elastic net. The factor's terms must be plain columns."""
+def penalise_rows(rows: Reduced, alpha: Any, net: Net | None = None) -> Fit:
+    """A ridge, or with `net` a lasso or elastic net."""
     if isinstance(alpha, str) and alpha == "cv":
         raise ValueError("alpha='cv' needs the rows themselves: pass a number or a sequence")
-    return penalise(from_factor(factor), layout, read_alphas(alpha), net)
+    rows = rows.as_columns()
+    layout = Layout(rows.model, rows.noise, rows.batch, rows.axis)
+    return penalise(from_factor(rows.factor), layout, read_alphas(alpha), net)
 
 
 def penalise(problem: Centred, layout: Layout, alphas: Floats, net: Net | None) -> Fit:

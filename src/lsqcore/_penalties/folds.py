@@ -3,21 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor, merged, scaled_together
-from lsqcore._core.data.sparse import PickedRows, Window
-from lsqcore._core.data.table import Computed, Table
+from lsqcore._core.data.sparse import PickedRows
+from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._design.models import LinearModel
 from lsqcore._inputs.rows import check_values
-from lsqcore._inputs.sources import Source
+from lsqcore._layouts.members import cut_rows
 from lsqcore._penalties.net import Net, candidates, solve_net, stifling_alphas
 from lsqcore._penalties.results import Found
 from lsqcore._penalties.splits import Partition, Splits
-from lsqcore._results.statistics import exponent_of
+from lsqcore._results.scaling import exponent_of
 from lsqcore._solve.centred import Centred, from_factor, from_rows, is_tall, rows_in_use
 from lsqcore._solve.factor import Factor
 from lsqcore._types import Array, Flags, Floats
@@ -168,15 +167,7 @@ def _piece(table: Table, rows: Array | slice) -> Table:
         if rows[-1] - rows[0] >= len(rows):
             return PickedRows(table, rows)
         rows = slice(rows[0], rows[-1] + 1)
-
-    def cut(part: Any) -> Any:
-        if isinstance(part, Computed):
-            return Window(part, rows.start, rows.stop)
-        return part.apply(lambda a: a[rows]) if isinstance(part, Source) else part[rows]
-
-    inputs, targets = list(map(cut, table.inputs)), list(map(cut, table.targets))
-    weights = None if table.weights is None else cut(table.weights)
-    return Table(inputs, targets, weights, table.weighting, table.drop_nan)
+    return cut_rows(table, rows)
 
 
 def _triangle_errors(fold: Factor, training: Centred, slopes: Floats) -> Floats:

@@ -10,7 +10,7 @@ from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._penalties.factors import finish, penalise
+from lsqcore._penalties.factors import finish, penalise, penalise_rows
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.net import candidates as default_alphas
@@ -75,9 +75,9 @@ def ridge(
 
     options = Options(weights, sigma, missing)
     if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._layouts.chunked import fit_penalised
+        from lsqcore._layouts.chunked import penalised_rows
 
-        return fit_penalised(X, y, given, None, options, intercept, basis, axis)
+        return penalise_rows(penalised_rows(X, y, options, intercept, basis, axis).reduced, given)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 
 
@@ -164,9 +164,11 @@ def elastic_net(
 
     options = Options(weights, sigma, missing)
     if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._layouts.chunked import fit_penalised
+        from lsqcore._layouts.chunked import penalised_rows
 
-        return fit_penalised(X, y, given, net, options, intercept, basis, axis)
+        return penalise_rows(
+            penalised_rows(X, y, options, intercept, basis, axis).reduced, given, net
+        )
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 
 

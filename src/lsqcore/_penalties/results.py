@@ -52,12 +52,11 @@ def read_alphas(alpha: Any, name: str = "alpha") -> Floats:
 
 def as_fit(problem: Centred, found: Found, layout: Layout, path: tuple[int, ...] = ()) -> Fit:
     shape = path + layout.batch
-    fit = Fit._of(
-        layout.model, problem.solution(found.slopes, found.rss, shape, **layout.fields(path))
-    )
-    for name, value in found.details.items():
-        fit._details[name] = _laid_out(value, found.rss.shape, shape)
-    return fit
+    solution = problem.solution(found.slopes, found.rss, shape, **layout.fields(path))
+    details = {
+        name: _laid_out(value, found.rss.shape, shape) for name, value in found.details.items()
+    }
+    return Fit._of(layout.model, solution.adding(**details))
 
 
 def _laid_out(value: Array, members: tuple[int, ...], shape: tuple[int, ...]) -> Any:

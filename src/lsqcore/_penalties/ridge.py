@@ -6,11 +6,11 @@ from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.duals import gram_of_rows, solve_duals
 from lsqcore._core.iterative.passes import held_out_squares
 from lsqcore._design.models import LinearModel
+from lsqcore._errors import TooFewRowsError
 from lsqcore._penalties.results import Found, warn_if_undetermined
 from lsqcore._solve.centred import (
     EPS,
     Centred,
-    TooFewRowsError,
     can_be_dense,
     is_better_dense,
     made_dense,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from lsqcore._solve.centred import TooFewRowsError
+from lsqcore._errors import TooFewRowsError
 from lsqcore._solve.stopping import read_count
 from lsqcore._types import Array, Data
 

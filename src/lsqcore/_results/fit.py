@@ -14,11 +14,12 @@ from lsqcore._inputs.frames import plain_series
 from lsqcore._inputs.points import read_noise
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
+from lsqcore._results.extras import Extras
 from lsqcore._results.model import Model
-from lsqcore._results.solution import Solution, take_members
-from lsqcore._results.statistics import Statistics, row_norms
+from lsqcore._results.solution import Solution
+from lsqcore._results.statistics import row_norms
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Data, Floats, Missing, PerFit
+from lsqcore._types import Data, Floats, Missing, Number, PerFit
 
 if TYPE_CHECKING:
     from lsqcore._results.summary import Summary
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 @stored("fit")
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Statistics):
+class Fit(Extras):
     """A fitted model: immutable, callable, and free of any reference to the data.
 
     Methods that take `X` take `x, y` for a surface. With many fits, the batch axes come first
@@ -38,7 +39,7 @@ class Fit(Statistics):
         """The constructor, at a third of the cost."""
         self = cls.__new__(cls)
         state = self.__dict__
-        state["_model"], state["_solution"], state["_details"] = model, solution, {}
+        state["_model"], state["_solution"] = model, solution
         return self
 
     @cached_property
@@ -126,8 +127,9 @@ class Fit(Statistics):
         if source.mask is None and observed.shape == predicted.shape:
             return observed, predicted
         name = self._model.schema.target_argument
-        if self.shape and "alpha" in self._details and observed.shape == predicted.shape[1:]:
-            source = source.apply(lambda a: np.broadcast_to(a, predicted.shape))  # along a path
+        is_path = self.shape and self._solution.details.alpha is not None
+        if is_path and observed.shape == predicted.shape[1:]:
+            source = source.apply(lambda a: np.broadcast_to(a, predicted.shape))
             observed = to_floats(source)
         if observed.shape != np.shape(predicted):
             raise ValueError(
@@ -146,7 +148,7 @@ class Fit(Statistics):
 
     def score(
         self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
-    ) -> PerFit:
+    ) -> Number:
         """score(X, y) is R² on these points, defined as for `r2`."""
         pair, schema = self._compare(data), self._model.schema
         names = (*schema.arguments, schema.target_argument)
@@ -219,14 +221,7 @@ class Fit(Statistics):
     def __getitem__(self, index: Any) -> Self:
         if not self.shape:
             raise TypeError("one fit has no members to index; its coefficients are in .coef")
-        index = index if isinstance(index, tuple) else (index,)
-        details = {
-            name: take_members(value, self.shape, value.ndim - len(self.shape), index)
-            if isinstance(value, np.ndarray)
-            else value
-            for name, value in self._details.items()
-        }
-        return dataclasses.replace(self, _solution=self._solution.take(index), _details=details)
+        return self._of(self._model, self._solution.take(index).settled())
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a Fit is not a sequence: use .coef (constant first), or call the fit")

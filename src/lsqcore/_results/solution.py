@@ -3,63 +3,48 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._results.details import BY_ROW, NO_DETAILS, Details
+from lsqcore._results.scaling import SCALING_FIELDS, Scaling, per_member, shared
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Floats, PerFit
-
-
-def _field(dims: int, default: Any = dataclasses.MISSING) -> Any:
-    """A field with `dims` axes of its own. Batch axes go in front, or are left out if shared."""
-    # A factory leaves no class attribute behind, so that a deferred solution notices the lookup.
-    factory = default if default is dataclasses.MISSING else lambda: default
-    return dataclasses.field(default_factory=factory, metadata={"dims": dims})
+from lsqcore._types import Array, Floats, PerFit
 
 
 @stored("solution")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution:
-    """Sums are of the target times `target_scale`, with weights times `root_scale` squared.
-
-    Both scales are powers of two, which keep squares in range without rounding.
-    """
+class Solution(Scaling):
+    """Sums are of the target times `target_scale`, a power of two, with the scaled weights."""
 
     #: In the user's units. Always has every batch axis.
-    coef: Floats = _field(1)
-    nobs: PerFit = _field(0)
-    rank: PerFit = _field(0)
-    rss: PerFit = _field(0)
+    coef: Floats = per_member(1)
+    rank: PerFit = per_member(0)
+    rss: PerFit = per_member(0)
     #: About the mean if the model has a constant, else about zero.
-    tss: PerFit = _field(0)
-    weight_sum: PerFit = _field(0)
-    log_weight_sum: PerFit = _field(0, 0.0)
-    target_scale: PerFit = _field(0, 1.0)
-    root_scale: PerFit = _field(0, 1.0)
-    status: PerFit = _field(0, 0)
+    tss: PerFit = per_member(0)
+    target_scale: PerFit = per_member(0, 1.0)
+    status: PerFit = per_member(0, 0)
     #: The coefficients in the model's own well-conditioned terms.
-    beta: Floats = _field(1, None)
+    beta: Floats = per_member(1, None)
     #: root @ root.T is the covariance of `beta` at unit noise. None where it has no meaning.
-    root: Floats = _field(2, None)
+    root: Floats = per_member(2, None)
     #: Where `root` is a sandwich's, the one that it replaced.
-    classic_root: Floats = _field(2, None)
+    classic_root: Floats = per_member(2, None)
     #: A robust fit's standard deviation at a scaled weight of 1, which `rss` would overstate.
-    robust_noise: PerFit = _field(0, None)
+    robust_noise: PerFit = per_member(0, None)
     #: Which coefficients the data does not determine, or None for none.
-    undetermined: Any = _field(1, None)
-    #: The scaling of the inputs, as in _core/linear/tile.pxd.
-    basis: PerFit = _field(0, 0)
-    scales: Floats = _field(1, None)
-    offsets: Floats = _field(1, None)
-    stretches: Floats = _field(1, None)
-    origins: Floats = _field(1, None)
+    undetermined: Any = per_member(1, None)
+    #: Which coefficients a bound or a constraint holds, or None for none.
+    held: Any = per_member(1, None)
     #: A Weighting value.
-    weighting: int = _field(0, 0)
+    weighting: int = shared(0)
     #: The one weight or sigma of all the points, or None if they had their own.
-    common_noise: float | None = _field(0, None)
+    common_noise: float | None = shared(None)
     #: Where the samples go among the batch axes, in predictions.
-    axis: int = _field(0, 0)
+    axis: int = shared(0)
+    details: Details = NO_DETAILS
 
     def __post_init__(self) -> None:
         state = self.__dict__
@@ -68,39 +53,102 @@ class Solution:
                 state[name] = read_only(value)
 
     @classmethod
+    def within(cls, scaling: Scaling, coef: Floats, **fields: Any) -> "Solution":
+        """In a scaling that goes on with its targets'. The members cycle through those."""
+        shape, m = coef.shape[:-1], scaling.n_inputs
+        own = {name: getattr(scaling, name) for name in SCALING_FIELDS}
+        own["scales"], own["offsets"] = scaling.scales[:m], scaling.offsets[:m]
+        scales = scaling.scales[m:]
+        repeats = coef.size // max(coef.shape[-1] * len(scales), 1)
+        fields["target_scale"] = scales if repeats == 1 else np.tile(scales, repeats)
+        for name in "target_scale", "rss", "tss":
+            fields[name] = fields[name].reshape(shape)
+        fields["beta"] = fields["beta"].reshape(coef.shape)
+        return cls(coef=coef, **own, **fields)
+
+    @classmethod
     def deferred(cls, coef: Floats, make: Callable[..., "Solution"], *arguments: Any) -> "Solution":
-        """Has `coef` now, and calls make(coef, *arguments) when anything else is asked for."""
+        """Has `coef` now, and calls make(coef, *arguments) when another number is asked for."""
         self = cls.__new__(cls)
         state = self.__dict__
         state["coef"], state["_pending"] = coef, (make, arguments)
         return self
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self.__dataclass_fields__ or "_pending" not in self.__dict__:
-            raise AttributeError(name)
-        make, arguments = self.__dict__["_pending"]
-        self.__dict__.update(make(self.coef, *arguments).__dict__)
-        return self.__dict__[name]
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in self.__dataclass_fields__ or "_pending" not in self.__dict__:
+                raise AttributeError(name)
+            make, arguments = self.__dict__["_pending"]
+            self.__dict__.update(make(self.coef, *arguments).__dict__, details=self.details)
+            return getattr(self, name)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch axes."""
         return tuple(self.coef.shape[:-1])
 
+    def deferring_root(self, make_root: Callable[[], Floats]) -> "Solution":
+        """The same, with a root that is made only when it is asked for."""
+        other = Solution.deferred(self.coef, lambda _: dataclasses.replace(self, root=make_root()))
+        other.__dict__.update(self.__dict__)
+        del other.__dict__["root"]
+        return other
+
+    def settled(self) -> "Solution":
+        """With every number at hand, and no hold on what they were deferred to."""
+        return dataclasses.replace(self)
+
+    def described(self, details: Details) -> "Solution":
+        """With these details in place of its own. It stays deferred if it was."""
+        other = Solution.__new__(Solution)
+        other.__dict__.update(self.__dict__, details=details)
+        return other
+
+    def adding(self, **details: Any) -> "Solution":
+        """The same, with these details beside its own."""
+        if self.details is NO_DETAILS:
+            return self.described(Details(**details))
+        return self.described(dataclasses.replace(self.details, **details))
+
+    def rearranged(self, move: Callable[[Array, int], Array], axis: int) -> "Solution":
+        """With move(array, how many axes of its own) done to all that differs among members."""
+        batch = self.shape
+
+        def moved(value: Array, dims: int) -> Array:
+            return move(np.broadcast_to(value, batch + value.shape[value.ndim - dims :]), dims)
+
+        def the_rest(coef: Floats) -> "Solution":
+            fields: dict[str, Any] = {
+                name: moved(value, dims)
+                for name, dims in MEMBER_DIMS.items()
+                if np.ndim(value := getattr(self, name)) > dims and name != "coef"
+            }
+            return dataclasses.replace(self, **fields, coef=coef, axis=axis)
+
+        details = {
+            name: moved(value, value.ndim - len(batch))
+            for name in Details.__slots__
+            if isinstance(value := getattr(self.details, name), np.ndarray) and name not in BY_ROW
+        }
+        result = Solution.deferred(moved(self.coef, 1), the_rest).described(self.details)
+        return result.adding(**details) if details else result
+
+    def reshaped(self, shape: tuple[int, ...], axis: int) -> "Solution":
+        """With the members in another shape."""
+        return self.rearranged(lambda a, dims: a.reshape(shape + a.shape[a.ndim - dims :]), axis)
+
     def take(self, index: Any) -> "Solution":
-        """The members at `index`."""
+        """The members at `index`, which covers only the batch axes."""
         index = index if isinstance(index, tuple) else (index,)
-        members = {}
-        for field in dataclasses.fields(self):
-            value, dims = getattr(self, field.name), field.metadata["dims"]
-            if np.ndim(value) > dims:
-                members[field.name] = take_members(value, self.shape, dims, index)
-        same_axes = members["coef"].ndim == self.coef.ndim
-        return dataclasses.replace(self, **members, axis=self.axis if same_axes else 0)
+        index += () if any(part is Ellipsis for part in index) else (Ellipsis,)
+        keeps_axes = self.coef[(*index, slice(None))].ndim == self.coef.ndim
+        return self.rearranged(
+            lambda a, dims: a[(*index, *[slice(None)] * dims)], self.axis if keeps_axes else 0
+        )
 
 
-def take_members(value: Any, batch: tuple[int, ...], dims: int, index: tuple[Any, ...]) -> Any:
-    """value[index], where the index covers only the batch axes and `dims` more follow."""
-    value = np.broadcast_to(value, batch + value.shape[value.ndim - dims :])
-    rest = () if any(part is Ellipsis for part in index) else (Ellipsis,)
-    return value[(*index, *rest, *[slice(None)] * dims)]
+#: The fields that can differ among members, and how many axes each has of its own.
+MEMBER_DIMS: dict[str, int] = {
+    field.name: field.metadata["dims"] for field in dataclasses.fields(Solution) if field.metadata
+}

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from lsqcore._core.data.table import Weighting
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._results.model import Model
+from lsqcore._results.scaling import exponent_of as exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._storage import read_only
-from lsqcore._types import Floats, PerFit
+from lsqcore._types import Array, Count, Floats, Number, PerFit
 
 if TYPE_CHECKING:
     statistic = functools.cached_property
@@ -29,10 +30,6 @@ else:
             return read_only(quiet(self))
 
         return functools.cached_property(compute)
-
-
-def exponent_of(power_of_two: Any) -> Any:
-    return np.frexp(power_of_two)[1] - 1
 
 
 def all_between(values: Floats, low: float, high: float) -> bool:
@@ -57,20 +54,14 @@ def row_norms(matrix: Floats) -> Floats:
 class Statistics:
     _model: Model
     _solution: Solution
-    #: What only some kinds of fit have, such as `alpha`. Arrays start with the batch axes;
-    #: anything else is shared by the members.
-    _details: dict[str, Any] = field(default_factory=dict)
 
-    def __getattr__(self, name: str) -> Any:
-        details = self.__dict__.get("_details", {})
-        if name in details:
-            return read_only(details[name])
-        if hasattr(type(self), name):
-            raise AttributeError(f"{name} has no valid meaning for this kind of fit")
-        raise AttributeError(f"this fit has no attribute {name!r}")
+    if not TYPE_CHECKING:
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._details]
+        def __getattr__(self, name):
+            """Only words the error, for an attribute that has declined or does not exist."""
+            if hasattr(type(self), name):
+                raise AttributeError(f"{name} has no valid meaning for this kind of fit")
+            raise AttributeError(f"this fit has no attribute {name!r}")
 
     @property
     def coef(self) -> Floats:
@@ -96,29 +87,29 @@ class Statistics:
         return np.broadcast_to(value, self.shape) if self.shape else value
 
     @statistic
-    def status(self) -> PerFit:
+    def status(self) -> Status | Array:
         """A `Status`, or an array of their values."""
         return self._per_fit(self._solution.status) if self.shape else Status(self._solution.status)
 
     @statistic
-    def intercept(self) -> PerFit:
+    def intercept(self) -> Number:
         """The constant term, or 0 without one."""
         return self.coef[..., 0] if self._model.has_intercept else np.zeros(self.shape)
 
     @statistic
-    def nobs(self) -> PerFit:
+    def nobs(self) -> Count:
         """The number of rows that were used."""
         return self._per_fit(self._solution.nobs)
 
     @statistic
-    def rank(self) -> PerFit:
+    def rank(self) -> Count:
         """The number of independent terms."""
         if self._solution.rank is None:
             raise AttributeError
         return self._per_fit(self._solution.rank)
 
     @statistic
-    def dof(self) -> PerFit:
+    def dof(self) -> Count:
         """The residual degrees of freedom, nobs - rank."""
         return self.nobs - self.rank
 
@@ -128,12 +119,12 @@ class Statistics:
         return -exponent_of(self._solution.target_scale) - exponent_of(self._solution.root_scale)
 
     @statistic
-    def rss(self) -> PerFit:
+    def rss(self) -> Number:
         """The weighted sum of squared residuals: chi-square, given `sigma`."""
         return np.ldexp(self._solution.rss, 2 * self._residual_exponent)
 
     @statistic
-    def rmse(self) -> PerFit:
+    def rmse(self) -> Number:
         """The root of the weighted mean squared residual."""
         found = self._solution
         return np.sqrt(np.divide(found.rss, found.weight_sum)) / found.target_scale
@@ -143,18 +134,18 @@ class Statistics:
         return np.where(self.dof > 0, np.divide(self._solution.rss, self.dof), np.nan)
 
     @statistic
-    def residual_std(self) -> PerFit:
+    def residual_std(self) -> Number:
         """sqrt(rss / dof)"""
         return np.ldexp(np.sqrt(self._mean_square), self._residual_exponent)
 
     @statistic
-    def r2(self) -> PerFit:
+    def r2(self) -> Number:
         """The share of the variation explained: about the mean, or about 0 without an intercept."""
         found = self._solution
         return np.where(found.tss > 0, 1 - np.divide(found.rss, found.tss), np.nan)
 
     @statistic
-    def r2_adj(self) -> PerFit:
+    def r2_adj(self) -> Number:
         """R², adjusted for the number of terms."""
         penalty = np.divide(self.nobs - self._model.explains_mean, self.dof)
         return np.where(self.dof > 0, 1 - (1 - self.r2) * penalty, np.nan)
@@ -181,17 +172,17 @@ class Statistics:
         return shared + n * (np.log(np.divide(found.rss, n)) - 2 * np.log(found.target_scale) + 1)
 
     @statistic
-    def aic(self) -> PerFit:
+    def aic(self) -> Number:
         """Akaike's information criterion, as in statsmodels."""
         return self._deviance + 2 * self.rank
 
     @statistic
-    def bic(self) -> PerFit:
+    def bic(self) -> Number:
         """The Bayesian information criterion, as in statsmodels."""
         return self._deviance + np.log(self.nobs) * self.rank
 
     @statistic
-    def cond(self) -> PerFit:
+    def cond(self) -> Number:
         """The condition number of the terms as solved: centred, and scaled to equal norms."""
         first = int(self._model.has_intercept and self._root.shape[-1] > 1)
         classic = self._solution.classic_root
@@ -224,8 +215,8 @@ class Statistics:
             noise, noise_exponent = np.frexp(np.asarray(self._unit_noise)[..., None])
             errors = np.ldexp(norms * noise, exponents + noise_exponent)
             unknown = np.isnan(self.coef)
-            if self._solution.undetermined is not None:
-                unknown = unknown | self._solution.undetermined
+            for flags in self._solution.undetermined, self._solution.held:
+                unknown = unknown if flags is None else unknown | flags
             directions = matrix / np.where(norms > 0, norms, 1)[..., None]
             return np.where(unknown, np.nan, errors), directions
 

@@ -90,11 +90,11 @@ def _one_fit(fit: Fit, title: str) -> _Section:
         if hasattr(fit, name)
     ]
     if fit._knows_sigma:
-        statistics.append(("chi-square", _number(fit.rss)))
+        statistics.append(("chi-square", _number(float(fit.rss))))
         notes.append("Errors come from the given sigma, and are not rescaled.")
     if fit.status != Status.OK:
-        notes.append(f"Not fitted: {fit.status.name}.")
-    elif np.any(fit._solution.undetermined):
+        notes.append(f"Not fitted: {Status(int(fit.status)).name}.")
+    elif np.any(fit._solution.undetermined) or np.any(fit._solution.held):
         notes.append("An error of nan marks a coefficient that is undetermined or on a bound.")
     return _Section(title, _rows(fit.names, columns), statistics, notes)
 

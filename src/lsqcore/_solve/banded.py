@@ -12,7 +12,7 @@ from lsqcore._core.linear.tile import Terms
 from lsqcore._design.models import LinearModel
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
-from lsqcore._solve.plain import noise_of, solve_factor, solve_single
+from lsqcore._solve.plain import noise_of, solve_factor
 
 #: Below this many values of the columns, the pipe costs less.
 _FEW_VALUES = 30_000
@@ -20,13 +20,13 @@ _FEW_VALUES = 30_000
 _LEAST_PIVOT = 0.02
 
 
-def solve_with_band(table: Table, model: LinearModel) -> Solution:
-    """As solve_single, for any table."""
+def solve_banded(table: Table, model: LinearModel) -> Solution | None:
+    """None for all but a long fit of one spline."""
     n, p = table.n_rows, table.n_inputs
     is_long = n * p >= _FEW_VALUES and n > 2 * p and len(table.inputs) == 1
     if is_long and isinstance(table.inputs[0], Splines) and (factor := _factor(table, model)):
         return solve_factor(factor, model, noise_of(table))
-    return solve_single(table, model)
+    return None
 
 
 def _factor(table: Table, model: LinearModel) -> Factor | None:
@@ -34,11 +34,11 @@ def _factor(table: Table, model: LinearModel) -> Factor | None:
     splines, m = table.inputs[0], table.n_inputs
     points = Table([splines.source], table.targets, table.weights, table.weighting, table.drop_nan)
     terms = Terms(1, model.has_intercept)
-    outcome, parts = survey_table(points, terms)
+    outcome, scaling = survey_table(points, terms)
     if outcome != Outcome.SOLVED:
         return None
-    scale, offset = parts["scales"][1], parts["offsets"][1]
-    passes = SplinePasses(points, terms, parts["basis"], 1, 0, 1, scale, parts["root_scale"])
+    scale, offset = scaling["scales"][1], scaling["offsets"][1]
+    passes = SplinePasses(points, terms, scaling["basis"], 1, 0, 1, scale, scaling["root_scale"])
     r, projected, rss = passes.factor_splines(splines.knots, splines.degree, offset)
     if model.has_intercept:
         r[:, 0] = r.sum(axis=1)  # together they make the constant
@@ -47,13 +47,10 @@ def _factor(table: Table, model: LinearModel) -> Factor | None:
     columns, rest = Matrix(r).factor(projected[None], np.zeros(r.shape[1]))
     if not (columns.diagonal() ** 2 > _LEAST_PIVOT**2 * np.vecdot(r.T, r.T)).all():
         return None
-    parts |= {
-        "root": columns[:-1],
-        "beta": columns[-1:],
-        "rss": rest + rss,
+    scaling |= {
         "scales": np.append(np.ones(m), scale),
         "offsets": np.append(np.zeros(m), offset),
         "stretches": np.ones(m),
         "origins": np.zeros(m),
     }
-    return Factor.of(parts, model.has_intercept)
+    return Factor(**scaling, r=columns.T, rss=rest + rss, has_constant=model.has_intercept)

@@ -5,7 +5,6 @@ Tall data shrinks to its triangle. Wide and large sparse data stand as their own
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,8 @@ from lsqcore._design.models import LinearModel
 from lsqcore._inputs.rows import no_rows_error, usable_rows
 from lsqcore._inputs.sparse import LARGEST_DENSE, SparseSource, checked_rows, sparse_source_of
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._results.scaling import Scaling, exponent_of
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import exponent_of
 from lsqcore._solve.factor import Factor, root_with_constant
 from lsqcore._solve.plain import factorise, raise_for
 from lsqcore._types import Array, Flags, Floats
@@ -37,10 +36,6 @@ _WIDEST_SPARSE_TRIANGLE = 100
 _SMALL = 1 << 14
 
 
-class TooFewRowsError(ValueError):
-    """An error for one fit, and a status for one of many."""
-
-
 @dataclass(eq=False)
 class Centred:
     """Slopes w leave a target the squared error |targets - values @ w|² + rest.
@@ -48,8 +43,8 @@ class Centred:
     All of it is in the scaling: a coefficient is w * scale / target scale.
     """
 
-    #: The fields of a Factor, but for r and rss.
-    scaling: Any
+    #: Only its scaling is used. Where the rows stand as they are, it has no triangle.
+    scaling: Factor
     #: An array; or a CSC matrix, which stands for itself minus outer(roots, means).
     values: Any
     #: (targets, rows)
@@ -129,27 +124,15 @@ class Centred:
 
 def _solution(
     coef: Floats,
-    scaling: Any,
+    scaling: Scaling,
     beta: Floats,
     rss: Floats,
     tss: Floats,
     rank: float | None,
     fields: dict[str, Any],
 ) -> Solution:
-    shape, m = coef.shape[:-1], len(scaling.origins)
-    shared = "stretches", "origins", "nobs", "weight_sum", "log_weight_sum", "root_scale"
-    return Solution(
-        coef=coef,
-        beta=beta.reshape(coef.shape),
-        rss=rss.reshape(shape),
-        tss=np.tile(tss, len(rss)).reshape(shape),
-        target_scale=np.tile(scaling.scales[m:], len(rss)).reshape(shape),
-        scales=scaling.scales[:m],
-        offsets=scaling.offsets[:m],
-        rank=rank,
-        **{name: getattr(scaling, name) for name in shared},
-        **fields,
-    )
+    tss = np.tile(tss, len(rss))
+    return Solution.within(scaling, coef, beta=beta, rss=rss, tss=tss, rank=rank, **fields)
 
 
 def is_small(table: Table) -> bool:
@@ -276,7 +259,10 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         raise_for(Outcome.BAD_VALUE, table, model)
     with np.errstate(divide="ignore"):
         log_weight_sum = 2 * float(np.log(roots).sum())
-    scaling = SimpleNamespace(
+    rest = np.zeros(table.n_targets)
+    scaling = Factor(
+        r=np.empty((0, 0)),
+        rss=rest,
         has_constant=centred,
         nobs=len(rows),
         weight_sum=float(np.square(roots).sum()),
@@ -288,7 +274,6 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         stretches=np.ones(table.n_inputs),
         origins=_origins(table),
     )
-    rest = np.zeros(table.n_targets)
     return Centred(scaling, values, targets.T, rest, facts[2], target_facts[2], facts[3], roots)
 
 

@@ -1,19 +1,22 @@
 """The triangle: all that a linear fit needs to know about any number of rows."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor, merged
+from lsqcore._core.linear.fitting import unpack
+from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
 
 
 @stored("factor")
-@dataclass(frozen=True, eq=False, repr=False)
-class Factor:
-    """[R | Q'Y] of the weighted [terms | targets], in the scaling of _core/linear/tile.pxd.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Factor(Scaling):
+    """[R | Q'Y] of the scaled and weighted [terms | targets].
 
     With a constant, row 0 holds the means and r[1:, 1:] is the factor of the centred problem.
     """
@@ -22,26 +25,22 @@ class Factor:
     #: For each target, the squares that no term can explain.
     rss: Floats
     has_constant: bool
-    nobs: int
-    weight_sum: float
-    log_weight_sum: float
-    root_scale: float
-    basis: int
-    #: For the inputs, then the targets.
-    scales: Floats
-    offsets: Floats
-    #: For the inputs.
-    stretches: Floats
-    origins: Floats
+    #: For each term, the norm of its column's rounding errors, if the rows were found collinear.
+    rounding: Any = None
 
     @classmethod
-    def of(cls, parts: dict[str, Any], has_constant: bool) -> "Factor":
-        """From the core's unpacked results."""
-        shared = {name: parts[name] for name in cls.__dataclass_fields__ if name in parts}
-        for name in "rss", "scales", "offsets", "stretches", "origins":
-            shared[name] = shared[name].copy()
-        r = np.concatenate([parts["root"], parts["beta"]]).T
-        return cls(r=r, has_constant=has_constant, **shared)
+    def of(cls, packed: Floats, has_constant: bool, is_collinear: bool = False) -> "Factor":
+        """From the core's results, which it keeps no hold on."""
+        fields = unpack(packed)
+        own = {name: copy(fields[name]) for name in (*SCALING_FIELDS, "rss")}
+        r = np.concatenate([fields["root"], fields["beta"]]).T
+        rounding = fields["noise"] if is_collinear else None
+        return cls(r=r, has_constant=has_constant, rounding=rounding, **own)
+
+
+def polynomial_rank(factor: Factor) -> int:
+    """The rank of a polynomial's terms, which the core has made well-conditioned."""
+    return int(np.linalg.matrix_rank(factor.r[:, : len(factor.r)], rtol=1e-11))
 
 
 def root_with_constant(root: Floats, means: Floats, spread: float) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import linalg
 
-from lsqcore._results.statistics import exponent_of
+from lsqcore._results.scaling import exponent_of
 from lsqcore._solve.centred import Centred
 from lsqcore._types import Floats
 

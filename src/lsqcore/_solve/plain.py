@@ -1,19 +1,16 @@
 """Runs the core on a table, and turns what it reports into a solution or an error."""
 
-from typing import Any
-
 import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Table
-from lsqcore._core.linear.fitting import factor_table, solve_table, unpack
+from lsqcore._core.linear.fitting import factor_table, solve_table, survey_table, unpack
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._design.models import LinearModel
-from lsqcore._errors import RankWarning, warn
+from lsqcore._errors import RankWarning, UndeterminedError, warn
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
-from lsqcore._inputs.tables import Dataset
-from lsqcore._results.model import Model
+from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
 from lsqcore._types import Flags, Floats
@@ -23,46 +20,56 @@ _MOST_NAMES = 12
 _VALUES_PER_SEARCH = 1 << 16
 
 
+#: A Weighting, and the one weight or sigma of all the rows if a single one was given.
+Noise = tuple[int, float | None]
+
+
 def solve_single(table: Table, model: LinearModel) -> Solution:
     """The least-squares solution for a table with one target."""
     terms = model.terms
     if table.n_rows >= terms.n_terms > 0:
         outcome, coef, packed = solve_table(table, terms, False)
         if outcome == _SOLVED:
-            return Solution.deferred(coef, _from_packed, packed, noise_of(table))
-        return as_solution(*_settle(table, model, outcome, coef, packed), noise_of(table))
-    return as_solution(*_solve_targets(table, model), noise_of(table))
+            return Solution.deferred(coef, _unpacked, packed, noise_of(table), 0)
+        return _settle(table, model, outcome, coef, packed, noise_of(table), (), 0)
+    return solve_targets(table, model, (), 0)
 
 
-def solve(data: Dataset, model: LinearModel) -> Solution:
-    """The same for any number of series with the same rows, which share one factorisation."""
-    if not data.batch:
-        return solve_single(data.table, model)
-    if data.table.n_targets == 0:
-        raise ValueError("y has no series to fit")
-    check_shared_rows(data.table)
-    return solve_shared(data, model)
+def solve_targets(table: Table, model: LinearModel, batch: tuple[int, ...], axis: int) -> Solution:
+    """The same for any number of targets with the same usable rows, laid out as `batch`."""
+    if model.terms.n_terms == 0:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    if table.n_rows == 0:
+        raise no_rows_error(table)
+    if table.n_rows >= model.terms.n_terms:
+        found = solve_table(table, model.terms, True)
+        return _settle(table, model, *found, noise_of(table), batch, axis)
+    _check_may_be_collinear(table, model)
+    return _minimum_norm(_factorise_wide(table, model), model, noise_of(table), batch, axis)
 
 
-def solve_shared(data: Dataset, model: LinearModel) -> Solution:
-    """The same, once their rows are known to be the same."""
-    table, terms = data.table, model.terms
-    layout: tuple[Any, ...] = noise_of(table), data.batch, data.axis
-    if not table.n_rows >= terms.n_terms > 0:
-        return as_solution(*_solve_targets(table, model), *layout)
-    outcome, coef, packed = solve_table(table, terms, True)
-    if outcome == _SOLVED:
-        return Solution.deferred(coef.reshape(*data.batch, -1), _from_packed, packed, *layout)
-    return as_solution(*_settle(table, model, outcome, coef, packed), *layout)
+def solve_if_determined(
+    table: Table, model: LinearModel, batch: tuple[int, ...], axis: int
+) -> Solution | None:
+    """The same, or None in place of any warning or error."""
+    if not 0 < model.terms.n_terms <= table.n_rows:
+        return None
+    found = solve_table(table, model.terms, True)
+    return (
+        _settle(table, model, *found, noise_of(table), batch, axis) if found[0] == _SOLVED else None
+    )
 
 
-def solve_each(data: Dataset, model: LinearModel) -> tuple[Model, Solution]:
-    """The same, where each series may have its own gaps and weights. Use the model returned."""
-    if not data.batch:
-        return model, solve_single(data.table, model)
-    from lsqcore._layouts.series import solve_series
-
-    return solve_series(data, model)
+def solve_factor(
+    factor: Factor,
+    model: LinearModel,
+    noise: Noise = (0, None),
+    batch: tuple[int, ...] = (),
+    axis: int = 0,
+) -> Solution:
+    """The least-squares solution of the rows behind a factor, to QR's accuracy."""
+    found = PackedFactor.of(factor).solve(model.terms, True)
+    return _settle(None, model, *found, noise, batch, axis)
 
 
 def factorise(table: Table, model: LinearModel) -> Factor | None:
@@ -73,19 +80,26 @@ def factorise(table: Table, model: LinearModel) -> Factor | None:
     if outcome == Outcome.NO_ROWS:
         return None
     raise_for(outcome, table, model)
-    return Factor.of(unpack(packed), model.has_intercept)
+    return Factor.of(packed, model.has_intercept)
 
 
-def solve_factor(
-    factor: Factor,
-    model: LinearModel,
-    noise: tuple[int, float | None] = (0, None),
-    batch: tuple[int, ...] = (),
-    axis: int = 0,
-) -> Solution:
-    """The least-squares solution of the rows behind a factor, to QR's accuracy."""
-    coef, parts = _settle(None, model, *PackedFactor.of(factor).solve(model.terms, True))
-    return as_solution(coef, parts, noise, batch, axis)
+def factor_of(table: Table, model: LinearModel) -> Factor:
+    """The same, or an error. Wide rows stand in place of their triangle."""
+    if model.terms.n_terms == 0:
+        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+    is_wide = 0 < table.n_rows < model.terms.n_terms and model.terms.powers is None
+    factor = _factorise_wide(table, model) if is_wide else factorise(table, model)
+    if factor is None:
+        raise no_rows_error(table)
+    return factor
+
+
+def _factorise_wide(table: Table, model: LinearModel) -> Factor:
+    from lsqcore._solve.minimum_norm import reduce_wide
+
+    outcome, fields = survey_table(table, model.terms)
+    raise_for(outcome, table, model)
+    return reduce_wide(table, model, Scaling(**fields))
 
 
 def check_shared_rows(table: Table) -> None:
@@ -109,8 +123,7 @@ def has_separate_gaps(table: Table) -> bool:
     return False
 
 
-def noise_of(table: Table) -> tuple[int, float | None]:
-    """The Weighting, and the one weight or sigma of all the rows if a single one was given."""
+def noise_of(table: Table) -> Noise:
     weights = table.weights
     if weights is None:
         return 0, None
@@ -129,88 +142,69 @@ def raise_for(outcome: int, table: Table | None, model: LinearModel) -> None:
         raise ValueError("a coefficient is too large for float64; change the units of the data")
 
 
-def _solve_targets(table: Table, model: LinearModel) -> tuple[Floats, dict[str, Any]]:
-    if model.terms.n_terms == 0:
-        raise ValueError("there is nothing to fit: X has no columns and intercept is False")
-    if table.n_rows == 0:
-        raise no_rows_error(table)
-    if table.n_rows < model.terms.n_terms:
-        return _settle(table, model, Outcome.DEFICIENT, np.empty(0), None)
-    return _settle(table, model, *solve_table(table, model.terms, True))
-
-
 def _settle(
-    table: Table | None, model: LinearModel, outcome: int, coef: Floats, packed: Floats | None
-) -> tuple[Floats, dict[str, Any]]:
+    table: Table | None,
+    model: LinearModel,
+    outcome: int,
+    coef: Floats,
+    packed: Floats,
+    noise: Noise,
+    batch: tuple[int, ...],
+    axis: int,
+) -> Solution:
     raise_for(outcome, table, model)
-    parts = None if packed is None else unpack(packed)
-    if parts is not None and outcome != Outcome.DEFICIENT:
-        return coef, parts
-    if not model.may_be_collinear:
-        if table is not None:
-            check_values(table, model.schema)
-            if not usable_rows(table).any():
-                raise no_rows_error(table)
-        raise ValueError(
-            f"the points do not determine these {model.terms.n_terms} coefficients: there are "
-            "too few distinct ones for this degree, they lie on a curve of lower degree, or some "
-            "are so far out that float64 cannot tell the rest apart"
-        )
-    from lsqcore._solve import minimum_norm
+    if outcome == _SOLVED:
+        return Solution.deferred(coef.reshape(*batch, -1), _unpacked, packed, noise, axis)
+    _check_may_be_collinear(table, model)
+    factor = Factor.of(packed, model.has_intercept, is_collinear=True)
+    return _minimum_norm(factor, model, noise, batch, axis)
 
-    if parts is None:
-        assert table is not None
-        outcome, parts = minimum_norm.reduce_wide(table, model.terms)
-        raise_for(outcome, table, model)
-    coef, parts = minimum_norm.least_norm(parts, model.has_intercept)
-    raise_for(_SOLVED if np.isfinite(coef).all() else Outcome.OVERFLOW, table, model)
-    if parts["rank"] < coef.shape[-1]:
-        _warn_of_rank(model, parts)
-    return coef, parts
+
+def _check_may_be_collinear(table: Table | None, model: LinearModel) -> None:
+    if model.may_be_collinear:
+        return
+    if table is not None:
+        check_values(table, model.schema)
+        if not usable_rows(table).any():
+            raise no_rows_error(table)
+    raise UndeterminedError(
+        f"the points do not determine these {model.terms.n_terms} coefficients: there are "
+        "too few distinct ones for this degree, they lie on a curve of lower degree, or some "
+        "are so far out that float64 cannot tell the rest apart"
+    )
+
+
+def _minimum_norm(
+    factor: Factor, model: LinearModel, noise: Noise, batch: tuple[int, ...], axis: int
+) -> Solution:
+    from lsqcore._solve.minimum_norm import least_norm
+
+    found = least_norm(factor, batch, weighting=noise[0], common_noise=noise[1], axis=axis)
+    raise_for(_SOLVED if np.isfinite(found.coef).all() else Outcome.OVERFLOW, None, model)
+    if found.rank < len(model.names):
+        warn(
+            f"the columns are collinear (rank {found.rank} of {len(model.names)}), so the data "
+            f"does not determine {name_terms(model, found.undetermined)}; "
+            "this is the solution of least norm",
+            RankWarning,
+        )
+    return found
 
 
 def name_terms(model: LinearModel, chosen: Flags) -> str:
-    """The first few of the chosen terms, for a message."""
-    (places,) = chosen.nonzero()
+    """The first few of the terms that any member has chosen, for a message."""
+    places = np.flatnonzero(chosen.reshape(-1, chosen.shape[-1]).any(axis=0))
     more = f" and {len(places) - _MOST_NAMES:,} more" if len(places) > _MOST_NAMES else ""
     return ", ".join(model.names[j] for j in places[:_MOST_NAMES]) + more
 
 
-def _warn_of_rank(model: LinearModel, parts: dict[str, Any]) -> None:
-    warn(
-        f"the columns are collinear (rank {parts['rank']} of {len(model.names)}), so the data does "
-        f"not determine {name_terms(model, parts['undetermined'])}; "
-        "this is the solution of least norm",
-        RankWarning,
-    )
-
-
-def _from_packed(coef: Floats, packed: Floats, *layout: Any) -> Solution:
-    return as_solution(coef, unpack(packed), *layout)
-
-
-def as_solution(
-    coef: Floats,
-    parts: dict[str, Any],
-    noise: tuple[int, float | None],
-    batch: tuple[int, ...] = (),
-    axis: int = 0,
-) -> Solution:
-    """From the core's results, which have one axis of targets, to a Solution."""
-    m, p = len(parts["stretches"]), coef.shape[-1]
-    shared = "nobs", "weight_sum", "log_weight_sum", "root_scale", "basis", "stretches", "origins"
-    return Solution(
-        **{name: parts[name] for name in shared},
-        coef=coef.reshape(*batch, p),
-        beta=parts["beta"].reshape(*batch, p),
-        rss=parts["rss"].reshape(batch),
-        tss=parts["tss"].reshape(batch),
-        target_scale=parts["scales"][m:].reshape(batch),
-        root=parts["root"],
-        rank=parts.get("rank", p),
-        undetermined=parts.get("undetermined"),
-        scales=parts["scales"][:m],
-        offsets=parts["offsets"][:m],
+def _unpacked(coef: Floats, packed: Floats, noise: Noise, axis: int) -> Solution:
+    fields = unpack(packed)
+    return Solution.within(
+        Scaling(**{name: fields[name] for name in SCALING_FIELDS}),
+        coef,
+        **{name: fields[name] for name in ("beta", "root", "rss", "tss")},
+        rank=coef.shape[-1],
         weighting=noise[0],
         common_noise=noise[1],
         axis=axis,

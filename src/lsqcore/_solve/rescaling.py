@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._results.statistics import exponent_of
+from lsqcore._results.scaling import exponent_of
 from lsqcore._types import Array, Flags, Floats
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.runtime import lapack
-from lsqcore._results.statistics import exponent_of
+from lsqcore._results.scaling import exponent_of
 from lsqcore._solve.centred import EPS, Centred
 from lsqcore._types import Array, Floats
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import linalg
 
+from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, warn
-from lsqcore._inputs.tables import Dataset
-from lsqcore._layouts.one_by_one import fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
 from lsqcore._solve.centred import (
     Centred,
     can_be_dense,
@@ -19,7 +19,7 @@ from lsqcore._solve.centred import (
     rows_in_use,
 )
 from lsqcore._solve.iterated import iterate
-from lsqcore._solve.plain import noise_of, solve_single
+from lsqcore._solve.plain import noise_of
 from lsqcore._solve.stopping import conclude
 from lsqcore._types import Floats
 
@@ -27,16 +27,14 @@ from lsqcore._types import Floats
 _GRAM_CONDITION = 100
 
 
-def fit_sparse(data: Dataset, model: LinearModel) -> Fit | None:
+def is_better_sparse(table: Table) -> bool:
+    return not (is_small(table) or is_tall(table))
+
+
+def solve_sparse(table: Table, model: LinearModel) -> Solution | None:
     """None where the tiles are the better way."""
-    table = data.table
-    if is_small(table) or is_tall(table):
+    if not is_better_sparse(table):
         return None
-    return fit_series(_fit_one, data, model, together=False)
-
-
-def _fit_one(data: Dataset, model: LinearModel) -> Fit:
-    table = data.table
     problem = from_rows(table, model, rows_in_use(table))
     n, p = problem.scaling.nobs, model.terms.n_terms
     root, converged = None, True
@@ -44,11 +42,11 @@ def _fit_one(data: Dataset, model: LinearModel) -> Fit:
         if converged := not is_better_dense(problem):
             slopes, converged = iterate(problem, problem.targets[0], np.zeros(table.n_inputs))
         if not converged and can_be_dense(problem):
-            return Fit._of(model, solve_single(table, model))
+            return None
     elif (inverse := _inverse_factor(problem)) is not None:
         slopes, root = _refined(problem, inverse), problem.with_level(inverse)
     else:
-        return Fit._of(model, solve_single(table, model))
+        return None
     if p > n:
         warn(
             f"{n:,} rows cannot determine {p:,} coefficients; this is the solution of least norm",
@@ -64,8 +62,8 @@ def _fit_one(data: Dataset, model: LinearModel) -> Fit:
         weighting=weighting,
         common_noise=common_noise,
     )
-    fit = Fit._of(model, solution)
-    return conclude(fit, converged, None, 0, "this sparse problem is too ill-conditioned to solve")
+    trouble = "this sparse problem is too ill-conditioned to solve"
+    return conclude(Fit._of(model, solution), converged, None, 0, trouble)._solution
 
 
 def _inverse_factor(problem: Centred) -> Floats | None:

@@ -10,14 +10,10 @@ from lsqcore._core.linear.tile cimport (
 )
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, share_of
 from lsqcore._core.batch.batch cimport doubles, share_out
+from lsqcore._core.batch.fields cimport Field, field_of, of
 from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, interrupted, take
 
 import numpy as np
-
-# A value for each member, or with step 0, one for all.
-cdef struct Field:
-    const double* first
-    Py_ssize_t step
 
 cdef struct Scalings:
     Field basis, scales, offsets, stretches
@@ -34,14 +30,6 @@ cdef struct Job:
     bint finite
 
 
-cdef Field field_of(values, tuple batch, tuple own, list owners) except *:
-    array = np.asarray(values, float)
-    cdef bint shared = array.ndim == len(own)
-    array = np.ascontiguousarray(np.broadcast_to(array, own if shared else batch + own))
-    owners.append(array)
-    return Field(doubles(array), 0 if shared else np.prod(own, dtype=int))
-
-
 cdef Scalings scalings_of(solution, Terms terms, list owners) except *:
     batch, own = solution.shape, (terms.design.n_inputs,)
     if np.any((np.asarray(solution.basis) == <int>COLUMNS) != (terms.design.basis == COLUMNS)):
@@ -51,10 +39,6 @@ cdef Scalings scalings_of(solution, Terms terms, list owners) except *:
         field_of(solution.offsets, batch, own, owners),
         field_of(solution.stretches, batch, own, owners),
     )
-
-
-cdef inline double* of(Field field, Py_ssize_t member) noexcept nogil:
-    return <double*>field.first + member * field.step
 
 
 cdef inline void enter_scaling(const Scalings* scalings, Py_ssize_t member,

@@ -32,29 +32,35 @@ cdef class SparseRows(Computed):
                 out[self.columns[j] * ld + i] += self.values[j]
 
 
-cdef class Window(Computed):
-    """Rows start..stop of another block."""
+cdef class SomeRows(Computed):
+    """A slice of another block's rows, or those that an array lists."""
 
     cdef Computed whole
     cdef Py_ssize_t first
+    cdef const Py_ssize_t[::1] listed
 
-    def __init__(self, Computed whole not None, Py_ssize_t start, Py_ssize_t stop):
-        if not 0 <= start <= stop <= whole.n_rows:
+    def __init__(self, Computed whole not None, rows):
+        self.whole, self.n_columns, self.listed = whole, whole.n_columns, None
+        if isinstance(rows, slice):
+            span = range(whole.n_rows)[rows]
+            self.first, self.n_rows = span.start, len(span)
+            return
+        if len(rows) and not 0 <= rows.min() <= rows.max() < whole.n_rows:
             raise ValueError("the rows are out of range")
-        self.whole, self.first = whole, start
-        self.n_rows, self.n_columns = stop - start, whole.n_columns
+        self.listed, self.n_rows = rows, len(rows)
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t[64] moved
-        cdef Py_ssize_t i, done = 0, size
-        if index == NULL:
+        cdef Py_ssize_t i, row, done = 0, size
+        if index == NULL and self.listed is None:
             self.whole.fill(NULL, self.first + start, count, out, ld)
             return
         while done < count:
             size = min(count - done, 64)
             for i in range(size):
-                moved[i] = self.first + index[start + done + i]
+                row = start + done + i if index == NULL else index[start + done + i]
+                moved[i] = self.first + row if self.listed is None else self.listed[row]
             self.whole.fill(moved, 0, size, out + done, ld)
             done += size
 

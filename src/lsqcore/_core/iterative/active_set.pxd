@@ -25,6 +25,8 @@ cdef struct ActiveSet:
 
 cdef bint open_set(ActiveSet* s, Py_ssize_t n_rows, Py_ssize_t p) noexcept nogil
 cdef void close_set(ActiveSet* s) noexcept nogil
+cdef bint triangulate(ActiveSet* s, Watch* watch) noexcept nogil
+cdef void move(ActiveSet* s, Py_ssize_t source, Py_ssize_t to) noexcept nogil
 cdef bint minimise(ActiveSet* s, bint start_free, Watch* watch) noexcept nogil
 cdef bint is_dependent(ActiveSet* s, Py_ssize_t j) noexcept nogil
 cdef double squared_misfit(const ActiveSet* s) noexcept nogil

@@ -208,17 +208,27 @@ cdef bint release_best(ActiveSet* s, double b_norm) noexcept nogil:
                 return True
 
 
+cdef bint triangulate(ActiveSet* s, Watch* watch) noexcept nogil:
+    """Rotate the rows until `a` is triangular. False on Ctrl-C."""
+    cdef Py_ssize_t i, j
+    cdef const double* row
+    for i in range(1, s.n_rows if s.p else 0):
+        row = s.rows + i * s.ld
+        if row[min(i, s.p) - 1] != 0 and interrupted(watch, 0, i * s.p):
+            return False
+        for j in range(min(i, s.p)):
+            eliminate(s, j, i, j, j + 1)
+    return True
+
+
 cdef bint minimise(ActiveSet* s, bint start_free, Watch* watch) noexcept nogil:
     """From a feasible `x`. False on Ctrl-C, or if the search does not settle."""
     cdef Py_ssize_t i, j
     cdef double b_norm = 0
     cdef const double* row
-    for i in range(s.n_rows):
-        row = s.rows + i * s.ld
-        if i and row[min(i, s.p) - 1] != 0 and interrupted(watch, 0, i * s.p):
-            return False
-        for j in range(min(i, s.p)):
-            eliminate(s, j, i, j, j + 1)
+    if not triangulate(s, watch):
+        return False
+    memset(s.work, 0, s.p * sizeof(double))
     for i in range(s.n_rows):
         row = s.rows + i * s.ld
         b_norm += row[s.p] * row[s.p]

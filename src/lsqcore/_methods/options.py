@@ -1,0 +1,82 @@
+"""The options that the fitting calls share: their one declaration, and their reading."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict, TypeVar
+
+from lsqcore._core.robust.losses import loss_named
+from lsqcore._inference.covariances import read_covariance
+from lsqcore._inputs.tables import Options
+from lsqcore._methods.method import Method
+from lsqcore._solve.solvers import read_solver
+from lsqcore._types import Cov, Data, Loss, Missing
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+
+class RowOptions(TypedDict, total=False):
+    """Which rows count, and how much."""
+
+    weights: Data
+    sigma: Data
+    missing: Missing
+
+
+class SolverOptions(TypedDict, total=False):
+    """Those that need only the triangle, and so serve a stream too."""
+
+    bounds: tuple[Data, Data] | Mapping[str, tuple[Data, Data]] | None
+    constraints: tuple[Data, Data] | None
+
+
+class FitOptions(RowOptions, SolverOptions, total=False):
+    loss: Loss
+    cov: Cov
+
+
+#: Each option's default, and its line in every docstring.
+_DECLARED: dict[str, tuple[Any, str]] = {
+    "weights": (None, "Relative weights, which multiply the squared residuals."),
+    "sigma": (None, "Known standard deviations, instead of weights. Errors are not rescaled."),
+    "missing": ("raise", 'Whether NaN, NaT and null "raise" an error or "drop" their row.'),
+    "loss": ("squared", '"huber" limits the pull of outliers, and "tukey" ignores them.'),
+    "bounds": (None, "(low, high): each a number, aligned with `coef`, or a dict by name."),
+    "constraints": (None, "(C, d), for C @ coef == d. A row of C may be a dict by name."),
+    "cov": ("classic", '"hc0" to "hc3" give errors that hold when the noise is uneven.'),
+}
+_DEFAULTS = {name: default for name, (default, _) in _DECLARED.items()}
+ROW_OPTIONS = RowOptions.__optional_keys__
+
+_PLAIN = Method()
+
+
+def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method]:
+    """The rules for the rows, and the method."""
+    given = {**_DEFAULTS, **options}
+    if len(given) > len(_DEFAULTS):
+        unknown = next(name for name in options if name not in _DEFAULTS)
+        raise TypeError(f"{call}() got an unexpected keyword argument {unknown!r}")
+    rows = Options(given["weights"], given["sigma"], given["missing"], per_series=True)
+    if options.keys() <= ROW_OPTIONS:
+        return rows, _PLAIN
+    solver = read_solver(given["bounds"], given["constraints"])
+    return rows, Method(loss_named(given["loss"]), solver, read_covariance(given["cov"]))
+
+
+def takes(options: type) -> Callable[[C], C]:
+    """Spell a call's **options out in its signature and its docstring, for help and editors."""
+    names = [name for name in _DECLARED if name in options.__annotations__]
+
+    def spell_out(call: Any) -> Any:
+        signature = inspect.signature(call)
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS[name])
+            for name in names
+        ]
+        own = [*signature.parameters.values()][:-1]
+        call.__signature__ = signature.replace(parameters=own + shared)
+        lines = "".join(f"\n    {name}: {_DECLARED[name][1]}" for name in names)
+        call.__doc__ = f"{inspect.getdoc(call)}\n\nKeyword Args:{lines}"
+        return call
+
+    return spell_out

@@ -1,0 +1,50 @@
+"""What only some kinds of fit have."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lsqcore._storage import stored
+from lsqcore._types import Array, Floats, PerFit
+
+
+@stored("details")
+@dataclass(eq=False, kw_only=True, slots=True)  # not frozen, which would triple a small fit's cost
+class Details:
+    """None where a fit has no such thing. `Fit` documents the public ones.
+
+    Arrays start with the batch axes, but for those in BY_ROW. Anything else is shared.
+    """
+
+    #: How it was fitted: the options `loss` and `cov`, and the rows that each member was given.
+    loss: str | None = None
+    cov: str | None = None
+    n_rows: PerFit = None
+
+    n_iter: PerFit = None
+    converged: PerFit = None
+    history: Floats | None = None
+    learning_rate: float | None = None
+    traced: bool | None = None
+
+    scale: PerFit = None
+    weights: Any = None
+    #: For groups, whose lengths differ: each row's robust weight, and its member or -1.
+    row_weights: Floats | None = None
+    row_members: Array | None = None
+    groups: Any = None
+
+    alpha: PerFit = None
+    penalty_factors: Floats | None = None
+    cv_alphas: Floats | None = None
+    cv_errors: Floats | None = None
+    cv_fold_errors: Floats | None = None
+    #: The noise's variance in the solution's units, where it is not rss / dof.
+    variance: PerFit = None
+
+    degrees: Array | None = None
+    train_error: Floats | None = None
+    validation_error: Floats | None = None
+
+
+BY_ROW = "row_weights", "row_members"
+NO_DETAILS = Details()

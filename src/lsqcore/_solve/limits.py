@@ -1,0 +1,152 @@
+"""The options `bounds` and `constraints`, as numbers aligned with `coef`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._design.models import LinearModel
+from lsqcore._inputs import frames, pairing
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._types import Floats
+
+_EPS = float(np.finfo(float).eps)
+
+
+class Limits(NamedTuple):
+    low: Floats
+    high: Floats
+    #: Independent rows [C | d].
+    equalities: Floats
+    #: Coefficients that meet them all.
+    start: Floats
+
+
+def read_limits(bounds: Any, constraints: Any, model: LinearModel) -> Limits:
+    """With equalities, `start` meets only the bounds."""
+    names = model.names
+    low, high = read_bounds(bounds, names, model.has_intercept)
+    if constraints is None:
+        equalities = np.empty((0, len(names) + 1))
+    else:
+        equalities = _independent(_read_constraints(constraints, names, model.has_intercept))
+    return Limits(low, high, equalities, np.minimum(np.maximum(low, 0), high))
+
+
+def read_bounds(bounds: Any, names: Sequence[str], has_intercept: bool) -> Floats:
+    """The rows low and high. None is no bound, and so is a name that is left out."""
+    if isinstance(bounds, Mapping):
+        pairs = {name: _pair(pair, f"the bounds of {name}") for name, pair in bounds.items()}
+        bounds = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
+    low, high = (None, None) if bounds is None else _pair(bounds, "bounds")
+    box = np.empty((2, len(names)))
+    box[0] = _aligned(low, "the lower bounds", -np.inf, names, has_intercept)
+    box[1] = _aligned(high, "the upper bounds", np.inf, names, has_intercept)
+    for name, low, high in zip(names, *box.tolist(), strict=True):
+        if not (low <= high and low < np.inf and high > -np.inf):
+            raise ValueError(
+                f"the bounds of {name} are crossed or leave it no value: "
+                f"low is {low:g} and high is {high:g}"
+            )
+    return box
+
+
+def _pair(value: Any, label: str, parts: str = "(low, high)") -> tuple[Any, Any]:
+    try:
+        first, second = [] if isinstance(value, str | Mapping) else list(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"{label} must be a pair {parts}") from None
+    return first, second
+
+
+def _by_name(values: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
+    """What a dict or a labelled vector holds. Labels 0, 1, ... that name nothing are positions."""
+    if hasattr(values, "dims") and hasattr(values, "to_series") and len(values.dims) == 1:
+        values = values.to_series()
+    if not (isinstance(values, Mapping) or frames.is_pandas(values, "Series")):
+        return None
+    named = {str(name): value for name, value in values.items()}
+    is_default = list(named) == [str(i) for i in range(len(names))]
+    if is_default and not isinstance(values, Mapping) and not named.keys() <= set(names):
+        return None
+    if len(named) < len(values):
+        raise ValueError("a name is repeated among the bounds or constraints")
+    return named
+
+
+def _aligned(
+    values: Any, label: str, absent: float, names: Sequence[str], has_intercept: bool
+) -> Any:
+    """One number, or one for each name."""
+    if values is None or type(values) is float or (type(values) is int and abs(values) < 2**63):
+        return absent if values is None else values
+    if (named := _by_name(values, names)) is not None:
+        if unknown := named.keys() - set(names):
+            shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+            raise ValueError(f"{label} name {min(unknown)!r}, and the coefficients are {shown}")
+        values = [named.get(name) for name in names]
+    if isinstance(values, list | tuple):
+        values = [absent if value is None else value for value in values]
+    source = read_array(values, label)
+    numbers = to_floats(source)
+    if numbers.shape not in ((), (len(names),)):
+        raise ValueError(
+            f"{label} must be one number, or one for each of the {len(names)} "
+            f"coefficients{', intercept first' * has_intercept}, not shape {numbers.shape}"
+        )
+    return numbers if source.mask is None else np.where(source.mask, absent, numbers)
+
+
+def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool) -> Floats:
+    """[C | d]"""
+    matrix, values = _pair(constraints, "constraints", "(C, d), for C @ coef == d")
+    pairing.check_indexes([("C", matrix), ("d", values)] if np.ndim(values) else [])
+    rows = _rows_of(matrix, names)
+    equalities = np.empty((len(rows), len(names) + 1))
+    for i, row in enumerate(rows):
+        equalities[i, :-1] = _aligned(row, "a constraint's factors", 0, names, has_intercept)
+    wanted = read_array(values, "d")
+    if wanted.values.shape not in ((), (len(rows),)):
+        raise ValueError(f"C has {len(rows)} rows, and d has shape {wanted.values.shape}")
+    equalities[:, -1] = to_floats(wanted)
+    if not np.isfinite(equalities).all() or np.any(wanted.mask):
+        raise ValueError("constraints must be finite, with no missing values")
+    return equalities
+
+
+def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
+    if hasattr(matrix, "tocsr"):
+        matrix = matrix.toarray()
+    if frames.is_pandas(matrix, "DataFrame"):
+        return [row for _, row in matrix.iterrows()]
+    if _by_name(matrix, names) is not None:
+        return [matrix]
+    frame = frames.as_frame_or_series(matrix, "C")
+    if frame is not None and not frames.is_series(frame):
+        return list(frame.iter_rows(named=True))
+    if isinstance(matrix, list | tuple):
+        is_rows = all(isinstance(row, Mapping) or np.ndim(row) for row in matrix)
+        return matrix if is_rows else [matrix]
+    return list(matrix) if np.ndim(matrix) > 1 else [matrix]
+
+
+def _independent(equalities: Floats) -> Floats:
+    """The rows that the others follow from. Those must agree with them."""
+    matrix, values = equalities[:, :-1], equalities[:, -1]
+    if len(matrix) == 1 and matrix.any():
+        return equalities
+    from scipy import linalg
+
+    for axis in 1, 0, 1:  # so that units play no part
+        sizes = np.abs(matrix).max(axis=axis, keepdims=True, initial=0)
+        sizes[sizes == 0] = 1
+        matrix, values = matrix / sizes, values / sizes[:, 0] if axis else values
+    r, order = linalg.qr(matrix.T, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(r.diagonal()) > 64 * _EPS * max(matrix.shape))
+    kept, rest = order[:rank], order[rank:]
+    shares = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank:]).T
+    blur = 1e-10 * (np.abs(values[rest]) + np.abs(shares) @ np.abs(values[kept]))
+    blur += 1e-14 * np.abs(values[kept]).max(initial=0) * shares.any(axis=1)
+    for row in rest[np.abs(shares @ values[kept] - values[rest]) > blur][:1]:
+        raise ValueError(f"the constraints are inconsistent: no coefficients meet row {row} too")
+    return equalities[np.sort(kept)]

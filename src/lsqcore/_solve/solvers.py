@@ -1,0 +1,95 @@
+"""A solver takes rows, or their triangle, to coefficients."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from lsqcore._core.data.table import Computed, Table
+from lsqcore._design.models import LinearModel
+from lsqcore._inputs.sparse import LARGEST_DENSE, sparse_source_of
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._results.solution import Solution
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import Noise, solve_factor, solve_single
+
+if TYPE_CHECKING:
+    from lsqcore._solve.limits import Limits
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Plain least squares. Sparse products and bands are accelerators, which may decline."""
+
+    def fit(self, table: Table, model: LinearModel) -> Solution:
+        """For a table with one target. A large sparse one may get no errors."""
+        if sparse_source_of(table):
+            from lsqcore._solve.sparse import solve_sparse
+
+            if (found := solve_sparse(table, model)) is not None:
+                return found
+        return self.fit_densely(table, model)
+
+    def fit_densely(self, table: Table, model: LinearModel) -> Solution:
+        """The same, always with a root."""
+        if table.inputs and isinstance(table.inputs[0], Computed):
+            from lsqcore._solve.banded import solve_banded
+
+            if (found := solve_banded(table, model)) is not None:
+                return found
+        return solve_single(table, model)
+
+    def fit_factor(
+        self, factor: Factor, model: LinearModel, noise: Noise, batch: tuple[int, ...], axis: int
+    ) -> Solution:
+        """For each of a factor's targets, which are laid out as `batch`."""
+        return solve_factor(factor, model, noise, batch, axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Constrained(Solver):
+    """Least squares within bounds and linear equalities, as the user gave them."""
+
+    bounds: Any
+    constraints: Any
+    _read: dict[LinearModel, "Limits"] = field(default_factory=dict)
+
+    def limits(self, model: LinearModel) -> "Limits":
+        if model not in self._read:
+            from lsqcore._solve.constrained import feasible
+            from lsqcore._solve.limits import read_limits
+
+            self._read[model] = feasible(read_limits(self.bounds, self.constraints, model))
+        return self._read[model]
+
+    def fit(self, table: Table, model: LinearModel) -> Solution:
+        check_dense_size(table)
+        return self.fit_densely(table, model)
+
+    def fit_densely(self, table: Table, model: LinearModel) -> Solution:
+        from lsqcore._solve.constrained import solve_rows
+
+        return solve_rows(self.limits(model), table, model)
+
+    def fit_factor(
+        self, factor: Factor, model: LinearModel, noise: Noise, batch: tuple[int, ...], axis: int
+    ) -> Solution:
+        from lsqcore._solve.constrained import solve_targets
+
+        return solve_targets(self.limits(model), factor, model, noise, batch, axis)
+
+
+LEAST_SQUARES = Solver()
+
+
+def read_solver(bounds: Any, constraints: Any) -> Solver:
+    is_free = bounds is None and constraints is None
+    return LEAST_SQUARES if is_free else Constrained(bounds, constraints)
+
+
+def check_dense_size(table: Table) -> None:
+    """For fits that work on a triangle, or on wide rows themselves. Either is dense."""
+    n, p = table.n_rows, table.n_inputs
+    if (n * p > LARGEST_DENSE if n <= p else p > LARGEST_TRIANGLE) and sparse_source_of(table):
+        raise ValueError(
+            f"loss, bounds, constraints and cov would need a dense matrix of {min(n, p):,} × "
+            f"{p:,} for this sparse X: use fewer columns, or a penalty"
+        )
