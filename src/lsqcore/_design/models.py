@@ -11,10 +11,12 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.evaluation import ScaledTerms, Shortcut, with_user_intercept
 from lsqcore._core.linear.tile import Terms
+from lsqcore._design.categories import Split
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._inputs.sparse import SparseSource
+from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of
@@ -49,13 +51,20 @@ class LinearModel(Model):
 
     def values(self, solution: Solution, points: Points) -> Floats:
         def compute(scaled_terms: ScaledTerms, table: Table) -> tuple[Floats, bool]:
+            if split := Split.of(table, self.terms):
+                return split.values(solution, self.has_intercept)
             return scaled_terms.values(table, solution.beta, 1 / solution.target_scale)
 
         values = self._evaluate(solution, points, compute)
         return values.reshape(*solution.shape, values.shape[-1])
 
     def leverage(self, solution: Solution, points: Points) -> Floats:
-        return self._evaluate(solution, points, lambda f, table: f.norms(table, solution.root))
+        def compute(scaled_terms: ScaledTerms, table: Table) -> tuple[Floats, bool]:
+            if isinstance(solution.root, BlockRoot) and (split := Split.of(table, self.terms)):
+                return split.leverage(solution, solution.root)
+            return scaled_terms.norms(table, solution.root)
+
+        return self._evaluate(solution, points, compute)
 
     def _evaluate(
         self,

@@ -210,8 +210,13 @@ def numbers_of(series: Any, label: str, wanted: Unit = UNITLESS) -> Source:
 def codes_of(series: Any) -> Coded:
     """A column's values as codes. Labels keep their declared order, or else are sorted."""
     if is_pandas(series, "Series"):
-        column = series.astype("category").cat
-        return Coded(column.codes.to_numpy(), [_plain(label) for label in column.categories])
+        column = (series if is_categorical(series) else series.astype("category")).array
+        labels = column.categories.tolist()
+        is_plain = column.categories.inferred_type in ("string", "integer", "floating")
+        return Coded(
+            column.codes,
+            labels if is_plain and column.categories.dtype != object else [*map(_plain, labels)],
+        )
     import narwhals
 
     if isinstance(series.dtype, narwhals.Enum):

@@ -15,6 +15,10 @@ _SHORT_SPAN = 1 << 16
 _MISSING, _MASKED = -1, -2
 
 
+class _NoLabelError(Exception):
+    """Its message has {name} where the argument's name goes."""
+
+
 class Grouping(NamedTuple):
     #: Distinct, and sorted.
     labels: Array
@@ -24,7 +28,7 @@ class Grouping(NamedTuple):
     bounds: Array
 
 
-class _Coded(NamedTuple):
+class CodedLabels(NamedTuple):
     """Row i has the label at place codes[i] - lowest."""
 
     codes: Array
@@ -37,7 +41,7 @@ class _Coded(NamedTuple):
 
 def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     """Rows whose label is masked, or missing and to be dropped, are in no group."""
-    coded = _code_column(groups, n_rows)
+    coded = code_labels(groups, n_rows, "groups")
     counts, in_order = count_codes(coded.codes, coded.lowest, len(coded.ranks))
     unknown = coded.ranks == _MISSING
     if missing != "drop" and counts[unknown].any():
@@ -48,7 +52,7 @@ def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     kept = coded.ranks >= 0
     if len(coded.labels) < kept.sum():  # several spellings of one label, such as 0.0 and -0.0
         codes = coded.ranks[coded.codes.astype(np.intp) - coded.lowest].clip(-1)
-        coded = _Coded(codes, -1, np.arange(-1, len(coded.labels)), coded.labels)
+        coded = CodedLabels(codes, -1, np.arange(-1, len(coded.labels)), coded.labels)
         (counts, in_order), kept = count_codes(codes, -1, len(coded.ranks)), coded.ranks >= 0
     present = counts.nonzero()[0]
     ranks = np.where(kept, coded.ranks, len(kept))[present]
@@ -62,19 +66,26 @@ def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     return Grouping(coded.labels[ranks[order[:n_groups]]], rows, edges[: n_groups + 1])
 
 
-def _code_column(groups: Data, n_rows: int) -> _Coded:
+def code_labels(labels: Data, n_rows: int, name: str) -> CodedLabels:
+    try:
+        return _code_column(labels, n_rows, name)
+    except _NoLabelError as error:
+        raise TypeError(str(error).replace("{name}", name)) from None
+
+
+def _code_column(groups: Data, n_rows: int, name: str) -> CodedLabels:
     if is_instance(groups, "pandas", "MultiIndex"):
         groups = groups.to_frame(index=False, name=range(groups.nlevels))
-    column = frames.as_frame_or_series(groups, "groups")
+    column = frames.as_frame_or_series(groups, name)
     if column is not None and (keys := _keys_of(column)) is not None:
-        return _combined([_code_column(key, n_rows) for key in keys])
+        return _combined([_code_column(key, n_rows, name) for key in keys])
     if column is None and isinstance(groups, list | tuple) and not carries_meaning(groups):
         column = _from_items(groups)
     elif column is None:
-        column = np.asanyarray(bare(groups, "groups"))
+        column = np.asanyarray(bare(groups, name))
     if column.shape != (n_rows,):
         raise ValueError(
-            f"groups must have one label for each of the {n_rows} rows, not {column.shape}"
+            f"{name} must have one label for each of the {n_rows} rows, not {column.shape}"
         )
     if isinstance(column, np.ndarray):
         return _code_array(column)
@@ -100,7 +111,7 @@ def _keys_of(column: Any) -> list[Data] | None:
     return keys
 
 
-def _combined(keys: list[_Coded]) -> _Coded:
+def _combined(keys: list[CodedLabels]) -> CodedLabels:
     """A tuple for each combination that occurs, sorted by its first label, then its second."""
     if len(keys) == 1:
         return keys[0]
@@ -119,7 +130,7 @@ def _combined(keys: list[_Coded]) -> _Coded:
     parts = [_items(key.labels[own[examples]]) for key, own in zip(keys, ranks, strict=True)]
     gaps[gaps == 0] = codes
     labels = np.fromiter(zip(*parts, strict=True), object, count)
-    return _Coded(gaps, _MASKED, np.arange(_MASKED, count), labels)
+    return CodedLabels(gaps, _MASKED, np.arange(_MASKED, count), labels)
 
 
 def _items(labels: Array) -> list[Any]:
@@ -137,15 +148,15 @@ def _from_items(items: Any) -> Array:
     return plain if plain.dtype.kind == np.dtype(kind).kind else objects
 
 
-def _with_nulls(codes: Array, labels: Array, is_sorted: bool) -> _Coded:
+def _with_nulls(codes: Array, labels: Array, is_sorted: bool) -> CodedLabels:
     """For codes among distinct labels, with -1 for a missing one."""
     ranks = np.arange(len(labels))
     if not is_sorted:
         labels, ranks = _sort(labels)
-    return _Coded(codes, -1, np.append(_MISSING, ranks), labels)
+    return CodedLabels(codes, -1, np.append(_MISSING, ranks), labels)
 
 
-def _code_pandas(column: Any) -> _Coded:
+def _code_pandas(column: Any) -> CodedLabels:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _code_array(column.to_numpy())
     if frames.is_categorical(column):
@@ -156,7 +167,7 @@ def _code_pandas(column: Any) -> _Coded:
     return _with_nulls(codes, _plain(labels), is_zoned)
 
 
-def _code_narwhals(column: Any) -> _Coded:
+def _code_narwhals(column: Any) -> CodedLabels:
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         codes, labels = frames.codes_of(column)
         return _with_nulls(codes, _from_objects(labels), True)
@@ -175,16 +186,16 @@ def _in_zone(instants: Array, zone: str, like: Any) -> Array:
     column = narwhals.new_series("", instants, backend=like.implementation)
     labels = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).to_list()
     if len({as_time(label)[0] for label in labels}) < len(labels):
-        raise ValueError("groups has zoned times under a microsecond apart: drop their zone")
+        raise ValueError("zoned labels lie under a microsecond apart: drop their zone")
     return np.fromiter(labels, object, len(labels))
 
 
-def _with_gaps(values: Array, gaps: Flags, rank: int) -> _Coded:
+def _with_gaps(values: Array, gaps: Flags, rank: int) -> CodedLabels:
     """For the values of the rows that are not gaps."""
     known = _code_array(values)
     codes = np.full(len(gaps), len(known.ranks), np.intp)
     codes[~gaps] = known.codes.astype(np.intp) - known.lowest
-    return _Coded(codes, 0, np.append(known.ranks, rank), known.labels)
+    return CodedLabels(codes, 0, np.append(known.ranks, rank), known.labels)
 
 
 def _plain(index: Any) -> Array:
@@ -201,7 +212,7 @@ def _from_objects(labels: list[Any]) -> Array:
     return _from_items(labels)
 
 
-def _code_array(values: Array) -> _Coded:
+def _code_array(values: Array) -> CodedLabels:
     if np.ma.isMaskedArray(values):
         hidden = np.ma.getmaskarray(values)
         return _with_gaps(np.ma.getdata(values)[~hidden], hidden, _MASKED)
@@ -210,12 +221,12 @@ def _code_array(values: Array) -> _Coded:
         lowest, highest = int(values.min()), int(values.max())
         if (span := highest - lowest + 1) <= max(len(values), _SHORT_SPAN):
             labels = (np.arange(span) + lowest).astype(values.dtype)
-            return _Coded(values, lowest, np.arange(span), labels)
+            return CodedLabels(values, lowest, np.arange(span), labels)
     if kind in "OT":
         try:
             codes, distinct = code_objects(values)
         except TypeError as error:
-            raise TypeError(f"groups holds a value that cannot be a label: {error}") from None
+            raise _NoLabelError(f"{{name}} holds a value that cannot be a label: {error}") from None
         known = np.array([not _is_missing(label) for label in distinct], bool)
         labels = _from_objects([label for label in distinct if not _is_missing(label)])
     elif kind in "biufmMSU":
@@ -223,10 +234,12 @@ def _code_array(values: Array) -> _Coded:
         known = labels == labels
         labels = labels[known]
     else:
-        raise TypeError(f"groups must hold numbers, text, times or categories, not {values.dtype}")
+        raise _NoLabelError(
+            f"{{name}} must hold numbers, text, times or categories, not {values.dtype}"
+        )
     ranks = np.full(len(known), _MISSING)
     labels, ranks[known] = _sort(labels)
-    return _Coded(codes, 0, ranks, labels)
+    return CodedLabels(codes, 0, ranks, labels)
 
 
 def _is_missing(label: Any) -> bool:
@@ -237,4 +250,4 @@ def _sort(labels: Array) -> tuple[Array, Array]:
     try:
         return np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise TypeError(f"the labels in groups cannot be sorted: {error}") from None
+        raise _NoLabelError(f"the labels in {{name}} cannot be sorted: {error}") from None

@@ -8,7 +8,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames
 from lsqcore._inputs.columns import read_array, read_array_like, read_like, to_floats
-from lsqcore._inputs.indicators import single_columns
+from lsqcore._inputs.indicators import with_origins
 from lsqcore._inputs.pairing import on_one_grid
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
@@ -34,10 +34,7 @@ class Points(NamedTuple):
         if any(origins):
             if isinstance(sources[0], SparseSource):
                 raise TypeError("this fit has columns of times, so X cannot be sparse")
-            sources = [
-                column._replace(origin=float(origin))
-                for column, origin in zip(single_columns(sources), origins, strict=True)
-            ]
+            sources = with_origins(sources, origins)
         table = Table(sources)
         table.points = self.shape, self.transposed
         return table

@@ -4,10 +4,12 @@ The core notices a bad value from its sums. Only then does this slower search fi
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
+from lsqcore._inputs.indicators import first_indicators, width_of
 from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._types import Flags, Floats
 
@@ -15,7 +17,12 @@ _VALUES_PER_CHUNK = 1 << 17
 
 
 def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:
-    """(first row, [inputs | targets | weights], usable), a piece at a time."""
+    """(first row, [inputs | targets | weights], usable), a piece at a time.
+
+    A categorical has only its first indicator there.
+    """
+    parts = first_indicators(table.inputs)
+    table = Table(parts, table.targets, table.weights, table.weighting, table.drop_nan)
     step = _VALUES_PER_CHUNK // (table.n_inputs + table.n_targets + 1) + 1
     for start in range(0, table.n_rows, step):
         values, left_out = table.read(start, start + step)
@@ -27,6 +34,10 @@ def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:
 
 
 def usable_rows(table: Table) -> Flags:
+    parts = (*table.inputs, *table.targets, table.weights)
+    has_masks = any(getattr(part, "mask", None) is not None for part in parts)
+    if not (has_masks or table.drop_nan or table.weighting == Weighting.WEIGHTS):
+        return np.ones(table.n_rows, bool)
     return np.concatenate([np.zeros(0, bool), *(usable for _, _, usable in chunks(table))])
 
 
@@ -48,7 +59,7 @@ def no_rows_error(table: Table) -> ValueError:
     if table.n_rows == 0:
         return ValueError("no usable rows: the data is empty")
     message = f"no usable rows: all {table.n_rows} are masked, missing or of zero weight"
-    empty = np.ones(table.n_inputs + table.n_targets + 1, bool)
+    empty: Any = True
     for _, values, _ in chunks(table):
         if not (empty := empty & np.isnan(values).all(axis=0)).any():
             return ValueError(message)
@@ -66,6 +77,12 @@ def _describe(value: float) -> str:
 
 
 def _describe_column(table: Table, schema: Schema, column: int) -> str:
+    """`column` counts as in `chunks`."""
+    start = 0
+    for part, shown in zip(table.inputs, first_indicators(table.inputs), strict=True):
+        if column >= start + width_of(shown):
+            column += width_of(part) - width_of(shown)
+        start += width_of(part)
     if column < table.n_inputs:
         return schema.describe_input(column)
     column -= table.n_inputs

@@ -19,7 +19,7 @@ from lsqcore._design.bases.families import BSpline, Polynomial
 from lsqcore._design.coding import coded_for
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs.columns import read_matrix
-from lsqcore._inputs.indicators import single_columns
+from lsqcore._inputs.indicators import joined_indicators, single_columns, with_origins
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.schema import Schema
@@ -225,7 +225,7 @@ class Expanded(LinearModel):
             else:
                 timed = [source.near_its_origin() for source in sources]
                 blocks += part.family._expand(part.inputs, Rows(timed, table, part.among(ranges)))
-        return blocks
+        return joined_indicators(blocks)
 
 
 class _ExpandedPoints(Points):
@@ -238,12 +238,7 @@ class _ExpandedPoints(Points):
         columns = single_columns(self.sources)
         survey = _survey(columns, model.parts, model.schema, None)
         blocks = model.expand(columns, survey.table, survey.ranges)
-        start = 0
-        for i, block in enumerate(blocks if any(origins) else ()):
-            if isinstance(block, Source):
-                blocks[i] = block._replace(origin=float(origins[start]))
-            start += 1 if isinstance(block, Source) else block.n_columns
-        return Table(blocks)
+        return Table(with_origins(blocks, origins) if any(origins) else blocks)
 
 
 class _Survey(NamedTuple):

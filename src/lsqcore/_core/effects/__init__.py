@@ -1,0 +1,1 @@
+"""Factors as codes: sums by level, their removal from columns, and the system that joins them."""

@@ -1,0 +1,241 @@
+"""What joins factors: their cells, their connected sets, and the rows that stand alone."""
+
+cimport cython
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from lsqcore._core.effects.levels cimport CellView, Quad, effects_kernels
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
+
+import numpy as np
+
+cdef enum:
+    MOST_BLOCKS = 8
+    CELLS_PER_BLOCK = 1 << 15
+
+cdef struct Product:
+    const CellView* cells
+    const ptrdiff_t* edges
+    const Quad* x
+    Quad* out
+    Py_ssize_t n_levels
+
+
+cdef void multiply_block(void* argument, Py_ssize_t block, int thread) noexcept nogil:
+    cdef const Product* job = <Product*>argument
+    cdef Quad* out = job.out + block * job.n_levels
+    memset(out, 0, job.n_levels * sizeof(Quad))
+    effects_kernels().multiply(job.cells, job.edges[block], job.edges[block + 1], job.x, out)
+
+
+cdef inline int32_t find(int32_t* parents, int32_t level) noexcept nogil:
+    while parents[level] != level:
+        parents[level] = parents[parents[level]]
+        level = parents[level]
+    return level
+
+
+@cython.final
+cdef class Cells:
+    """The equations for the other factors' effects, once the first factor's are eliminated.
+
+    Each level of the first factor is a group of cells. A group of one cell says nothing about the
+    other effects, and is left out. The others' levels are numbered one factor after another.
+    """
+
+    cdef CellView view
+    cdef Py_ssize_t n_groups, n_levels
+    cdef ptrdiff_t[::1] edges
+    cdef double[:, :, ::1] partial
+    cdef readonly object bounds, levels, weights
+    #: For each level of the first factor, the other levels of one of its rows, or -1.
+    cdef readonly object anchors
+
+    def __init__(self, codes, sizes, weights):
+        """`weights` is None, or 0 for the rows that are left out."""
+        self.view.width, self.n_levels = len(codes) - 1, sum(sizes[1:])
+        self.sort(codes, sizes, weights)
+        self.merge(weights is not None)
+        cdef Py_ssize_t n_cells = len(self.levels), n_blocks = 1
+        while n_blocks < MOST_BLOCKS and n_cells > n_blocks * max(
+            <Py_ssize_t>CELLS_PER_BLOCK, self.n_levels * n_blocks * 4
+        ):
+            n_blocks *= 2
+        self.edges = np.searchsorted(self.bounds, np.arange(n_blocks + 1) * n_cells // n_blocks)
+        self.partial = np.empty((n_blocks, self.n_levels, 4))
+
+    cdef sort(self, codes, sizes, const double[::1] weights):
+        cdef const int32_t[::1] groups = codes[0], own
+        cdef Py_ssize_t i, f, at, n = groups.shape[0], width = self.view.width
+        cdef int32_t first = 0
+        cdef bint weighted = weights is not None
+        self.bounds = np.zeros(sizes[0] + 1, np.intp)
+        cdef ptrdiff_t[::1] bounds = self.bounds, places
+        with nogil:
+            for i in range(n):
+                bounds[groups[i] + 1] += not weighted or weights[i] > 0
+        np.cumsum(self.bounds, out=self.bounds)
+        self.levels = np.empty((self.bounds[sizes[0]], width), np.int32)
+        self.weights = np.empty(len(self.levels))  # untouched, while every weight is one
+        cdef int32_t[:, ::1] levels = self.levels
+        cdef double[::1] sorted_weights = self.weights
+        for f in range(width):
+            own, places = codes[f + 1], self.bounds.copy()
+            with nogil:
+                for i in range(n):
+                    if not weighted or weights[i] > 0:
+                        at = places[groups[i]]
+                        places[groups[i]] = at + 1
+                        levels[at, f] = first + own[i]
+                        if weighted and f == 0:
+                            sorted_weights[at] = weights[i]
+            first += sizes[f + 1]
+
+    cdef merge(self, bint given):
+        cdef ptrdiff_t[::1] bounds = self.bounds, latest = np.full(self.n_levels, -1, np.intp)
+        cdef int32_t[:, ::1] table = self.levels
+        cdef double[::1] weights = self.weights
+        cdef Py_ssize_t width = self.view.width, group, i, f, twin, start, stop = 0, end = 0, first
+        self.anchors = np.full((bounds.shape[0] - 1, width), -1, np.int32)
+        cdef int32_t[:, ::1] anchors = self.anchors
+        cdef int32_t* levels = &table[0, 0]
+        cdef double weight
+        cdef bint weighted = given
+        with nogil:
+            for group in range(anchors.shape[0]):
+                start, stop, first = stop, bounds[group + 1], end
+                for i in range(start, stop):
+                    twin, weight = latest[levels[i * width]], weights[i] if given else 1
+                    if twin >= first and agree(levels + twin * width, levels + i * width, width):
+                        for f in range(0 if weighted else end):
+                            weights[f] = 1
+                        weights[twin] += weight
+                        weighted = True
+                        continue
+                    latest[levels[i * width]] = end
+                    for f in range(width if end < i else 0):
+                        levels[end * width + f] = levels[i * width + f]
+                    if weighted:
+                        weights[end] = weight
+                    end += 1
+                for f in range(width if end > first else 0):
+                    anchors[group, f] = levels[first * width + f]
+                if end - first == 1:
+                    end, latest[levels[first * width]] = first, -1
+                elif end > first:
+                    self.n_groups += 1
+                    bounds[self.n_groups] = end
+        self.view.bounds, self.view.levels = &bounds[0], levels
+        self.view.weights = &weights[0] if weighted else NULL
+        self.bounds, self.levels = self.bounds[:self.n_groups + 1], self.levels[:end]
+        self.weights = self.weights[:end] if weighted else None
+
+    def multiply(self, const double[:, ::1] x not None):
+        """The system's matrix times four columns."""
+        if x.shape[0] != self.n_levels or x.shape[1] != 4:
+            raise ValueError("needs four values for each level")
+        cdef Product job = Product(&self.view, &self.edges[0], <const Quad*>&x[0, 0],
+                                   <Quad*>&self.partial[0, 0, 0], self.n_levels)
+        cdef int threads = threads_for(self.view.bounds[self.n_groups] * self.view.width)
+        with nogil:
+            run_tasks(multiply_block, &job, self.partial.shape[0],
+                      <int>min(threads, self.partial.shape[0]))
+        return np.sum(self.partial, axis=0)
+
+    def diagonal(self):
+        """The matrix's diagonal, or more where a level has several cells in one group."""
+        diagonal = np.zeros(self.n_levels)
+        cdef double[::1] out = diagonal
+        cdef const CellView* cells = &self.view
+        cdef Py_ssize_t group, i, f
+        cdef double weight = 1, total, share
+        with nogil:
+            for group in range(self.n_groups):
+                total = 0
+                for i in range(cells.bounds[group], cells.bounds[group + 1]):
+                    total += cells.weights[i] if cells.weights != NULL else 1
+                total = 1 / total
+                for i in range(cells.bounds[group], cells.bounds[group + 1]):
+                    weight = cells.weights[i] if cells.weights != NULL else 1
+                    share = weight * max(1 - weight * total, 1e-12)
+                    for f in range(cells.width):
+                        out[cells.levels[i * cells.width + f]] += share
+        return diagonal
+
+    def connected_sets(self, sizes):
+        """For each level, the first level of its factor that some chain of groups joins it to."""
+        sets = np.arange(self.n_levels, dtype=np.int32)
+        cdef int32_t[::1] parents = sets
+        cdef const CellView* cells = &self.view
+        cdef Py_ssize_t group, i, f, n_sets
+        cdef int32_t ours, theirs
+        for f in range(cells.width):
+            n_sets = sizes[f + 1]
+            with nogil:
+                for group in range(self.n_groups):
+                    if n_sets == 1:
+                        break
+                    ours = find(&parents[0], cells.levels[cells.bounds[group] * cells.width + f])
+                    for i in range(cells.bounds[group] + 1, cells.bounds[group + 1]):
+                        theirs = find(&parents[0], cells.levels[i * cells.width + f])
+                        if theirs != ours:
+                            parents[max(ours, theirs)] = min(ours, theirs)
+                            ours, n_sets = min(ours, theirs), n_sets - 1
+        for i in range(self.n_levels):
+            parents[i] = parents[parents[i]]
+        return sets
+
+
+cdef inline bint agree(const int32_t* ours, const int32_t* theirs, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t f
+    for f in range(1, width):
+        if ours[f] != theirs[f]:
+            return False
+    return True
+
+
+def remove_singletons(const int32_t[:, ::1] levels not None, Py_ssize_t[::1] counts not None,
+                      unsigned char[::1] skipped not None):
+    """Flag the rows that are alone in a level, then those that this leaves alone, and so on.
+
+    `levels` is (factors, rows), numbered across the factors. `counts` has each level's rows that
+    are not `skipped`, and stays so.
+    """
+    cdef Py_ssize_t i, f, row, level, top = 0
+    # The sum of a level's row numbers is the number of its last row, when one is left.
+    cdef size_t[::1] sums = np.zeros(counts.shape[0], np.uintp)
+    cdef int32_t[::1] waiting = np.empty(counts.shape[0], np.int32)
+    with nogil:
+        for f in range(levels.shape[0]):
+            for i in range(levels.shape[1]):
+                sums[levels[f, i]] += 0 if skipped[i] else i
+        for level in range(counts.shape[0]):
+            if counts[level] == 1:
+                waiting[top], top = <int32_t>level, top + 1
+        while top:
+            top -= 1
+            if counts[waiting[top]] == 0:
+                continue
+            row = sums[waiting[top]]
+            skipped[row] = True
+            for f in range(levels.shape[0]):
+                level = levels[f, row]
+                counts[level] -= 1
+                sums[level] -= row
+                if counts[level] == 1:
+                    waiting[top], top = <int32_t>level, top + 1
+
+
+def is_nested(const int32_t[::1] inner not None, Py_ssize_t n_levels,
+              const int32_t[::1] outer not None, const unsigned char[::1] skipped):
+    """Whether the rows of each inner level all have one outer level."""
+    cdef int32_t[::1] seen = np.full(n_levels, -1, np.int32)
+    cdef Py_ssize_t i
+    for i in range(inner.shape[0]):
+        if skipped is not None and skipped[i]:
+            continue
+        if seen[inner[i]] != outer[i] and seen[inner[i]] >= 0:
+            return False
+        seen[inner[i]] = outer[i]
+    return True

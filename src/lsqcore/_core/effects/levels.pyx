@@ -1,0 +1,308 @@
+# distutils: extra_objects = csrc/kernels/effects
+"""Passes over a table with factors: sums by level, and columns less their effects.
+
+Values by level are (packs, levels, 4), where lane j of pack k is column 4 k + j. Every code must
+lie below its factor's number of levels, and not below zero, even in a row that is left out.
+"""
+
+cimport cython
+from libc.math cimport NAN
+from libc.stdint cimport int8_t, int16_t, int64_t
+from libc.string cimport memset
+
+from lsqcore._core.data.table cimport STAGING, Computed, Data, Run, Table, load_block
+from lsqcore._core.linear.sweep cimport add_up_blocks
+from lsqcore._core.linear.tile cimport Problem, Tile, clear_unusable, expand, load_rows
+from lsqcore._core.robust.residuals cimport Passes
+from lsqcore._core.runtime.kernels cimport Tally, active_kernels
+from lsqcore._core.runtime.machine cimport active_isa
+
+import numpy as np
+
+
+cdef extern from * nogil:
+    const EffectsKernels* lsq_effects(int isa)
+
+ctypedef fused Code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef enum:
+    PIECE = 512  # no tile has more rows
+
+cdef struct Factor:
+    const int32_t* codes
+    const Quad* effects
+    Py_ssize_t n_levels
+
+cdef struct Summing:
+    const Factor* removed
+    const Factor* summed
+    Py_ssize_t n_removed, n_summed, n_levels, n_packs
+    # For scores, each row's weight is multiplied by its residual: from one of these two.
+    const double* against
+    const double* factors
+    double* out
+
+
+cdef const EffectsKernels* effects_kernels() noexcept nogil:
+    return lsq_effects(active_isa())
+
+
+@cython.final
+cdef class Factors:
+    """Pairs of codes and either effects or a number of levels, for code without the GIL."""
+
+    cdef Factor* each
+    cdef Py_ssize_t count
+    cdef list owners
+
+    def __init__(self, pairs, Py_ssize_t n_rows, Py_ssize_t n_packs):
+        cdef const int32_t[::1] codes
+        cdef const double[:, :, ::1] effects
+        cdef unsigned char[::1] room = np.zeros((len(pairs) + 1) * sizeof(Factor), np.uint8)
+        self.each, self.count, self.owners = <Factor*>&room[0], len(pairs), [room, *pairs]
+        for f, (codes, levels) in enumerate(pairs):
+            if codes.shape[0] != n_rows:
+                raise ValueError("needs a code for each row")
+            if isinstance(levels, int):
+                self.each[f] = Factor(&codes[0], NULL, levels)
+                continue
+            effects = levels
+            if effects.shape[0] < n_packs or effects.shape[2] != 4:
+                raise ValueError("the effects do not suit the columns")
+            self.each[f] = Factor(&codes[0], <const Quad*>&effects[0, 0, 0], effects.shape[1])
+
+
+cdef inline const double* load_terms(const Problem* problem, Tile* tile, Tally* tally,
+                                     const Summing* job) noexcept nogil:
+    """Returns what each row counts for."""
+    cdef Py_ssize_t i
+    cdef const double* factors = tile.targets
+    load_rows(problem, tile, tally, True)
+    clear_unusable(problem, tile)
+    expand(problem, tile)
+    if job.against != NULL:
+        problem.kernels.factor.combine(tile.terms, problem.design.n_terms, tile.rows, tile.ld,
+                                       job.against, tile.targets)
+    elif job.factors != NULL:
+        factors = job.factors + tile.run.start
+    else:
+        return tile.weights
+    for i in range(tile.run.count):
+        tile.spare[i] = factors[i] * tile.weights[i]
+    return tile.spare
+
+
+cdef void add_sums(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                   void* argument) noexcept nogil:
+    # For each pack: the squares, then the levels of each summed factor.
+    cdef const Summing* job = <Summing*>argument
+    cdef const EffectsKernels* kernels = effects_kernels()
+    cdef const double* weights = load_terms(problem, tile, tally, job)
+    cdef Py_ssize_t pack, f, start = tile.run.start, count = tile.run.count
+    cdef Py_ssize_t columns = problem.design.n_terms + (weights == tile.weights)
+    cdef const Factor* factor
+    cdef Quad[PIECE] rows
+    cdef Quad* out = <Quad*>sums
+    for pack in range(job.n_packs):
+        kernels.pack(tile.terms + 4 * pack * tile.ld, tile.ld, <int>min(4, columns - 4 * pack),
+                     count, rows)
+        for f in range(job.n_removed):
+            factor = &job.removed[f]
+            kernels.subtract(factor.codes + start, factor.effects + pack * factor.n_levels, count,
+                             rows)
+        kernels.weigh(weights, count, rows, out)
+        out += 1
+        for f in range(job.n_summed):
+            kernels.scatter(job.summed[f].codes + start, rows, count, out)
+            out += job.summed[f].n_levels
+
+
+cdef void write_scores(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                       void* argument) noexcept nogil:
+    cdef const Summing* job = <Summing*>argument
+    cdef const double* weights = load_terms(problem, tile, tally, job)
+    cdef Py_ssize_t i, j
+    cdef double* out
+    for j in range(problem.design.n_terms):
+        out = job.out + j * problem.data.n_rows + tile.run.start
+        for i in range(tile.run.count):
+            out[i] = tile.terms[j * tile.ld + i] * weights[i]
+
+
+cdef class LevelPasses(Passes):
+    """Weighted sums by level: of the terms and the target, or of a solution's scores."""
+
+    cdef gather(self, Summing job, removed, summed, double offset):
+        cdef Py_ssize_t n = self.problem.data.n_rows
+        cdef Factors known = Factors(removed, n, job.n_packs), wanted = Factors(summed, n, 0)
+        job.removed, job.n_removed = known.each, known.count
+        job.summed, job.n_summed = wanted.each, wanted.count
+        job.n_levels = 1 + sum([levels for _, levels in summed])
+        cdef Py_ssize_t n_sums = 4 * job.n_packs * job.n_levels
+        self.run(add_sums, &job, n_sums, job.n_packs * (2 + known.count + wanted.count), offset)
+        add_up_blocks(&self.sweeper, n_sums)
+        sums = np.array(<double[:n_sums]>self.sweeper.sums)
+        self.scratch = np.empty(1, np.uint8)  # it holds every level for each block
+        return sums.reshape(job.n_packs, job.n_levels, 4)
+
+    def sums(self, removed, summed, Py_ssize_t n_packs):
+        """The weighted squares and sums of the columns, less the effects of `removed`.
+
+        `summed` has (codes, number of levels) for each factor. Their levels follow one another.
+        """
+        cdef Summing job = Summing(NULL, NULL, 0, 0, 0, n_packs, NULL, NULL, NULL)
+        if not 0 < 4 * n_packs <= self.problem.design.n_terms + 4:
+            raise ValueError("the packs do not suit the terms")
+        found = self.gather(job, removed, summed, 0)
+        return found[:, 0], found[:, 1:]
+
+    cdef double aim(self, Summing* job, const double[::1] beta,
+                    const double[::1] factors) except? -1:
+        """Returns the target's offset."""
+        job[0] = Summing(NULL, NULL, 0, 0, 0, (self.problem.design.n_terms + 3) // 4, NULL, NULL,
+                         NULL)
+        if factors is not None:
+            self.check_rows(factors.shape[0])
+            job.factors = &factors[0]
+            return 0
+        if beta is None or beta.shape[0] != self.problem.design.n_terms:
+            raise ValueError("the coefficients do not suit the terms")
+        job.against = &self.against[0]
+        return self.oppose(&beta[0])
+
+    def score_sums(self, summed, beta, factors):
+        """Sums by level of weight * factor * terms. Without `factors`, beta's residuals serve."""
+        cdef Summing job
+        cdef double offset = self.aim(&job, beta, factors)
+        return self.gather(job, [], summed, offset)[:, 1:]
+
+    def scores(self, beta, factors):
+        """The same for each row alone, as (terms, rows)."""
+        cdef Summing job
+        cdef double offset = self.aim(&job, beta, factors)
+        scores = np.empty((self.problem.design.n_terms, self.problem.data.n_rows))
+        cdef double[:, ::1] out = scores
+        job.out = &out[0, 0]
+        self.run(write_scores, &job, 1, 1 + out.shape[0], offset)
+        return scores
+
+
+@cython.final
+cdef class Within(Computed):
+    """The columns of `parts` less their effects, which start at column `first` of those.
+
+    The effects are of value * scale - offset. The result is multiplied by `factors`, and is NaN
+    in the rows that `skipped` flags.
+    """
+
+    cdef Table table
+    cdef Factors removed
+    cdef Py_ssize_t first
+    cdef const double[::1] scales, offsets, factors
+    cdef const unsigned char[::1] skipped
+
+    def __init__(self, parts, removed, Py_ssize_t first, scales, offsets, factors, skipped):
+        self.table, self.first = Table(parts), first
+        self.n_rows, self.n_columns = self.table.data.n_rows, self.table.data.n_inputs
+        self.removed = Factors(removed, self.n_rows, (first + self.n_columns + 3) // 4)
+        self.scales, self.offsets, self.factors = scales, offsets, factors
+        self.skipped = None if skipped is None else skipped.view(np.uint8)
+        if not len(scales) == len(offsets) == len(factors) == self.n_columns:
+            raise ValueError("the scaling does not suit the columns")
+        if skipped is not None and len(skipped) != self.n_rows:
+            raise ValueError("needs a flag for each row")
+
+    cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+                   Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t piece
+        for piece in range((count + PIECE - 1) // PIECE):
+            self.load(index, start + piece * PIECE, min(<Py_ssize_t>PIECE, count - piece * PIECE),
+                      out + piece * PIECE, ld)
+
+    cdef void load(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+                   Py_ssize_t ld) noexcept nogil:
+        cdef const EffectsKernels* kernels = effects_kernels()
+        cdef ptrdiff_t[PIECE] offsets
+        cdef int32_t[PIECE] chosen
+        cdef Quad[PIECE] rows
+        cdef double[STAGING] staging
+        cdef Run run = Run(start, count, &offsets[0], &staging[0])
+        cdef Data data = self.table.data
+        cdef Py_ssize_t i, f, j = 0, lane, width
+        cdef const Factor* factor
+        data.index = index
+        for i in range(data.n_blocks):
+            if data.blocks[i].columns:
+                load_block(active_kernels().load, &data, &data.blocks[i], &run, &self.scales[j],
+                           &self.offsets[j], out + j * ld, ld)
+            j += data.blocks[i].columns
+        j = 0
+        while j < self.n_columns:
+            lane = (self.first + j) % 4
+            width = min(4 - lane, self.n_columns - j)
+            memset(rows, 0, count * sizeof(Quad))
+            for f in range(self.removed.count):
+                factor = &self.removed.each[f]
+                for i in range(count if index != NULL else 0):
+                    chosen[i] = factor.codes[index[start + i]]
+                kernels.subtract(factor.codes + start if index == NULL else &chosen[0],
+                                 factor.effects + (self.first + j) // 4 * factor.n_levels, count,
+                                 rows)
+            kernels.unpack(rows, <int>lane, <int>width, count, &self.factors[j], out + j * ld, ld)
+            j += width
+        for i in range(count if self.skipped is not None else 0):
+            if self.skipped[start + i if index == NULL else index[start + i]]:
+                out[i] = NAN
+
+
+@cython.final
+cdef class MovingSums(Computed):
+    """Row i sums the `length` columns of `values` that end at i, as far as there are any."""
+
+    cdef const double[:, ::1] values
+    cdef Py_ssize_t length
+
+    def __init__(self, values, Py_ssize_t length):
+        self.values, self.length = values, max(length, 1)
+        self.n_columns, self.n_rows = self.values.shape[0], self.values.shape[1] + self.length - 1
+
+    cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+                   Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t i, j
+        for j in range(self.n_columns):
+            if index == NULL:
+                self.slide(&self.values[j, 0], start, count, out + j * ld)
+            for i in range(count if index != NULL else 0):
+                self.slide(&self.values[j, 0], index[start + i], 1, out + j * ld + i)
+
+    cdef void slide(self, const double* values, Py_ssize_t start, Py_ssize_t count,
+                    double* out) noexcept nogil:
+        """Each tile starts afresh, so rounding cannot build up."""
+        cdef Py_ssize_t i, n = self.values.shape[1], length = self.length
+        cdef double total = 0
+        for i in range(max(start - length, 0), min(start, n)):
+            total += values[i]
+        if length <= start and start + count <= n:
+            for i in range(start, start + count):
+                total += values[i] - values[i - length]
+                out[i - start] = total
+            return
+        for i in range(start, start + count):
+            total += (values[i] if i < n else 0) - (values[i - length] if i >= length else 0)
+            out[i - start] = total
+
+
+def add_effects(const Code[:] codes not None, const double[::1] effects not None,
+                double[::1] values not None):
+    """values += effects[codes], with NaN for a code that has none."""
+    cdef Py_ssize_t i
+    cdef size_t n_levels = effects.shape[0]
+    if codes.shape[0] != values.shape[0]:
+        raise ValueError("needs a code for each value")
+    with nogil:
+        for i in range(codes.shape[0]):
+            values[i] += effects[codes[i]] if <size_t>codes[i] < n_levels else NAN

@@ -1,0 +1,112 @@
+"""Columns of labels that sort rows into levels: absorbed effects, and clusters."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._core.data.labels import count_codes
+from lsqcore._inputs import frames
+from lsqcore._inputs.columns import name_of
+from lsqcore._inputs.containers import is_instance
+from lsqcore._inputs.labels import code_labels
+from lsqcore._types import Array, Data
+
+MISSING, MASKED = -1, -2
+
+
+class Labelled(NamedTuple):
+    """Row i has labels[codes[i]], unless its code is MISSING or MASKED."""
+
+    name: str
+    #: Sorted, or in a categorical's declared order. Each has rows, as many as `counts` says.
+    labels: Array
+    codes: Array
+    counts: Array
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.counts.sum() < len(self.codes))
+
+    def of_rows(self, rows: slice | Array) -> "Labelled":
+        """With only the labels that these rows have."""
+        codes = self.codes[rows]
+        present, places = np.unique(codes, return_inverse=True)
+        if len(present) and present[0] < 0:
+            places = np.where(codes < 0, codes, places - np.count_nonzero(present < 0))
+        known = present[present >= 0]
+        counts = np.bincount(places[places >= 0], minlength=len(known))
+        return Labelled(self.name, self.labels[known], places.astype(np.int32), counts)
+
+
+def label_columns(value: Data, argument: str) -> dict[str, Data]:
+    """By name: a frame's, a dict's or a matrix's columns, a list of columns, or one column."""
+    if is_instance(value, "pandas", "MultiIndex"):
+        value = value.to_frame(index=False)
+    columns: Any = [value]
+    if isinstance(value, str):
+        raise TypeError(
+            f"{argument} takes the labels themselves, such as df[{value!r}], not a name"
+        )
+    if isinstance(value, Mapping):
+        columns = {str(name): column for name, column in value.items()}
+    elif isinstance(value, list | tuple):
+        is_several = all(isinstance(item, list) or np.ndim(item) == 1 for item in value[:1])
+        columns = (
+            value if is_several and not any(type(item) is tuple for item in value[:1]) else columns
+        )
+    elif hasattr(value, "map_partitions") and value.ndim == 2:
+        columns = {str(name): value[name] for name in value.columns}
+    elif (
+        hasattr(value, "columns")
+        and (frame := frames.as_frame_or_series(value, argument)) is not None
+    ):
+        columns = frames.named_columns(frame, argument)
+    elif getattr(value, "ndim", 1) == 2:
+        columns = [value[:, j] for j in range(value.shape[1])]
+    if not len(columns):
+        raise ValueError(f"{argument} has no columns")
+    if isinstance(columns, dict):
+        return columns
+    defaults = [f"{argument}{j}" for j in range(len(columns))] if len(columns) > 1 else [argument]
+    names = list(map(name_of, columns, defaults))
+    return dict(zip(names if len(set(names)) == len(names) else defaults, columns, strict=True))
+
+
+def read_labels(column: Data, name: str, argument: str, n_rows: int) -> Labelled:
+    coded = code_labels(column, n_rows, describe(name, argument))
+    if n_rows >= 2**31:
+        raise ValueError(f"{argument} takes at most {2**31 - 1:,} rows")
+    counts = count_codes(coded.codes, coded.lowest, len(coded.ranks))[0]
+    places = np.flatnonzero(counts)
+    ranks = coded.ranks[places]
+    if not len(places) or (
+        ranks[0] >= 0 and np.ptp(places) < len(places) and (np.diff(ranks) > 0).all()
+    ):
+        lowest = coded.lowest + int(places[:1].sum())
+        codes = (coded.codes - np.int64(lowest) if lowest else coded.codes).astype(
+            np.int32, "C", copy=False
+        )
+        return Labelled(name, coded.labels[ranks], codes, counts[places])
+    totals = np.bincount(ranks - MASKED, counts[places], len(coded.labels) - MASKED)[-MASKED:]
+    renumbered = np.append(np.cumsum(totals > 0) - 1, [MASKED, MISSING]).astype(np.int32)
+    codes = renumbered[coded.ranks][coded.codes - np.int64(coded.lowest)]
+    return Labelled(name, coded.labels[totals > 0], codes, totals[totals > 0].astype(np.intp))
+
+
+def describe(name: str, argument: str) -> str:
+    return argument if name == argument else f"column {name!r} of {argument}"
+
+
+def pairs_of(first: Labelled, second: Labelled) -> Labelled:
+    """The combinations that occur, as one factor without labels of its own. Gaps count too."""
+    pairs = first.codes.astype(np.int64) * (len(second.labels) - MASKED) + second.codes
+    return read_labels(pairs, "pairs", "pairs", len(pairs))
+
+
+def without_gaps(factors: Sequence[Labelled]) -> list[tuple[Array, int]]:
+    """Codes and sizes for the core, which needs a level even for the rows that it leaves out."""
+    return [
+        (factor.codes.clip(0) if factor.has_gaps else factor.codes, max(len(factor.labels), 1))
+        for factor in factors
+    ]

@@ -1,0 +1,1 @@
+"""Least squares with factors that stay codes: categorical columns, and absorbed effects."""
