@@ -75,35 +75,38 @@ static void factor_any(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, pt
 }
 
 static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width, int triangular)
+                        ptrdiff_t width, int flags)
 {
     if (n <= SMALLEST_TRIANGLE) {
-        for (ptrdiff_t i = 1; i < n; i++)
+        for (ptrdiff_t i = 0; i < n; i++) {
             for (ptrdiff_t k = 0; k < i; k++)
                 subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
+            if (!(flags & LSQ_UNIT)) divide_row(b + i * ldb, lu + i * (ld + 2), width);
+        }
         return;
     }
-    const ptrdiff_t half = (n + 7) / 8 * 4, filled = triangular ? smaller(width, 2 * half) : width;
-    solve_lower(lu, ld, half, b, ldb, filled, triangular);
+    const ptrdiff_t half = (n + 7) / 8 * 4;
+    const ptrdiff_t filled = flags & LSQ_STAIRS ? smaller(width, 2 * half) : width;
+    solve_lower(lu, ld, half, b, ldb, filled, flags);
     subtract_product(b + half * ldb, ldb, lu + half * ld, ld, b, ldb, n - half, filled, half);
-    solve_lower(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, 0);
+    solve_lower(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, flags & LSQ_UNIT);
 }
 
 static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width)
+                        ptrdiff_t width, int flags)
 {
     if (n <= SMALLEST_TRIANGLE) {
         for (ptrdiff_t i = n - 1; i >= 0; i--) {
             for (ptrdiff_t k = i + 1; k < n; k++)
                 subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
-            divide_row(b + i * ldb, lu + i * (ld + 2), width);
+            if (!(flags & LSQ_UNIT)) divide_row(b + i * ldb, lu + i * (ld + 2), width);
         }
         return;
     }
     const ptrdiff_t half = (n + 7) / 8 * 4;
-    solve_upper(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width);
+    solve_upper(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, flags);
     subtract_product(b, ldb, lu + 2 * half, ld, b + half * ldb, ldb, half, width, n - half);
-    solve_upper(lu, ld, half, b, ldb, width);
+    solve_upper(lu, ld, half, b, ldb, width, flags);
 }
 
 /* *to -= a[:n] @ x[:n] */
@@ -137,6 +140,16 @@ static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x,
     }
 }
 
+static void solve_triangle(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x, int flags)
+{
+    for (ptrdiff_t done = 0; done < n; done++) {
+        const ptrdiff_t i = flags & LSQ_LOWER ? done : n - 1 - done;
+        const ptrdiff_t left = flags & LSQ_LOWER ? 0 : i + 1;
+        subtract_dot(x + 2 * i, t + i * ld + 2 * left, x + 2 * left, done);
+        if (!(flags & LSQ_UNIT)) divide_row(x + 2 * i, t + i * (ld + 2), 2);
+    }
+}
+
 const EliminationKernels KERNEL_TABLE(lsq_complex_elimination) = {
-    NULL, NULL, factor_any, subtract_product, solve_lower, solve_upper, solve_vector,
+    NULL, NULL, factor_any, subtract_product, solve_lower, solve_upper, solve_vector, solve_triangle,
 };

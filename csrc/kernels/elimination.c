@@ -144,18 +144,21 @@ static void subtract_product(double *c, ptrdiff_t ldc, const double *a, ptrdiff_
     });
 }
 
-/* Solves the rows from `top`, given those above them in `strip`. */
-INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, double *b,
-                             ptrdiff_t ldb, StripRow *strip, ptrdiff_t width, const int rows,
-                             const int vectors)
+/* Solves the rows from `top`, given those above them in `strip`. No reciprocals means ones. */
+INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top,
+                             const double *reciprocals, double *b, ptrdiff_t ldb, StripRow *strip,
+                             ptrdiff_t width, const int rows, const int vectors)
 {
     StripRow tile[TILE_ROWS], row;
     lu += top * ld, b += top * ldb;
     multiply_tile(tile, lu, ld, strip, top, rows, vectors);
     UNROLLED(r, 0, rows, TILE_ROWS) {
         load_row(row, b + r * ldb, width, vectors);
-        UNROLLED(v, 0, vectors, VECTORS)
-            strip[top + r][v] = row[v] = v_sub(row[v], tile[r][v]);
+        UNROLLED(v, 0, vectors, VECTORS) {
+            row[v] = v_sub(row[v], tile[r][v]);
+            if (reciprocals) row[v] = v_mul(row[v], v_set(reciprocals[top + r]));
+            strip[top + r][v] = row[v];
+        }
         store_row(b + r * ldb, row, width, vectors);
         UNROLLED(below, r + 1, rows, TILE_ROWS)
             UNROLLED(v, 0, vectors, VECTORS)
@@ -164,15 +167,24 @@ INLINE void solve_lower_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, doub
 }
 
 static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width, int triangular)
+                        ptrdiff_t width, int flags)
 {
     StripRow strip[LSQ_DEPTH];
+    double reciprocals[LSQ_DEPTH];
+    if (flags & LSQ_UNIT) {
+        FOR_EACH_STRIP(width, {
+            const ptrdiff_t zeros = flags & LSQ_STAIRS ? left : 0;
+            const ptrdiff_t height = n - zeros;
+            FOR_EACH_TILE(height, solve_lower_tile(lu + zeros * (ld + 1), ld, done, NULL,
+                                                   b + zeros * ldb + left, ldb, strip, columns,
+                                                   rows, vectors));
+        });
+        return;
+    }
+    for (ptrdiff_t i = 0; i < n; i++) reciprocals[i] = 1 / lu[i * ld + i];
     FOR_EACH_STRIP(width, {
-        const ptrdiff_t zeros = triangular ? left : 0;
-        const ptrdiff_t height = n - zeros;
-        FOR_EACH_TILE(height,
-                      solve_lower_tile(lu + zeros * (ld + 1), ld, done, b + zeros * ldb + left, ldb,
-                                       strip, columns, rows, vectors));
+        FOR_EACH_TILE(n, solve_lower_tile(lu, ld, done, reciprocals, b + left, ldb, strip, columns,
+                                          rows, vectors));
     });
 }
 
@@ -197,11 +209,11 @@ INLINE void solve_upper_tile(const double *lu, ptrdiff_t ld, ptrdiff_t top, ptrd
 }
 
 static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width)
+                        ptrdiff_t width, int flags)
 {
     StripRow strip[LSQ_DEPTH];
     double reciprocals[LSQ_DEPTH];
-    for (ptrdiff_t i = 0; i < n; i++) reciprocals[i] = 1 / lu[i * ld + i];
+    for (ptrdiff_t i = 0; i < n; i++) reciprocals[i] = flags & LSQ_UNIT ? 1 : 1 / lu[i * ld + i];
     FOR_EACH_STRIP(width, {
         FOR_EACH_TILE(n, solve_upper_tile(lu, ld, n - done - rows, done, reciprocals, b + left, ldb,
                                           strip, columns, rows, vectors));
@@ -268,6 +280,71 @@ static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x,
     }
 }
 
+/* x[:n] -= factors @ a[:count, :n] */
+INLINE void subtract_rows(double *x, const double *a, ptrdiff_t ld, const double *factors,
+                          ptrdiff_t n, const int count)
+{
+    vec held[4];
+    ptrdiff_t j = 0;
+    UNROLLED(r, 0, count, 4) held[r] = v_set(factors[r]);
+    for (; j + LANES <= n; j += LANES) {
+        vec sum = v_zero();
+        UNROLLED(r, 0, count, 4) sum = v_fma(held[r], v_load(a + r * ld + j), sum);
+        v_store(x + j, v_sub(v_load(x + j), sum));
+    }
+    for (; j < n; j++) {
+        UNROLLED(r, 0, count, 4) x[j] -= factors[r] * a[r * ld + j];
+    }
+}
+
+/* The `count` unknowns from `top`. Either way, the stored rows are read along their length. */
+INLINE void solve_few(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x, int flags,
+                      ptrdiff_t top, const int count, const int forward, const int transposed)
+{
+    const double *rows = t + top * ld;
+    const ptrdiff_t left = flags & LSQ_LOWER ? 0 : top + count;
+    const ptrdiff_t length = flags & LSQ_LOWER ? top : n - left;
+    double sums[4] = {0, 0, 0, 0};
+    if (!transposed && count == 4) dot4(sums, rows + left, ld, x + left, length);
+    if (!transposed && count == 1) sums[0] = dot(rows + left, x + left, length);
+    UNROLLED(step, 0, count, 4) {
+        const int r = forward ? step : count - 1 - step;
+        const double rest = x[top + r] - sums[r];
+        const double value = x[top + r] = flags & LSQ_UNIT ? rest : rest / rows[r * ld + top + r];
+        UNROLLED(later, step + 1, count, 4) {
+            const int s = forward ? later : count - 1 - later;
+            sums[s] += value * (transposed ? rows[r * ld + top + s] : rows[s * ld + top + r]);
+        }
+    }
+    if (transposed) subtract_rows(x + left, rows + left, ld, x + top, length, count);
+}
+
+/* The odd unknowns are those of the shortest rows. */
+INLINE void solve_all(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x, int flags,
+                      const int forward, const int transposed)
+{
+    for (ptrdiff_t done = 0; done < n;) {
+        if (transposed ? n - done >= 4 : done >= n % 4) {
+            solve_few(t, ld, n, x, flags, forward ? done : n - done - 4, 4, forward, transposed);
+            done += 4;
+        } else {
+            solve_few(t, ld, n, x, flags, forward ? done : n - done - 1, 1, forward, transposed);
+            done++;
+        }
+    }
+}
+
+static void solve_triangle(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x, int flags)
+{
+    switch (flags & ~LSQ_UNIT) {
+    case LSQ_LOWER: solve_all(t, ld, n, x, flags, 1, 0); break;
+    case LSQ_UPPER: solve_all(t, ld, n, x, flags, 0, 0); break;
+    case LSQ_LOWER | LSQ_TRANSPOSED: solve_all(t, ld, n, x, flags, 0, 1); break;
+    case LSQ_UPPER | LSQ_TRANSPOSED: solve_all(t, ld, n, x, flags, 1, 1); break;
+    }
+}
+
 const EliminationKernels KERNEL_TABLE(lsq_elimination) = {
-    copy_rows, swap_rows, factor_panel, subtract_product, solve_lower, solve_upper, solve_vector,
+    copy_rows,   swap_rows,   factor_panel, subtract_product,
+    solve_lower, solve_upper, solve_vector, solve_triangle,
 };

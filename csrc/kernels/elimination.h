@@ -12,6 +12,14 @@ enum {
     LSQ_DEPTH = 128, /* the most terms in subtract_product, and rows in solve_lower and _upper */
 };
 
+/* Flags for a triangle. */
+enum {
+    LSQ_LOWER = 1, LSQ_UPPER = 2, /* the one that is stored; the other is never used */
+    LSQ_UNIT = 4,                 /* its diagonal is taken as ones */
+    LSQ_TRANSPOSED = 8,           /* solve with its transpose */
+    LSQ_STAIRS = 16,              /* the right-hand side is zero above its own diagonal */
+};
+
 typedef struct {
     /* Copies n values from each row, in place or not, and pads it with zeros to whole panels.
      * Returns the largest magnitude, or NaN if a value is not finite. */
@@ -35,18 +43,20 @@ typedef struct {
                              const double *b, ptrdiff_t ldb, ptrdiff_t rows, ptrdiff_t width,
                              ptrdiff_t depth);
 
-    /* b = inv(L) @ b for the (n, n) triangle L below the diagonal of `lu`, with a unit diagonal.
-     * Setting `triangular` promises that b is zero above its own diagonal. */
+    /* b = inv(L) @ b for the (n, n) lower triangle L of `lu`. Takes LSQ_UNIT and LSQ_STAIRS. */
     void (*solve_lower)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width, int triangular);
+                        ptrdiff_t width, int flags);
 
-    /* b = inv(U) @ b for the upper triangle U of `lu`. */
+    /* b = inv(U) @ b for the upper triangle U of `lu`. Takes LSQ_UNIT. */
     void (*solve_upper)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width);
+                        ptrdiff_t width, int flags);
 
     /* x = inv(U) @ (inv(L) @ x + e), for any n. Each entry of e is `push` or its negative,
      * whichever makes that entry of x larger. */
     void (*solve_vector)(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x, double push);
+
+    /* x = inv(T) @ x for a triangle of any n. A complex one cannot be LSQ_TRANSPOSED. */
+    void (*solve_triangle)(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x, int flags);
 } EliminationKernels;
 
 LSQ_FAMILY(EliminationKernels, lsq_elimination)

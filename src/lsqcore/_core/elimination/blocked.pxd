@@ -1,4 +1,5 @@
-from lsqcore._core.elimination.kernels cimport PANEL, EliminationKernels
+from lsqcore._core.elimination.kernels cimport LOWER, PANEL, TRANSPOSED, EliminationKernels
+from lsqcore._core.elimination.views cimport Matrix, view
 from lsqcore._core.runtime.machine cimport Watch
 
 
@@ -17,6 +18,7 @@ cdef struct Factors:
     ptrdiff_t* swaps  # step i exchanged rows i and swaps[i]
     double loyalty  # a diagonal entry gives way only to a pivot over this many times its size
     bint blas  # large products go to SciPy's BLAS, which brings its own threads
+    int triangle  # zero, or the flags of the one triangle that is the whole matrix
 
 
 cdef const EliminationKernels* kernels(Py_ssize_t parts=*) noexcept nogil
@@ -27,16 +29,22 @@ cdef bint prepare_blas(Py_ssize_t n) except -1
 # Overwrites A in `lu`. `scratch` holds PANEL * padded(n) entries.
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil
 
-# b = inv(L) @ b for a row-major (n, width) block. If `identity_from` is not negative, b holds the
-# identity's columns from that one on, and is at most DEPTH wide.
-cdef void substitute_forward(
-    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
-) noexcept nogil
+# b = inv(L) @ b. If `identity_from` is not negative, b holds the identity's columns from that one
+# on, and is at most DEPTH wide.
+cdef void substitute_forward(const Factors* f, Matrix b, Py_ssize_t identity_from) noexcept nogil
 
 # b = inv(U) @ b
-cdef void substitute_back(
-    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width
-) noexcept nogil
+cdef void substitute_back(const Factors* f, Matrix b) noexcept nogil
+
+
+cdef inline Matrix factors_of(const Factors* f) noexcept nogil:
+    return view(f.lu, f.n, f.n * f.parts, f.ld)
+
+
+cdef inline Py_ssize_t last_solved(const Factors* f) noexcept nogil:
+    """The row of a solution that NaN or infinity anywhere in its column reaches."""
+    cdef bint is_stored_lower = f.triangle & LOWER, is_transposed = f.triangle & TRANSPOSED
+    return f.n - 1 if (not is_stored_lower) != (not is_transposed) else 0
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:

@@ -2,13 +2,16 @@
 """LU factors with partial pivoting, and substitution, blocked over the micro-kernels."""
 
 from lsqcore._core.runtime.blas cimport dgemm, load_blas, subtract_zgemm
-from lsqcore._core.elimination.kernels cimport DEPTH, lsq_complex_elimination, lsq_elimination
+from lsqcore._core.elimination.kernels cimport (
+    DEPTH, STAIRS, UNIT, lsq_complex_elimination, lsq_elimination,
+)
+from lsqcore._core.elimination.steps cimport solve_lower, solve_upper, subtract_product
+from lsqcore._core.elimination.views cimport block, ld, rows, start
 from lsqcore._core.runtime.machine cimport active_isa, interrupted, run_tasks
 
 from lsqcore._core.runtime import machine
 
 cdef enum:
-    CACHED_ROWS = 144  # this many rows of DEPTH values stay in the second-level cache
     ONE_BLOCK = 128  # a matrix up to this size is not split into blocks of columns
     THREADED_SIZE = 384  # below it, moving rows between cores can cost more than threads gain
     BLAS_SIZE = 768
@@ -27,54 +30,44 @@ cdef bint prepare_blas(Py_ssize_t n) except -1:
     return True
 
 
-cdef inline double* at(const Factors* f, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    return f.lu + row * f.ld + column * f.parts
+cdef inline Matrix part(
+    const Factors* f, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right
+) noexcept nogil:
+    """lu[top:bottom, left:right], counting entries."""
+    return block(factors_of(f), top, bottom, left * f.parts, right * f.parts)
 
 
 cdef inline void swap_rows(
     const Factors* f, Py_ssize_t left, Py_ssize_t right, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
+    cdef Matrix columns = part(f, 0, f.n, left, right)
     if left < right:
-        kernels().swap_rows(at(f, 0, left), f.ld, (right - left) * f.parts, f.swaps, first, last)
+        kernels().swap_rows(start(columns), ld(columns), columns.shape[1], f.swaps, first, last)
 
 
-cdef void subtract_product(
-    const Factors* f, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t first, Py_ssize_t last,
-    double* b, Py_ssize_t ldb, Py_ssize_t width,
-) noexcept nogil:
-    """b[top:bottom] -= lu[top:bottom, first:last] @ b[first:last]"""
-    cdef Py_ssize_t rows
-    if f.blas and top < bottom and last - first > 2 * PANEL:
-        # Row-major matrices are the transposes of column-major ones.
-        if f.parts == 1:
-            dgemm(
-                False, False, width, bottom - top, last - first,
-                -1, b + first * ldb, ldb, at(f, top, first), f.ld, 1, b + top * ldb, ldb,
-            )
-        else:
-            subtract_zgemm(
-                width // 2, bottom - top, last - first,
-                b + first * ldb, ldb // 2, at(f, top, first), f.ld // 2, b + top * ldb, ldb // 2,
-            )
-        return
-    while top < bottom:
-        rows = bottom - top if bottom - top < 3 * CACHED_ROWS // 2 else CACHED_ROWS
-        kernels(f.parts).subtract_product(
-            b + top * ldb, ldb, at(f, top, first), f.ld, b + first * ldb, ldb,
-            rows, width, last - first,
+cdef inline void update(const Factors* f, Matrix c, Matrix a, Matrix b) noexcept nogil:
+    """c -= a @ b"""
+    if not (f.blas and c.shape[0] and b.shape[0] > 2 * PANEL):
+        subtract_product(kernels(f.parts), c, a, b)
+    elif f.parts == 1:  # row-major matrices are the transposes of column-major ones
+        dgemm(
+            False, False, c.shape[1], c.shape[0], b.shape[0],
+            -1, start(b), ld(b), start(a), ld(a), 1, start(c), ld(c),
         )
-        top += rows
+    else:
+        subtract_zgemm(
+            c.shape[1] // 2, c.shape[0], b.shape[0],
+            start(b), ld(b) // 2, start(a), ld(a) // 2, start(c), ld(c) // 2,
+        )
 
 
-cdef void eliminate(
-    const Factors* f, Py_ssize_t first, Py_ssize_t last,
-    double* b, Py_ssize_t ldb, Py_ssize_t width, bint triangular,
+cdef inline void eliminate(
+    const Factors* f, Py_ssize_t first, Py_ssize_t last, Matrix b, int flags
 ) noexcept nogil:
     """Apply the elimination steps first:last to the block of columns b."""
-    kernels(f.parts).solve_lower(
-        at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width, triangular
-    )
-    subtract_product(f, last, f.n, first, last, b, ldb, width)
+    cdef Matrix solved = rows(b, first, last)
+    solve_lower(kernels(f.parts), part(f, first, last, first, last), solved, flags)
+    update(f, rows(b, last, f.n), part(f, last, f.n, first, last), solved)
 
 
 cdef void factor_columns(
@@ -89,7 +82,7 @@ cdef void factor_columns(
         swap_rows(f, last, right, first, end)
         return
     factor_columns(f, first, middle, left, right, scratch)
-    eliminate(f, first, middle, at(f, 0, middle), f.ld, (last - middle) * f.parts, False)
+    eliminate(f, first, middle, part(f, 0, f.n, middle, last), UNIT)
     factor_columns(f, middle, last, left, right, scratch)
 
 
@@ -112,7 +105,7 @@ cdef void update_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
     if interrupted(sweep.crew.watch, sweep.crew.thread + thread, nanoseconds):
         return
     swap_rows(f, left, right, first, last)
-    eliminate(f, first, last, at(f, 0, left), f.ld, (right - left) * f.parts, False)
+    eliminate(f, first, last, part(f, 0, f.n, left, right), UNIT)
     if index == 0:
         right = min(right, left + sweep.block)
         factor_columns(f, left, right, left, right, sweep.scratch)
@@ -135,39 +128,35 @@ cdef Py_ssize_t columns_per_block(const Factors* f) noexcept nogil:
 
 
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil:
-    cdef Py_ssize_t block = columns_per_block(f)
-    cdef Py_ssize_t width = BLAS_WIDTH if f.blas else block
+    cdef Py_ssize_t step = columns_per_block(f)
+    cdef Py_ssize_t width = BLAS_WIDTH if f.blas else step
     cdef int n_threads = 1 if f.blas or f.n * f.parts < THREADED_SIZE else crew.n_threads
-    cdef Sweep sweep = Sweep(f, 0, block, width, scratch, crew)
+    cdef Sweep sweep = Sweep(f, 0, step, width, scratch, crew)
     if f.n == 0:
         return
-    factor_columns(f, 0, block, 0, block, scratch)
-    while sweep.first + block < f.n:
-        run_tasks(update_block, &sweep, (f.n - sweep.first - block - 1) // width + 1, n_threads)
+    factor_columns(f, 0, step, 0, step, scratch)
+    while sweep.first + step < f.n:
+        run_tasks(update_block, &sweep, (f.n - sweep.first - step - 1) // width + 1, n_threads)
         if interrupted(crew.watch, crew.thread, 0):
             return
-        sweep.first += block
-    run_tasks(finish_block, &sweep, sweep.first // block, n_threads)
+        sweep.first += step
+    run_tasks(finish_block, &sweep, sweep.first // step, n_threads)
 
 
-cdef void substitute_forward(
-    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width, Py_ssize_t identity_from
-) noexcept nogil:
+cdef void substitute_forward(const Factors* f, Matrix b, Py_ssize_t identity_from) noexcept nogil:
     cdef Py_ssize_t first = max(identity_from, 0), last
+    cdef int unit = f.triangle & UNIT if f.triangle else UNIT
     while first < f.n:
         last = min(first + DEPTH, f.n)
-        eliminate(f, first, last, b, ldb, width, first == identity_from)
+        eliminate(f, first, last, b, unit | (STAIRS if first == identity_from else 0))
         first = last
 
 
-cdef void substitute_back(
-    const Factors* f, double* b, Py_ssize_t ldb, Py_ssize_t width
-) noexcept nogil:
+cdef void substitute_back(const Factors* f, Matrix b) noexcept nogil:
     cdef Py_ssize_t first, last = f.n
     while last > 0:
         first = max(last - DEPTH, 0)
-        kernels(f.parts).solve_upper(
-            at(f, first, first), f.ld, last - first, b + first * ldb, ldb, width
-        )
-        subtract_product(f, 0, first, first, last, b, ldb, width)
+        solve_upper(kernels(f.parts), part(f, first, last, first, last), rows(b, first, last),
+                    f.triangle & UNIT)
+        update(f, rows(b, 0, first), part(f, 0, first, first, last), rows(b, first, last))
         last = first

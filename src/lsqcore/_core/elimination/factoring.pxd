@@ -6,11 +6,12 @@ from lsqcore._core.elimination.strided cimport Strided
 from lsqcore._core.runtime.machine cimport Arena, take, take_bytes
 
 
-cdef enum Verdict:
+cpdef enum Verdict:
     SOLVED = 0
     SINGULAR = 1  # to working precision; if complex, only not clearly otherwise
     NOT_FINITE = 2  # an input holds NaN or infinity
     INTERRUPTED = 3
+    NOT_DEFINITE = 4
 
 # The factors of a[i, j] * 2**(row_exponents[i] + column_exponents[j]).
 cdef struct Factorization:
@@ -28,6 +29,10 @@ cdef struct Determinant:
 
 
 cdef Verdict factor(Factorization* s, Strided a, Crew crew) noexcept nogil
+# Whether a probe vector shows that the factored matrix, with no entry past `largest`, is far from
+# singular. If not, `survives_rounding` decides, for a matrix whose rows are of about one size.
+cdef bint is_clearly_regular(const Factorization* s, double largest) noexcept nogil
+cdef bint survives_rounding(const Factorization* s) noexcept nogil
 # Works in s, but leaves no usable factors there.
 cdef Verdict determinant(Factorization* s, Strided a, Crew crew, Determinant* result) noexcept nogil
 
@@ -41,7 +46,7 @@ cdef inline Factorization take_in_parts(
 ) noexcept nogil:
     cdef Factorization s
     s.f.n, s.f.ld, s.f.parts = n, leading_dimension(parts * padded(n)), parts
-    s.f.loyalty, s.f.blas, s.scaled = 1, False, False
+    s.f.loyalty, s.f.blas, s.f.triangle, s.scaled = 1, False, 0, False
     s.f.lu = take(arena, n * s.f.ld)
     s.f.swaps = <ptrdiff_t*>take_bytes(arena, n * sizeof(ptrdiff_t))
     s.order = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))

@@ -132,7 +132,7 @@ cdef Verdict factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept no
     """SINGULAR here means that the zeros alone make it so."""
     cdef Py_ssize_t n = s.f.n, i, j, row
     cdef int attempt
-    cdef Verdict outcome
+    cdef Verdict outcome = SINGULAR
     load(&s.f, a)
     s.scaled = True
     if not balance(
@@ -168,6 +168,10 @@ cdef double probe(const Factorization* s) noexcept nogil:
     for i in range(s.f.n * s.f.parts):
         norm += fabs(s.scratch[i])
     return norm
+
+
+cdef bint is_clearly_regular(const Factorization* s, double largest) noexcept nogil:
+    return largest * probe(s) < SAFE_CONDITION
 
 
 cdef bint survives_rounding(const Factorization* s) noexcept nogil:
@@ -234,7 +238,7 @@ cdef Verdict factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
         return outcome
     if s.f.parts == 2:
         return SOLVED if (
-            pivots_are_sound(s, a, largest) and largest * probe(s) < SAFE_CONDITION
+            pivots_are_sound(s, a, largest) and is_clearly_regular(s, largest)
         ) else SINGULAR
     if moderate(largest) and not has_grown(&s.f, largest):
         inverse_size = probe(s)
@@ -250,7 +254,7 @@ cdef Verdict factor(Factorization* s, Strided a, Crew crew) noexcept nogil:
     outcome = factor_rescaled(s, a, crew)
     if outcome != SOLVED:
         return outcome
-    return SOLVED if probe(s) < SAFE_CONDITION or survives_rounding(s) else SINGULAR
+    return SOLVED if is_clearly_regular(s, 1) or survives_rounding(s) else SINGULAR
 
 
 cdef bint pivots_are_sound(const Factorization* s, Strided a, double largest) noexcept nogil:

@@ -9,6 +9,11 @@ cdef extern from "kernels/elimination.h" nogil:
     enum:
         PANEL "LSQ_PANEL"
         DEPTH "LSQ_DEPTH"
+        LOWER "LSQ_LOWER"
+        UPPER "LSQ_UPPER"
+        UNIT "LSQ_UNIT"
+        TRANSPOSED "LSQ_TRANSPOSED"
+        STAIRS "LSQ_STAIRS"
 
     ctypedef struct EliminationKernels:
         double (*copy_rows)(const double*, Size, double*, Size, Size, Size) noexcept nogil
@@ -17,9 +22,10 @@ cdef extern from "kernels/elimination.h" nogil:
         void (*subtract_product)(
             double*, Size, const double*, Size, const double*, Size, Size, Size, Size
         ) noexcept nogil
-        void (*solve_lower)(const double*, Size, Size, double*, Size, Size, bint) noexcept nogil
-        void (*solve_upper)(const double*, Size, Size, double*, Size, Size) noexcept nogil
+        void (*solve_lower)(const double*, Size, Size, double*, Size, Size, int) noexcept nogil
+        void (*solve_upper)(const double*, Size, Size, double*, Size, Size, int) noexcept nogil
         void (*solve_vector)(const double*, Size, Size, double*, double) noexcept nogil
+        void (*solve_triangle)(const double*, Size, Size, double*, int) noexcept nogil
 
     const EliminationKernels* lsq_elimination(int isa)
     const EliminationKernels* lsq_complex_elimination(int isa)

@@ -3,19 +3,22 @@
 from cython cimport floating
 from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport isfinite
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from lsqcore._core.elimination.blocked cimport (
     Factors,
     kernels,
+    last_solved,
     leading_dimension,
     padded,
     substitute_back,
     substitute_forward,
 )
 from lsqcore._core.elimination.factoring cimport INTERRUPTED, NOT_FINITE, SOLVED
+from lsqcore._core.elimination.kernels cimport LOWER, UPPER
 from lsqcore._core.elimination.scaling cimport exponent_of, times_power_of_two
 from lsqcore._core.elimination.strided cimport entry, from_entry, read, write
+from lsqcore._core.elimination.views cimport Matrix, clear, ld, start, view
 from lsqcore._core.runtime.machine cimport interrupted, run_tasks
 
 cdef enum:
@@ -44,55 +47,49 @@ cdef Py_ssize_t block_size(Py_ssize_t n, Py_ssize_t n_rhs) noexcept nogil:
     return padded(n * (n_rhs if n_rhs <= 2 else leading_dimension(widest_block(n, n_rhs))))
 
 
-cdef void substitute_block(
-    const Factorization* s, double* block, Py_ssize_t ld, Py_ssize_t width, Py_ssize_t identity_from
-) noexcept nogil:
-    if ld == s.f.parts:
-        kernels(s.f.parts).solve_vector(s.f.lu, s.f.ld, s.f.n, block, 0)
+cdef inline void substitute(const Factors* f, Matrix x, Py_ssize_t identity_from) noexcept nogil:
+    if ld(x) == f.parts and f.triangle:
+        kernels(f.parts).solve_triangle(f.lu, f.ld, f.n, start(x), f.triangle)
+    elif ld(x) == f.parts:
+        kernels(f.parts).solve_vector(f.lu, f.ld, f.n, start(x), 0)
     else:
-        substitute_forward(&s.f, block, ld, width, identity_from)
-        substitute_back(&s.f, block, ld, width)
+        if not f.triangle & UPPER:
+            substitute_forward(f, x, identity_from)
+        if not f.triangle & LOWER:
+            substitute_back(f, x)
 
 
-cdef void unscale(
-    const Factorization* s, double* block, Py_ssize_t ld, Py_ssize_t width, const int* shifts
-) noexcept nogil:
+cdef void unscale(const Factorization* s, Matrix x, const int* shifts) noexcept nogil:
     cdef Py_ssize_t i, j
-    cdef double* row
-    for i in range(s.f.n):
-        row = block + i * ld
-        for j in range(width):
-            row[j] = times_power_of_two(row[j], s.column_exponents[i] + shifts[j])
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            x[i, j] = times_power_of_two(x[i, j], s.column_exponents[i] + shifts[j])
 
 
-cdef bint solve_as_given(
-    const Factorization* s, Strided b, double* block, Py_ssize_t ld, Py_ssize_t width
-) noexcept nogil:
+cdef inline bint solve_as_given(const Factorization* s, Strided b, Matrix x) noexcept nogil:
     """False if the solution is not finite."""
-    cdef Py_ssize_t i, j
-    for i in range(s.f.n):
-        if width == 1:
-            block[i * ld] = entry(b, s.order[i], 0)
+    cdef Py_ssize_t i, j, last = last_solved(&s.f)
+    for i in range(x.shape[0]):
+        if x.shape[1] == 1:
+            x[i, 0] = entry(b, s.order[i], 0)
         else:
-            read(from_entry(b, s.order[i], 0), 1, width, block + i * ld, ld)
-    substitute_block(s, block, ld, width, -1)
-    for j in range(width):  # NaN or infinity anywhere in a column reaches its top row
-        if not isfinite(block[j]):
+            read(from_entry(b, s.order[i], 0), 1, x.shape[1], &x[i, 0], 0)
+    substitute(&s.f, x, -1)
+    for j in range(x.shape[1]):
+        if not isfinite(x[last, j]):
             return False
     return True
 
 
-cdef bint solve_rescaled(
-    const Factorization* s, Strided b, double* block, Py_ssize_t ld, Py_ssize_t width
-) noexcept nogil:
+cdef bint solve_rescaled(const Factorization* s, Strided b, Matrix x) noexcept nogil:
     """Give b the matrix's row scales, with each column in mid-range. False if b is not finite."""
     cdef int[WIDEST_BLOCK] shifts
     cdef int lowest, highest, exponent
     cdef Py_ssize_t i, j, row
     cdef double value
-    for j in range(width):
+    for j in range(x.shape[1]):
         lowest, highest = INT_MAX, INT_MIN
-        for i in range(s.f.n):
+        for i in range(x.shape[0]):
             value = entry(b, i, j)
             if not isfinite(value):
                 return False
@@ -102,48 +99,46 @@ cdef bint solve_rescaled(
         shifts[j] = 0
         if lowest <= highest:
             shifts[j] = max((lowest + highest) // 2, highest - <int>HIGHEST_EXPONENT)
-    for i in range(s.f.n):
+    for i in range(x.shape[0]):
         row = s.order[i]
-        for j in range(width):
-            block[i * ld + j] = times_power_of_two(
-                entry(b, row, j), s.row_exponents[row] - shifts[j]
-            )
-    substitute_block(s, block, ld, width, -1)
-    unscale(s, block, ld, width, shifts)
+        for j in range(x.shape[1]):
+            x[i, j] = times_power_of_two(entry(b, row, j), s.row_exponents[row] - shifts[j])
+    substitute(&s.f, x, -1)
+    unscale(s, x, shifts)
     return True
 
 
-cdef void solve_identity(
-    const Factorization* s, Py_ssize_t left, double* block, Py_ssize_t ld, Py_ssize_t width
-) noexcept nogil:
+cdef inline void solve_identity(const Factorization* s, Py_ssize_t left, Matrix x) noexcept nogil:
     """The columns of the inverse from order[left] on. Their leading zeros save a quarter."""
     cdef int[WIDEST_BLOCK] shifts
     cdef Py_ssize_t j
-    memset(block, 0, s.f.n * ld * sizeof(double))
-    for j in range(width // s.f.parts):
-        block[(left + j) * ld + j * s.f.parts] = 1
+    clear(x)
+    for j in range(x.shape[1] // s.f.parts):
+        x[left + j, j * s.f.parts] = 1
         shifts[j] = s.row_exponents[s.order[left + j]]
-    substitute_block(s, block, ld, width, left)
+    substitute(&s.f, x, left)
     if s.scaled:
-        unscale(s, block, ld, width, shifts)
+        unscale(s, x, shifts)
 
 
 cdef void solve_block(void* shared, Py_ssize_t index, int thread) noexcept nogil:
     cdef Job* job = <Job*>shared
     cdef const Factorization* s = job.s
     cdef Py_ssize_t n = s.f.n, full = block_width(&s.f, job.n_rhs)
-    cdef Py_ssize_t ld = full if job.n_rhs <= 2 else leading_dimension(full)
     cdef Py_ssize_t left = index * full, width = min(full, job.n_rhs - left)
-    cdef double* block = job.blocks + thread * block_size(n, job.n_rhs)
+    cdef Matrix x = view(
+        job.blocks + thread * block_size(n, job.n_rhs), n, width,
+        full if job.n_rhs <= 2 else leading_dimension(full),
+    )
     if interrupted(job.crew.watch, job.crew.thread + thread, 0.05 * n * n * width):
         return
     if job.b.data == NULL:
-        solve_identity(s, left // s.f.parts, block, ld, width)
-    elif s.scaled or not solve_as_given(s, from_entry(job.b, 0, left), block, ld, width):
-        if not solve_rescaled(s, from_entry(job.b, 0, left), block, ld, width):
+        solve_identity(s, left // s.f.parts, x)
+    elif s.scaled or not solve_as_given(s, from_entry(job.b, 0, left), x):
+        if not solve_rescaled(s, from_entry(job.b, 0, left), x):
             job.not_finite = True
             return
-    write(from_entry(job.x, 0, left), n, width, block, ld)
+    write(from_entry(job.x, 0, left), n, width, start(x), ld(x))
 
 
 cdef inline void reorder(floating* row, const Factorization* s, floating* copy) noexcept nogil:

@@ -13,6 +13,7 @@ from lsqcore._core.elimination.blocked cimport (
     substitute_forward,
 )
 from lsqcore._core.elimination.kernels cimport DEPTH
+from lsqcore._core.elimination.views cimport view
 from lsqcore._core.runtime.kernels cimport FactorKernels, Tally, Triangle
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.tile cimport Problem, Tile, load_rows
@@ -31,7 +32,7 @@ cdef void load_z(const Job* job, const Problem* problem, Tile* tile, Tally* tall
     """A tile's columns are the rows of a row-major block of A.T = U.T @ Z.T."""
     load_rows(problem, tile, tally, True)
     if not job.direct:
-        substitute_forward(&job.unit, tile.terms, tile.ld, tile.rows, -1)
+        substitute_forward(&job.unit, view(tile.terms, job.unit.n, tile.rows, tile.ld), -1)
 
 
 cdef void add_gram(
@@ -62,7 +63,7 @@ cdef void invert_tile(
         )
         first += DEPTH
     if not job.direct:
-        substitute_back(&job.unit, block, tile.ld, tile.rows)
+        substitute_back(&job.unit, view(block, n, tile.rows, tile.ld))
     for i in range(n):
         out = job.result + i * problem.data.n_rows + tile.run.start
         scale = problem.scaling.scales[i]
@@ -80,7 +81,7 @@ cdef bint pseudoinverse(Solver* solver, double* result, double* scratch) noexcep
     cdef Job job
     job.direct = solver.condition <= DIRECT_CONDITION
     job.minus_inverse, job.result = scratch, result
-    job.unit = Factors(n=n, ld=ld, parts=1, lu=unit, swaps=NULL, loyalty=1, blas=False)
+    job.unit = Factors(n=n, ld=ld, parts=1, lu=unit, swaps=NULL, loyalty=1, blas=False, triangle=0)
     if not job.direct:
         for j in range(n):
             for i in range(j + 1):
