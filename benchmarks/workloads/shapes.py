@@ -184,7 +184,7 @@ WORKLOADS = [
     Workload("linalg.lstsq, 20,000 of 8 × 3", partial(stacked_lstsq, 20_000, 8, 3)),
     *(
         Workload(f"rolling quadratic, 10⁶, window {w:,}", partial(rolling_quadratic, 10**6, w))
-        for w in [201]
+        for w in [201, 1001]
     ),
     Workload("stderr, 60 × 3", partial(small_errors, 60, 3)),
     Workload("stderr of 10⁶ windows", partial(errors_of_windows, 10**6)),

@@ -1,5 +1,8 @@
+from functools import cache
+
 import numpy as np
 import pytest
+from exact import exact_polyfit
 from hypothesis import given
 from hypothesis import strategies as st
 from members import assert_members
@@ -122,6 +125,52 @@ def test_bases():
     assert_windows(X, y, 300, [399], basis=lsq.basis.BSpline(3, domain=(-2, 6)))
     with pytest.raises(ValueError, match="give it domain"):
         lsq.fit_rolling(X, y, 30, basis=lsq.basis.Chebyshev(2))
+
+
+@pytest.mark.parametrize("window", [9, 64, 201, 700, None])
+@pytest.mark.parametrize(("degree", "noise"), [(2, 1), (2, 1e-9), (3, 1), (4, 1e-3), (6, 1)])
+def test_polynomials_against_exact_arithmetic(kernel_set, window, degree, noise):
+    rng = np.random.default_rng(degree)
+    x = 1.7e9 + np.cumsum(rng.uniform(0.5, 2, 1500))
+    y = 1e3 + ((x - x[800]) / 300) ** degree + noise * rng.normal(size=1500)
+    weights = 10 ** rng.uniform(-2, 2, 1500) if degree == 3 else np.ones(1500)
+    options = {"weights": weights} if degree == 3 else {}
+    fits = lsq.fit_rolling(x, y, window, basis=lsq.basis.Polynomial(degree), **options)
+    for end in 767, 1499:
+        own = slice(end + 1 - (window or end + 1), end + 1)
+        exact = exact_window(x[own].tobytes(), y[own].tobytes(), degree, weights[own].tobytes())
+        assert (
+            np.abs(fits.coef[end] - exact.coef) <= 1e-12 * (abs(exact.coef) + exact.stderr)
+        ).all()
+        assert_allclose(fits.stderr[end], exact.stderr, rtol=1e-11)
+        alone = lsq.polyfit(x[own], y[own], degree, weights=weights[own])
+        assert_allclose(fits[end](x[own]), alone(x[own]), rtol=1e-13)
+        assert_allclose(fits.r2[end], alone.r2, atol=1e-12)
+
+
+@cache
+def exact_window(x, y, degree, weights):
+    return exact_polyfit(np.frombuffer(x), np.frombuffer(y), degree, np.frombuffer(weights))
+
+
+@pytest.mark.parametrize("window", [7, 150, 400])
+def test_polynomials_with_gaps_outliers_and_repeats(kernel_set, window):
+    X, y = rows(2500, 1)
+    x, basis, weights = X[:, 0], lsq.basis.Polynomial(2), np.ones(2500)
+    y[::5], x[700:900], x[1000:1500] = np.nan, np.nan, np.arange(500) % 2
+    clean = lsq.fit_rolling(x, y, window, min_rows=1, basis=basis, missing="drop", weights=weights)
+    x[[63, 1601]], weights[1601] = (1e200, 1e7), 1e-30
+    ends = [*range(64 + window, 2500, 53), 1601, 1602, 1600 + window]
+    noise = {"weights": weights}
+    fits = assert_windows(x, y, window, ends, 1e-9, noise, basis=basis, missing="drop")
+    assert fits.status[1499] == lsq.Status.RANK_DEFICIENT
+    assert_allclose(fits.coef[63 + window : 1601], clean.coef[63 + window : 1601], rtol=1e-12)
+
+
+def test_a_polynomial_in_very_long_windows():
+    x = np.arange(400_000.0)
+    fits = lsq.fit_rolling(x, 3 - 2 * x + x * x, 200_000, basis=lsq.basis.Polynomial(2))
+    assert_allclose(fits.coef[199_999::1000], [[3, -2, 1]] * 201, rtol=1e-14)
 
 
 def test_threads_do_not_change_the_bits():

@@ -15,6 +15,8 @@
 #define WORST_FIT_PER_ROW 1e4
 /* Tighter than the single solver's, which would refine members this small. */
 #define WORST_SQUARED_FOR_GRAM 64.0
+/* Longer windows need be accurate only beside their standard errors. */
+#define LONGEST_REFIT 256.0
 
 /* Entry (j, k >= j) of an upper triangle with n columns, stored by rows. */
 INLINE ptrdiff_t at(ptrdiff_t j, ptrdiff_t k, ptrdiff_t n) { return j * (2 * n - j - 1) / 2 + k; }
@@ -42,6 +44,10 @@ typedef struct {
     unsigned refined;   /* lanes whose factor has been corrected by an exact gradient */
     int is_from_gram;
     const vec *precise_beta; /* NULL, or from a double-double factor: beta, then the constant */
+    /* NULL, unless the terms are powers of x - anchor: then beta for the powers of x itself.
+     * `blur` is how many times larger the terms' squared errors are than their rounding. */
+    const vec *in_powers;
+    vec anchor, blur;
 } Facts;
 
 /* Among the wanted lanes. */
@@ -166,6 +172,7 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
         blur = v_mul(v_add(facts->centres[j], v_set(batch->shifts[j])), v_set(DBL_EPSILON / 2));
         noise = v_fma(v_mul(v_mul(blur, blur), facts->weight), squares, noise);
     }
+    if (facts->in_powers) condition = v_mul(condition, facts->blur);
     noise = v_fma(condition, v_set(ROUNDINGS * ROUNDINGS * DBL_EPSILON * DBL_EPSILON), noise);
     sums[0] = rss, sums[1] = tss, own[0] = facts->count;
     constant = beta[0] = v_add(beta[0], facts->centres[p]);
@@ -175,15 +182,17 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
         constant = precise[p];
     }
     if (p == has_constant) shares = v_mul(v_mul(constant, facts->weight), constant);
-    if (batch->n_shifted)
-        for (ptrdiff_t j = 1; j < p; j++) root[p * n / 2 + j - 1] = facts->centres[j];
+    for (ptrdiff_t j = 0; j < batch->n_shifted; j++)
+        root[p * n / 2 + j] = facts->in_powers ? facts->anchor : facts->centres[j + 1];
     finite = is_finite(v_add(size, total));
     ranged &= finite & (in_range(total) | facts->flat);
     few = m_bits(v_lt(count, v_set(batch->fewest_rows)));
     for (int l = 0; l < LANES && first + l * spacing < batch->n_filling; l++) few |= 1u << l;
     few &= finite;
     independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
-    solved = ranged & independent & ~few & to_user(batch->to_user, p, constant, beta, coef);
+    solved = ranged & independent & ~few;
+    if (facts->in_powers) constant = facts->in_powers[0];
+    solved &= to_user(batch->to_user, p, constant, facts->in_powers ? facts->in_powers : beta, coef);
     sound = m_bits(v_le(total, v_mul(v_mul(rss, count), v_set(BEST_FIT_PER_ROW))));
     sound = (sound | facts->exact_rss) & m_bits(v_le(condition, v_set(worst * slack)));
     quiet = ~m_bits(is_noisy(p, condition, rss, count, v_mul(shares, v_set(slack))));
@@ -192,6 +201,7 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     if (doubts.noisy)
         doubts.rough |= doubts.noisy & m_bits(is_noisy(p, condition, rss, count,
                                                        v_add(shares, v_div(rss, count))));
+    if (facts->in_powers) quiet |= m_bits(v_lt(v_set(LONGEST_REFIT), count)) & ~doubts.rough;
     if (!batch->is_last_resort) solved &= sound & quiet;
     doubts.left = batch->is_last_resort ? 0 : wanted & ~(solved | few), wanted &= ~doubts.left;
     for (int l = 0; l < LANES; l++) {
@@ -204,7 +214,7 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
         write_lane(sums, p + 2, l, batch->sums + member * (p + 2));
         write_lane(own, 1, l, record);
         write_lane(root, p * n / 2, l, record + lead);
-        if (batch->n_shifted) write_lane(root + p * n / 2, p - 1, l, record + lead + p * n / 2);
+        write_lane(root + p * n / 2, batch->n_shifted, l, record + lead + p * n / 2);
         if (lead > 1) {
             write_lane(&facts->weight, 1, l, record + 1);
             write_lane(&facts->product.mantissa, 1, l, product);

@@ -21,7 +21,7 @@ typedef struct {
     double fewest_rows;     /* at least p */
     ptrdiff_t n_filling;    /* the first members, which have too few rows whatever their count */
     int is_last_resort;     /* whether doubtful members get a verdict, instead of LSQ_PENDING */
-    ptrdiff_t n_shifted;    /* terms that each member centres: 0, or all but the constant */
+    ptrdiff_t n_shifted;    /* inputs that each member shifts: none or all */
     double *coef;           /* p */
     double *sums;           /* rss, tss, then beta */
     double *own;            /* nobs, [weight sum, log weight sum], the root's triangle, centres */
@@ -54,6 +54,7 @@ typedef struct {
  * `wanted` has a bit for each lane to fit, and lane l is member `first + l`. */
 typedef struct {
     int lanes;
+    int group; /* the lanes that `project` takes at once: at most 32 */
     /* Each lane has `count` values, in rows of `pitch`. Value j of row i goes to the vector
      * places[j] of the row at out + i * step, unless that is negative. Pitch 1 needs no places. */
     void (*interleave)(const double *const *lanes, ptrdiff_t count, ptrdiff_t pitch,
@@ -61,14 +62,14 @@ typedef struct {
     /* Factors each member's own rows. */
     void (*fit)(const lsq_batch *batch, const lsq_lane_rows *rows, ptrdiff_t first,
                 unsigned wanted, double *scratch, lsq_ahead *ahead);
-    /* Fits the members that have no gaps, and returns the lanes that remain. */
+    /* Fits the members of a group that have no gaps, and returns the lanes that remain. */
     unsigned (*project)(const lsq_batch *batch, const lsq_lane_rows *rows,
                         const lsq_shared_factor *shared, ptrdiff_t first, unsigned wanted,
                         double *scratch, lsq_ahead *ahead);
 } lsq_lane_kernels;
 
 /* A summary is the factor of some rows, as `summary_size` numbers `ld` apart. Zeros are the
- * summary of no rows. `scratch` is aligned, with LANES * (block + 8) * summary_size doubles. */
+ * summary of no rows. `scratch` is aligned, with LANES * (block + 12) * summary_size doubles. */
 typedef struct {
     ptrdiff_t (*summary_size)(const lsq_batch *batch);
     void (*summarise)(const lsq_batch *batch, const lsq_lane_rows *rows, double *out, ptrdiff_t ld,
@@ -86,5 +87,8 @@ typedef struct {
 LSQ_FAMILY(lsq_lane_kernels, lsq_lanes)
 LSQ_FAMILY(lsq_window_kernels, lsq_windows)
 LSQ_FAMILY(lsq_window_kernels, lsq_precise_windows)
+/* For the terms 1, x, x^2 and so on. The rows hold only x. */
+LSQ_FAMILY(lsq_window_kernels, lsq_polynomial_windows)
+LSQ_FAMILY(lsq_window_kernels, lsq_precise_polynomial_windows)
 
 #endif

@@ -3,10 +3,15 @@
  * A summary holds its rows' means in two parts, and the triangle of the centred [inputs | y],
  * which Gentleman's rotations update without square roots.
  *
- * Define `number`, its n_ functions and IS_PRECISE first. */
+ * A polynomial's inputs are the powers of x - anchor, where the anchor lies among the summary's own
+ * rows. Moving it mixes each power with lower ones only, so the triangle stays a triangle.
+ *
+ * Define IS_POLYNOMIAL, and include plain.h or precise.h, first. */
 
-/* A summary of c columns: these, the means' high and low parts, then the triangle. */
-enum { COUNT, WEIGHT, MANTISSA, EXPONENT, MEANS };
+/* A summary of c columns: these, the means' high and low parts, then the triangle.
+ * Only a polynomial has an anchor, and a peak: the most that the squares of its highest power have
+ * added up to about an earlier anchor. Its rounding errors are of that size. */
+enum { COUNT, WEIGHT, MANTISSA, EXPONENT, ANCHOR, PEAK, MEANS = IS_POLYNOMIAL ? PEAK + 1 : ANCHOR };
 enum { PARTS = 1 + IS_PRECISE };
 
 INLINE ptrdiff_t size_for(ptrdiff_t c) { return MEANS + 2 * c + c * (c + 1) / 2; }
@@ -73,24 +78,79 @@ INLINE void multiply_weights(number *summary, vec mantissa, vec exponent)
     summary[MANTISSA] = n_of(product.mantissa), summary[EXPONENT] = n_of(product.exponent);
 }
 
+/* From the powers of t to those of t + step, where powers[k] is that of degree k + 1.
+ * The power of degree `lowest` is 1, and any below it are 0. */
+INLINE void shift_powers(number *powers, const ptrdiff_t degree, ptrdiff_t lowest, number step)
+{
+    for (ptrdiff_t i = 0; i < degree; i++)
+        for (ptrdiff_t k = degree - 1; k >= i && k >= lowest; k--)
+            powers[k] = k > lowest ? n_fma(step, powers[k - 1], powers[k]) : n_add(step, powers[k]);
+}
+
+INLINE vec squares_of_highest_power(const number *summary, const ptrdiff_t c)
+{
+    const number *const triangle = summary + MEANS + 2 * c;
+    const vec mean = n_rounded(summary[MEANS + c - 2]);
+    vec sum = v_fma(v_mul(n_rounded(summary[WEIGHT]), mean), mean,
+                    n_rounded(triangle[at(c - 2, c - 2, c)]));
+    for (ptrdiff_t j = 0; j < c - 2; j++) {
+        const vec u = n_rounded(triangle[at(j, c - 2, c)]);
+        sum = v_fma(v_mul(n_rounded(triangle[at(j, j, c)]), u), u, sum);
+    }
+    return sum;
+}
+
+INLINE void move_anchor(number *summary, const ptrdiff_t c, vec anchor)
+{
+    const mask has_rows = is_positive(n_rounded(summary[WEIGHT]));
+    const number step = n_select(has_rows, n_sub(summary[ANCHOR], n_of(anchor)), n_set(0));
+    number *const means = summary + MEANS;
+    summary[PEAK] = n_of(v_max(n_rounded(summary[PEAK]), squares_of_highest_power(summary, c)));
+    summary[ANCHOR] = n_of(anchor);
+    for (ptrdiff_t j = 0; j < c - 1; j++)
+        means[j] = n_add(means[j], means[c + j]), means[c + j] = n_set(0);
+    shift_powers(means, c - 1, 0, step);
+    for (ptrdiff_t j = 0; j < c - 2; j++) shift_powers(means + 2 * c + at(j, 0, c), c - 1, j + 1, step);
+}
+
+/* Its own, or `other` if it has no rows yet. */
+INLINE vec anchor_of(const number *summary, vec other)
+{
+    return v_select(is_positive(n_rounded(summary[WEIGHT])), n_rounded(summary[ANCHOR]), other);
+}
+
 /* `spare` has 2c numbers. */
 INLINE void add_row(const lsq_batch *batch, number *restrict summary, const ptrdiff_t c,
                     const lsq_lane_rows *rows, ptrdiff_t i, number *restrict spare)
 {
-    const vec w = row_weight(batch, rows, i, c - 1);
+    const ptrdiff_t n_inputs = IS_POLYNOMIAL ? 1 : c - 1;
+    const vec w = row_weight(batch, rows, i, n_inputs);
     const mask used = is_positive(w);
-    for (ptrdiff_t j = 0; j < c; j++) {
-        const double *column = j < c - 1 ? rows->inputs + j * LANES : rows->y;
-        spare[j] = n_of(only(used, v_load(column + i * rows->step)));
+    for (ptrdiff_t j = 0; j < n_inputs; j++)
+        spare[j] = n_of(only(used, v_load(rows->inputs + j * LANES + i * rows->step)));
+    spare[c - 1] = n_of(only(used, v_load(rows->y + i * rows->step)));
+    if (IS_POLYNOMIAL) {
+        summary[ANCHOR] = n_of(anchor_of(summary, n_rounded(spare[0])));
+        spare[0] = n_select(used, n_sub(spare[0], summary[ANCHOR]), n_set(0));
+        for (ptrdiff_t j = 1; j < c - 1; j++) spare[j] = n_fma(spare[j - 1], spare[0], n_set(0));
     }
     summary[COUNT] = n_add(summary[COUNT], n_of(only(used, v_set(1))));
     if (batch->weighted) multiply_weights(summary, w, v_zero());
     add_point(summary, c, batch->has_constant, spare, NULL, n_of(w), spare + c);
 }
 
+/* `x` has c numbers, and for a polynomial a summary more. */
 INLINE void add_summary(const lsq_batch *batch, number *restrict summary, const ptrdiff_t c,
-                        const number *restrict other, number *restrict x)
+                        const number *other, number *x)
 {
+    if (IS_POLYNOMIAL) {
+        number *const moved = x + c;
+        for (ptrdiff_t j = 0; j < size_for(c); j++) moved[j] = other[j];
+        summary[ANCHOR] = n_of(anchor_of(summary, n_rounded(other[ANCHOR])));
+        move_anchor(moved, c, n_rounded(summary[ANCHOR]));
+        summary[PEAK] = n_of(v_max(n_rounded(summary[PEAK]), n_rounded(moved[PEAK])));
+        other = moved;
+    }
     const number *const triangle = other + MEANS + 2 * c;
     summary[COUNT] = n_add(summary[COUNT], other[COUNT]);
     if (batch->weighted)
@@ -165,6 +225,16 @@ INLINE void substitute(const number *summary, const ptrdiff_t c, int has_constan
     }
     if (has_constant) out[0] = n_rounded(level);
     out[c - 1 + has_constant] = has_constant ? n_rounded(constant) : out[0];
+    if (IS_POLYNOMIAL) slopes[-1] = constant, out[0] = out[c];
+}
+
+/* The coefficients of the powers of x, from those of the powers of x - anchor. */
+INLINE void leave_anchor(number *beta, const ptrdiff_t p, number anchor, vec *out)
+{
+    for (ptrdiff_t i = 0; i < p; i++) {
+        for (ptrdiff_t k = p - 2; k >= i; k--) beta[k] = n_fnma(anchor, beta[k + 1], beta[k]);
+        out[i] = n_rounded(beta[i]);
+    }
 }
 
 INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int has_constant,
@@ -175,13 +245,16 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
     const number *const triangle = summary + MEANS + 2 * c;
     vec *const centres = scratch, *const factor = centres + n;
     vec *const beta = factor + n * (n + 1) / 2;
+    vec *const in_powers = beta + n, *const rest = in_powers + (IS_POLYNOMIAL ? n : 0);
     vec size = v_zero();
-    unsigned rough;
+    Doubts doubts;
     Facts facts;
     centres[0] = v_zero(), factor[0] = facts.weight = n_rounded(summary[WEIGHT]);
     for (ptrdiff_t j = 0; j < c; j++) {
         centres[has_constant + j] = n_rounded(summary[MEANS + j]);
         if (has_constant) factor[1 + j] = n_rounded(summary[MEANS + c + j]);
+        if (IS_POLYNOMIAL && j < c - 1)
+            factor[1 + j] = v_add(factor[1 + j], centres[1 + j]), centres[1 + j] = v_zero();
         size = v_add(size, v_abs(n_rounded(triangle[at(j, c - 1, c)])));
     }
     for (ptrdiff_t j = 0; j < c * (c + 1) / 2; j++)
@@ -192,16 +265,25 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
     facts.flat = m_bits(v_eq(size, v_zero())), facts.refined = 0, facts.is_from_gram = 0;
     facts.exact_rss = IS_PRECISE ? ALL_LANES : m_bits(v_eq(facts.count, v_set((double)(n - 1))));
     facts.precise_beta = IS_PRECISE ? beta : NULL;
-    if (IS_PRECISE) substitute(summary, c, has_constant, (number *)(beta + n), beta);
-    rough = finish(batch, n - 1, factor, &facts, first, spacing, wanted, beta + n).rough;
-    for (int l = 0; rough && !IS_PRECISE && l < LANES; l++)
-        if (rough >> l & 1) batch->routes[first + l * spacing] = LSQ_ROUGH;
+    facts.in_powers = IS_POLYNOMIAL ? in_powers : NULL;
+    if (IS_PRECISE || IS_POLYNOMIAL) substitute(summary, c, has_constant, (number *)rest + 1, beta);
+    if (IS_POLYNOMIAL) {
+        leave_anchor((number *)rest, c, summary[ANCHOR], in_powers);
+        facts.anchor = n_rounded(summary[ANCHOR]);
+        facts.blur = v_div(n_rounded(summary[PEAK]), squares_of_highest_power(summary, c));
+        facts.blur = v_select(v_lt(v_set(1), facts.blur), facts.blur, v_set(1));
+    }
+    doubts = finish(batch, n - 1, factor, &facts, first, spacing, wanted, rest);
+    /* A polynomial's windows are too often noisy to be fitted alone. */
+    if (IS_POLYNOMIAL) doubts.rough |= doubts.noisy & doubts.left;
+    for (int l = 0; doubts.rough && !IS_PRECISE && l < LANES; l++)
+        if (doubts.rough >> l & 1) batch->routes[first + l * spacing] = LSQ_ROUGH;
 }
 
 /* A copy of the plain code for each small number of columns, whose loops the compiler unrolls. */
 #define FOR_COLUMNS(call)                                                                          \
     switch (IS_PRECISE ? 0 : columns_of(batch)) {                                                  \
-    case 2: call(2); break;                                                                        \
+    case 2 + 3 * IS_POLYNOMIAL: call(2 + 3 * IS_POLYNOMIAL); break;                                \
     case 3: call(3); break;                                                                        \
     case 4: call(4); break;                                                                        \
     default: call(columns_of(batch));                                                              \
@@ -233,6 +315,18 @@ static void summarise(const lsq_batch *batch, const lsq_lane_rows *rows, double 
     store_summary(summary, size, out, ld);
 }
 
+/* Of x. Powers about it are the best conditioned. */
+INLINE vec joint_mean(const number *a, const number *b)
+{
+    const vec of_a = v_add(n_rounded(a[ANCHOR]), n_rounded(a[MEANS]));
+    const vec of_b = v_add(n_rounded(b[ANCHOR]), n_rounded(b[MEANS]));
+    const vec w_a = n_rounded(a[WEIGHT]), w_b = n_rounded(b[WEIGHT]);
+    const mask first = v_lt(w_b, w_a);
+    const vec heavy = v_select(first, of_a, of_b), light = v_select(first, of_b, of_a);
+    const vec least = v_min(w_a, w_b), share = v_div(least, v_add(w_a, w_b));
+    return v_select(is_positive(least), v_fma(share, v_sub(light, heavy), heavy), heavy);
+}
+
 static void merge(const lsq_batch *batch, double *total, const double *other, ptrdiff_t count,
                   ptrdiff_t ld, double *scratch)
 {
@@ -240,6 +334,7 @@ static void merge(const lsq_batch *batch, double *total, const double *other, pt
     number *const a = (number *)scratch, *const b = a + size;
     for (ptrdiff_t i = 0; i < count; i += LANES) {
         load_summary(a, size, total + i, ld), load_summary(b, size, other + i, ld);
+        if (IS_POLYNOMIAL) move_anchor(a, columns_of(batch), joint_mean(a, b));
         add_summary(batch, a, columns_of(batch), b, b + size);
         store_summary(a, size, total + i, ld);
     }
@@ -276,9 +371,11 @@ static void roll(const lsq_batch *shared_batch, const lsq_lane_rows *old, const 
     finish_window(batch, c, constant, window, first + i, spacing, wanted, (vec *)spare)
 #define WITH_CONSTANT(c) FINISH(c, 1)
         if (!wanted) continue;
-        if (batch->has_constant) FOR_COLUMNS(WITH_CONSTANT)
+        if (IS_POLYNOMIAL || batch->has_constant) FOR_COLUMNS(WITH_CONSTANT)
         else FINISH(columns_of(batch), 0);
 #undef WITH_CONSTANT
 #undef FINISH
     }
 }
+
+#define WINDOW_KERNELS {summary_size, summarise, merge, roll}

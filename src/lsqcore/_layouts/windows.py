@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.batch.batch import PENDING
 from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.windows import fit_windows
 from lsqcore._core.data.table import Table
@@ -22,6 +23,8 @@ from lsqcore._types import Array, Flags, Floats, PerFit
 
 #: Hard windows up to this length are refitted alone. Longer ones would cost their length each.
 _LONGEST_REFIT = 256
+#: In short windows, and in long ones, whose powers are taken about their middles.
+_MOST_POWERS = 7, 11
 
 
 class Windows(Many):
@@ -65,25 +68,34 @@ class Windows(Many):
 
     def least_squares(self) -> Solved:
         members, model, n = self.members, self.model, self.members.count
-        batch = new_batch(members, model, centres=is_of_columns(model))
-        is_long = members.most_rows > _LONGEST_REFIT
-        batch.set_rules(min(self.fewest, n + 1), self.n_filling, is_last_resort=is_long)
-        if is_of_columns(model):
+        is_plain, is_long = is_of_columns(model), members.most_rows > _LONGEST_REFIT
+        merges = is_plain or self._merges_powers()
+        batch = new_batch(members, model, centres=merges)
+        batch.set_rules(min(self.fewest, n + 1), self.n_filling, is_long and is_plain)
+        if merges:
             fit_windows(members, model.terms, batch)
             if (batch.status == Status.NOT_FINITE).any():
                 check_values(members.table, model.schema)
-        else:
+        if not is_plain and n * members.most_rows > MOST_ROWS_REFITTED:
+            check_values(members.table, model.schema)
             self._check_refits(
-                "a polynomial basis refits each window",
+                "this polynomial must be fitted anew in each of its windows",
                 "Centre X, and pass basis.transform(X) in its place",
+                np.count_nonzero(batch.routes == PENDING),
             )
         if solve_pending(members, model, batch) is not None:
             raise_for(Outcome.BAD_VALUE, members.table, model)
         batch.status[: self.n_filling] = Status.TOO_FEW_ROWS
         return self.evaluator(), collect(members, batch, (n,), axis=1)
 
-    def _check_refits(self, reason: str, advice: str) -> None:
-        n, length = self.members.count, self.members.most_rows
+    def _merges_powers(self) -> bool:
+        """Whether the terms are 1, x, x² and so on, up to a degree that a window keeps apart."""
+        powers = self.model.terms.powers
+        most = _MOST_POWERS[self.members.most_rows > _LONGEST_REFIT]
+        return len(powers) <= most and powers.tolist() == [[k] for k in range(len(powers))]
+
+    def _check_refits(self, reason: str, advice: str, count: int | None = None) -> None:
+        n, length = self.members.count if count is None else count, self.members.most_rows
         if n * length > MOST_ROWS_REFITTED:
             raise ValueError(
                 f"{reason}, and {n:,} windows of {length:,} rows are past the limit. {advice}"

@@ -54,6 +54,7 @@ cdef extern from "kernels/many/lanes.h" nogil:
 
     ctypedef struct LaneKernels "lsq_lane_kernels":
         int lanes
+        int group
         void (*interleave)(const double** lanes, ptrdiff_t count, ptrdiff_t pitch,
                            const ptrdiff_t* places, double* out, ptrdiff_t step) noexcept nogil
         void (*fit)(const Records* batch, const LaneRows* rows, ptrdiff_t first, unsigned wanted,
@@ -94,7 +95,7 @@ ctypedef void (*Work)(void* job, Py_ssize_t first, Py_ssize_t stop, void* scratc
                       Watch* watch) noexcept nogil
 
 cdef const LaneKernels* lane_kernels() noexcept nogil
-cdef const WindowKernels* window_kernels(bint precise) noexcept nogil
+cdef const WindowKernels* window_kernels(bint precise, bint polynomial) noexcept nogil
 cdef int share_out(Work work, void* job, Py_ssize_t count, double nanoseconds,
                    size_t scratch_bytes) except -1
 cdef new_array(Py_ssize_t rows, Py_ssize_t columns)
@@ -107,4 +108,4 @@ cdef inline Py_ssize_t lane_scratch(Py_ssize_t p, Py_ssize_t rows) noexcept nogi
 
 
 cdef inline unsigned first_lanes(Py_ssize_t count, int lanes) noexcept nogil:
-    return (1U << min(count, <Py_ssize_t>lanes)) - 1
+    return (1ULL << min(count, <Py_ssize_t>lanes)) - 1

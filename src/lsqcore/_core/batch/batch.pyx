@@ -21,6 +21,8 @@ cdef extern from * nogil:
     const LaneKernels* lsq_lanes(int isa)
     const WindowKernels* lsq_windows(int isa)
     const WindowKernels* lsq_precise_windows(int isa)
+    const WindowKernels* lsq_polynomial_windows(int isa)
+    const WindowKernels* lsq_precise_polynomial_windows(int isa)
 
 PENDING, SHARED, IN_LANES, ALONE = LSQ_PENDING, LSQ_SHARED, LSQ_IN_LANES, LSQ_ALONE
 
@@ -41,7 +43,11 @@ cdef const LaneKernels* lane_kernels() noexcept nogil:
     return lsq_lanes(active_isa())
 
 
-cdef const WindowKernels* window_kernels(bint precise) noexcept nogil:
+cdef const WindowKernels* window_kernels(bint precise, bint polynomial) noexcept nogil:
+    if polynomial and precise:
+        return lsq_precise_polynomial_windows(active_isa())
+    if polynomial:
+        return lsq_polynomial_windows(active_isa())
     return lsq_precise_windows(active_isa()) if precise else lsq_windows(active_isa())
 
 
@@ -74,7 +80,7 @@ cdef class Batch:
 
     def __init__(self, cnp.npy_intp count, Table table not None, Terms terms not None,
                  bint centres):
-        """If `centres`, each member in the lanes takes its own means off the inputs."""
+        """If `centres`, each member in the lanes shifts the inputs to its own centre."""
         cdef Records* records = &self.records
         cdef Py_ssize_t i, p = terms.design.n_terms, m = terms.design.n_inputs
         cdef Problem problem
@@ -85,7 +91,7 @@ cdef class Batch:
         records.has_constant, records.drop_nan = terms.design.has_constant, table.data.drop_nan
         records.weighted = table.data.weighting != UNWEIGHTED
         records.are_sigmas = table.data.weighting == SIGMAS
-        records.n_shifted = p - 1 if centres and records.has_constant else 0
+        records.n_shifted = m if centres and records.has_constant else 0
         records.own_width = 1 + 2 * records.weighted + p * (p + 1) // 2 + records.n_shifted
         self.coef, self.sums = new_array(count, p), new_array(count, p + 2)
         self.own, self.scalings = new_array(count, records.own_width), new_array(count, 3 + 3 * m)

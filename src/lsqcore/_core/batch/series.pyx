@@ -15,7 +15,8 @@ from lsqcore._core.batch.shared cimport SharedTerms
 from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, take, take_bytes
 
 cdef enum:
-    PANEL_VALUES = 8192
+    PANEL_VALUES = 16384
+    GROUP = 32  # a multiple of any kernel's
 
 # A panel is some series, with a row of `ld` values for each sample.
 cdef struct Job:
@@ -105,25 +106,27 @@ cdef void fit_panel(const Job* job, Room* room) noexcept nogil:
     cdef Ahead ahead = Ahead(room.spans, find_spans(job, first + job.width, room.spans), 0)
     cdef bint has_weights = False
     cdef LaneRows rows = job.rows
-    cdef unsigned wanted
+    cdef unsigned remaining = 0, wanted
     if ahead.n_spans:
-        ahead.bytes = ahead.n_spans * room.spans[0].bytes * kernels.lanes // job.width
+        ahead.bytes = ahead.n_spans * room.spans[0].bytes * kernels.group // job.width
     load_panel(job, &job.y, &room.run, room.y)
     if room.keep != NULL:
         load_masks(job, &room.run, room.keep)
     while left < room.run.count:
-        wanted, rows.y = first_lanes(room.run.count - left, kernels.lanes), room.y + left
-        rows.keep = NULL if room.keep == NULL else room.keep + left
-        if job.shared.q != NULL:
-            wanted = kernels.project(job.records, &rows, &job.shared, first + left, wanted,
-                                     room.scratch, &ahead)
+        rows.y, rows.keep = room.y + left, NULL if room.keep == NULL else room.keep + left
+        if left % kernels.group == 0:
+            remaining = first_lanes(room.run.count - left, kernels.group)
+            if job.shared.q != NULL:
+                remaining = kernels.project(job.records, &rows, &job.shared, first + left,
+                                            remaining, room.scratch, &ahead)
+        wanted = remaining & first_lanes(kernels.lanes, kernels.lanes)
         if wanted and room.weights != NULL:
             if not has_weights:
                 load_panel(job, &job.weights, &room.run, room.weights)
             has_weights, rows.weights = True, room.weights + left
         if wanted:
             kernels.fit(job.records, &rows, first + left, wanted, room.scratch, &ahead)
-        left += kernels.lanes
+        left, remaining = left + kernels.lanes, remaining >> kernels.lanes
 
 
 cdef void fit_panels(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
@@ -164,7 +167,7 @@ def fit_series(Members members not None, Batch batch not None, SharedTerms share
     if data.weighting == UNWEIGHTED:
         job.weights.mask.start = NULL
     job.ones, job.zeros, job.shared = ones, ones + n, shared.factor
-    job.width = max(16, min(128, PANEL_VALUES // n // 16 * 16, (count + 15) // 16 * 16))
+    job.width = GROUP * max(1, min(4, PANEL_VALUES // n // GROUP, (count + GROUP - 1) // GROUP))
     job.ld = job.width + 8  # a power of two would crowd a few cache sets
     job.rows = LaneRows(NULL, shared.high, shared.low, NULL, NULL, NULL, shared.count, job.ld)
     plan(&job, &arena, &measured)

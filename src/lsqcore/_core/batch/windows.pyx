@@ -15,7 +15,7 @@ from lsqcore._core.runtime.kernels cimport LoadKernels, active_kernels
 from lsqcore._core.data.table cimport (
     SIGMAS, STAGING, UNWEIGHTED, Block, Data, Run, leave_out_masked, load_block,
 )
-from lsqcore._core.linear.tile cimport Scaling, Terms
+from lsqcore._core.linear.tile cimport COLUMNS, POWERS, Design, Scaling, Terms
 from lsqcore._core.batch.batch cimport (
     LSQ_ROUGH, MOST_LANES, Batch, LaneRows, Records, WindowKernels, doubles, lane_kernels,
     share_out, window_kernels,
@@ -35,6 +35,7 @@ cdef struct Job:
     const Records* records
     const WindowKernels* kernels
     bint precise  # then only rough windows are wanted
+    bint polynomial
     const double* scales
     Py_ssize_t window, block
     Py_ssize_t whole  # the blocks that lie inside every window that ends in the next one
@@ -56,7 +57,7 @@ cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
     cdef Py_ssize_t size = job.kernels.summary_size(job.records)
     plan_loader(job.data, rows, job.scales, arena, &room.loader)
     room.old, room.new = take_lanes(job.data, rows, arena), take_lanes(job.data, rows, arena)
-    room.scratch = take(arena, lane_kernels().lanes * (job.block + 8) * size)
+    room.scratch = take(arena, lane_kernels().lanes * (job.block + 12) * size)
 
 
 cdef LaneRows load(const Job* job, Room* room, Py_ssize_t start, Py_ssize_t count,
@@ -167,7 +168,7 @@ cdef int fit_first(Job* job, Py_ssize_t n) except -1:
     cdef double cost = n * (3 + 0.2 * p * p) * (8 if job.precise else 1)
     cdef Arena arena = Arena(NULL, 0)
     cdef Room measured
-    job.kernels, job.summaries = window_kernels(job.precise), NULL
+    job.kernels, job.summaries = window_kernels(job.precise, job.polynomial), NULL
     plan(job, &arena, &measured)
     if job.whole:
         job.ld = (vectors * lanes // MERGED_AT_ONCE + 1) * MERGED_AT_ONCE
@@ -199,11 +200,11 @@ cdef int median_exponent(const double* values, const double* keep, Py_ssize_t co
     return low if n else 0
 
 
-cdef inline double scale_for(int exponent) noexcept:
-    return ldexp(1, -max(-1000, min(1000, exponent))) if abs(exponent) > 64 else 1
+cdef inline double scale_for(int exponent, Py_ssize_t degree=1) noexcept:
+    return ldexp(1, -max(-1000, min(1000, exponent))) if abs(exponent) * degree > 64 else 1
 
 
-cdef int choose_scales(const Data* data, Scaling* scaling) except -1:
+cdef int choose_scales(const Data* data, Py_ssize_t degree, Scaling* scaling) except -1:
     """Powers of two that keep typical squares in range. The scaling's scales must start at 1.
 
     They come from medians, so that no outlier has a say in the windows that it is not in.
@@ -230,21 +231,29 @@ cdef int choose_scales(const Data* data, Scaling* scaling) except -1:
                    SAMPLE)
         j += block.columns
     for j in range(m + 1):
-        scaling.scales[j] = scale_for(median_exponent(values + j * SAMPLE, keep, run.count))
+        scaling.scales[j] = scale_for(median_exponent(values + j * SAMPLE, keep, run.count),
+                                      degree if j < m else 1)
     exponent = median_exponent(values + (m + 1) * SAMPLE, keep, run.count)
     scaling.root_scale = scale_for(-exponent if data.weighting == SIGMAS else exponent >> 1)
     return 0
 
 
 def fit_windows(Members members not None, Terms terms not None, Batch batch not None):
-    """Fit each window, but leave pending the doubtful ones, unless the batch's rules forbid it."""
+    """Fit each window, but leave pending the doubtful ones, unless the batch's rules forbid it.
+
+    The terms are columns, or every power of one input up to some degree, in order.
+    """
     cdef Py_ssize_t n = members.count, window = members.most_rows
+    cdef Design design = terms.design
     cdef Job job
     if n == 0:
         return
     job.data, job.records, job.scales = &members.layout.data, &batch.records, batch.scaling.scales
-    choose_scales(job.data, &batch.scaling)
-    batch.use_scaling(&terms.design)
+    job.polynomial = design.basis != COLUMNS
+    if job.polynomial:
+        batch.basis = design.basis = POWERS
+    choose_scales(job.data, design.n_terms - 1 if job.polynomial else 1, &batch.scaling)
+    batch.use_scaling(&design)
     job.window, job.ld, job.precise = window, 0, False
     job.block = window // ((window + LONGEST_BLOCK - 1) // LONGEST_BLOCK)
     job.whole = window // job.block - 1
