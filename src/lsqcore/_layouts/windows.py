@@ -81,7 +81,7 @@ class Windows(Many):
             self._check_refits(
                 "this polynomial must be fitted anew in each of its windows",
                 "Centre X, and pass basis.transform(X) in its place",
-                np.count_nonzero(batch.routes == PENDING),
+                int(np.count_nonzero(batch.routes == PENDING)),
             )
         if solve_pending(members, model, batch) is not None:
             raise_for(Outcome.BAD_VALUE, members.table, model)
