@@ -21,6 +21,7 @@ k = np.arange(24.0)
 X = np.c_[np.sin(k), np.cos(3 * k) + k / 9]
 x, y = X[:, 1], 1 + X @ [2, -1] + np.sin(k**2) / 4
 FRAME = pd.DataFrame({"u": x, "kind": pd.Categorical(list("abc") * 8)})
+LEVELS = pd.DataFrame({"u": np.resize(x, 9000), "kind": pd.Categorical(np.arange(9000) % 35)})
 DAYS = np.datetime64("2020-01-01") + np.arange(24)
 STATISTICS = """coef names stderr cov pvalues nobs dof rank cond rss rmse r2 aic status alpha
     cv_errors history n_iter converged scale weights degree validation_error powers groups"""
@@ -36,6 +37,7 @@ SMOOTH = basis.Chebyshev(2).on(0) + basis.Legendre(2).on(1)
 EXAMPLES = {
     "fit": (lambda: lsq.fit(X, y, sigma=0.5), X),
     "frame": (lambda: lsq.fit(FRAME, y, weights=1 + k), FRAME),
+    "levels": (lambda: lsq.fit(LEVELS, np.sin(LEVELS.index**2)), LEVELS[:9]),
     "dates": (lambda: lsq.polyfit(DAYS, y, 2), DAYS),
     "degree": (lambda: lsq.polyfit(x, y, "auto", max_degree=3), x),
     "surface": (lambda: lsq.polyfit2d(*X.T, y, 2), *X.T),

@@ -97,7 +97,7 @@ def fit(
         from lsqcore._layouts.chunked import matrix_layout
 
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
-    problem = matrix_problem(X, y, rows, intercept, basis, axis)
+    problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.is_plain)
     try:
         return run(_layout_of(*problem), method, Fit)
     except UndeterminedError:

@@ -121,7 +121,7 @@ class Columns(LinearModel):
         return super().values(solution, points)
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
-        root, exponents = solution.root, exponent_of(solution.scales)
+        root, exponents = np.asarray(solution.root), exponent_of(solution.scales)
         if not self.intercept:
             return root, exponents
         shifts = solution.offsets + solution.origins * solution.scales

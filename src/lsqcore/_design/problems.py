@@ -9,7 +9,7 @@ from lsqcore._design.models import Columns, LinearModel, array_model
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Dataset, Options, matrix_data, plain_series_data
-from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._limits import LARGEST_TRIANGLE, check_columns
 from lsqcore._types import Data
 
 if TYPE_CHECKING:
@@ -26,15 +26,19 @@ def matrix_problem(
     *,
     as_columns: bool = False,
     penalised: bool = False,
+    by_codes: bool = False,
 ) -> tuple[Dataset, LinearModel]:
     """With a basis, `model.basis` is that basis with its ranges settled, for use on other rows.
 
     The core works a polynomial basis in Chebyshev terms. With `as_columns` the table's inputs
     are always the user's terms themselves, which is what a penalty or a gradient step needs.
+    A solver that works `by_codes` takes categories past the limit of a triangle.
     """
     if basis is None and axis == 0 and (plain := _plain_problem(X, y, options, intercept)):
         return plain
     data = matrix_data(X, y, options, axis, centred=intercept)
+    if basis is None and not by_codes and data.table.schema.levels:
+        check_columns(data.table.n_rows, data.table.n_inputs)
     return model_of(data, intercept, basis, as_columns, penalised)
 
 

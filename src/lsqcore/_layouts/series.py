@@ -19,6 +19,7 @@ from lsqcore._inputs.tables import Dataset, one_series
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.many import Many, fit_each
 from lsqcore._layouts.members import MemberModel, collect, new_batch, solve_pending
+from lsqcore._limits import check_columns
 from lsqcore._methods.method import Method
 from lsqcore._results.assembly import assemble
 from lsqcore._results.solution import Solution
@@ -29,7 +30,7 @@ from lsqcore._solve.plain import (
     solve_if_determined,
     solve_targets,
 )
-from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size
+from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size, solve_by_codes
 
 #: Fewer series do not repay the preparation of the lanes.
 _FEWEST_FOR_LANES, _FEWEST_SHORT_FOR_LANES = 32, 6
@@ -90,6 +91,13 @@ class Series(Many):
 
             if is_better_sparse(table):
                 return each_series(lambda own: LEAST_SQUARES.fit(own, model), data, model)
+        if model.schema.levels:
+            found = (
+                solve_by_codes(table, model, self.shape, self.axis) if self.shares_rows else None
+            )
+            if found is not None:
+                return model, found
+            check_columns(table.n_rows, table.n_inputs)
         size, shared, record = table.n_rows * p, None, None
         if (
             table.n_targets >= (_FEWEST_FOR_LANES if size > _SHORT else _FEWEST_SHORT_FOR_LANES)

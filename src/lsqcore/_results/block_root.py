@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
 
 _VALUES_PER_CHUNK = 1 << 18
 
 
+@stored("block root")
 @dataclass(frozen=True, eq=False, repr=False)
 class BlockRoot(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands where a dense root does, and becomes one only if it is used as an array.
@@ -117,6 +119,10 @@ class BlockRoot(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         return np.array(self._dense, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+        dense = (np.asarray(value) if isinstance(value, BlockRoot) else value for value in inputs)
+        return getattr(ufunc, method)(*dense, **options)
 
     def __getitem__(self, index: Any) -> Any:
         return self._dense[index]

@@ -19,6 +19,9 @@ class Details:
     loss: str | None = None
     cov: str | None = None
     n_rows: PerFit = None
+    #: For `cov`: the lags of "hac", and the number of clusters in each way.
+    lags: PerFit = None
+    n_clusters: Array | None = None
 
     n_iter: PerFit = None
     converged: PerFit = None

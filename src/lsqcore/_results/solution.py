@@ -38,6 +38,8 @@ class Solution(Scaling):
     undetermined: Any = per_member(1, None)
     #: Which coefficients a bound or a constraint holds, or None for none.
     held: Any = per_member(1, None)
+    #: The degrees of freedom of tests and intervals, where they are not those of the residuals.
+    test_dof: PerFit = per_member(0, None)
     #: A Weighting value.
     weighting: int = shared(0)
     #: The one weight or sigma of all the points, or None if they had their own.

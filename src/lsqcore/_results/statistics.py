@@ -10,6 +10,7 @@ import numpy as np
 from lsqcore._core.data.table import Weighting
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
+from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.model import Model
 from lsqcore._results.scaling import exponent_of as exponent_of
 from lsqcore._results.solution import Solution
@@ -186,7 +187,10 @@ class Statistics:
         """The condition number of the terms as solved: centred, and scaled to equal norms."""
         first = int(self._model.has_intercept and self._root.shape[-1] > 1)
         classic = self._solution.classic_root
-        root = (self._root if classic is None else classic)[..., first:, first:]
+        root = self._root if classic is None else classic
+        if isinstance(root, BlockRoot):  # the categories were eliminated
+            root, first = root.slopes if root.slopes.size else np.eye(1), 0
+        root = root[..., first:, first:]
         cond = np.full(root.shape[:-2], np.inf)
         if root.shape[-1] == root.shape[-2]:
             known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
@@ -212,17 +216,23 @@ class Statistics:
         with np.errstate(all="ignore"):
             matrix, exponents = self._model.user_root(self._solution)
             norms = row_norms(matrix)
-            noise, noise_exponent = np.frexp(np.asarray(self._unit_noise)[..., None])
-            errors = np.ldexp(norms * noise, exponents + noise_exponent)
-            unknown = np.isnan(self.coef)
-            for flags in self._solution.undetermined, self._solution.held:
-                unknown = unknown if flags is None else unknown | flags
             directions = matrix / np.where(norms > 0, norms, 1)[..., None]
-            return np.where(unknown, np.nan, errors), directions
+            return self._errors_from(norms, exponents), directions
+
+    def _errors_from(self, norms: Floats, exponents: Array) -> Floats:
+        """From the norms of the rows of the model's `user_root`."""
+        noise, noise_exponent = np.frexp(np.asarray(self._unit_noise)[..., None])
+        unknown = np.isnan(self.coef)
+        for flags in self._solution.undetermined, self._solution.held:
+            unknown = unknown if flags is None else unknown | flags
+        return np.where(unknown, np.nan, np.ldexp(norms * noise, exponents + noise_exponent))
 
     @statistic
     def stderr(self) -> Floats:
         """The standard error of each coefficient; NaN where the data does not determine it."""
+        if isinstance(root := self._root, BlockRoot):
+            exponents = self._solution.term_exponents(root.has_intercept, None)
+            return self._errors_from(root.row_norms(self._solution.shifts), exponents)
         return self._errors[0]
 
     @statistic
@@ -236,15 +246,22 @@ class Statistics:
         """coef / stderr"""
         return self.coef / self.stderr
 
+    @property
+    def _test_dof(self) -> PerFit:
+        """That of Student's t for tests and intervals, or None for the normal distribution."""
+        if (own := self._solution.test_dof) is not None:
+            return self._per_fit(own)
+        return None if self._knows_sigma else self.dof
+
     @statistic
     def pvalues(self) -> Floats:
         """Two-sided, from Student's t, or from the normal distribution given `sigma`."""
         from scipy import special
 
         tail = -np.abs(self.tvalues)
-        if self._knows_sigma:
+        if (dof := self._test_dof) is None:
             return 2 * special.ndtr(tail)
-        return 2 * special.stdtr(np.asarray(self.dof)[..., None], tail)
+        return 2 * special.stdtr(np.asarray(dof)[..., None], tail)
 
     def _quantile(self, level: float) -> Floats:
         """The half-width of an interval in standard errors, with a last axis of length 1."""
@@ -252,8 +269,8 @@ class Statistics:
 
         if np.ndim(level) or np.asarray(level).dtype.kind not in "iuf" or not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level!r}")
-        tail = (1 - level) / 2
-        lower = special.ndtri(tail) if self._knows_sigma else special.stdtrit(self.dof, tail)
+        tail, dof = (1 - level) / 2, self._test_dof
+        lower = special.ndtri(tail) if dof is None else special.stdtrit(dof, tail)
         return -np.asarray(lower)[..., None]
 
     def conf_int(self, level: float = 0.95) -> Floats:

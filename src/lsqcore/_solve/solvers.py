@@ -1,7 +1,9 @@
 """A solver takes rows, or their triangle, to coefficients."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lsqcore._core.data.table import Computed, Table
 from lsqcore._design.models import LinearModel
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Solver:
-    """Plain least squares. Sparse products and bands are accelerators, which may decline."""
+    """Plain least squares. Sparse products, codes and bands are accelerators, which may decline."""
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
         """For a table with one target. A large sparse one may get no errors."""
@@ -26,10 +28,15 @@ class Solver:
 
             if (found := solve_sparse(table, model)) is not None:
                 return found
-        return self.fit_densely(table, model)
+        return solve_by_codes(table, model) or self._fit_columns(table, model)
 
     def fit_densely(self, table: Table, model: LinearModel) -> Solution:
-        """The same, always with a root."""
+        """The same, always with a root, which is an array."""
+        if (found := solve_by_codes(table, model)) is not None:
+            return replace(found, root=np.asarray(found.root))
+        return self._fit_columns(table, model)
+
+    def _fit_columns(self, table: Table, model: LinearModel) -> Solution:
         if table.inputs and isinstance(table.inputs[0], Computed):
             from lsqcore._solve.banded import solve_banded
 
@@ -78,6 +85,17 @@ class Constrained(Solver):
 
 
 LEAST_SQUARES = Solver()
+
+
+def solve_by_codes(
+    table: Table, model: LinearModel, batch: tuple[int, ...] = (), axis: int = 0
+) -> Solution | None:
+    """None unless there are many categories. The targets must have the same usable rows."""
+    if not model.schema.levels:
+        return None
+    from lsqcore._solve.effects.categorical import solve_categorical
+
+    return solve_categorical(table, model, batch, axis)
 
 
 def read_solver(bounds: Any, constraints: Any) -> Solver:
