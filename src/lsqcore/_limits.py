@@ -5,6 +5,8 @@ MOST_COLUMNS = 1_000_000
 LARGEST_TRIANGLE = 10_000
 #: Members times coefficients squared, the size of their covariances: 800 GB.
 MOST_VALUES_OF_MANY_FITS = 10**11
+#: Groups or windows, times the rows that they are all evaluated at: 8 GB.
+MOST_VALUES_OF_ALL_MEMBERS = 10**9
 #: Windows times their length, where each must be fitted anew: some minutes of work.
 MOST_ROWS_REFITTED = 10**11
 

@@ -157,7 +157,53 @@ def test_an_estimator_matches_its_targets_by_name():
 def test_linalg_refuses_shuffled_rows():
     a = pd.DataFrame([[2.0, 1], [1, 3]], index=["p", "q"])
     b = pd.Series([4.0, 3], index=["q", "p"])
-    with pytest.raises(ValueError, match="different orders"):
-        lsq.linalg.solve(a, b)
+    for call in lsq.linalg.solve, lsq.linalg.lstsq:
+        with pytest.raises(ValueError, match="different orders"):
+            call(a, b)
     assert_allclose(lsq.linalg.solve(a, b[::-1]), [1, 1])
     assert type(lsq.linalg.inv(xr.DataArray(a))) is np.ndarray
+
+
+@pytest.mark.parametrize("call", ["fit", "polyfit", "ridge", "curve"])
+def test_observed_series_are_matched_by_name(call):
+    found, turned = CALLS[call](k, Y), Y[["v", "u"]]
+    assert_allclose(found.score(k, turned), 1)
+    assert_allclose(found.residuals(k, pl.from_pandas(turned)), 0, atol=1e-9)
+    for members in found[::-1], found[[1]], found[..., 1:], found[np.array([False, True])]:
+        assert_allclose(members.score(k, Y), 1)
+    assert_allclose(found[1].score(k, Y.v), 1)
+    assert_allclose(lsq.ridge(k, Y, [0.0, 1.0])[0][::-1].score(k, Y), 1)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_an_observed_cube_is_matched_by_its_labels(call):
+    found, turned = CALLS[call](t, CUBE), CUBE[::-1].transpose("lon", "t", "lat")
+    for members in found, found[2:5, ::-1], found[:, [3, 1]]:
+        assert_allclose(members.residuals(t, turned), 0, atol=1e-9)
+    assert_allclose(found[3].score(t, CUBE[3, ::-1], weights=1 + t), 1)
+    with pytest.raises(ValueError, match="along 't' differ"):
+        found.score(t[::-1], CUBE)
+
+
+def test_the_weights_of_new_points_must_have_their_coordinates():
+    with pytest.raises(ValueError, match="along 't' differ"):
+        lsq.fit(t, CUBE).interval(t, kind="prediction", weights=1 + t[::-1])
+
+
+def test_an_observed_surface_is_matched_by_its_dimensions():
+    z = 1 + 2 * SLOPES.lon + 3 * SLOPES.lat + SLOPES
+    weights = 1 + SLOPES**2
+    found = lsq.polyfit2d(z.lon, z.lat, z, 1, weights=weights)
+    assert_allclose(found.score(z.lon, z.lat, z.T, weights=weights), found.r2)
+    assert_allclose(found.residuals(z.lon, z.lat, z.T), z.values - found(z.lon, z.lat))
+
+
+def test_a_stack_is_matched_by_its_labels():
+    X = (SLOPES * np.sin(t)).expand_dims(column=["u"], axis=-1)
+    y = 1 + SLOPES.lat * X[..., 0]
+    found = lsq.fit_stack(X.transpose("lon", "lat", ...), y)
+    assert found.names == ["intercept", "u"]
+    assert_allclose(found.coef[:, 0, 1], k, atol=1e-12)
+    assert_allclose(found(X[::-1].transpose("lon", "lat", ...)), y)
+    with pytest.raises(ValueError, match="along 'lat' differ"):
+        lsq.fit_stack(X[::-1], y)

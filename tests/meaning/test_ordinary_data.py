@@ -52,3 +52,34 @@ def test_a_category_whose_only_row_was_dropped(kinds):
     assert_allclose(found.score(X, y, missing="drop"), 1)
     with pytest.raises(ValueError, match="has not seen"):
         found(pd.DataFrame({"x": [1], "kind": ["d"]}))
+
+
+def test_the_fitted_frame_can_be_plotted_after_a_category_was_dropped():
+    X = pd.DataFrame({"x": k, "kind": pd.Categorical(list("abababababac"))})
+    y = np.where(k == 11, np.nan, 1 + 2 * k)
+    assert lsq.fit(X, y, missing="drop").plot(X, y).lines
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_intervals_and_scores_by_group(weighted):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat([3, 5, 7, 9, 11], [8, 20, 8, 1, 30]))
+    x, y = rng.normal(size=(2, len(labels))) * [[1], [1e80]]
+    noise = {"weights": rng.uniform(1, 3, len(x))} if weighted else {}
+    fits = lsq.fit_groups(x, y, labels, **noise)
+    assert_allclose(fits.score(x, y, groups=labels, **noise), fits.r2)
+    bands = np.array(fits.interval(x, kind="prediction", groups=labels, **noise))
+    for i, label in enumerate(fits.groups):
+        own = {name: value[labels == label] for name, value in noise.items()}
+        expected = fits[i].interval(x[labels == label], kind="prediction", **own)
+        assert_allclose(bands[:, labels == label], expected)
+    other = np.where(labels == 5, 4, labels)
+    assert_array_equal(np.isnan(fits.score(x, y, groups=other)), [0, 1, 0, 1, 0])
+    assert np.isnan(fits.interval(x, groups=other)[0][labels == 5]).all()
+    assert np.isnan(fits.score(x, y, groups=labels + 100)).all()
+
+
+def test_every_group_at_every_row_has_a_limit():
+    x = np.arange(90_000.0)
+    with pytest.raises(ValueError, match="Pass groups="):
+        lsq.fit_groups(x, np.sin(x), x // 3)(x)

@@ -95,3 +95,23 @@ def test_group_labels_keep_their_zone(library):
     found = lsq.fit_groups(k, y + 3 - k % 4, groups)
     assert [label.isoformat() for label in found.groups] == [t.isoformat() for t in hours]
     assert_allclose(found.coef[:, 0], [1, 2, 3, 4])
+
+
+def test_group_labels_are_matched_across_types():
+    stamps = pd.Series(DAYS[k % 4])
+    found = lsq.fit_groups(k, y + k % 4, stamps)
+    for labels in stamps.dt.date, stamps.tolist(), pl.Series(stamps).dt.date():
+        assert_allclose(found(k, groups=labels), y + k % 4)
+    for labels in stamps.dt.tz_localize("UTC"), stamps.astype(str), k % 4:
+        with pytest.raises(TypeError, match="but the fit has dates"):
+            found(k, groups=labels)
+    zoned = lsq.fit_groups(k, y + k % 4, stamps.dt.tz_localize("CET"))
+    assert_allclose(zoned(k, groups=stamps.dt.tz_localize("CET").dt.tz_convert("UTC")), y + k % 4)
+
+
+def test_observed_times_are_checked():
+    found = lsq.fit(y, DAYS, sigma=np.timedelta64(1, "h"))
+    assert_allclose(found.score(y, DAYS), 1)
+    assert np.isfinite(found.interval(y, kind="prediction")).all()
+    with pytest.raises(TypeError, match="but the fit has dates"):
+        found.score(y, DAYS.to_numpy().astype(np.int64))

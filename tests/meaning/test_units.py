@@ -211,3 +211,41 @@ def test_estimators_refuse_units_and_see_masks(name, Q):
     elif name == "SVR":
         with pytest.raises(ValueError, match="masked"):
             model.fit(X, Masked(SPOILT, k == 3))
+
+
+@pytest.mark.parametrize("call", ["fit", "polyfit", "groups", "accumulator", "curve"])
+def test_comparisons_are_in_the_fitted_units(call, Q):
+    found = CALLS[call](Q(k, "m"), Q(NOISY, "V"), sigma=Q(100, "mV"))
+    plain = CALLS[call](k, NOISY, sigma=0.1)
+    x, y, errors = Q(100 * k, "cm"), Q(1000 * NOISY, "mV"), Q(100 + 100 * k, "mV")
+    assert_allclose(found.residuals(x, y), plain.residuals(k, NOISY))
+    assert_allclose(found.score(x, y, sigma=errors), plain.score(k, NOISY, sigma=1 + k))
+    expected = plain.interval(k, kind="prediction", sigma=0.1 + 0.1 * k)
+    assert_allclose(found.interval(x, kind="prediction", sigma=errors), expected)
+    found.plot(x, y)
+    with pytest.raises(TypeError, match="plain numbers"):
+        plain.score(k, y)
+
+
+def test_residuals_of_a_surface_and_a_stack(Q):
+    z = k[:, None] + 2 * k
+    found = lsq.polyfit2d(Q(k, "m"), Q(k, "s"), Q(z, "V"), 1)
+    assert_allclose(found.residuals(Q(100 * k, "cm"), k, Q(1e3 * z, "mV")), 0, atol=1e-12)
+    X, Y = np.stack([k, 2 * k])[..., None], np.stack([NOISY, NOISY])
+    found = lsq.fit_stack(Q(X, "m"), Q(Y, "V"), sigma=Q(100, "mV"))
+    plain = lsq.fit_stack(X, Y, sigma=0.1)
+    assert_allclose(found.interval(Q(100 * X, "cm")), plain.interval(X))
+
+
+def test_bounds_are_in_the_units_of_their_coefficients(Q):
+    x, y = Q(k, "m"), Q(LINE, "V")
+    expected = lsq.fit(k, LINE, bounds=(None, [3, 1.5])).coef
+    assert_allclose(lsq.fit(x, y, bounds=(None, [Q(3e3, "mV"), Q(15.0, "mV/cm")])).coef, expected)
+    curved = lsq.polyfit(x, y, 2, bounds={"x^2": (Q(0.01, "mV/cm**2"), None)})
+    assert_allclose(curved.coef[2], 0.1)
+    days = np.datetime64("2020-01-01") + np.arange(10)
+    assert_allclose(lsq.fit(days, y, bounds={"x": (0, Q(1.0, "V/day"))}).coef[1], 1 / 86400)
+    with pytest.raises(TypeError, match=r"for x, .* that coefficient is in (V|volt) / \(m"):
+        lsq.fit(x, y, bounds=(None, Q(3.0, "V")))
+    with pytest.raises(TypeError, match="cannot be checked"):
+        lsq.fit(x, y, basis=basis.BSpline(3), bounds=(None, Q(3.0, "V")))

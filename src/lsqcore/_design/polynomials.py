@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqcore._core.linear.tile import HIGHEST_DEGREE
 from lsqcore._design.models import Products
+from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import broadcast_shape, read_surface
@@ -131,9 +132,10 @@ class SurfaceFit(_ProductsFit):
         return read_only(self._dense(self.coef))
 
     def _split(self, data: Sequence[Data]) -> tuple[Sequence[Data], Source]:
-        super()._split(data)
-        x, y, z = read_surface(*data)
+        X, observed = super()._split(data)
+        schema = self._model.schema
+        x, y = (read_array(X[j], name, schema.unit_of(j)) for j, name in enumerate("xy"))
+        x, y, z = read_surface(x, y, observed)
         shape = broadcast_shape({"x": x, "y": y, "z": z})
         x, y, z = (s.apply(lambda a: np.broadcast_to(a, shape)) for s in (x, y, z))
-        X = [s.values if s.mask is None else np.ma.masked_array(s.values, s.mask) for s in (x, y)]
-        return X, z
+        return [x, y], z

@@ -3,7 +3,7 @@
 Dimensions and columns that have names are put in order. Rows whose labels differ are refused.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +130,7 @@ def on_stack(X: Data, y: Data, noise: Arguments) -> list[Data]:
             leading = (dim for dim in X.dims[:-1] if dim not in y.dims)
             X = _on_dims(X, (*leading, *y.dims, X.dims[-1]), "X", "y")
         noise = [(name, _on_dims(value, y.dims, name, "y")) for name, value in noise]
-    if np.ndim(y) == 1 or is_data_array(y):
+    if not frames.is_pandas(y, "DataFrame"):
         check_indexes([("X", X), ("y", y), *noise])
     else:  # the index of a frame labels the members
         check_indexes([("y", y), *noise])
@@ -151,10 +151,22 @@ def axes_of(y: Data, axis: int) -> Axes:
     return Axes((), (frames.labels_of(y.index), None)) if has_index else Axes()
 
 
+def labels_of_cubes(X: Data, y: Data, axis: int) -> dict[str, Any]:
+    """The fields of a Schema that xarrays have, for callers that read only their values."""
+    found: dict[str, Any] = {}
+    if is_data_array(X) and X.ndim > 1:
+        found["column_dim"] = str(X.dims[-1])
+        if names := column_labels(X):
+            found |= {"variables": names, "by_name": True}
+    if is_data_array(y):
+        found["target_dims"], found["series_labels"] = axes_of(y, axis)
+    return found
+
+
 def like_fitted(y: Data, schema: Schema, noise: Arguments = ()) -> list[Data]:
     """A new `y` and its weights or sigmas, with their series in the order that was fitted."""
     fitted = Axes(schema.target_dims, schema.series_labels)
-    ordered = _like(y, fitted, schema.target_argument) if fitted.labels else y
+    ordered = _like(y, fitted, schema.target_argument) if fitted.labels or fitted.dims else y
     found = [ordered]
     for name, value in noise:
         if is_data_array(value) and is_data_array(y):
@@ -169,6 +181,31 @@ def like_fitted(y: Data, schema: Schema, noise: Arguments = ()) -> list[Data]:
     return found
 
 
+def observed(data: Sequence[Data], noise: Arguments, schema: Schema) -> list[Data]:
+    """The points, the values and the weights or sigmas that a fit is compared with, matched."""
+    *X, y = data
+    name, given = schema.target_argument, list(zip(schema.arguments, X, strict=True))
+    (y,) = like_fitted(y, schema)
+    if len(X) == 2:
+        *X, weights, sigma = on_image(X[0], X[1], y, noise)
+        return [*X, y, weights, sigma]
+    if isinstance(X[0], Mapping | tuple):  # the parts of a curve's x
+        given = [("x", part) for part in (X[0].values() if isinstance(X[0], Mapping) else X[0])]
+    for label, part in given:
+        is_stack = is_data_array(part) and part.ndim > 2
+        check_indexes([(label, like_stack(part, schema) if is_stack else part), (name, y), *noise])
+    return [*X, y, *(value for _, value in noise)]
+
+
+def like_stack(X: Data, schema: Schema) -> Data:
+    """If `X` is an xarray of matrices, with its members in the order that was fitted."""
+    if not is_data_array(X) or not 2 < X.ndim == len(schema.target_dims) + 1:
+        return X
+    X = with_fitted_columns(X, schema)
+    fitted = Axes((*schema.target_dims, str(X.dims[-1])), (*schema.series_labels, None))
+    return _like(X, fitted, "X")
+
+
 def _series_names(axes: Axes) -> list[str]:
     return [] if not axes.labels or axes.labels[-1] is None else [*map(str, axes.labels[-1])]
 
@@ -180,7 +217,7 @@ def _like(value: Data, fitted: Axes, label: str) -> Data:
             value = value if tuple(dims) == value.dims else value.transpose(*dims)
         indexes = [value.indexes.get(dim) for dim in value.dims]
         own = [None if index is None else frames.labels_of(index) for index in indexes]
-    elif frames.column_names(value) is not None:
+    elif fitted.labels and frames.column_names(value) is not None:
         along = int(fitted.labels[-1] is None)
         own = list(axes_of(value, along).labels)
     else:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from lsqcore._inputs.matching import are_same
 from lsqcore._inputs.units import ANY, NUMBER, TIMES, Unit, describe
 from lsqcore._storage import stored
@@ -51,6 +53,32 @@ class Schema:
 
     def with_units(self, units: Iterable[Unit]) -> "Schema":
         return replace(self, units=own) if any(own := tuple(units)) else self
+
+    def of_members(self, index: Any, shape: tuple[int, ...], axis: int, new_axis: int) -> "Schema":
+        """With the labels of the members at `index`. The axes are those of the samples."""
+        unlabelled = replace(self, target_dims=(), series_labels=())
+        dims = self.target_dims or ("",) * len(self.series_labels)
+        axes = list(zip(dims, self.series_labels, strict=True))
+        extra = len(shape) + 1 - len(axes)  # as a path's penalties are, in front of the series
+        parts = list(index) if isinstance(index, tuple) else [index]
+        stop = next((i for i, part in enumerate(parts) if part is Ellipsis), len(parts))
+        rest = parts[stop + 1 :]
+        parts = [*parts[:stop], *[slice(None)] * (len(shape) - stop - len(rest)), *rest]
+        listed = [i for i, part in enumerate(parts) if not isinstance(part, slice)]
+        ranks = [np.ndim(parts[i]) for i in listed]
+        keeps_order = not any(ranks) or (sum(ranks) == 1 and listed[-1] - listed[0] < len(listed))
+        if not keeps_order or any(part is None for part in parts) or not 0 <= extra <= axis:
+            return unlabelled
+        samples, kept = axes.pop(axis - extra), []
+        for (dim, labels), part, length in zip(axes, parts[extra:], shape[extra:], strict=True):
+            if labels is not None and len(labels) != length:
+                return unlabelled
+            if isinstance(part, slice) or np.ndim(part):
+                kept.append((dim, None if labels is None else labels[part]))
+        n_leading = sum(isinstance(part, slice) or np.ndim(part) for part in parts[:extra])
+        kept.insert(max(new_axis - n_leading, 0), samples)
+        dims, taken = zip(*kept, strict=True)
+        return replace(self, target_dims=dims if self.target_dims else (), series_labels=taken)
 
     def check_same_meaning(self, other: "Schema") -> None:
         """Raise unless rows that were read with the two schemas can be added together."""

@@ -11,7 +11,6 @@ import numpy as np
 from lsqcore._design.models import LinearModel, Products
 from lsqcore._design.problems import model_of
 from lsqcore._inputs import frames, pairing
-from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import Schema
@@ -92,13 +91,13 @@ def matrix_layout(
     X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
 ) -> Layout:
     X, options, axis = paired("X", X, y, options, axis)
-    reader = MatrixReader(intercept, basis, labels=_labels_of(X, y, axis))
+    reader = MatrixReader(intercept, basis, labels=pairing.labels_of_cubes(X, y, axis))
     return _layout_of(reader, _gather(options, X=X, y=y), options, axis)
 
 
 def polynomial_layout(x: Data, y: Data, options: Options, model: Products, axis: Axis) -> Layout:
     x, options, axis = paired("x", x, y, options, axis)
-    reader = PolynomialReader(model, _labels_of(None, y, axis))
+    reader = PolynomialReader(model, pairing.labels_of_cubes(None, y, axis))
     return _layout_of(reader, _gather(options, x=x, y=y), options, axis)
 
 
@@ -126,21 +125,11 @@ def penalised_rows(
     X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
 ) -> "ChunkedRows":
     X, options, axis = paired("X", X, y, options, axis)
-    reader = MatrixReader(intercept, basis, labels=_labels_of(X, y, axis), penalised=True)
+    reader = MatrixReader(
+        intercept, basis, labels=pairing.labels_of_cubes(X, y, axis), penalised=True
+    )
     arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
     return _rows_of(reader, arguments, options, axis)
-
-
-def _labels_of(X: Data, y: Data, axis: int) -> dict[str, Any]:
-    """The fields of a Schema that xarrays have and their blocks have not."""
-    found: dict[str, Any] = {}
-    if is_data_array(X) and X.ndim == 2:
-        found["column_dim"] = str(X.dims[1])
-        if names := pairing.column_labels(X):
-            found |= {"variables": names, "by_name": True}
-    if is_data_array(y):
-        found["target_dims"], found["series_labels"] = pairing.axes_of(y, axis)
-    return found
 
 
 def _labelled(data: Dataset, labels: dict[str, Any] | None) -> Dataset:

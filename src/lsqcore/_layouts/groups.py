@@ -1,23 +1,28 @@
 """A member for each label of the rows."""
 
+from collections.abc import Sequence
+from functools import partial
 from math import prod
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from lsqcore._core.batch.members import Members
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
-from lsqcore._inputs.columns import to_floats
 from lsqcore._inputs.labels import Grouping, group_rows
+from lsqcore._inputs.matching import positions
+from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.many import Many
-from lsqcore._layouts.members import MemberModel, evaluate_members, solve_members
+from lsqcore._layouts.members import solve_members
+from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
 from lsqcore._results.fit import Fit
+from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Array, Data, Floats, PerFit
+from lsqcore._types import Array, Data, Floats, Missing, Number, PerFit
 
 
 class Groups(Many):
@@ -82,44 +87,65 @@ class GroupFits(Fit):
         """
         if groups is None:
             return super().predict(*X)
-        if len(self.shape) != 1:
-            raise ValueError("groups= needs the fits of several groups, not one of them")
-        Options().check_indexes(*(("X", part) for part in X), ("groups", groups))
-        found, points = self._solution, self._model.read(X)
-        if len(points.shape) != 1:
-            raise ValueError("with groups=, X must have a row for each label")
-        labels, index, bounds = group_rows(groups, points.shape[0], "drop")
-        members = _positions(labels, self.groups)
-        if not (members >= 0).any():
-            return points.arrange(np.full(points.shape, np.nan))
-        known = found.take(members.clip(0))
-        assert isinstance(self._model, MemberModel)
-        values = evaluate_members(self._model.linear, known, points, False, bounds, index)
-        scales = np.where(members < 0, np.nan, known.target_scale)
-        if (scales != 1).any():
-            rows = slice(bounds[-1]) if index is None else index[: bounds[-1]]
-            values[rows] /= np.repeat(scales, np.diff(bounds))
-        return points.arrange(values)
+        sites = self._own_rows(X, groups)
+        return sites.arrange(sites.values())
 
     __call__ = predict
 
+    def interval(
+        self,
+        *X: Data,
+        kind: Literal["confidence", "prediction"] = "confidence",
+        level: float = 0.95,
+        weights: Data = None,
+        sigma: Data = None,
+        groups: Data = None,
+    ) -> tuple[Any, Any]:
+        """As for one fit. With `groups`, each row's interval is from its own group."""
+        locate = self._sites if groups is None else partial(self._own_rows, groups=groups)
+        return self._interval(locate, X, kind, level, weights, sigma)
+
     def residuals(self, *data: Data, groups: Data = None) -> Any:
         """residuals(X, y, groups=labels) is y - predict(X, groups=labels)."""
-        if groups is None:
-            return super().residuals(*data)
-        X, source = self._split(data)
-        observed, predicted = to_floats(source), self.predict(*X, groups=groups)
-        if observed.shape != predicted.shape:
-            raise ValueError(f"y has shape {observed.shape}, and the predictions {predicted.shape}")
-        if source.mask is not None:
-            observed = np.ma.masked_array(observed, source.mask)
+        check_indexes([("y", data[-1] if data else None), ("groups", groups)])
+        observed, predicted = self._compare(data, partial(self.predict, groups=groups))
         return observed - predicted
 
+    def score(
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        missing: Missing = "raise",
+        groups: Data = None,
+    ) -> Number:
+        """With `groups`, each group's R² on its own rows, or NaN if it has none."""
+        if groups is None:
+            return super().score(*data, weights=weights, sigma=sigma, missing=missing)
+        sites = self._own_rows(self._split(data)[0], groups)
+        check_indexes([("y", data[-1]), ("groups", groups)])
+        pair = self._compare(data, lambda *_: sites.arrange(sites.values()))
+        is_fitted = ~np.isnan(sites.by_row(self.coef[..., :1]))
+        rows = self._scored_rows(data, pair, Options(weights, sigma, missing), (), 0, is_fitted)
+        scores, lengths = np.full(self.shape, np.nan), np.diff(sites.bounds)
+        known = np.flatnonzero(sites.members >= 0)
+        known = known[np.argsort(lengths[known])]
+        for alike in np.split(known, np.flatnonzero(np.diff(lengths[known])) + 1):
+            places = sites.bounds[alike, None] + np.arange(lengths[alike].max(initial=0))
+            own = places if sites.index is None else sites.index[places]
+            scores[sites.members[alike]] = self._r2(*(part[own] for part in rows))
+        return read_only(scores)
 
-def _positions(labels: Array, among: Array) -> Array:
-    """Where each label is among the fitted ones, or -1."""
-    if labels.dtype.kind == among.dtype.kind in "mM":
-        unit = np.result_type(labels, among)
-        labels, among = labels.astype(unit), among.astype(unit)
-    places = {label: place for place, label in enumerate(among.tolist())}
-    return np.array([places.get(label, -1) for label in labels.tolist()], np.intp)
+    def _sites(self, X: Sequence[Data]) -> Sites:
+        return within_limit(super()._sites(X), "Pass groups= to give each row its own group")
+
+    def _own_rows(self, X: Sequence[Data], groups: Data) -> OwnRows:
+        if len(self.shape) != 1:
+            raise ValueError("groups= needs the fits of several groups, not one of them")
+        check_indexes([*(("X", part) for part in X), ("groups", groups)])
+        points = self._model.read(X)
+        if len(points.shape) != 1:
+            raise ValueError("with groups=, X must have a row for each label")
+        labels, index, bounds = group_rows(groups, points.shape[0], "drop")
+        members = positions(labels, self.groups, "groups")
+        return OwnRows(self._model, self._solution, points, members, index, bounds)

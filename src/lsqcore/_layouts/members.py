@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,6 +59,9 @@ class MemberModel(Model):
     @property
     def has_intercept(self) -> bool:
         return self.linear.has_intercept
+
+    def with_schema(self, schema: Schema) -> Self:
+        return type(self)(self.linear.with_schema(schema))
 
     def read(self, X: Sequence[Data]) -> Points:
         return self.linear.read(X)

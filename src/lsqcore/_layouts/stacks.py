@@ -1,7 +1,7 @@
 """A member for each problem of a stack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +11,19 @@ from lsqcore._core.batch.members import Members
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._design.problems import read_rows
+from lsqcore._inputs import pairing
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options
+from lsqcore._inputs.units import ANY
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.many import Many
 from lsqcore._layouts.members import MemberModel, evaluate_members, solve_members
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Floats
+from lsqcore._types import Data, Floats
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
@@ -57,8 +59,13 @@ class Stack(Many):
 def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None") -> Stack:
     is_plain = type(X) is type(y) is np.ndarray and options.weights is options.sigma is None
     if not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
-        shape, X, y, options = _flatten(X, y, options)
-        table, model = read_rows(X, y, options, intercept, basis)
+        X, *noise = pairing.on_stack(X, y, options.noise())
+        shape, inputs, target, options = _flatten(X, y, options.with_noise(*noise))
+        table, model = read_rows(inputs, target, options, intercept, basis)
+        if labels := pairing.labels_of_cubes(
+            X, y if getattr(y, "shape", ()) == shape else None, len(shape) - 1
+        ):
+            model = model.with_schema(replace(model.schema, **labels))
     elif (
         X.ndim == 3
         and X.strides[0] != X.strides[1] * X.shape[1]
@@ -74,10 +81,10 @@ def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basi
     return Stack(table, model, shape)
 
 
-def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Array, Array, Options]:
+def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Data, Data, Options]:
     """The shape of the whole stack's y, and the arguments with the members one after another."""
-    inputs, target = read_array(X, "X"), read_array(y, "y")
-    noise, _, label = options.read()
+    inputs, target = read_array(X, "X", ANY), read_array(y, "y", ANY)
+    noise, _, label = options.read(target.unit)
     shape = _common_shape(inputs.values.shape, target.values.shape)
     if noise is not None:
         if not _broadcasts(noise.values.shape, shape):
@@ -107,12 +114,12 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
     return len(shape) <= len(to) and all(size in (1, full) for size, full in pairs)
 
 
-def _as_rows(source: Source, shape: tuple[int, ...], columns: tuple[int, ...] = ()) -> Array:
+def _as_rows(source: Source, shape: tuple[int, ...], columns: tuple[int, ...] = ()) -> Data:
     """The members' rows one after another: a view, if the layout allows."""
     if source.values.shape != shape + columns:
         source = source.apply(lambda a: np.broadcast_to(a, shape + columns))
     rows = source.apply(lambda a: a.reshape(prod(shape), *columns))
-    return rows.values if rows.mask is None else np.ma.masked_array(rows.values, rows.mask)
+    return rows.values if rows.mask is None and not rows.unit else rows
 
 
 class _StackedPoints(Points):
@@ -128,7 +135,7 @@ class _StackedPoints(Points):
 @dataclass(frozen=True, eq=False)
 class StackModel(MemberModel):
     def read(self, X: Sequence[Data]) -> Points:
-        points = self.linear.read(X)
+        points = self.linear.read([pairing.like_stack(part, self.schema) for part in X])
         if len(points.shape) < 2:
             return points
         stacked = _StackedPoints(points.sources, points.shape)

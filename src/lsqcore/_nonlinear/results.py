@@ -72,6 +72,11 @@ class Curve(Model):
         except (pickle.PicklingError, AttributeError, TypeError):  # a lambda or a closure
             return None
 
+    def with_schema(self, schema: Schema) -> "Curve":
+        other = Curve.__new__(Curve)  # `replace` would lose a function that cannot be pickled
+        other.__dict__.update(self.__dict__, schema=schema)
+        return other
+
     def __deepcopy__(self, memo: Any) -> "Curve":
         return self
 

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 import numpy as np
 
 from lsqcore._core.data.table import Weighting
+from lsqcore._inputs import pairing
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.frames import plain_series
 from lsqcore._inputs.points import read_noise
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
+from lsqcore._inputs.units import in_fit_units
 from lsqcore._results.extras import Extras
 from lsqcore._results.model import Model
+from lsqcore._results.sites import Sites
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import row_norms
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Data, Floats, Missing, Number, PerFit
+from lsqcore._types import Data, Flags, Floats, Missing, Number, PerFit
 
 if TYPE_CHECKING:
     from lsqcore._results.summary import Summary
@@ -54,10 +57,13 @@ class Fit(Extras):
             # With several variables, a series is one row, whose labels matter.
             if len(self._model.schema.variables) == 1 and (x := plain_series(X[0])) is not None:
                 return self.predict(x)
-        points = self._model.read(X)
-        return points.arrange(self._model.values(self._solution, points), self._solution.axis)
+        sites = self._sites(X)
+        return sites.arrange(sites.values())
 
     __call__ = predict
+
+    def _sites(self, X: Sequence[Data]) -> Sites:
+        return Sites(self._model, self._solution, self._model.read(X))
 
     def interval(
         self,
@@ -71,7 +77,19 @@ class Fit(Extras):
 
         `weights` or `sigma` are those of the new points.
         """
-        count = len(self._model.schema.arguments)
+        return self._interval(self._sites, X, kind, level, weights, sigma)
+
+    def _interval(
+        self,
+        locate: Callable[[Sequence[Data]], Sites],
+        X: Sequence[Data],
+        kind: str,
+        level: float,
+        weights: Data,
+        sigma: Data,
+    ) -> tuple[Any, Any]:
+        schema = self._model.schema
+        count = len(schema.arguments)
         if len(X) > count and isinstance(X[count], str):  # interval(X, kind, level)
             X, kind, level = X[:count], X[count], (*X, level)[count + 1]
         if kind not in ("confidence", "prediction"):
@@ -79,21 +97,23 @@ class Fit(Extras):
         if kind == "confidence" and not (weights is None and sigma is None):
             raise ValueError("weights and sigma apply only to kind='prediction'")
         self._root  # noqa: B018
-        Options(weights, sigma).check_indexes(*zip(self._model.schema.arguments, X, strict=False))
-        points, quantile = self._model.read(X), self._quantile(level)
-        unit = np.asarray(self._unit_noise)[..., None]
-        values = self._model.values(self._solution, points)
+        if kind == "prediction":
+            given = [*zip(schema.arguments, X, strict=False), *Options(weights, sigma).noise()]
+            weights, sigma = pairing.on_one_grid(given, schema.target_dims * (count > 1))[-2:]
+        sites = locate(X)
+        points, quantile = sites.points, sites.by_row(self._quantile(level))
+        unit, values = sites.by_row(np.asarray(self._unit_noise)[..., None]), sites.values()
         with np.errstate(all="ignore"):
-            spread = unit * self._model.leverage(self._solution, points)
+            spread = unit * sites.leverage()
             if kind == "prediction":
-                noise, weighting = read_noise(self._new_noise(weights, sigma), points.shape)
+                noise, weighting = read_noise(self._new_noise(weights, sigma), points.shape, schema)
                 noise = noise.ravel("F" if points.transposed else "C")
                 if weighting != Weighting.SIGMAS:
-                    root_scale = np.asarray(self._solution.root_scale)[..., None]
+                    root_scale = sites.by_row(np.asarray(self._solution.root_scale)[..., None])
                     noise = unit / (np.sqrt(noise) * root_scale)
                 spread = np.hypot(spread, noise)
-            half, axis = quantile * spread, self._solution.axis
-            return points.arrange(values - half, axis), points.arrange(values + half, axis)
+            half = quantile * spread
+            return sites.arrange(values - half), sites.arrange(values + half)
 
     def _new_noise(self, weights: Data, sigma: Data) -> Options:
         found = self._solution
@@ -104,7 +124,7 @@ class Fit(Extras):
                     f"this fit's points each had their own {name}, so a prediction interval "
                     f"needs {name}= for the new points"
                 )
-            return Options(**{name: found.common_noise})  # type: ignore[arg-type]
+            return Options(**{name: in_fit_units(found.common_noise)})  # type: ignore[arg-type]
         if weights is not None and self._knows_sigma:
             raise ValueError("this fit used sigma, so the new points need sigma=, not weights=")
         return Options(weights, sigma)
@@ -116,14 +136,16 @@ class Fit(Extras):
         if len(data) != len(names):
             raise TypeError(f"this needs {', '.join(names[:-1])} and {names[-1]}")
         if type(data[-1]) is np.ndarray and len(data) == 2:
-            return data[:1], as_source(data[1], names[1])
-        Options().check_indexes(*zip(names, data, strict=True))
-        return data[:-1], read_array(data[-1], names[-1])
+            return data[:1], as_source(data[1], names[1], schema.target_unit)
+        *X, y, _, _ = pairing.observed(data, Options().noise(), schema)
+        return X, read_array(y, names[-1], schema.target_unit)
 
-    def _compare(self, data: Sequence[Data]) -> tuple[Any, Any]:
+    def _compare(
+        self, data: Sequence[Data], predict: Callable[..., Any] | None = None
+    ) -> tuple[Any, Any]:
         """The observed and the predicted values, in the same shape."""
         X, source = self._split(data)
-        observed, predicted = to_floats(source), self.predict(*X)
+        observed, predicted = to_floats(source), (predict or self.predict)(*X)
         if source.mask is None and observed.shape == predicted.shape:
             return observed, predicted
         name = self._model.schema.target_argument
@@ -150,29 +172,43 @@ class Fit(Extras):
         self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
     ) -> Number:
         """score(X, y) is R² on these points, defined as for `r2`."""
-        pair, schema = self._compare(data), self._model.schema
-        names = (*schema.arguments, schema.target_argument)
-        Options(weights, sigma).check_indexes(*zip(names, data, strict=True))
+        pair = self._compare(data)
         is_plain = weights is None and sigma is None and missing in ("raise", "drop")
         if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
             return r2
+        options, is_fitted = Options(weights, sigma, missing), ~np.isnan(self.coef[..., :1])
+        rows = self._scored_rows(data, pair, options, self.shape, self._solution.axis, is_fitted)
+        return read_only(self._r2(*rows))
+
+    def _scored_rows(
+        self,
+        data: Sequence[Data],
+        pair: tuple[Any, Any],
+        options: Options,
+        batch: tuple[int, ...],
+        axis: int,
+        is_fitted: Flags,
+    ) -> tuple[Floats, Floats, Floats]:
+        """The observed and predicted values as (batch..., rows), and the roots of their weights."""
+        schema, missing = self._model.schema, options.missing
+        options = options.with_noise(*pairing.observed(data, options.noise(), schema)[-2:])
         left_out = np.ma.getmaskarray(pair[0]) | np.ma.getmaskarray(pair[1])
-        axis, extra = self._solution.axis, left_out.ndim - len(self.shape)
+        extra = left_out.ndim - len(batch)
         samples = range(axis, axis + extra)
         shape = left_out.shape[axis : axis + extra]
         observed, predicted, left_out = (
-            np.moveaxis(np.ma.getdata(a), samples, range(-extra, 0)).reshape(*self.shape, -1)
+            np.moveaxis(np.ma.getdata(a), samples, range(-extra, 0)).reshape(*batch, -1)
             for a in (*pair, left_out)
         )
-        noise, weighting = read_noise(Options(weights, sigma, missing), shape)
+        noise, weighting = read_noise(options, shape, schema)
         roots = (1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise)).ravel()
         left_out = left_out | ~(roots > 0)
-        gaps = np.isnan(observed) | (np.isnan(predicted) & ~np.isnan(self.coef[..., :1]))
+        gaps = np.isnan(observed) | (np.isnan(predicted) & is_fitted)
         bad = (np.isinf(observed) | (gaps & (missing == "raise"))) & ~left_out
         if bad.any():
             row = np.argwhere(bad)[0, -1]
             raise ValueError(f"row {row} is infinite or missing (which missing='drop' leaves out)")
-        return read_only(self._r2(observed, predicted, np.where(left_out | gaps, 0, roots)))
+        return observed, predicted, np.where(left_out | gaps, 0, roots)
 
     def _plain_r2(self, observed: Any, predicted: Any) -> float:
         """NaN if there are masks, gaps or anything else for `score` to look into."""
@@ -221,7 +257,11 @@ class Fit(Extras):
     def __getitem__(self, index: Any) -> Self:
         if not self.shape:
             raise TypeError("one fit has no members to index; its coefficients are in .coef")
-        return self._of(self._model, self._solution.take(index).settled())
+        model, found = self._model, self._solution.take(index).settled()
+        if model.schema.series_labels:
+            axes = self._solution.axis, found.axis
+            model = model.with_schema(model.schema.of_members(index, self.shape, *axes))
+        return self._of(model, found)
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a Fit is not a sequence: use .coef (constant first), or call the fit")

@@ -1,8 +1,9 @@
 """What a Fit needs to know about the function that was fitted."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.schema import Schema
@@ -34,6 +35,10 @@ class Model(ABC):
     def explains_mean(self) -> bool:
         """Whether R² is measured about the mean."""
         return self.has_intercept
+
+    def with_schema(self, schema: Schema) -> Self:
+        """The same functions, with other labels for their inputs or series."""
+        return dataclasses.replace(self, schema=schema)  # type: ignore[type-var]
 
     def read(self, X: Sequence[Data]) -> Points:
         return read_points(X, self.schema)

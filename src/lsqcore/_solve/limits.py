@@ -1,16 +1,20 @@
 """The options `bounds` and `constraints`, as numbers aligned with `coef`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqcore._design.models import LinearModel
+from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.units import in_ratio, is_quantity
 from lsqcore._types import Floats
 
 _EPS = float(np.finfo(float).eps)
+#: Takes a quantity, its coefficient's position and its name in errors, to a plain number.
+Convert = Callable[[Any, int, str], Any]
 
 
 class Limits(NamedTuple):
@@ -25,7 +29,7 @@ class Limits(NamedTuple):
 def read_limits(bounds: Any, constraints: Any, model: LinearModel) -> Limits:
     """With equalities, `start` meets only the bounds."""
     names = model.names
-    low, high = read_bounds(bounds, names, model.has_intercept)
+    low, high = read_bounds(bounds, names, model.has_intercept, partial(_in_units_of, model))
     if constraints is None:
         equalities = np.empty((0, len(names) + 1))
     else:
@@ -33,15 +37,30 @@ def read_limits(bounds: Any, constraints: Any, model: LinearModel) -> Limits:
     return Limits(low, high, equalities, np.minimum(np.maximum(low, 0), high))
 
 
-def read_bounds(bounds: Any, names: Sequence[str], has_intercept: bool) -> Floats:
+def _in_units_of(model: LinearModel, quantity: Any, term: int, label: str) -> Any:
+    """A quantity as a value of this term's coefficient."""
+    schema = model.schema
+    if isinstance(model, Products):
+        below = [(schema.unit_of(j), n) for j, n in enumerate(model.powers[term]) if n]
+    elif isinstance(model, Columns):
+        owners = schema.owners[term - model.intercept :][: term >= model.intercept]
+        below = [(schema.unit_of(schema.variables.index(owner)), 1) for owner in owners]
+    else:
+        return quantity
+    return in_ratio(quantity, f"for {model.names[term]}, one of {label}", schema.target_unit, below)
+
+
+def read_bounds(
+    bounds: Any, names: Sequence[str], has_intercept: bool, convert: Convert | None = None
+) -> Floats:
     """The rows low and high. None is no bound, and so is a name that is left out."""
     if isinstance(bounds, Mapping):
         pairs = {name: _pair(pair, f"the bounds of {name}") for name, pair in bounds.items()}
         bounds = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
     low, high = (None, None) if bounds is None else _pair(bounds, "bounds")
     box = np.empty((2, len(names)))
-    box[0] = _aligned(low, "the lower bounds", -np.inf, names, has_intercept)
-    box[1] = _aligned(high, "the upper bounds", np.inf, names, has_intercept)
+    box[0] = _aligned(low, "the lower bounds", -np.inf, names, has_intercept, convert)
+    box[1] = _aligned(high, "the upper bounds", np.inf, names, has_intercept, convert)
     for name, low, high in zip(names, *box.tolist(), strict=True):
         if not (low <= high and low < np.inf and high > -np.inf):
             raise ValueError(
@@ -75,7 +94,12 @@ def _by_name(values: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
 
 
 def _aligned(
-    values: Any, label: str, absent: float, names: Sequence[str], has_intercept: bool
+    values: Any,
+    label: str,
+    absent: float,
+    names: Sequence[str],
+    has_intercept: bool,
+    convert: Convert | None = None,
 ) -> Any:
     """One number, or one for each name."""
     if values is None or type(values) is float or (type(values) is int and abs(values) < 2**63):
@@ -85,8 +109,12 @@ def _aligned(
             shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
             raise ValueError(f"{label} name {min(unknown)!r}, and the coefficients are {shown}")
         values = [named.get(name) for name in names]
+    if convert and is_quantity(values):
+        values = list(values) if np.ndim(values) else [values] * len(names)
     if isinstance(values, list | tuple):
         values = [absent if value is None else value for value in values]
+        if convert and len(values) == len(names):
+            values = [convert(v, j, label) if is_quantity(v) else v for j, v in enumerate(values)]
     source = read_array(values, label)
     numbers = to_floats(source)
     if numbers.shape not in ((), (len(names),)):

@@ -16,6 +16,7 @@ from lsqcore.linalg._arguments import (
     as_matrices,
     raise_failure,
     require_finite,
+    require_same_rows,
     stack_shape,
     wrapped_like,
 )
@@ -44,6 +45,7 @@ def lstsq(
     `(..., k)`, with NaN for the members where NumPy would leave it empty.
     """
     matrices, given = as_matrices(a), as_array(b, "b")
+    require_same_rows(a, b)
     m, n = matrices.shape[-2:]
     sides = given[:, None] if given.ndim == 1 else given
     if sides.ndim == 0 or sides.shape[-2] != m:
