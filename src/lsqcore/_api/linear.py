@@ -1,10 +1,10 @@
 """fit, polyfit and polyfit2d."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
 
-from lsqcore._core.data.table import plain_table
-from lsqcore._design.models import LinearModel, Products, array_model
+from lsqcore._api.gate import small_call
+from lsqcore._design.models import LinearModel, Products
 from lsqcore._design.polynomials import (
     PolynomialFit,
     SurfaceFit,
@@ -19,12 +19,9 @@ from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import Dataset, curve_data, surface_data
 from lsqcore._layouts.layout import Layout, Single, run
-from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._methods.method import Method
-from lsqcore._methods.options import ROW_OPTIONS, FitOptions, read_options, takes
-from lsqcore._results.details import Details
+from lsqcore._methods.options import FitOptions, read_options, takes
 from lsqcore._results.fit import Fit
-from lsqcore._solve.plain import solve_single
 from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._types import Data
 
@@ -32,32 +29,6 @@ if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
 
 F = TypeVar("F", bound=Fit)
-
-
-def _small_call(
-    kind: type[F],
-    model: LinearModel | None,
-    X: Data,
-    y: Data,
-    intercept: bool,
-    options: Mapping[str, Any],
-) -> F | None:
-    """The one gate: plain least squares on plain arrays goes straight to the core.
-
-    The engine gives the same fit, but its few microseconds would double the time of a small one.
-    """
-    if not options:
-        table = plain_table(X, y, None, None, "raise", 1 if model else 2)
-    elif options.keys() <= ROW_OPTIONS:
-        rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
-        table = plain_table(X, y, *rows, 1 if model else 2)
-    else:
-        return None
-    if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
-        return None
-    model = model or array_model(width, bool(intercept))
-    found = solve_single(table, model)
-    return kind._of(model, found.described(Details(n_rows=len(y))) if options else found)
 
 
 @takes(FitOptions)
@@ -90,7 +61,7 @@ def fit(
         >>> fit([0, 1, 2], [1, 3, 5]).coef.round(9).tolist()
         [1.0, 2.0]
     """
-    if basis is None and axis == 0 and (found := _small_call(Fit, None, X, y, intercept, options)):
+    if basis is None and axis == 0 and (found := small_call(Fit, None, X, y, intercept, options)):
         return found
     rows, method = read_options("fit", options)
     if is_lazy(X, y, rows.weights, rows.sigma):
@@ -146,7 +117,7 @@ def polyfit(
         data = curve_data(x, y, rows, axis, intercept)
         return _with_best_degree(PolynomialFit, data, curve_model, intercept, max_degree, method)
     model = curve_model(read_degree(deg), intercept)
-    if axis == 0 and (found := _small_call(PolynomialFit, model, x, y, intercept, options)):
+    if axis == 0 and (found := small_call(PolynomialFit, model, x, y, intercept, options)):
         return found
     rows, method = read_options("polyfit", options)
     if is_lazy(x, y, rows.weights, rows.sigma):

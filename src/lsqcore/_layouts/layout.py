@@ -6,7 +6,7 @@ from typing import TypeVar
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import ConvergenceError
-from lsqcore._methods.method import Method
+from lsqcore._methods.method import PLAIN, Method
 from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
@@ -40,10 +40,8 @@ class Single(Layout):
 
 def run(layout: Layout, method: Method, kind: type[F]) -> F:
     model, found = layout.solve(method)
-    loss = method.loss.name.lower()
-    fit = kind._of(
-        model, found.adding(loss=loss, cov=method.covariance.name, n_rows=layout.rows_given())
-    )
+    loss, cov = "squared" if method is PLAIN else method.loss.name.lower(), method.covariance.name
+    fit = kind._of(model, found.adding(loss=loss, cov=cov, n_rows=layout.rows_given()))
     if found.details.converged is False:
         raise ConvergenceError(f"the {loss} fit's weights did not settle", fit)
     return fit

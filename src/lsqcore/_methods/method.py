@@ -23,11 +23,11 @@ class Method(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return self.solver == LEAST_SQUARES and not self.needs_rows
+        return self is PLAIN or (self.solver == LEAST_SQUARES and not self.needs_rows)
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
         """The solution for a table with one target."""
-        if not self.needs_rows:
+        if self is PLAIN or not self.needs_rows:
             return self.solver.fit(table, model)
         check_dense_size(table)
         if self.loss == Loss.SQUARED:
@@ -39,3 +39,6 @@ class Method(NamedTuple):
         robust.warn_of_rank()
         found = self.covariance.apply(table, model, robust.solution(), robust)
         return found.adding(**robust.details())
+
+
+PLAIN = Method()

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, TypeVar
 from lsqcore._core.robust.losses import loss_named
 from lsqcore._inference.covariances import read_covariance
 from lsqcore._inputs.tables import Options
-from lsqcore._methods.method import Method
+from lsqcore._methods.method import PLAIN, Method
 from lsqcore._solve.solvers import read_solver
 from lsqcore._types import Cov, Data, Loss, Missing
 
@@ -47,18 +47,20 @@ _DECLARED: dict[str, tuple[Any, str]] = {
 _DEFAULTS = {name: default for name, (default, _) in _DECLARED.items()}
 ROW_OPTIONS = RowOptions.__optional_keys__
 
-_PLAIN = Method()
+_EVERY_ROW = Options(per_series=True)
 
 
 def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method]:
     """The rules for the rows, and the method."""
+    if not options:
+        return _EVERY_ROW, PLAIN
     given = {**_DEFAULTS, **options}
     if len(given) > len(_DEFAULTS):
         unknown = next(name for name in options if name not in _DEFAULTS)
         raise TypeError(f"{call}() got an unexpected keyword argument {unknown!r}")
     rows = Options(given["weights"], given["sigma"], given["missing"], per_series=True)
     if options.keys() <= ROW_OPTIONS:
-        return rows, _PLAIN
+        return rows, PLAIN
     solver = read_solver(given["bounds"], given["constraints"])
     return rows, Method(loss_named(given["loss"]), solver, read_covariance(given["cov"]))
 

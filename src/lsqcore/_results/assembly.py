@@ -58,7 +58,7 @@ def assemble(parts: Sequence[Part], shape: tuple[int, ...], axis: int, **known: 
 
 def _details(solutions: list[Solution], places: list[Any], shape: tuple[int, ...]) -> Details:
     details: dict[str, Any] = {}
-    for name in Details.__slots__:
+    for name in vars(solutions[0].details):
         values = [getattr(found.details, name) for found in solutions]
         if any(value is None for value in values) or name in BY_ROW:
             continue

@@ -8,7 +8,7 @@ from lsqcore._types import Array, Floats, PerFit
 
 
 @stored("details")
-@dataclass(eq=False, kw_only=True, slots=True)  # not frozen, which would triple a small fit's cost
+@dataclass(frozen=True, eq=False, init=False)
 class Details:
     """None where a fit has no such thing. `Fit` documents the public ones.
 
@@ -47,6 +47,9 @@ class Details:
     degrees: Array | None = None
     train_error: Floats | None = None
     validation_error: Floats | None = None
+
+    def __init__(self, **given: Any) -> None:
+        vars(self).update(given)  # setting every field would double the time of a small fit
 
 
 BY_ROW = "row_weights", "row_members"

@@ -109,9 +109,7 @@ class Solution(Scaling):
 
     def adding(self, **details: Any) -> "Solution":
         """The same, with these details beside its own."""
-        if self.details is NO_DETAILS:
-            return self.described(Details(**details))
-        return self.described(dataclasses.replace(self.details, **details))
+        return self.described(Details(**vars(self.details) | details))
 
     def rearranged(self, move: Callable[[Array, int], Array], axis: int) -> "Solution":
         """With move(array, how many axes of its own) done to all that differs among members."""
@@ -130,8 +128,8 @@ class Solution(Scaling):
 
         details = {
             name: moved(value, value.ndim - len(batch))
-            for name in Details.__slots__
-            if isinstance(value := getattr(self.details, name), np.ndarray) and name not in BY_ROW
+            for name, value in vars(self.details).items()
+            if isinstance(value, np.ndarray) and name not in BY_ROW
         }
         result = Solution.deferred(moved(self.coef, 1), the_rest).described(self.details)
         return result.adding(**details) if details else result

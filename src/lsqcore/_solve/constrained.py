@@ -19,7 +19,7 @@ from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import row_norms
 from lsqcore._solve.factor import Factor, polynomial_rank
-from lsqcore._solve.limits import Limits
+from lsqcore._solve.limits import Limits, balanced
 from lsqcore._solve.plain import (
     Noise,
     factor_of,
@@ -34,20 +34,22 @@ _EPS = float(np.finfo(float).eps)
 
 
 class Problems(NamedTuple):
-    """|triangle @ beta - projected| for each member. Batch axes go first, unless shared."""
+    """|triangle @ beta - projected| for a row of members. What they share has no axis for them."""
 
     triangle: Floats
     projected: Floats
-    #: beta is mixing @ x in its first rows, and x in the rest, where
-    #: x = coef / scales * target_scale.
-    mixing: Floats
-    scales: Floats
     target_scale: Any
-    #: What `projected` lacks in units of the constant, and the same for each column's rounding.
+    #: What `projected` lacks, in units of the constant.
     target_offset: Any
-    blur: Floats
+    #: Of the inputs, as in a Scaling. A polynomial has instead the scales of its plain powers.
+    scales: Floats
+    offsets: Floats
+    origins: Floats
+    has_constant: bool = False
+    #: Takes the coefficients of those scaled powers to `beta`.
+    mixing: Any = None
     #: How many of the first terms may be taken out.
-    n_leading: int
+    n_leading: int = 0
     #: Whether a Solution's root and beta stand in place of the first two.
     is_inverse: bool = False
 
@@ -56,38 +58,23 @@ def _problems_of(
     limits: Limits,
     scaling: Scaling,
     model: LinearModel,
-    triangle: Floats,
-    projected: Floats,
-    target_scale: Any,
-    target_offset: Any,
+    targets: tuple[Floats, Floats, Any, Any],
     to_powers: Floats | None,
     is_determined: bool = True,
 ) -> Problems:
-    """`to_powers` takes a polynomial's beta to x."""
-    p, first, m = len(limits.low), int(model.has_intercept), scaling.n_inputs
-    if to_powers is None:
-        scales = scaling.scales[..., :m]
-        if first:
-            scales, mixing = _after(1, scales), _after(1, scaling.shifts)[..., None, :]
-            blur = _after(0, scaling.offsets[..., :m] / 2)
-        else:
-            mixing, blur = np.empty((0, p)), np.zeros(p)
-    else:
+    """`targets` are the first four fields, and `to_powers` is the inverse of `mixing`."""
+    m, most, mixing = scaling.n_inputs, int(model.has_intercept), None
+    scales, offsets = scaling.scales[..., :m], scaling.offsets[..., :m]
+    if to_powers is not None:
         exponents = scaling.term_exponents(model.has_intercept, model.terms.powers)
         if np.abs(exponents).max() > 1000:
             raise ValueError("a power of X is out of float64's range; change the units of the data")
-        scales, blur = np.ldexp(1.0, exponents), np.zeros(p)
-        mixing = np.asarray(np.linalg.inv(to_powers), float)
-    most, leading = p if to_powers is not None and is_determined else first, 0
-    while leading < most and _is_loose(limits, leading):
-        leading += 1
-    return Problems(triangle, projected, mixing, scales, target_scale, target_offset, blur, leading)
-
-
-def _after(first: float, rest: Floats) -> Floats:
-    values = np.empty((*rest.shape[:-1], rest.shape[-1] + 1))
-    values[..., 0], values[..., 1:] = first, rest
-    return values
+        scales, mixing = np.ldexp(1.0, exponents), np.linalg.inv(to_powers)
+        most = len(limits.low) if is_determined else most
+    leading = next((j for j in range(most) if not _is_loose(limits, j)), most)
+    return Problems(
+        *targets, scales, offsets, scaling.origins, model.has_intercept, mixing, leading
+    )
 
 
 def _is_loose(limits: Limits, j: int) -> bool:
@@ -99,11 +86,9 @@ def feasible(limits: Limits) -> Limits:
     """With a start that meets the equalities too: the least misfit of those within the bounds."""
     if not len(limits.equalities):
         return limits
-    sizes = np.abs(limits.equalities[:, :-1]).max(axis=1, keepdims=True)
-    rows, p = limits.equalities / sizes, len(limits.low)
-    unit = np.ldexp(1.0, -np.frexp(np.abs(rows[:, :-1]).max(axis=0))[1].clip(-500, 500))
-    matrix, values = rows[:, :-1], rows[:, -1]
-    misfit = Problems(matrix * unit, values, np.empty((0, p)), unit, 1, 0, np.zeros(p), 0)
+    rows, unit = balanced(limits.equalities)
+    matrix, values, zeros = rows[:, :-1], rows[:, -1], np.zeros(len(unit))
+    misfit = Problems(matrix * unit, values[None], 1, 0, unit, zeros, zeros)
     search = Constrainer(misfit, limits._replace(equalities=rows[:0]))
     search.solve()
     start = search.coef[0]
@@ -141,10 +126,8 @@ def _search(limits: Limits, factor: Factor, model: LinearModel) -> tuple[Constra
     p, m, to_powers, is_determined = len(limits.low), factor.n_inputs, None, False
     if model.terms.powers is not None:
         to_powers, is_determined = _to_powers(factor, model), polynomial_rank(factor) == p
-    targets = factor.r[:, p:].T, factor.scales[m:], factor.offsets[m:]
-    problems = _problems_of(
-        limits, factor, model, factor.r[:, :p], *targets, to_powers, is_determined
-    )
+    targets = factor.r[:, :p], factor.r[:, p:].T, factor.scales[m:], factor.offsets[m:]
+    problems = _problems_of(limits, factor, model, targets, to_powers, is_determined)
     search = Constrainer(problems, limits)
     search.solve()
     worst = search.verdicts.max()
@@ -188,7 +171,7 @@ def _finish(
             factor,
             coef,
             beta=search.beta,
-            rank=search.rank.astype(np.intp).reshape(batch),
+            rank=search.rank.reshape(batch),
             rss=factor.rss + search.squares,
             tss=factor.rss + np.einsum("ij,ij->j", explained, explained),
             held=search.held.reshape(coef.shape),
@@ -205,7 +188,7 @@ def _finish(
 
     if not is_doubtful:
         return Solution.deferred(coef, with_errors)
-    roots, ranks, loose = _roots_of(search), search.rank.astype(np.intp), np.zeros_like(search.held)
+    roots, ranks, loose = _roots_of(search), search.rank.copy(), np.zeros_like(search.held)
     doubtful = np.flatnonzero(search.verdicts)
     patterns, kinds = np.unique(search.held[doubtful], axis=0, return_inverse=True)
     for kind, held in enumerate(patterns):
@@ -270,7 +253,7 @@ def constrain_members(
     """From the plain fits of a row of members; and which of them need their own rows instead."""
     count, p = plain.coef.shape
     problems = _problems_of(
-        limits, plain, model, plain.root, plain.beta, plain.target_scale, 0, to_powers
+        limits, plain, model, (plain.root, plain.beta, plain.target_scale, 0), to_powers
     )
     search = Constrainer(problems._replace(is_inverse=True), limits)
     is_inside = ((limits.low < plain.coef) & (plain.coef < limits.high)).all(axis=1)
@@ -288,7 +271,7 @@ def constrain_members(
         plain,
         coef=search.coef,
         beta=search.beta,
-        rank=search.rank.astype(np.intp),
+        rank=search.rank,
         rss=plain.rss + search.squares,
         held=search.held,
     )

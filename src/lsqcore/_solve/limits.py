@@ -158,17 +158,29 @@ def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
     return list(matrix) if np.ndim(matrix) > 1 else [matrix]
 
 
+def balanced(equalities: Floats) -> tuple[Floats, Floats]:
+    """The rows rescaled, and a power of two for each column of C that brings it to about 1.
+
+    Both come from the geometric means of the entries, so that no unit plays a part.
+    """
+    fractions, exponents = np.frexp(equalities[:, :-1])
+    used, columns = fractions != 0, np.zeros(fractions.shape[1])
+    for _ in range(1 if len(equalities) == 1 else 20):
+        rows = np.sum(exponents - columns, axis=1, where=used) / used.sum(axis=1).clip(1)
+        columns = np.sum(exponents - rows[:, None], axis=0, where=used) / used.sum(axis=0).clip(1)
+    units = np.ldexp(1.0, -columns.round().astype(int))
+    largest = np.abs(equalities[:, :-1] * units).max(axis=1, keepdims=True, initial=0)
+    return np.ldexp(equalities, -np.frexp(largest)[1]), units
+
+
 def _independent(equalities: Floats) -> Floats:
     """The rows that the others follow from. Those must agree with them."""
-    matrix, values = equalities[:, :-1], equalities[:, -1]
-    if len(matrix) == 1 and matrix.any():
+    if len(equalities) == 1 and equalities[0, :-1].any():
         return equalities
     from scipy import linalg
 
-    for axis in 1, 0, 1:  # so that units play no part
-        sizes = np.abs(matrix).max(axis=axis, keepdims=True, initial=0)
-        sizes[sizes == 0] = 1
-        matrix, values = matrix / sizes, values / sizes[:, 0] if axis else values
+    rows, units = balanced(equalities)
+    matrix, values = rows[:, :-1] * units, rows[:, -1]
     r, order = linalg.qr(matrix.T, mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(r.diagonal()) > 64 * _EPS * max(matrix.shape))
     kept, rest = order[:rank], order[rank:]

@@ -1,6 +1,8 @@
 from enum import IntEnum
 from typing import Any
 
+from lsqcore._core.data.table import Table
+from lsqcore._core.linear.tile import Terms
 from lsqcore._types import Array, Flags, Floats
 
 class Verdict(IntEnum):
@@ -18,3 +20,7 @@ class Constrainer:
     verdicts: Array
     def __init__(self, problems: Any, limits: Any) -> None: ...
     def solve(self, chosen: Array | None = None, roots: Floats | None = None) -> None: ...
+
+def solve_in_box(
+    table: Table, terms: Terms, low: float, high: float
+) -> tuple[Floats, Floats] | None: ...

@@ -1,0 +1,94 @@
+"""The one shortcut for small calls: plain arrays go straight to the core.
+
+The engine gives the same fits, but its few microseconds would be most of a small one's time.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from math import inf
+from typing import Any, TypeVar
+
+from lsqcore._core.data.table import Table, plain_table
+from lsqcore._design.models import LinearModel, array_model
+from lsqcore._inputs.tables import plain_series_data
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.options import ROW_OPTIONS
+from lsqcore._results.details import Details
+from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import Noise, noise_of, solve_single
+from lsqcore._solve.solvers import Constrained
+from lsqcore._types import Data, Floats
+
+F = TypeVar("F", bound=Fit)
+
+_KNOWN = ROW_OPTIONS | {"bounds"}
+_NUMBERS = {int, float, type(None)}
+#: If the shortcut for bounds declines, the rows are factored again. Up to here that costs little.
+_MOST_BOUNDED_VALUES = 100_000
+
+
+def small_call(
+    kind: type[F],
+    polynomial: LinearModel | None,
+    X: Data,
+    y: Data,
+    intercept: bool,
+    options: Mapping[str, Any],
+) -> F | None:
+    """The fit of a polynomial in `X`, or else of its columns. None leaves it to the engine."""
+    if not options:
+        table = plain_table(X, y, None, None, "raise", 1 if polynomial else 2, 2)
+    elif options.keys() <= _KNOWN:
+        rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
+        table = plain_table(X, y, *rows, 1 if polynomial else 2, 2)
+    else:
+        return None
+    if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
+        return None
+    model: Any = polynomial or array_model(width, bool(intercept))
+    if options and (bounds := options.get("bounds")) is not None:
+        if polynomial or (found := _in_box(table, model, y.ndim, bounds)) is None:
+            return None
+    elif y.ndim == 1:
+        found = solve_single(table, model)
+    else:
+        model, found = _series()(plain_series_data(table), model).least_squares()
+    return kind._of(model, found.described(Details(n_rows=len(y))) if options else found)
+
+
+def _in_box(table: Table, model: LinearModel, y_dims: int, bounds: Any) -> Solution | None:
+    """For one pair of numbers, as in a non-negative fit."""
+    n, p = table.n_rows, model.terms.n_terms
+    is_pair = type(bounds) is tuple and len(bounds) == 2 and {*map(type, bounds)} <= _NUMBERS
+    if not (is_pair and y_dims == 1 and 0 < p <= n <= _MOST_BOUNDED_VALUES // p):
+        return None
+    low, high = -inf if bounds[0] is None else bounds[0], inf if bounds[1] is None else bounds[1]
+    if not (
+        -inf <= low < high <= inf and (found := _solve_in_box()(table, model.terms, low, high))
+    ):
+        return None
+    return Solution.deferred(found[0], _rest_of_box, found[1], model, bounds, noise_of(table))
+
+
+def _rest_of_box(
+    coef: Floats, packed: Floats, model: LinearModel, bounds: Any, noise: Noise
+) -> Solution:
+    factor = Factor.of(packed, model.has_intercept)
+    return Constrained(bounds, None).fit_factor(factor, model, noise, (), 0).settled()
+
+
+# These load on first use, and an import statement costs a microsecond each time.
+@cache
+def _series() -> Any:
+    from lsqcore._layouts.series import Series
+
+    return Series
+
+
+@cache
+def _solve_in_box() -> Any:
+    from lsqcore._core.batch.constrained import solve_in_box
+
+    return solve_in_box

@@ -1,0 +1,9 @@
+from typing import Any
+
+from lsqcore._core.batch.members import Members
+from lsqcore._core.linear.tile import Terms
+from lsqcore._types import Flags, Floats
+
+def sandwich_roots(
+    members: Members, terms: Terms, solution: Any, leverage_power: int
+) -> tuple[Floats, Flags]: ...
