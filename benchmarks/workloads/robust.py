@@ -31,8 +31,22 @@ def robust(n: int, p: int, loss: str) -> Contest:
     peers: dict[str, Call] = {"RLM": lambda: sm.RLM(y, A, norm).fit().params}
     if loss == "huber":
         peers["HuberRegressor"] = scikit_learn
-    targets = {tuple(peers): 10.0 if n >= 10_000 else 2.0}
+    targets = {tuple(peers): 2.0 if n < 10_000 else 20.0 if loss == "tukey" else 10.0}
     return Contest(lambda: lsqcore.fit(X, y, loss=loss).coef, peers, targets, 1e-2)
+
+
+def robust_lines(count: int, n: int, loss: str) -> Contest:
+    """Few series, to keep the loop short. RLM stops sooner than we do."""
+    rng, x = np.random.default_rng(n), np.linspace(0, 10, n)
+    Y = 20 + x[:, None] + rng.standard_normal((n, count)) + 30 * (rng.random((n, count)) < 0.05)
+    A = sm.add_constant(x)
+    norm = sm.robust.norms.HuberT() if loss == "huber" else sm.robust.norms.TukeyBiweight()
+    return Contest(
+        lambda: lsqcore.polyfit(x, Y, 1, loss=loss).coef,
+        {"RLM loop": lambda: np.array([sm.RLM(y, A, norm).fit().params for y in Y.T])},
+        {("RLM loop",): 300 if loss == "huber" else 50},
+        3e-2,
+    )
 
 
 def non_negative(n: int, p: int) -> Contest:
@@ -60,8 +74,15 @@ WORKLOADS = [
             (100_000, 20, "huber"),
             (30_000, 100, "huber"),
             (300_000, 5, "huber"),
+            (10_000, 2, "tukey"),
+            (10_000, 10, "tukey"),
             (100_000, 10, "tukey"),
         ]
+    ),
+    *(
+        Workload(f"{loss} lines, 500 of {n}", partial(robust_lines, 500, n, loss))
+        for loss in ("huber", "tukey")
+        for n in (30, 200)
     ),
     *(
         Workload(f"non-negative {n:,} × {p}", partial(non_negative, n, p))

@@ -28,13 +28,27 @@ def rlm(design, y, loss):
     return sm.RLM(y, design, NORMS[loss]).fit(conv="coefs", tol=1e-10, maxiter=200)
 
 
+def cov_of(peer):
+    """RLM's. For Tukey's loss, rows count in X'X by their weights."""
+    if isinstance(peer.model.M, sm.robust.norms.HuberT):
+        return np.asarray(peer.bcov_scaled)
+    A, w = peer.model.exog, np.asarray(peer.weights)
+    variance = np.asarray(peer.bcov_scaled)[0, 0] / np.asarray(peer.normalized_cov_params)[0, 0]
+    inverse = np.linalg.pinv(A * np.sqrt(w / w.mean())[:, None])
+    return variance * inverse @ inverse.T
+
+
+def stderr_of(peer):
+    return np.sqrt(np.diag(cov_of(peer)))
+
+
 @each_loss
 @pytest.mark.parametrize(("n", "p"), [(25, 1), (301, 4), (20_000, 7)])
 def test_matches_statsmodels(loss, n, p, kernel_set):
     X, y = sample(n, p)
     fit, peer = lsq.fit(X, y, loss=loss), rlm(sm.add_constant(X), y, loss)
     assert_allclose(fit.coef, peer.params, atol=1e-8)
-    assert_allclose(fit.cov, peer.bcov_scaled, rtol=1e-7, atol=1e-14)
+    assert_allclose(fit.cov, cov_of(peer), rtol=1e-7, atol=1e-14)
     assert_allclose(fit.weights, peer.weights, atol=1e-7)
     assert_allclose([fit.scale, fit.rss], [peer.scale, np.sum(peer.resid**2)], rtol=1e-8)
     assert_allclose(fit(X), peer.fittedvalues, atol=1e-7)
@@ -48,7 +62,7 @@ def test_bike_rentals(loss, reference_data):
     X = bikes[["temp", "atemp", "hum", "windspeed", "hr", "holiday"]]
     fit, peer = lsq.fit(X, bikes.cnt, loss=loss), rlm(sm.add_constant(X), bikes.cnt, loss)
     assert_allclose(fit.coef, peer.params, rtol=1e-7)
-    assert_allclose(fit.stderr, peer.bse, rtol=1e-7)
+    assert_allclose(fit.stderr, stderr_of(peer), rtol=1e-7)
 
 
 @each_loss
@@ -106,8 +120,8 @@ def test_weights_and_sigma_standardise_the_residuals(loss):
     weighted = lsq.fit(X, y, loss=loss, weights=sigma**-2)
     known = lsq.fit(X, y, loss=loss, sigma=sigma)
     assert_allclose([weighted.coef, known.coef], [peer.params] * 2, rtol=1e-8)
-    assert_allclose(weighted.stderr, peer.bse, rtol=1e-7)
-    assert_allclose(known.stderr, peer.bse / peer.scale, rtol=1e-7)
+    assert_allclose(weighted.stderr, stderr_of(peer), rtol=1e-7)
+    assert_allclose(known.stderr, stderr_of(peer) / peer.scale, rtol=1e-7)
 
 
 @each_loss
@@ -138,7 +152,7 @@ def test_stars_on_a_background(loss, order):
     peer = rlm(np.column_stack([u**i * v**j for i, j in fit.powers]) * 1.0, image[~mask], loss)
     assert_allclose(fit(x[u], y[v]), peer.fittedvalues, atol=1e-7)
     assert_allclose(fit.weights[~mask], peer.weights, atol=1e-7)
-    assert_allclose(fit.stderr[-3:], peer.bse[-3:], rtol=1e-7)
+    assert_allclose(fit.stderr[-3:], stderr_of(peer)[-3:], rtol=1e-7)
     assert not fit.weights[mask].any()
 
 

@@ -65,6 +65,21 @@ def robust(draw: Draw) -> Contest:
     return contest(lambda: lsq.fit(data.X, data.y, loss=loss).coef, peers, 0.05)
 
 
+def robust_series(draw: Draw) -> Contest:
+    n, count = draw.choose(30, 100, 1000, note="{} rows"), draw.choose(8, 100, note="{} series")
+    x, loss = np.linspace(0, 10, n), draw.choose("huber", "tukey")
+    Y = 20 + x[:, None] + draw.normal(n, count)
+    Y[::10] += 30
+    x, Y = draw.held(x, Y)
+    norm = sm.robust.norms.HuberT() if loss == "huber" else sm.robust.norms.TukeyBiweight()
+
+    def loop() -> np.ndarray:
+        A = sm.add_constant(floats(x))
+        return np.array([sm.RLM(y, A, norm).fit().params for y in floats(Y).T])
+
+    return contest(lambda: lsq.polyfit(x, Y, 1, loss=loss).coef, {"RLM": loop}, 0.05)
+
+
 def non_negative(draw: Draw) -> Contest:
     X = draw.normal(*draw.shape(500, effort=3))
     X, y = draw.held(X, X @ np.resize([1, -1], X.shape[1]) + 0.1 * draw.normal(len(X)))
@@ -81,4 +96,4 @@ def sandwich(draw: Draw) -> Contest:
     return contest(lambda: lsq.fit(data.X, data.y, cov=kind).stderr, peers)
 
 
-DRAWS = [polynomial_basis, curve_basis, robust, non_negative, sandwich]
+DRAWS = [polynomial_basis, curve_basis, robust, robust_series, non_negative, sandwich]

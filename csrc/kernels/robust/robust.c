@@ -1,48 +1,147 @@
 #include "simd.h"
 
-#include "robust.h"
+#include "losses.h"
 
-/* The root of Tukey's weight. */
-INLINE vec taper(vec u, double k)
+/* The next values, with `filler` past the `left` that remain. */
+INLINE vec load_or(const double *p, ptrdiff_t left, double filler)
 {
-    const vec t = v_mul(u, v_set(1 / k));
-    return v_select(v_lt(v_abs(u), v_set(k)), v_fnma(t, t, v_set(1)), v_zero());
+    static const double places[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (left >= LANES) return v_load(p);
+    return v_select(v_lt(v_load(places), v_set((double)left)), v_load_n(p, left), v_set(filler));
 }
 
-static double bend(double *u, ptrdiff_t rows, double stretch, double k, int tukey)
+INLINE void store_up_to(double *p, vec a, ptrdiff_t left)
+{
+    if (left >= LANES) v_store(p, a);
+    else v_store_n(p, a, left);
+}
+
+INLINE vec standardised(const double *residuals, ptrdiff_t left, double filler, double stretch)
+{
+    return v_mul(load_or(residuals, left, filler), v_set(stretch));
+}
+
+static double score(int loss, const double *residuals, ptrdiff_t count, double stretch, double *out)
 {
     vec cost = v_zero();
-    for (ptrdiff_t i = 0; i < rows; i += LANES) {
-        const vec given = v_mul(v_load(u + i), v_set(stretch));
-        const vec clipped = v_max(v_min(given, v_set(k)), v_set(-k));
-        if (tukey) {
-            const vec t = taper(given, k), weight = v_mul(t, t);
-            cost = v_fma(v_fnma(weight, t, v_set(1)), v_set(k * k / 3), cost);
-            v_store(u + i, v_mul(clipped, weight));
-        } else {
-            cost = v_fma(clipped, v_sub(v_add(given, given), clipped), cost);
-            v_store(u + i, clipped);
-        }
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const Robust at = robust_at(loss, standardised(residuals + i, count - i, 0, stretch));
+        cost = v_add(cost, at.cost);
+        store_up_to(out + i, at.score, count - i);
     }
     return v_sum(cost);
 }
 
-INLINE vec weight_of(vec u, double k, int tukey)
+static void weigh(int loss, const double *residuals, ptrdiff_t count, double stretch, double *out)
 {
-    if (tukey) return v_mul(taper(u, k), taper(u, k));
-    return v_select(v_eq(u, u), v_div(v_set(k), v_max(v_abs(u), v_set(k))), v_zero());
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const Robust at = robust_at(loss, standardised(residuals + i, count - i, 0, stretch));
+        store_up_to(out + i, at.weight, count - i);
+    }
 }
 
-static void weigh(const double *residuals, ptrdiff_t count, double stretch, double k, int tukey,
-                  double *out)
+static void curve(int loss, const double *residuals, ptrdiff_t count, double stretch, double *out)
 {
-    ptrdiff_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        v_store(out + i, weight_of(v_mul(v_load(residuals + i), v_set(stretch)), k, tukey));
-    if (i < count) {
-        const vec u = v_mul(v_load_n(residuals + i, count - i), v_set(stretch));
-        v_store_n(out + i, weight_of(u, k, tukey), count - i);
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const Robust at = robust_at(loss, standardised(residuals + i, count - i, 0, stretch));
+        store_up_to(out + i, at.curvature, count - i);
     }
+}
+
+static lsq_moments moments(int loss, const double *residuals, ptrdiff_t count, double stretch)
+{
+    vec scores = v_zero(), curvatures = v_zero(), squares = v_zero(), weights = v_zero();
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const vec u = standardised(residuals + i, count - i, NAN, stretch);
+        const Robust at = robust_at(loss, u);
+        scores = v_select(v_eq(u, u), v_fma(at.score, at.score, scores), scores);
+        curvatures = v_add(curvatures, at.curvature), weights = v_add(weights, at.weight);
+        squares = v_fma(at.curvature, at.curvature, squares);
+    }
+    return (lsq_moments){v_sum(scores), v_sum(curvatures), v_sum(squares), v_sum(weights)};
+}
+
+typedef struct {
+    vec eta, y, weight;
+} Outcomes;
+
+INLINE vec weights_at(const double *weights, ptrdiff_t i, ptrdiff_t count)
+{
+    static const double ones[] = {1, 1, 1, 1, 1, 1, 1, 1};
+    return load_or(weights ? weights + i : ones, count - i, 0);
+}
+
+/* Rows without weight get values that suit every family. */
+INLINE Outcomes outcomes_at(const lsq_outcomes *rows, ptrdiff_t i)
+{
+    const vec weight = weights_at(rows->weights, i, rows->count);
+    const mask used = v_lt(v_zero(), weight);
+    return (Outcomes){v_select(used, load_or(rows->eta + i, rows->count - i, 0), v_zero()),
+                      v_select(used, load_or(rows->y + i, rows->count - i, 1), v_set(1)), weight};
+}
+
+static double family_score(const lsq_outcomes *given, double *out)
+{
+    const lsq_outcomes rows = *given;
+    vec cost = v_zero();
+    for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
+        const Outcomes row = outcomes_at(&rows, i);
+        const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
+        cost = v_fma(row.weight, at.cost, cost);
+        if (out) store_up_to(out + i, v_mul(row.weight, at.score), rows.count - i);
+    }
+    return v_sum(cost);
+}
+
+static void linearise(const lsq_outcomes *given, const double *offsets, double *weights,
+                      double *targets)
+{
+    const lsq_outcomes rows = *given;
+    for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
+        const Outcomes row = outcomes_at(&rows, i);
+        const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
+        const vec own = offsets ? v_sub(row.eta, load_or(offsets + i, rows.count - i, 0)) : row.eta;
+        store_up_to(weights + i, v_mul(row.weight, at.weight), rows.count - i);
+        store_up_to(targets + i, v_add(own, v_div(at.score, at.weight)), rows.count - i);
+    }
+}
+
+static void deviance(const lsq_outcomes *given, double *sums)
+{
+    const lsq_outcomes rows = *given;
+    vec total = v_zero(), pearson = v_zero();
+    for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
+        const Outcomes row = outcomes_at(&rows, i);
+        const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
+        total = v_fma(row.weight, deviance_at(rows.family, row.eta, row.y), total);
+        pearson = v_fma(v_mul(row.weight, at.score), v_div(at.score, at.weight), pearson);
+    }
+    sums[0] += v_sum(total), sums[1] += v_sum(pearson);
+}
+
+static double stirling(const double *values, const double *weights, ptrdiff_t count)
+{
+    enum { SHIFT = 12 }; /* from here on, the series is exact to rounding */
+    static const double series[] = {1. / 12,    -1. / 360, 1. / 1260,
+                                    -1. / 1680, 1. / 1188, -691. / 360360};
+    vec total = v_zero();
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const vec weight = weights_at(weights, i, count);
+        const vec x = v_select(v_lt(v_zero(), weight), load_or(values + i, count - i, 0), v_zero());
+        const mask small = v_lt(x, v_set(SHIFT));
+        const vec z = v_select(small, v_add(x, v_set(SHIFT)), x), inverse = v_div(v_set(1), z);
+        const vec log_z = v_log(z), tail = v_polynomial(v_mul(inverse, inverse), series, 6);
+        vec sum = v_fma(tail, inverse, v_fma(log_z, v_set(0.5), v_set(0.9189385332046728)));
+        if (m_bits(small)) { /* x! = z! / ((x + 1) ... z) */
+            const vec low = v_select(small, x, v_zero());
+            vec product = v_set(1);
+            UNROLL for (int k = 1; k <= SHIFT; k++) product = v_mul(product, v_add(low, v_set(k)));
+            const vec step = v_sub(v_fms(z, log_z, v_set(SHIFT)), v_log(product));
+            sum = v_select(small, v_add(sum, v_fnma(low, safe_log(low), step)), sum);
+        }
+        total = v_fma(weight, v_select(v_eq(x, v_zero()), v_zero(), sum), total);
+    }
+    return v_sum(total);
 }
 
 static ptrdiff_t gather(const double *residuals, ptrdiff_t count, double low, double high,
@@ -67,4 +166,20 @@ static ptrdiff_t gather(const double *residuals, ptrdiff_t count, double low, do
     return kept;
 }
 
-const lsq_robust_kernels KERNEL_TABLE(lsq_robust) = {bend, weigh, gather};
+static lsq_split split(const double *residuals, ptrdiff_t count, double pivot)
+{
+    const vec at = v_set(pivot), far = v_set(INFINITY);
+    vec found = v_zero(), below = v_zero(), above = far;
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        const vec size = v_abs(load_or(residuals + i, count - i, NAN));
+        const mask low = v_le(size, at);
+        found = v_add(found, v_select(low, v_set(1), v_zero()));
+        below = v_max(below, v_select(low, size, v_zero()));
+        above = v_min(above, v_select(v_lt(at, size), size, far));
+    }
+    return (lsq_split){(ptrdiff_t)v_sum(found), v_largest(below), v_smallest(above)};
+}
+
+const lsq_robust_kernels KERNEL_TABLE(lsq_robust) = {
+    score, weigh, curve, moments, family_score, linearise, deviance, stirling, gather, split,
+};

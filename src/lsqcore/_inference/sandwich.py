@@ -37,19 +37,13 @@ def with_sandwich(
         slack = np.ones(table.n_rows) if robust is None else robust.weights.copy()
     if robust is None:
         outer, size = root, 1 / found.target_scale
-        filling = passes.factor(root, None, found.beta, slack)
+        filling = passes.factor(root, None, found.beta, slack, leverage_power)
     else:
         scores, root = robust.residuals * robust.weights, robust.root
         scores[np.isnan(scores)] = 0
         outer = root @ lapack.pinv(_curvature(passes, root, robust))
         size = np.abs(scores).max() or 1.0
-        filling = passes.factor(root, scores / size, None, slack)
-    if slack is not None and leverage_power == 1:  # that pass divided by the whole slack
-        if robust is None:
-            passes.write_residuals(found.beta, scores := np.empty(table.n_rows))
-            scores = np.nan_to_num(scores, copy=False)
-        roots = np.sqrt(np.where(slack < LEAST_SLACK, np.inf, slack))
-        filling = passes.factor(root, scores / size / roots)
+        filling = passes.factor(root, scores / size, None, slack, leverage_power)
     if slack is not None and slack.min() < LEAST_SLACK:
         alone = (slack < LEAST_SLACK).astype(float)
         blind = _relies_on(model, found, root @ passes.factor(root, alone).T)

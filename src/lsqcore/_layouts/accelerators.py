@@ -21,7 +21,13 @@ def accelerate(
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
     every = np.ones(members.count, bool)
-    if method.needs_rows or plain.undetermined is not None or plain.root is None:
+    if plain.undetermined is not None or plain.root is None:
+        return None, every
+    if weights is not None and method == Method(method.loss):
+        from lsqcore._layouts.reweighted import reweight_members
+
+        return reweight_members(members, model, method.loss, plain, weights)
+    if method.needs_rows:
         return None, every
     if isinstance(method.solver, Constrained):
         return _constrain(method.solver, model, plain)

@@ -1,39 +1,30 @@
-"""Huber and Tukey fits: the fixed point of reweighted least squares with a MAD scale.
-
-Each round solves a weighted problem in full, which is safe at any conditioning. Near the fixed
-point, cheap gradient passes with Anderson's acceleration take over, and a last round checks them.
-"""
+"""Huber and Tukey fits: the fixed point of reweighted least squares with a MAD scale."""
 
 import dataclasses
-import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._core.robust import reweighting
 from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.residuals import Passes
+from lsqcore._core.robust.reweighting import Stop, weights_of
+from lsqcore._core.robust.start import THIN_LEVERAGE, find_start, sample_of
+from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._inference.passes import passes_over
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import name_terms, solve_single
-from lsqcore._types import Floats
+from lsqcore._types import Array, Floats
 
 Solver = Callable[[Table, LinearModel], Solution]
 
-_EPS = float(np.finfo(float).eps)
-#: Steps are the root mean square change of the fitted values, or the scale's, in scales.
-_SETTLED = 1e-9
-#: Tukey's loss has several minima, and long leaps could end in another than reweighting does.
-_NEAR = {Loss.HUBER: 0.5, Loss.TUKEY: 0.02}
-_MOST_ROUNDS = 3000
-#: After this many rounds the scale may be in a cycle, which smaller steps break.
-_PATIENCE = 30
-_HURRY = 50
+#: About how many rows of a rare category the start's sample gets.
+_ROWS_PER_CATEGORY = 32
 
 
 def with_weights(table: Table, weights: Floats) -> Table:
@@ -45,85 +36,64 @@ def with_weights(table: Table, weights: Floats) -> Table:
     return weighted
 
 
+def write_start(table: Table, model: LinearModel, plain: Solution, residuals: Floats) -> None:
+    """Replace the plain fit's residuals by those of a high-breakdown start."""
+    terms = model.terms
+    usable = np.flatnonzero(residuals == residuals)
+    if len(usable) <= terms.n_terms:
+        return
+    passes, sample = (
+        passes_over(table, model, plain, plain.root_scale),
+        sample_of(usable, terms.n_terms),
+    )
+    if (start := find_start(passes, terms, sample)) is None:
+        return
+    scaling, beta, thin_root = start
+    if thin_root is not None and len(sample) < len(usable):
+        norms = ScaledTerms(terms, terms.basis, *scaling[:3]).norms(Table(table.inputs), thin_root)[
+            0
+        ]
+        leverages = (norms**2 * passes.weights())[usable]
+        rare = _rare_rows(leverages, len(sample) / len(usable), _ROWS_PER_CATEGORY * terms.n_terms)
+        scaling, beta, _ = find_start(passes, terms, np.union1d(sample, usable[rare])) or start
+    Passes(table, terms, terms.basis, *scaling, plain.root_scale).write_residuals(beta, residuals)
+
+
+def _rare_rows(leverages: Floats, share: float, most: int) -> Array:
+    """Rows of the kinds that a sample has few of, drawn evenly and in proportion to leverage."""
+    (rare,) = np.nonzero(leverages > THIN_LEVERAGE)
+    chances = np.minimum(_ROWS_PER_CATEGORY * share * leverages[rare], 1)
+    chances *= min(1, most / max(chances.sum(), 1))
+    return rare[np.arange(len(rare)) * 0.6180339887498949 % 1 < chances]
+
+
 class Reweighting:
     """A robust fit. Residuals are in the user's units, times the roots of the scaled weights."""
 
     def __init__(self, table: Table, model: LinearModel, loss: Loss, solve: Solver) -> None:
         self.table, self.model, self.loss, self.solve = table, model, loss, solve
         with muted():
-            self.plain = solve(table, model)
-        self.nobs = self.plain.nobs
-        self.search = reweighting.Search(loss, table.n_rows, self.nobs)
-        self.residuals, self._first_scale = self.search.residuals, 0.0
-        self.weights = np.empty(0)
+            self.plain = plain = solve(table, model)
+        self.rows = rows = Streamed(loss, table.n_rows, plain.nobs, model.terms.n_terms)
+        self.residuals, self.weights = rows.row_values, rows.row_weights
         with muted(), np.errstate(all="ignore"):
-            self._adopt(self.plain, self.plain.root)
-            self.own_weights = self.passes.weights() if table.weights is not None else None
-            self.passes.write_residuals(self.plain.beta, self.residuals)
-            self.search.measure()
-            self._first_scale = self.scale = self.search.scale
-            self.converged = self._iterate()
-        self.weights = reweighting.weights_of(loss, self.residuals, self.scale)
+            passes = self._adopt(plain, plain.root)
+            self.own_weights = passes.weights() if table.weights is not None else None
+            passes.write_residuals(plain.beta, self.residuals)
+            if loss == Loss.TUKEY:
+                write_start(table, model, plain, self.residuals)
+                rows.forget_rounding()
+            self.converged = rows.settle(self._reweigh, loss != Loss.TUKEY) == Stop.SETTLED
+        self.scale = rows.scale
 
-    def _adopt(self, found: Solution, root: Floats) -> None:
-        self.last, self.root = found, root
-        self.passes = passes_over(self.table, self.model, found, self.plain.root_scale)
-        self.search.adopt(self.passes, found.beta, root, found.target_scale)
-        # A low and a high estimate of a residual's rounding error.
-        sizes, weight = np.abs(found.beta), (self.plain.weight_sum / self.nobs) ** 0.5
-        spreads = np.abs(root).sum(axis=1) * self.nobs**0.5
-        least = np.sum(sizes / spreads, where=spreads > 0)
-        least += sizes[0] * weight * self.model.has_intercept
-        self._rounding = _EPS * float(least) / found.target_scale
-        self._blur = max(self._rounding, _EPS * float(sizes.sum()) * weight / found.target_scale)
-        # Exact data has no scale, so rounding errors set one. Where most of y is 0, so are they.
-        floor = max(8 * self._rounding, 1e-300)
-        if floor < _EPS * _EPS * self._first_scale:
-            floor = max(floor, _EPS * _EPS * self._smallest_target)
-        self.search.least_scale = floor
+    def _adopt(self, found: Solution, root: Floats) -> Passes:
+        self.last, self.root, plain = found, root, self.plain
+        self.passes = passes_over(self.table, self.model, found, plain.root_scale)
+        self.rows.adopt(self.passes, found.beta, root, (plain.weight_sum / plain.nobs) ** 0.5)
+        return self.passes
 
-    @cached_property
-    def _smallest_target(self) -> float:
-        targets = np.empty(self.table.n_rows)
-        self.passes.write_residuals(np.zeros_like(self.last.beta), targets)
-        return float(np.min(np.abs(targets), where=np.abs(targets) > 0, initial=self._first_scale))
-
-    def _iterate(self) -> bool:
-        search, before, spread = self.search, math.inf, 1e-3
-        damping, change, rest, leaps = 1.0, 1.0, 0, 0
-        for done in range(_MOST_ROUNDS):
-            search.look(self.scale, spread)
-            size, slow = search.size, done > _PATIENCE
-            stalled = size <= 8 * self._blur / self.scale and (size >= before or slow)
-            if done and (size <= 2 * _SETTLED or stalled):
-                self.scale = search.scale
-                return True
-            before, rest, spread = size, rest - 1, 1.0
-            if slow and (search.scale > self.scale) != (change > 1):
-                damping = max(damping * 0.7, 0.02)
-            change = search.scale / self.scale
-            near = size < _NEAR[self.loss] or done > 10 * _PATIENCE
-            if near and rest < 0 and self.scale > 1e3 * self._rounding:
-                search.leap(self.scale, max(_SETTLED, self._rounding / self.scale))
-                # Leaps that settle nothing come ever more rarely, unless the scale is collapsing.
-                leaps = 0 if search.scale < self.scale / 2 else min(leaps + 1, 7)
-                self.scale, spread, rest = search.scale, 1e-3, 2**leaps // 2
-            else:
-                self.scale *= change**damping
-            # With no scale left Huber's loss is the absolute value, and reweighting only creeps.
-            collapsed = self.loss == Loss.HUBER and self.scale <= 1e3 * self._rounding
-            self._reweigh(hurry=collapsed and slow and done % 4 == 0)
-        search.look(self.scale, 1)
-        return False
-
-    def _reweigh(self, hurry: bool) -> None:
-        weights = reweighting.weights_of(self.loss, self.residuals, self.scale)
-        before, self.weights = self.weights, weights
-        if hurry:  # each weight goes on as it has been going, for many rounds at once
-            trend = np.divide(weights, before, out=np.ones(len(weights)), where=before > 0)
-            weights = np.minimum(weights * np.clip(trend**_HURRY, 0.5, 2), 1)
-        if self.own_weights is not None:
-            weights = weights * self.own_weights
+    def _reweigh(self) -> None:
+        weights = self.weights if self.own_weights is None else self.weights * self.own_weights
         self._solved = with_weights(self.table, weights)
         found = self.solve(self._solved, self.model)
         self._adopt(found, found.root * found.root_scale)
@@ -142,7 +112,7 @@ class Reweighting:
 
     def inlier_weights(self) -> Floats:
         """The data's own weights times Tukey's, which leave the outliers out."""
-        weights = reweighting.weights_of(Loss.TUKEY, self.residuals, self.scale)
+        weights = weights_of(Loss.TUKEY, self.residuals, self.scale)
         return weights if self.own_weights is None else weights * self.own_weights
 
     def _plain_root(self) -> Floats:
@@ -158,30 +128,27 @@ class Reweighting:
     def solution(self) -> Solution:
         """The robust coefficients, with the data's own weights in every sum and Huber's errors."""
         plain, last = self.plain, self.last
-        usable = self.residuals
-        if self.nobs < len(usable):
-            usable = usable[~np.isnan(usable)]
-        noise = reweighting.noise_level(self.loss, usable, last.rank, self.scale)
-        if plain.weighting == Weighting.SIGMAS:
-            noise *= plain.root_scale / self.scale
+        knows_sigma = plain.weighting == Weighting.SIGMAS
+        scaled = self.residuals * plain.target_scale
+        if plain.nobs < len(scaled):
+            scaled = scaled[~np.isnan(scaled)]
         shared = "nobs weight_sum log_weight_sum root_scale target_scale tss weighting common_noise"
-        scaled = usable * plain.target_scale
         return dataclasses.replace(
             last,
             **{name: getattr(plain, name) for name in shared.split()},
             beta=last.beta * (plain.target_scale / last.target_scale),
             rss=float(np.square(scaled, out=scaled).sum()),
-            root=self._plain_root(),
-            robust_noise=noise,
+            root=self.root if self.loss == Loss.TUKEY else self._plain_root(),
+            robust_noise=self.rows.noise_level(knows_sigma)
+            * (plain.root_scale if knows_sigma else 1),
         )
 
     def details(self) -> dict[str, Any]:
         shape, transposed = self.table.points or (self.weights.shape, False)
-        unit = self.plain.root_scale
         return {
-            "weights": self.weights.reshape(shape, order="F" if transposed else "C"),
-            "scale": self.scale / unit,
-            "history": np.array(self.search.costs) / self.plain.weight_sum,
-            "n_iter": len(self.search.costs),
+            "weights": self.weights.copy().reshape(shape, order="F" if transposed else "C"),
+            "scale": self.scale / self.plain.root_scale,
+            "history": self.rows.costs / self.plain.weight_sum,
+            "n_iter": self.rows.n_looks,
             "converged": self.converged,
         }

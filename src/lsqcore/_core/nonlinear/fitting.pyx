@@ -15,6 +15,7 @@ from lsqcore._core.nonlinear.minimum cimport minimise
 from lsqcore._core.nonlinear.model cimport Evaluator
 from lsqcore._core.nonlinear.objective cimport Objective
 from lsqcore._core.nonlinear.restarts cimport Explorer
+from lsqcore._core.nonlinear.reweighted cimport equip
 from lsqcore._core.nonlinear.search cimport is_on_bound, ran_away
 from lsqcore._core.runtime.kernels cimport Triangle
 from lsqcore._core.linear.survey cimport BAD_VALUE, NO_ROWS, SOLVED, Outcome
@@ -186,7 +187,9 @@ def fit_curves(Evaluator model not None, Table table not None, starts, bounds, L
         raise ValueError("the starts or bounds do not suit the model")
     teams, explorers = max(1, min(teams, k)), []
     for thread in range(teams):
-        driver = Driver(Objective(model, table, threads if teams == 1 else 1, loss != SQUARED))
+        driver = Driver(Objective(model, table, threads if teams == 1 else 1))
+        if loss != SQUARED:
+            equip(driver)
         # A called model meets Ctrl-C as an exception of its own.
         driver.objective.watch, driver.objective.thread = &watch if model.eager else NULL, thread
         driver.tolerance = tolerance

@@ -41,12 +41,13 @@ cdef class Objective:
     cdef Tally tally
     cdef double data_norm, spread  # of the target, and of the target less its mean
     cdef bint has_values  # at the last point, whatever the derivatives
-    cdef double* residuals  # for robust fits; NaN where a row is not used
+    cdef object reweighted  # for robust fits: what owns the next two
+    cdef double* residuals  # NaN where a row is not used
     cdef double* robust_roots
     cdef bint is_reweighted
     cdef double ceiling  # weighted targets are clipped to this
 
-    cdef void plan(self, Arena* arena, int most_threads, bint robust) noexcept
+    cdef void plan(self, Arena* arena, int most_threads) noexcept
     cdef Outcome select(self, Py_ssize_t member) noexcept nogil
     cdef bint stopped(self) noexcept nogil
     cdef double norm_at(self, const double* params, double* triangle) noexcept nogil

@@ -35,8 +35,7 @@ cdef inline void pick_column(Block* block, Py_ssize_t column) noexcept nogil:
 cdef class Objective:
     """Each target of the table is a curve. Weights have one column, or one for each curve."""
 
-    def __cinit__(self, Evaluator model not None, Table table not None, int most_threads,
-                  bint robust):
+    def __cinit__(self, Evaluator model not None, Table table not None, int most_threads):
         cdef Arena arena = Arena(NULL, 0)
         cdef Py_ssize_t p = model.n_params, m = table.data.n_inputs
         model.check_rows(m, table.data.n_rows)
@@ -49,14 +48,14 @@ cdef class Objective:
         self.problem.data.n_targets = 1
         # Inputs take the place of terms, but each block's triangle is that of the parameters.
         self.problem.design = Design(COLUMNS, m, max(m, p), False, False, NULL, NULL)
-        self.plan(&arena, most_threads, robust)
+        self.plan(&arena, most_threads)
         self.block = allocate(&arena)
-        self.plan(&arena, most_threads, robust)
+        self.plan(&arena, most_threads)
 
     def __dealloc__(self):
         PyMem_Free(self.block)
 
-    cdef void plan(self, Arena* arena, int most_threads, bint robust) noexcept:
+    cdef void plan(self, Arena* arena, int most_threads) noexcept:
         cdef Data* data = &self.problem.data
         cdef Py_ssize_t i, p = self.p, width = data.n_inputs + 1
         cdef Py_ssize_t n_sums = max(triangle_size(p, 1) + p + 2, survey_sums(&self.problem))
@@ -66,8 +65,6 @@ cdef class Objective:
         self.problem.scaling = Scaling(take(arena, width), take(arena, width), take(arena, width),
                                        1)
         self.scales = take(arena, p + 1)
-        self.residuals = take(arena, (data.n_rows + GROUP) * robust)
-        self.robust_roots = take(arena, (data.n_rows + GROUP) * robust)
         self.desks = <Desk*>take_bytes(arena, self.sweeper.most_threads * sizeof(Desk))
         self.tile_ld = self.model.tile_rows + GROUP
         for i in range(self.sweeper.most_threads):

@@ -1,50 +1,62 @@
-# Robust losses for iteratively reweighted least squares. Throughout, u = residual / scale,
-# and a residual has already been multiplied by the root of its row's own weight.
+# The losses, which csrc/kernels/robust/losses.h defines. Their kernels' contracts are in robust.h.
+# A residual has already been multiplied by the root of its row's own weight.
 
-from libc.math cimport fabs, sqrt
+from libc.stddef cimport ptrdiff_t
 
 
 cpdef enum Loss:
     SQUARED
     HUBER
     TUKEY
+    POISSON
+    BINOMIAL
+    GAMMA
 
 
-cdef inline double cutoff(Loss loss) noexcept nogil:
-    """Where the loss bends (Huber) or goes flat (Tukey): 95% efficient on normal noise."""
-    return 1.345 if loss == HUBER else 4.685
+cdef extern from "kernels/robust/robust.h" nogil:
+    const double HUBER_CUTOFF "LSQ_HUBER_CUTOFF"
+    const double TUKEY_CUTOFF "LSQ_TUKEY_CUTOFF"
+
+    ctypedef struct Moments "lsq_moments":
+        double squared_scores
+        double curvatures
+        double squared_curvatures
+        double weights
+
+    ctypedef struct Split "lsq_split":
+        ptrdiff_t count
+        double below
+        double above
+
+    ctypedef struct Outcomes "lsq_outcomes":
+        int family
+        const double* eta
+        const double* y
+        const double* weights
+        ptrdiff_t count
+
+    ctypedef struct LossKernels "lsq_robust_kernels":
+        double (*score)(int loss, const double* residuals, ptrdiff_t count, double stretch,
+                        double* out) noexcept nogil
+        void (*weigh)(int loss, const double* residuals, ptrdiff_t count, double stretch,
+                      double* out) noexcept nogil
+        void (*curve)(int loss, const double* residuals, ptrdiff_t count, double stretch,
+                      double* out) noexcept nogil
+        Moments (*moments)(int loss, const double* residuals, ptrdiff_t count,
+                           double stretch) noexcept nogil
+        double (*family_score)(const Outcomes* rows, double* out) noexcept nogil
+        void (*linearise)(const Outcomes* rows, const double* offsets, double* weights,
+                          double* targets) noexcept nogil
+        void (*deviance)(const Outcomes* rows, double* sums) noexcept nogil
+        double (*stirling)(const double* x, const double* weights, ptrdiff_t count) noexcept nogil
+        ptrdiff_t (*gather)(const double* residuals, ptrdiff_t count, double low, double high,
+                            double* out, ptrdiff_t* below) noexcept nogil
+        Split (*split)(const double* residuals, ptrdiff_t count, double pivot) noexcept nogil
 
 
-cdef inline double root_weight(Loss loss, double u) noexcept nogil:
-    """sqrt(psi(u) / u): what a row is multiplied by in the next weighted fit."""
-    cdef double t = fabs(u) / cutoff(loss)
-    if loss == HUBER:
-        return 1 if t <= 1 else sqrt(1 / t)
-    if loss == TUKEY:
-        return 1 - t * t if t < 1 else 0
-    return 1
+cdef const LossKernels* loss_kernels() noexcept nogil
+cdef double noise_ratio(Loss loss, const Moments* sums, double nobs, double rank) noexcept nogil
 
 
-cdef inline double weight(Loss loss, double u) noexcept nogil:
-    """root_weight squared for a robust loss, without a branch on u."""
-    cdef double t = fabs(u) * (1 / cutoff(loss))
-    if loss == HUBER:
-        return 1 / max(t, 1.0)
-    t = max(1 - t * t, 0.0)
-    return t * t
-
-
-cdef inline double curvature(Loss loss, double u) noexcept nogil:
-    """psi'(u), the second derivative of the loss."""
-    cdef double t = fabs(u) * (1 / cutoff(loss))
-    if loss == HUBER:
-        return t <= 1
-    if loss == TUKEY:
-        return (1 - t * t) * (1 - 5 * t * t) if t < 1 else 0
-    return 1
-
-
-cdef double mad_scale(double* magnitudes, Py_ssize_t n) noexcept nogil
-cdef double robust_std(
-    Loss loss, const double* residuals, Py_ssize_t n, Py_ssize_t rank, double scale
-) noexcept nogil
+cdef inline bint is_family(Loss loss) noexcept nogil:
+    return loss >= POISSON

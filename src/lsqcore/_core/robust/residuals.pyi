@@ -28,6 +28,7 @@ class Passes:
         factors: _Floats | None = None,
         beta: _Floats | None = None,
         slack: _Floats | None = None,
+        power: int = 2,
     ) -> _Floats: ...
     def left_out_squares(
         self, root: _Floats, projected: _Floats, target_offset: float, blur: _Floats

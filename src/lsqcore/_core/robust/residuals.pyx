@@ -1,27 +1,21 @@
-# distutils: extra_objects = csrc/kernels/robust
 """Passes over a solved problem: residuals, sandwich factors and leave-one-out errors."""
 
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.iterative.matrix cimport Matrix, vector_kernels
+from lsqcore._core.iterative.matrix cimport vector_kernels
 from lsqcore._core.runtime.kernels cimport Kernels, Tally, Triangle, active_kernels
 from lsqcore._core.linear.sweep cimport add_up_blocks, plan_sweeps, sweep
 from lsqcore._core.data.table cimport UNWEIGHTED, Table
 from lsqcore._core.linear.tile cimport (
     TermKind, Scaling, Terms, Tile, clear_unusable, expand, load_rows, weigh,
 )
-from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
-from lsqcore._core.robust.losses cimport SQUARED, TUKEY, cutoff
+from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_size
 from lsqcore._core.runtime.machine cimport (
-    Arena, Watch, active_isa, arena_at, raise_if_interrupted, threads_for,
+    Arena, Watch, arena_at, raise_if_interrupted, threads_for,
 )
 
 import numpy as np
-
-
-cdef extern from * nogil:
-    const RobustKernels* lsq_robust(int isa)
 
 cdef enum:
     GROUP = 12
@@ -30,11 +24,8 @@ cdef enum:
 cdef double NO_SLACK = 1e-12
 LEAST_SLACK = NO_SLACK
 
-cdef struct Pulling:
+cdef struct Subtracting:
     const double* against  # -beta
-    double unit  # from the scaling's residuals to the user's
-    Loss loss
-    double scale
     double* residuals
 
 # The terms times a root, which makes them orthonormal.
@@ -46,44 +37,42 @@ cdef struct Whitening:
     const double* blur  # for each term, 0 or the rounding error of the leverage up to it
     const double* against  # NULL; or -beta, to have each row's residual as its factor
     double* slack  # NULL; or each row's robust weight, which becomes one minus its leverage
+    bint by_root  # the factors are divided by the slack's root, and not by itself
 
 
-cdef const RobustKernels* robust_kernels() noexcept nogil:
-    return lsq_robust(active_isa())
-
-
-cdef inline void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+cdef void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
     load_rows(problem, tile, tally, True)
     clear_unusable(problem, tile)
     expand(problem, tile)
 
 
-cdef void add_pull(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                   void* argument) noexcept nogil:
-    """sums = [sum(2 rho), terms.T @ (roots * psi)]"""
-    cdef const Pulling* job = <Pulling*>argument
+cdef void load_residuals(const Problem* problem, Tile* tile, Tally* tally, const double* against,
+                         double* out) noexcept nogil:
+    """Leaves them in tile.targets, and the roots of any weights in tile.spare.
+
+    `out` gets them in the user's units, with NaN for an unusable row.
+    """
     cdef const Kernels* kernels = problem.kernels
     cdef Py_ssize_t i, rows, p = problem.design.n_terms, ld = tile.ld
     cdef bint weighted = problem.data.weighting != UNWEIGHTED
     cdef double* r = tile.targets
-    cdef double* out = job.residuals + tile.run.start
+    cdef double unit = 1 / problem.scaling.scales[problem.data.n_inputs]
+    out += tile.run.start
     load_terms(problem, tile, tally)
     rows = tile.rows
-    kernels.factor.combine(tile.terms, p, rows, ld, job.against, r)
+    kernels.factor.combine(tile.terms, p, rows, ld, against, r)
     if weighted:
         kernels.load.roots(tile.weights, rows, tile.spare)
     if weighted or tile.ones < 0:
         kernels.load.scale_rows(r, 1, rows, ld, tile.spare if weighted else tile.keep)
-    kernels.load.pack_column(r, tile.run.count, job.unit, 0, out)
+    kernels.load.pack_column(r, tile.run.count, unit, 0, out)
     for i in range(tile.run.count if tile.ones < 0 else 0):
         out[i] = out[i] if tile.keep[i] != 0 else NAN
-    if job.loss == SQUARED:
-        return
-    sums[0] += robust_kernels().bend(r, rows, job.unit / job.scale, cutoff(job.loss),
-                                     job.loss == TUKEY)
-    if weighted:
-        kernels.load.scale_rows(r, 1, rows, ld, tile.spare)
-    kernels.factor.cross(tile.terms, p, r, 1, rows, ld, sums + 1, 0, False, &tile.ahead)
+
+
+cdef void write_residuals(const Problem* problem, Tile* tile, Tally* tally, double* sums,
+                          void* job) noexcept nogil:
+    load_residuals(problem, tile, tally, (<Subtracting*>job).against, (<Subtracting*>job).residuals)
 
 
 cdef void write_weights(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -122,14 +111,14 @@ cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* s
         memset(factors, 0, tile.rows * sizeof(double))
         memcpy(factors, job.factors + tile.run.start, tile.run.count * sizeof(double))
     if job.slack != NULL:
-        divide_by_slack(tile, q, job.count, job.slack + tile.run.start, factors)
+        divide_by_slack(tile, q, job.count, job.slack + tile.run.start, job.by_root, factors)
     if job.factors != NULL or job.against != NULL:
         problem.kernels.load.scale_rows(q, job.count, tile.rows, tile.ld, factors)
     problem.kernels.factor.householder(q, tile.rows, tile.ld, &factor, &tile.ahead)
 
 
 cdef void divide_by_slack(Tile* tile, const double* q, Py_ssize_t columns, double* slack,
-                          double* factors) noexcept nogil:
+                          bint by_root, double* factors) noexcept nogil:
     cdef double* leverages = tile.spare
     cdef Py_ssize_t i, count = tile.run.count
     memset(leverages, 0, count * sizeof(double))
@@ -139,7 +128,7 @@ cdef void divide_by_slack(Tile* tile, const double* q, Py_ssize_t columns, doubl
         q += tile.ld
     for i in range(count):
         slack[i] = 1 - slack[i] * leverages[i]
-        factors[i] /= slack[i] if slack[i] >= NO_SLACK else INFINITY
+        factors[i] /= INFINITY if slack[i] < NO_SLACK else sqrt(slack[i]) if by_root else slack[i]
 
 
 cdef void add_left_out(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -202,15 +191,11 @@ cdef class Passes:
             sweep(&self.sweeper, problem, visit, job, n_sums, cost)
         return raise_if_interrupted(&watch)
 
-    cdef block_sums(self, Py_ssize_t n_sums):
-        """A row for each block of the last run."""
-        cdef const Sweeper* sweeper = &self.sweeper
-        cdef Py_ssize_t block
-        sums = np.empty((sweeper.n_blocks, n_sums))
-        cdef double[:, ::1] out = sums
-        for block in range(sweeper.n_blocks):
-            memcpy(&out[block, 0], sweeper.sums + block * sweeper.stride, n_sums * sizeof(double))
-        return sums
+    cdef total(self, Py_ssize_t n_sums):
+        """The first block's sums, where the others have been gathered."""
+        cdef double[::1] sums = np.empty(n_sums)
+        memcpy(&sums[0], self.sweeper.sums, n_sums * sizeof(double))
+        return sums.base
 
     cdef int check_rows(self, Py_ssize_t length) except -1:
         if length != self.problem.data.n_rows:
@@ -227,23 +212,13 @@ cdef class Passes:
         self.against[0] = 0
         return beta[0]
 
-    cdef const double* pull(self, const double* beta, double* residuals, Loss loss,
-                            double scale) except NULL:
-        """Write the residuals. Returns the sums of add_pull, for u = residuals / scale."""
-        cdef Py_ssize_t p = self.problem.design.n_terms
-        cdef double offset = self.oppose(beta)
-        cdef double unit = 1 / self.scaling[0, self.problem.data.n_inputs]
-        cdef Pulling job = Pulling(&self.against[0], unit, loss, scale, residuals)
-        self.run(add_pull, &job, p + 4, 4 + 0.6 * p, offset)
-        add_up_blocks(&self.sweeper, p + 1)
-        return self.sweeper.sums
-
     def write_residuals(self, const double[::1] beta not None, double[::1] out not None):
         """Each residual times the root of its weight, or NaN for an unusable row."""
         self.check_rows(out.shape[0])
         if beta.shape[0] != self.problem.design.n_terms:
             raise ValueError("the coefficients do not suit the terms")
-        self.pull(&beta[0], &out[0], SQUARED, 1)
+        cdef Subtracting job = Subtracting(&self.against[0], &out[0])
+        self.run(write_residuals, &job, 1, 2 + 0.4 * beta.shape[0], self.oppose(&beta[0]))
 
     def weights(self):
         """Each row's scaled weight, which is 0 for an unusable one."""
@@ -271,17 +246,16 @@ cdef class Passes:
                 columns[group * GROUP * p + j % GROUP * lengths[group] + i] = root[i, j]
         job.columns, job.lengths, job.count = &columns[0], &lengths[0], k
         self.run(visit, job, n_sums, p + 0.06 * p * k, target_offset)
-        return self.block_sums(n_sums)
 
     def factor(self, root, const double[::1] factors=None, const double[::1] beta=None,
-               double[::1] slack=None):
+               double[::1] slack=None, int power=2):
         """R of the QR factorisation of (factors * roots)[:, None] * terms @ root.
 
         Given `beta`, the factors are its weighted residuals, as scaled. Given `slack`, which is
-        as in Whitening, they are divided by it.
+        as in Whitening, their squares are divided by it to the `power` 1 or 2.
         """
         cdef Py_ssize_t k = root.shape[1]
-        cdef Whitening job = Whitening(NULL, NULL, 0, NULL, NULL, NULL, NULL)
+        cdef Whitening job = Whitening(NULL, NULL, 0, NULL, NULL, NULL, NULL, power == 1)
         cdef double offset = 0
         if factors is not None:
             self.check_rows(factors.shape[0])
@@ -293,12 +267,16 @@ cdef class Passes:
         if slack is not None:
             self.check_rows(slack.shape[0])
             job.slack = &slack[0]
-        sums = self.run_whitened(add_factor, root, &job, triangle_size(k, 0), offset)
-        blocks = sums.reshape(-1, k, triangle_ld(k))[:, :, :k].mT
-        if len(blocks) == 1:
-            return blocks[0]
-        stacked = Matrix(blocks.swapaxes(0, 1).reshape(-1, k))  # interleaved, it stays triangular
-        return stacked.factor(np.empty((0, k * len(blocks))), np.zeros(k))[0].T
+        self.run_whitened(add_factor, root, &job, triangle_size(k, 0), offset)
+        cdef Triangle total = triangle_at(self.sweeper.sums, k, 0), other
+        cdef const Tile* tile = self.sweeper.tiles
+        cdef Py_ssize_t block
+        with nogil:
+            for block in range(1, self.sweeper.n_blocks):
+                other = triangle_at(self.sweeper.sums + block * self.sweeper.stride, k, 0)
+                merge(self.problem.kernels.factor, &total, &other, tile.terms, tile.capacity,
+                      tile.ld)
+        return self.total(k * total.ld).reshape(k, total.ld)[:, :k].T
 
     def left_out_squares(self, root, const double[::1] projected not None, double target_offset,
                          const double[::1] blur not None):
@@ -308,5 +286,7 @@ cdef class Passes:
         """
         if not root.shape[1] == projected.shape[0] == blur.shape[0] > 0:
             raise ValueError("needs a value for each column of the root")
-        cdef Whitening job = Whitening(NULL, NULL, 0, &projected[0], &blur[0], NULL, NULL)
-        return self.run_whitened(add_left_out, root, &job, blur.shape[0], target_offset).sum(axis=0)
+        cdef Whitening job = Whitening(NULL, NULL, 0, &projected[0], &blur[0], NULL, NULL, False)
+        self.run_whitened(add_left_out, root, &job, blur.shape[0], target_offset)
+        add_up_blocks(&self.sweeper, blur.shape[0])
+        return self.total(blur.shape[0])

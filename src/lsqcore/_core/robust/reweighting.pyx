@@ -1,210 +1,290 @@
-"""The inner loop of a robust fit. In arrays of residuals, NaN marks an unusable row."""
+"""The fixed point of reweighted least squares, for robust losses and for families.
 
-cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stddef cimport ptrdiff_t
+Each round solves a weighted problem in full, which is safe at any conditioning. Near the fixed
+point, cheap looks at the gradient with Anderson steps take over, and a last round checks them.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, NAN, fabs, pow, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.robust.losses cimport TUKEY, Loss, curvature, cutoff, mad_scale, robust_std
-from lsqcore._core.robust.residuals cimport Passes, robust_kernels
+from lsqcore._core.robust.anderson cimport MEMORY, add, blend, dot
+from lsqcore._core.robust.losses cimport (
+    BINOMIAL, GAMMA, HUBER, TUKEY, Moments, is_family, loss_kernels, noise_ratio,
+)
+from lsqcore._core.robust.scale cimport mad_scale
+from lsqcore._core.robust.ties cimport Residuals, scale_of_ties, smallest_target
+from lsqcore._core.runtime.kernels cimport aligned
+from lsqcore._core.runtime.machine cimport take
 
 import numpy as np
 
-cdef double MEDIAN_PER_SCALE = 0.6745
-cdef double SAMPLE_SPREAD = 0.2  # about four standard errors of a sample's median
-cdef double LONGEST_LEAP = 0.5
+# Sizes are the root mean square change of the fitted values, and the scale's, in scales.
+cdef double SETTLED_SIZE = 1e-9
+cdef double LONGEST_STEP = 0.5
+cdef double HURRY = 50
 
 cdef enum:
-    SAMPLE = 512
-    MOST_LEAPS = 40
-    MEMORY = 6
+    MOST_STEPS = 40
+    MOST_HALVINGS = 60
+    PATIENCE = 30  # after this many rounds the scale may be in a cycle, which smaller steps break
 
 
-cdef Py_ssize_t gather(const double[::1] residuals, Py_ssize_t count, double low, double high,
-                       double* out) noexcept nogil:
-    """Up to `count` + 1 values with the magnitudes' median; none if that lies outside the band."""
-    cdef ptrdiff_t below = 0
-    cdef Py_ssize_t i, above, surplus
-    cdef Py_ssize_t inside = robust_kernels().gather(&residuals[0], residuals.shape[0], low, high,
-                                                     out, &below)
-    above = count - below - inside
-    surplus = max(above - below, below - above)
-    if above < 0 or surplus >= inside:
-        return 0
-    for i in range(surplus):  # the others cancel in pairs, and the surplus stands in
-        out[inside + i] = INFINITY if above > below else 0
-    return inside + surplus
+cdef class Reweighted:
+    """A problem gives `look` and `solve`. Both return False to give up."""
 
+    cdef bint look(self, const double* at, double scale) noexcept nogil:
+        """Looks at the last solution, moved by `at` unless NULL. `at` is as `step` times scale."""
+        return False
 
-cdef double sampled_scale(const double[::1] residuals, double* out) noexcept nogil:
-    cdef Py_ssize_t i, kept = 0, step = residuals.shape[0] // SAMPLE
-    for i in range(SAMPLE):
-        out[kept] = fabs(residuals[i * step + i % step])
-        kept += out[kept] == out[kept]
-    return mad_scale(out, kept) if kept else 0
+    cdef bint solve(self) noexcept nogil:
+        """Solves the problem with `weights`, or a family's as linearised at `values`."""
+        return False
 
+    cdef void plan_rounds(self, Py_ssize_t n_rows, Py_ssize_t rank, bint compares,
+                          Arena* arena) noexcept nogil:
+        """Room for up to these sizes. Families, and problems without steps, need `compares`."""
+        self.values, self.weights = take(arena, aligned(n_rows)), take(arena, aligned(n_rows))
+        self.scratch = take(arena, aligned(n_rows + 1))
+        self.before = take(arena, n_rows) if compares else NULL
+        self.step = take(arena, rank + 1)
+        self.room = take(arena, (2 * MOST_STEPS + 2 * MEMORY + 3) * (rank + 1))
 
-cdef double scale_of(const double[::1] residuals, Py_ssize_t count, double guess, double spread,
-                     double* scratch) noexcept nogil:
-    """The MAD scale of `count` residuals. Quicker if it lies within guess * (1 ± spread)."""
-    cdef Py_ssize_t kept = 0
-    if spread < SAMPLE_SPREAD:
-        guess *= MEDIAN_PER_SCALE
-        kept = gather(residuals, count, guess * (1 - spread), guess * (1 + spread), scratch)
-    if kept == 0 and residuals.shape[0] >= 4 * SAMPLE:
-        guess, spread = sampled_scale(residuals, scratch) * MEDIAN_PER_SCALE, SAMPLE_SPREAD
-        kept = gather(residuals, count, guess * (1 - spread), guess * (1 + spread), scratch)
-    if kept == 0:
-        kept = gather(residuals, count, 0, INFINITY, scratch)
-    return mad_scale(scratch, kept) if kept else INFINITY
+    cdef void begin(self, Loss loss) noexcept nogil:
+        self.loss, self.goal, self.n_looks, self.penalty = loss, SETTLED_SIZE, 0, 0
+        self.most_rounds = 200 if is_family(loss) else 3000
+        self.holds_scale, self.scale, self.first_scale = is_family(loss), 1, 0
+        self.cost_before, self.penalty_before = INFINITY, 0
 
+    cdef Outcomes outcomes(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef const double* weights = self.own_weights + start if self.own_weights else NULL
+        return Outcomes(self.loss, self.values + start, self.y + start, weights, count)
 
-cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
+    cdef Stop run(self, bint is_solved) noexcept nogil:
+        """From the `values` of a start, which may be a solution to look at.
 
-
-cdef inline void add(double* total, double factor, const double* a, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        total[i] += factor * a[i]
-
-
-cdef void mix(const double* steps, const double* ends, Py_ssize_t last, Py_ssize_t n,
-              double* scratch, double* out) noexcept nogil:
-    """Anderson's point: the blend of the recent `ends` whose blend of `steps` is the shortest."""
-    cdef const double* step = steps + last * n
-    cdef double* pair = scratch  # a change of the step, then that of its end
-    cdef double before, after
-    cdef Py_ssize_t i, k, kept = 0
-    memcpy(out, ends + last * n, n * sizeof(double))
-    for k in range(last - 1, max(last - MEMORY, 0) - 1, -1):
-        for i in range(n):
-            pair[i], pair[n + i] = step[i] - steps[k * n + i], ends[last * n + i] - ends[k * n + i]
-        before = dot(pair, pair, n)
-        for i in range(kept):  # Gram-Schmidt, newest first
-            add(pair, -dot(pair, scratch + 2 * n * i, n), scratch + 2 * n * i, 2 * n)
-        after = dot(pair, pair, n)
-        if kept == n or not after > 1e-6 * before:
-            return
-        for i in range(2 * n):
-            pair[i] /= sqrt(after)
-        add(out, -dot(step, pair, n), pair + n, n)
-        pair, kept = pair + 2 * n, kept + 1
-
-
-@cython.final
-cdef class Search:
-    """Looks at a robust problem near a solution, and leaps towards its fixed point.
-
-    A step is what the next reweighting would change: the fitted values, in orthonormal terms,
-    and then the scale. Its size is a root mean square, in scales.
-    """
-
-    cdef Passes passes
-    cdef Loss loss
-    cdef Py_ssize_t nobs
-    cdef const double[::1] start
-    cdef const double[:, ::1] root
-    cdef double[::1] out, scratch, step
-    cdef double target_scale
-    cdef readonly object residuals
-    #: For each look, the sum of 2 rho(u) scale².
-    cdef readonly list costs
-    cdef public double least_scale
-    #: Of the last look: its step's size, and the scale of its residuals.
-    cdef readonly double size, scale
-
-    def __init__(self, Loss loss, Py_ssize_t n_rows, Py_ssize_t nobs):
-        if not 0 < nobs <= n_rows:
-            raise ValueError("needs usable rows")
-        self.loss, self.nobs, self.costs = loss, nobs, []
-        self.out = self.residuals = np.empty(n_rows)
-        self.scratch = np.empty(n_rows + 1)
-
-    def adopt(self, Passes passes not None, beta, root, double target_scale):
-        """Work from this solution. `root` is that of its weighted terms."""
-        passes.check_rows(self.out.shape[0])
-        if not len(beta) == len(root) == passes.problem.design.n_terms:
-            raise ValueError("the solution does not suit the terms")
-        self.start, self.root = np.array(beta), np.array(root, order="C")
-        self.passes, self.target_scale = passes, target_scale
-        self.step = np.empty(self.root.shape[1] + 1)
-
-    def measure(self, double guess=0, double spread=1):
-        """Set `scale` from the residuals."""
-        with nogil:
-            self.scale = max(scale_of(self.out, self.nobs, guess, spread, &self.scratch[0]),
-                             self.least_scale)
-
-    def look(self, double scale, double spread):
-        """Look at the solution itself, assuming a scale that may be off by a share of `spread`."""
-        self.look_at(&self.start[0], scale, spread)
-
-    cdef int look_at(self, const double* beta, double scale, double spread) except -1:
-        cdef const double* sums = self.passes.pull(beta, &self.out[0], self.loss, scale)
-        cdef Py_ssize_t j, rank = self.root.shape[1]
-        cdef double* step = &self.step[0]
-        self.costs.append(sums[0] * scale * scale)
-        self.measure(scale, spread)
-        memset(step, 0, rank * sizeof(double))
-        for j in range(self.root.shape[0] if rank else 0):
-            add(step, sums[1 + j] / sqrt(self.nobs), &self.root[j, 0], rank)
-        step[rank] = self.scale / scale - 1
-        self.size = sqrt(dot(step, step, rank + 1))
-        return 0
-
-    cdef void move(self, const double* at, double unit, double* beta) noexcept:
-        cdef Py_ssize_t j, rank = self.root.shape[1]
-        for j in range(self.root.shape[0]):
-            beta[j] = self.start[j]
-            if rank:
-                beta[j] += dot(&self.root[j, 0], at, rank) * sqrt(self.nobs) * (
-                    unit * self.target_scale
-                )
-
-    def leap(self, double unit, double goal):
-        """After a look at the scale `unit`, step on until `size` reaches the goal or stalls.
-
-        Leaves the residuals and the scale of the best point.
+        Leaves `values`, `scale` and `weights` at the last solution.
         """
-        cdef Py_ssize_t i, k, n = self.step.shape[0], misses = 0
-        cdef double[::1] room = np.zeros((2 * MOST_LEAPS + 2 * MEMORY + 3) * n + len(self.start))
-        cdef double* steps = &room[0]
-        cdef double* ends = steps + MOST_LEAPS * n
-        cdef double* at = ends + MOST_LEAPS * n
-        cdef double* best = at + n
-        cdef double* ahead = best + n
-        cdef double* beta = ahead + (2 * MEMORY + 1) * n
-        cdef double least = self.size, best_scale = self.scale, length
-        for k in range(MOST_LEAPS):
-            if self.size <= goal or misses > 2:
-                break
-            for i in range(n):
-                steps[k * n + i] = self.step[i] * (1 + at[n - 1])
-                ends[k * n + i] = at[i] + steps[k * n + i]
-            mix(steps, ends, k, n, ahead + n, ahead)
-            add(ahead, -1, at, n)
-            # Going against the step would lead to a fixed point that reweighting runs from.
-            if not dot(ahead, steps + k * n, n) > 0:
-                memcpy(ahead, steps + k * n, n * sizeof(double))
-            length = sqrt(dot(ahead, ahead, n))
-            add(at, min(1.0, LONGEST_LEAP * (1 + at[n - 1]) / length), ahead, n)
-            if not at[n - 1] > -0.9:
-                break
-            self.move(at, unit, beta)
-            self.look_at(beta, unit * (1 + at[n - 1]), 1e-3 + self.size)
-            misses += 1
-            if self.size * (1 + at[n - 1]) < least:
-                least, best_scale, misses = self.size * (1 + at[n - 1]), self.scale, 0
-                memcpy(best, at, n * sizeof(double))
-        if misses:
-            self.move(best, unit, beta)
-            self.passes.pull(beta, &self.out[0], self.loss, best_scale)
-            self.scale = best_scale
+        cdef Stop stop
+        if not self.holds_scale:
+            floor_scale(self)
+            measure(self, 0, 1)
+            self.first_scale = self.scale = self.measured
+        if not (is_solved or reweigh(self, False)):
+            return FAILED
+        stop = iterate(self)
+        if stop != FAILED and not is_family(self.loss):
+            loss_kernels().weigh(self.loss, self.values, self.n_rows, 1 / self.scale, self.weights)
+        return stop
+
+    cdef double noise(self, bint knows_sigma) noexcept nogil:
+        """A robust fit's noise level, as in noise_ratio. Given sigmas, it is a factor for them."""
+        cdef Moments sums = loss_kernels().moments(self.loss, self.values, self.n_rows,
+                                                   1 / self.scale)
+        cdef double ratio = noise_ratio(self.loss, &sums, self.nobs, self.rank)
+        cdef bint is_exact = self.scale <= 2 * self.least_scale
+        if knows_sigma:
+            return 1 if is_exact or self.holds_scale else ratio
+        if is_exact and ratio == ratio:  # rounding errors need not average out over the rows
+            ratio = max(ratio, sqrt(self.nobs))
+        return ratio * self.scale
+
+
+cdef inline Residuals residuals_of(Reweighted fit) noexcept nogil:
+    return Residuals(fit.problem, fit.values, fit.unit, fit.nobs)
+
+
+cdef void floor_scale(Reweighted fit) noexcept nogil:
+    """Exact data has no scale, so rounding errors set one. Where most of y is 0, so are they."""
+    cdef Residuals rows = residuals_of(fit)
+    cdef double tiny = DBL_EPSILON * DBL_EPSILON
+    fit.least_scale = max(8 * fit.rounding, 1e-300)
+    if fit.least_scale < tiny * fit.first_scale:
+        fit.least_scale = max(fit.least_scale, tiny * min(smallest_target(&rows), fit.first_scale))
+
+
+cdef void measure(Reweighted fit, double guess, double spread) noexcept nogil:
+    fit.measured = guess if fit.holds_scale else max(
+        mad_scale(fit.values, fit.n_rows, fit.nobs, guess, spread, fit.scratch), fit.least_scale
+    )
+
+
+cdef bint holds_for_ties(Reweighted fit) noexcept nogil:
+    cdef Residuals rows = residuals_of(fit)
+    cdef double held = 0 if fit.holds_scale else scale_of_ties(&rows, fit.measured, fit.rank)
+    if held > 0:
+        fit.holds_scale, fit.scale, fit.measured = True, held, held
+    return held > 0
+
+
+cdef double squared_move(Reweighted fit) noexcept nogil:
+    """The weighted mean square of what the last solve did to the values."""
+    cdef double total = 0, mass = 0, change
+    cdef Py_ssize_t i
+    for i in range(fit.n_rows):
+        if fit.weights[i] > 0:
+            change = (fit.values[i] - fit.before[i]) / fit.scale
+            total, mass = total + fit.weights[i] * change * change, mass + fit.weights[i]
+    return total / mass
+
+
+cdef bint examine(Reweighted fit, const double* at, double scale, double spread) noexcept nogil:
+    """Looks, assuming a scale that may be off by a share of `spread`, and sizes up the step."""
+    cdef double growth
+    if not fit.look(at, scale):
+        return False
+    if fit.n_looks < fit.history_size:
+        fit.history[fit.n_looks] = fit.cost * scale * scale
+    fit.n_looks += 1
+    measure(fit, scale, spread)
+    growth = fit.measured / scale - 1
+    if fit.has_steps:
+        fit.step[fit.rank] = growth
+        fit.size = sqrt(dot(fit.step, fit.step, fit.rank + 1))
+    else:
+        fit.size = sqrt(squared_move(fit) + growth * growth)
+    return True
+
+
+cdef bint reweigh(Reweighted fit, bint hurries) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double trend
+    if fit.before != NULL:
+        memcpy(fit.before, fit.values, fit.n_rows * sizeof(double))
+    if hurries:  # each weight goes on as it has been going, for many rounds at once
+        loss_kernels().weigh(fit.loss, fit.values, fit.n_rows, 1 / fit.scale, fit.scratch)
+        for i in range(fit.n_rows):
+            trend = pow(fit.scratch[i] / fit.weights[i], HURRY) if fit.weights[i] > 0 else 1
+            fit.weights[i] = min(fit.scratch[i] * max(0.5, min(trend, 2.0)), 1.0)
+    elif not is_family(fit.loss):
+        loss_kernels().weigh(fit.loss, fit.values, fit.n_rows, 1 / fit.scale, fit.weights)
+    if not fit.solve():
+        return False
+    if not fit.holds_scale:
+        floor_scale(fit)
+    return True
+
+
+cdef bint accelerate(Reweighted fit, double goal) noexcept nogil:
+    """After a look, takes Anderson steps until their size reaches the goal or stalls.
+
+    A point is a move in units of the present scale, and then the scale's relative change.
+    Leaves the values, the cost and the measured scale of the best point.
+    """
+    cdef Py_ssize_t i, k, n = fit.rank + 1, misses = 0
+    cdef double* at = fit.room
+    cdef double* best = at + n
+    cdef double* ahead = best + n
+    cdef double* steps = ahead + (2 * MEMORY + 1) * n
+    cdef double* ends = steps + MOST_STEPS * n
+    cdef double unit = fit.scale, least = fit.size, best_scale = fit.measured, length
+    memset(at, 0, 2 * n * sizeof(double))
+    for k in range(MOST_STEPS):
+        if fit.size <= goal or misses > 2:
+            break
+        for i in range(n):
+            steps[k * n + i] = fit.step[i] * (1 + at[n - 1])
+            ends[k * n + i] = at[i] + steps[k * n + i]
+        blend(steps, ends, k, n, ahead + n, ahead)
+        add(ahead, -1, at, n)
+        # Going against the step would lead to a fixed point that reweighting runs from.
+        if not dot(ahead, steps + k * n, n) > 0:
+            memcpy(ahead, steps + k * n, n * sizeof(double))
+        length = sqrt(dot(ahead, ahead, n))
+        add(at, min(1.0, LONGEST_STEP * (1 + at[n - 1]) / length), ahead, n)
+        if not at[n - 1] > -0.9:
+            break
+        for i in range(n):
+            ahead[i] = at[i] * unit
+        if not examine(fit, ahead, unit * (1 + at[n - 1]), 1e-3 + fit.size):
+            return False
+        misses += 1
+        if fit.size * (1 + at[n - 1]) < least:
+            least, best_scale, misses = fit.size * (1 + at[n - 1]), fit.measured, 0
+            memcpy(best, at, n * sizeof(double))
+    fit.measured = best_scale
+    for i in range(n):
+        best[i] *= unit
+    return misses == 0 or fit.look(best, best_scale)
+
+
+cdef inline bint overshot(Reweighted fit) noexcept nogil:
+    return not fit.cost <= fit.cost_before + 1e-10 * fabs(fit.cost_before)
+
+
+cdef void retreat(Reweighted fit) noexcept nogil:
+    """Halves a family's last step until the cost is no higher than before it."""
+    cdef Outcomes rows = fit.outcomes(0, fit.n_rows)
+    cdef Py_ssize_t i
+    for _ in range(MOST_HALVINGS):
+        for i in range(fit.n_rows):
+            fit.values[i] = fit.values[i] / 2 + fit.before[i] / 2
+        fit.penalty = fit.penalty / 2 + fit.penalty_before / 2  # a bound, as it is convex
+        fit.cost = loss_kernels().family_score(&rows, NULL) + fit.penalty
+        if not overshot(fit):
+            return
+
+
+cdef bint is_separated(Reweighted fit) noexcept nogil:
+    """Whether the last solve moved only rows at an end of y's range, each towards its own."""
+    cdef double reach = 0, stray = 0, change
+    cdef Py_ssize_t i
+    for i in range(fit.n_rows):
+        if fit.own_weights == NULL or fit.own_weights[i] > 0:
+            change = fit.values[i] - fit.before[i]
+            if fit.y[i] == 0 if change < 0 else fit.loss == BINOMIAL and fit.y[i] == 1:
+                reach = max(reach, fabs(change))
+            else:
+                stray = max(stray, fabs(change))
+    return reach > 0.1 and stray <= 1e-6 * reach
+
+
+cdef Stop iterate(Reweighted fit) noexcept nogil:
+    cdef double before = INFINITY, spread = 1e-3, damping = 1, change = 1, size
+    cdef double checked = fit.scale
+    # Tukey's loss has several minima, and long steps could end in another than reweighting does.
+    cdef double near = 0.02 if fit.loss == TUKEY else 0.5
+    cdef Py_ssize_t done, rest = 0, tries = 0
+    cdef bint slow, settled, collapsed, family = is_family(fit.loss)
+    for done in range(fit.most_rounds):
+        if not examine(fit, NULL, fit.scale, spread):
+            return FAILED
+        size, slow = fit.size, done > PATIENCE
+        settled = done > 0 and (
+            size <= 2 * fit.goal or size <= 8 * fit.blur / fit.scale and (size >= before or slow)
+        )
+        if fit.may_separate and fit.loss != GAMMA and done > 1 and is_separated(fit):
+            return SEPARATED
+        if settled or fit.measured < checked / 1000:
+            checked = fit.measured
+            if holds_for_ties(fit):
+                settled, size, damping = False, NAN, 1
+        if settled:
+            fit.scale = fit.measured
+            return SETTLED
+        before, rest, spread = size, rest - 1, 1
+        if slow and (fit.measured > fit.scale) != (change > 1):
+            damping = max(damping * 0.7, 0.02)
+        change = fit.measured / fit.scale
+        collapsed = fit.scale <= 1e3 * fit.rounding
+        if family and not size < 1e-4 and overshot(fit):
+            retreat(fit)
+        elif fit.has_steps and rest < 0 and not collapsed and (
+            size < near or done > 10 * PATIENCE and size == size
+        ):
+            if not accelerate(fit, max(fit.goal, fit.rounding / fit.scale)):
+                return FAILED
+            # Steps that settle nothing come ever more rarely, unless the scale is collapsing.
+            tries = 0 if fit.measured < fit.scale / 2 else min(tries + 1, 7)
+            fit.scale, spread, rest = fit.measured, 1e-3, (1 << tries) // 2
+        else:
+            fit.scale *= change if damping == 1 else pow(change, damping)
+        fit.cost_before, fit.penalty_before = fit.cost, fit.penalty
+        # With no scale left Huber's loss is the absolute value, and reweighting only creeps.
+        collapsed = fit.loss == HUBER and fit.scale <= 1e3 * fit.rounding
+        if not reweigh(fit, collapsed and slow and done % 4 == 0):
+            return FAILED
+    return UNSETTLED if examine(fit, NULL, fit.scale, 1) else FAILED
 
 
 def weights_of(Loss loss, const double[::1] residuals not None, double scale):
@@ -212,8 +292,7 @@ def weights_of(Loss loss, const double[::1] residuals not None, double scale):
     weights = np.empty(residuals.shape[0])
     cdef double[::1] out = weights
     with nogil:
-        robust_kernels().weigh(&residuals[0], residuals.shape[0], 1 / scale, cutoff(loss),
-                               loss == TUKEY, &out[0])
+        loss_kernels().weigh(loss, &residuals[0], residuals.shape[0], 1 / scale, &out[0])
     return weights
 
 
@@ -221,16 +300,6 @@ def curvatures_of(Loss loss, const double[::1] residuals not None, double scale)
     """psi'(u), and 0 for unusable rows."""
     curvatures = np.empty(residuals.shape[0])
     cdef double[::1] out = curvatures
-    cdef Py_ssize_t i
     with nogil:
-        for i in range(residuals.shape[0]):
-            out[i] = curvature(loss, residuals[i] / scale)
+        loss_kernels().curve(loss, &residuals[0], residuals.shape[0], 1 / scale, &out[0])
     return curvatures
-
-
-def noise_level(Loss loss, const double[::1] usable not None, Py_ssize_t rank, double scale):
-    """The s of cov = s² inv(X'X), from the residuals of the usable rows."""
-    cdef double level
-    with nogil:
-        level = robust_std(loss, &usable[0], usable.shape[0], rank, scale)
-    return level

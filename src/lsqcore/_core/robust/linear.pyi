@@ -1,0 +1,3 @@
+from lsqcore._core.robust.reweighting import Reweighted
+
+class Linear(Reweighted): ...

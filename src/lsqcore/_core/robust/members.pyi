@@ -1,0 +1,12 @@
+from lsqcore._core.batch.members import Members
+from lsqcore._core.linear.tile import Terms
+from lsqcore._core.robust.losses import Loss
+from lsqcore._types import Array, Floats
+
+FIELDS: tuple[str, ...]
+
+class Worker: ...
+
+def fit_members(
+    members: Members, terms: Terms, loss: Loss, wanted: Array, weights: Floats
+) -> Floats: ...

@@ -1,0 +1,44 @@
+"""The accelerator for robust losses on many members."""
+
+import dataclasses
+
+import numpy as np
+
+from lsqcore._core.batch.members import Members
+from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.members import FIELDS, fit_members
+from lsqcore._design.models import LinearModel
+from lsqcore._results.details import Details
+from lsqcore._results.solution import Solution
+from lsqcore._types import Flags, Floats
+
+
+def reweight_members(
+    members: Members, model: LinearModel, loss: Loss, plain: Solution, weights: Floats
+) -> tuple[Solution, Flags]:
+    """As `accelerate`. It declines long members, ill-conditioned ones and unsettled ones."""
+    p, m = model.terms.n_terms, members.table.n_inputs
+    wanted = np.broadcast_to(plain.status, plain.shape) == 0
+    records = fit_members(members, model.terms, loss, wanted.view(np.uint8), weights)
+    ends = np.cumsum([len(FIELDS), p, p, p * p, m, m])
+    numbers, coef, beta, root, scales, offsets, stretches = np.split(records, ends, axis=1)
+    fields = dict(zip(FIELDS, numbers.T, strict=True))
+    n_iter = fields.pop("n_iter").astype(np.intp)
+    if (failed := n_iter == 0).any():  # their scaling must stay valid
+        records[failed] = np.nan
+        for unit in scales, offsets, stretches, fields["target_scale"], fields["root_scale"]:
+            unit[failed] = 1
+    details = Details(scale=fields.pop("scale"), n_iter=n_iter, converged=~failed)
+    found = dataclasses.replace(
+        plain,
+        **fields,
+        coef=np.ascontiguousarray(coef),
+        beta=beta,
+        root=root.reshape(-1, p, p),
+        basis=model.terms.basis,
+        scales=scales,
+        offsets=offsets,
+        stretches=stretches,
+        details=details,
+    )
+    return found, failed & wanted
