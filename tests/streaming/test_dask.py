@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from members import assert_members, assert_same_fit
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import TimeSeriesSplit
 
 import lsqcore as lsq
 from lsqcore.basis import BSpline, Chebyshev, Polynomial
@@ -163,8 +164,6 @@ def test_bad_input():
     "call",
     [
         lambda X, y: lsq.polyfit(y, y, "auto"),
-        lambda X, y: lsq.ridge(X, y, "cv"),
-        lambda X, y: lsq.lasso(X, y, "cv"),
         lambda X, y: lsq.fit_stack(X, y),
         lambda X, y: lsq.fit_groups(np.ones(10), np.ones(10), y),
         lambda X, y: lsq.fit_rolling(X, y, 3),
@@ -178,6 +177,34 @@ def test_other_calls_refuse_without_loading(call):
 
     with dask.config.set(scheduler=scheduler), pytest.raises(TypeError, match="Dask collection"):
         call(da.ones((10, 2)), da.ones(10))
+
+
+@pytest.mark.parametrize("chunks", [(6000,), (1, 0, 7, 2992, 3000), (5100, 900)])
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (lsq.ridge, {}),
+        (lsq.ridge, {"basis": lsq.basis.Polynomial(2)}),
+        (lsq.lasso, {}),
+        (lsq.elastic_net, {"folds": 3}),
+        (lsq.lasso, {"folds": TimeSeriesSplit(3)}),
+    ],
+)
+def test_cross_validation_chooses_as_in_memory(chunks, call, options):
+    X, y = rows(6000, 4)
+    y[::17], w = np.nan, np.arange(6000) % 5
+    lazy = da.from_array(X, (chunks, 4)), da.from_array(y, (chunks,))
+    fit = call(*lazy, "cv", weights=w, missing="drop", **options)
+    expected = call(X, y, "cv", weights=w, missing="drop", **options)
+    assert_allclose(fit.cv_errors, expected.cv_errors, rtol=1e-7)
+    assert_allclose(fit.coef, expected.coef, rtol=1e-6)
+
+
+def test_further_passes_count_times_from_one_origin():
+    t = np.datetime64("2024-01-01", "s") + np.arange(900) * 3600
+    y = np.sin(np.arange(900) / 400)
+    fit = lsq.ridge(da.from_array(t, 200), y, "cv")
+    assert_allclose(fit.cv_errors, lsq.ridge(t, y, "cv").cv_errors, rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")

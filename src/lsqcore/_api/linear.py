@@ -65,7 +65,7 @@ def fit(
         return found
     rows, method = read_options("fit", options)
     if is_lazy(X, y, rows.weights, rows.sigma):
-        from lsqcore._layouts.chunked import matrix_layout
+        from lsqcore._layouts.lazy.calls import matrix_layout
 
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
     problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.is_plain)
@@ -121,7 +121,7 @@ def polyfit(
         return found
     rows, method = read_options("polyfit", options)
     if is_lazy(x, y, rows.weights, rows.sigma):
-        from lsqcore._layouts.chunked import polynomial_layout
+        from lsqcore._layouts.lazy.calls import polynomial_layout
 
         return run(polynomial_layout(x, y, rows, model, axis), method, PolynomialFit)
     data = curve_data(x, y, rows, axis, model.centred)
@@ -168,7 +168,7 @@ def polyfit2d(
         return _with_best_degree(SurfaceFit, data, surface_model, intercept, max_degree, method)
     model = surface_model(read_degree(deg), intercept)
     if is_lazy(x, y, z, rows.weights, rows.sigma):
-        from lsqcore._layouts.chunked import surface_layout
+        from lsqcore._layouts.lazy.calls import surface_layout
 
         return run(surface_layout(x, y, z, rows, model), method, SurfaceFit)
     table = surface_data(x, y, z, rows, model.centred).table

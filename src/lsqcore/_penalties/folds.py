@@ -70,6 +70,16 @@ def choose_net(
     table: Table, model: LinearModel, net: Net, folds: Partition | Splits, alphas: Floats | None
 ) -> tuple[Centred, Found]:
     problem, fold = (_triangle_folds if is_tall(table) else _row_folds)(table, model, folds)
+    return problem, choose_among(problem, fold, net, folds, alphas)
+
+
+def choose_among(
+    problem: Centred,
+    fold: Callable[[int], Fold],
+    net: Net,
+    folds: Partition | Splits,
+    alphas: Floats | None,
+) -> Found:
     n_folds = folds.n_folds if isinstance(folds, Partition) else len(folds.pairs)
     trials = _Trials(problem, fold, n_folds, net)
     grid = candidates(problem, net.l1_ratio) if alphas is None else alphas[:, None]
@@ -85,7 +95,7 @@ def choose_net(
     found.details["converged"] &= trials.converged
     found.details.update(cv_alphas=trials.alphas.T[None], cv_errors=errors.T[None])
     found.details["cv_fold_errors"] = by_fold.swapaxes(0, 1)[None]
-    return problem, found
+    return found
 
 
 def _go_lower(trials: _Trials, problem: Centred, net: Net) -> None:
@@ -125,16 +135,22 @@ def _triangle_folds(
     table: Table, model: LinearModel, folds: Partition | Splits
 ) -> tuple[Centred, Callable[[int], Fold]]:
     if isinstance(folds, Partition):
-        tests = _factors(table, model, folds.held_out(table.n_rows))
+        tests = factors_of(table, model, folds.held_out(table.n_rows))
         if sum(part.nobs for part in tests) < table.n_rows:  # share out the usable rows instead
             rows = rows_in_use(table)
-            tests = _factors(table, model, [rows[held] for held in folds.held_out(len(rows))])
-        whole, trainings = _leave_each_out(tests)
+            tests = factors_of(table, model, [rows[held] for held in folds.held_out(len(rows))])
+        whole, trainings = leave_each_out(tests)
     else:
         rows = rows_in_use(table)
         pieces = [rows[side] for pair in folds.among(rows, table.n_rows) for side in pair]
-        whole, *parts = _factors(table, model, [slice(0, table.n_rows), *pieces])
+        whole, *parts = factors_of(table, model, [slice(0, table.n_rows), *pieces])
         trainings, tests = parts[::2], parts[1::2]
+    return folds_of_factors(whole, trainings, tests)
+
+
+def folds_of_factors(
+    whole: PackedFactor, trainings: list[PackedFactor], tests: list[PackedFactor]
+) -> tuple[Centred, Callable[[int], Fold]]:
     problem, *scaled = (Factor(**f.fields()) for f in scaled_together([whole, *trainings, *tests]))
 
     def fold(i: int) -> Fold:
@@ -144,7 +160,7 @@ def _triangle_folds(
     return from_factor(problem), cache(fold)
 
 
-def _leave_each_out(parts: list[PackedFactor]) -> tuple[PackedFactor, list[PackedFactor]]:
+def leave_each_out(parts: list[PackedFactor]) -> tuple[PackedFactor, list[PackedFactor]]:
     """All the parts merged, and for each part all the others."""
     before = list(accumulate(parts, lambda a, b: merged([a, b])))
     after = list(accumulate(parts[:0:-1], lambda a, b: merged([a, b])))[::-1]
@@ -152,7 +168,7 @@ def _leave_each_out(parts: list[PackedFactor]) -> tuple[PackedFactor, list[Packe
     return before[-1], [after[0], *inner, before[-2]]
 
 
-def _factors(
+def factors_of(
     table: Table, model: LinearModel, pieces: Sequence[Array | slice]
 ) -> list[PackedFactor]:
     """Of the pieces that have usable rows."""

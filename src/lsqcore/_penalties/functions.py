@@ -10,7 +10,7 @@ from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._penalties.factors import finish, penalise, penalise_rows
+from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.net import candidates as default_alphas
@@ -71,13 +71,14 @@ def ridge(
         if given is not None:
             return penalise(centre(table, model), layout, given, None)
         problem = _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
-        return finish(problem, choose_ridge(problem, table, model, candidates), layout, None)
+        found = choose_ridge(problem, lambda visit: visit(table, model), candidates)
+        return finish(problem, found, layout, None)
 
     options = Options(weights, sigma, missing)
-    if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._layouts.chunked import penalised_rows
+    if is_lazy(X, y, weights, sigma):
+        from lsqcore._penalties.lazy import penalise_lazily
 
-        return penalise_rows(penalised_rows(X, y, options, intercept, basis, axis).reduced, given)
+        return penalise_lazily((X, y, options, intercept, basis, axis), given, candidates)
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 
 
@@ -163,11 +164,11 @@ def elastic_net(
         return finish(problem, found, _layout(data, model), net)
 
     options = Options(weights, sigma, missing)
-    if given is not None and is_lazy(X, y, weights, sigma):
-        from lsqcore._layouts.chunked import penalised_rows
+    if is_lazy(X, y, weights, sigma):
+        from lsqcore._penalties.lazy import penalise_lazily
 
-        return penalise_rows(
-            penalised_rows(X, y, options, intercept, basis, axis).reduced, given, net
+        return penalise_lazily(
+            (X, y, options, intercept, basis, axis), given, candidates, net, splits
         )
     return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
 

@@ -1,5 +1,9 @@
 """Ridge: the least weighted sum of squares plus alpha times the squared coefficients."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from lsqcore._core.data.table import Table
@@ -96,9 +100,12 @@ def _iterate(problem: Centred, alphas: Floats) -> tuple[Floats, Floats]:
 
 
 def choose_ridge(
-    problem: Centred, table: Table, model: LinearModel, alphas: Floats | None
+    problem: Centred, over_rows: Callable[..., Floats], alphas: Floats | None
 ) -> Found:
-    """The ridge of least exact leave-one-out error, for each target."""
+    """The ridge of least exact leave-one-out error, for each target.
+
+    over_rows(function) is the sum of function(table, model) over all the blocks of rows.
+    """
     if problem.scaling.nobs < 2:
         raise TooFewRowsError("alpha='cv' needs at least 2 usable rows")
     spectrum = spectrum_of(problem)
@@ -109,7 +116,7 @@ def choose_ridge(
         penalties = spectrum.to_scaling(alphas)
     with np.errstate(all="ignore"):
         if problem.roots is None:
-            squares = _held_out_by_tiles(spectrum, table, model, penalties)
+            squares = _held_out_by_tiles(spectrum, over_rows, penalties)
         else:
             squares = _held_out_by_rows(spectrum, problem.roots, penalties)
         best = np.where(np.isnan(squares), np.inf, squares).argmin(axis=1)
@@ -139,7 +146,7 @@ def _candidates(spectrum: Spectrum) -> Floats:
 
 
 def _held_out_by_tiles(
-    spectrum: Spectrum, table: Table, model: LinearModel, penalties: Floats
+    spectrum: Spectrum, over_rows: Callable[..., Floats], penalties: Floats
 ) -> Floats:
     problem, singular = spectrum.problem, spectrum.singular
     assert spectrum.right is not None
@@ -157,7 +164,11 @@ def _held_out_by_tiles(
         return np.repeat(problem.tss[:, None], len(penalties), axis=1)
     directions, projected, lost = map(np.ascontiguousarray, (directions, projected, lost))
     blur = min(_SLACK_ROUNDINGS * EPS * condition**2, _MOST_BLUR)
-    return held_out_squares(table, model.terms, problem.scaling, directions, projected, lost, blur)
+    return over_rows(partial(_held_out_in, (problem.scaling, directions, projected, lost, blur)))
+
+
+def _held_out_in(arguments: tuple[Any, ...], table: Table, model: LinearModel) -> Any:
+    return held_out_squares(table, model.terms, *arguments) if table.n_rows else 0
 
 
 def _lost_shares(spectrum: Spectrum, penalties: Floats) -> Floats:

@@ -46,6 +46,12 @@ class Partition(NamedTuple):
         dealt = [(starts + rows).ravel()[:n_runs] for rows in pattern]
         return [rows[: n_runs - (rows[-1] >= n_rows)] for rows in dealt]
 
+    def held_out_from(self, start: int, count: int) -> list[Array]:
+        """The same for the `count` usable rows from `start` on, as places among those."""
+        skipped = start % (self.n_folds * _PATTERN)
+        dealt: Any = self.held_out(skipped + count + self.n_folds)
+        return [rows[(rows >= skipped) & (rows < skipped + count)] - skipped for rows in dealt]
+
 
 class Splits(NamedTuple):
     """The user's own pairs of training and test rows."""
@@ -56,7 +62,7 @@ class Splits(NamedTuple):
         """The same, as places among the usable rows."""
         found = []
         for pair in self.pairs:
-            train, test = (np.flatnonzero(_chosen(rows, n_rows)[usable]) for rows in pair)
+            train, test = (np.flatnonzero(chosen_rows(rows, n_rows)[usable]) for rows in pair)
             if not (len(train) and len(test)):
                 raise TooFewRowsError("a fold has no usable rows to train on, or none to test on")
             found.append((train, test))
@@ -79,7 +85,7 @@ def read_folds(folds: Any, X: Data, y: Data) -> Partition | Splits:
     return Partition(count)
 
 
-def _chosen(rows: Any, n_rows: int) -> Array:
+def chosen_rows(rows: Any, n_rows: int) -> Array:
     rows, chosen = np.asarray(rows), np.zeros(n_rows, bool)
     if rows.dtype == bool and rows.shape == chosen.shape:
         return rows

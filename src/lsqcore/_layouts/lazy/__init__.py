@@ -1,0 +1,1 @@
+"""Dask collections. Workers read the blocks, and only triangles and sums travel."""

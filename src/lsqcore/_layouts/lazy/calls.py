@@ -1,0 +1,124 @@
+"""From the arguments of a public call to their layout."""
+
+from typing import Any
+
+import dask.array
+import numpy as np
+
+from lsqcore._design.models import Products
+from lsqcore._inputs import pairing
+from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.pairing import Axis
+from lsqcore._inputs.tables import (
+    Options,
+    paired,
+)
+from lsqcore._layouts.layout import Layout
+from lsqcore._layouts.lazy.blocks import (
+    UnevenBlocksError,
+    as_array,
+    dimensions,
+    grid_blocks,
+    in_memory,
+    row_blocks,
+    unwrap,
+)
+from lsqcore._layouts.lazy.layouts import ChunkedRows, ChunkedSeries
+from lsqcore._layouts.lazy.readers import MatrixReader, PolynomialReader, settled
+from lsqcore._types import Data
+
+#: Series whose inputs have no more values than this are each fitted whole, by one worker.
+_LARGEST_SHARED_INPUTS = 10**7
+
+
+def matrix_layout(
+    X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
+) -> Layout:
+    X, options, axis = paired("X", X, y, options, axis)
+    reader = MatrixReader(intercept, basis, labels=pairing.labels_of_cubes(X, y, axis))
+    return _layout_of(reader, _gather(options, X=X, y=y), options, axis)
+
+
+def polynomial_layout(x: Data, y: Data, options: Options, model: Products, axis: Axis) -> Layout:
+    x, options, axis = paired("x", x, y, options, axis)
+    reader = PolynomialReader(model, pairing.labels_of_cubes(None, y, axis))
+    return _layout_of(reader, _gather(options, x=x, y=y), options, axis)
+
+
+def surface_layout(x: Data, y: Data, z: Data, options: Options, model: Products) -> Layout:
+    x, y, *noise = pairing.on_image(x, y, z, options.noise())
+    options = options.with_noise(*noise)
+    reader = PolynomialReader(model, {"target_dims": pairing.axes_of(z, 0).dims})
+    arguments = _gather(options, z=z, x=x, y=y)
+    dims = {name: dimensions(value) for name, value in arguments.items()}
+    if max(dims.values()) == 1:
+        return _rows_of(reader, arguments, options)
+    arrays = {name: as_array(value) for name, value in arguments.items()}
+    if (dims["x"], dims["y"], dims["z"]) == (1, 1, 2):
+        if arrays["z"].shape != (wanted := (arrays["y"].size, arrays["x"].size)):
+            raise ValueError(
+                f"on a grid z must be (len(y), len(x)) = {wanted}, not {arrays['z'].shape}"
+            )
+        arrays["y"] = arrays["y"][:, None]
+    lazy_first = sorted(arrays, key=lambda name: not is_lazy(arguments[name]))
+    blocks = [block for _, block in grid_blocks({name: arrays[name] for name in lazy_first})]
+    return ChunkedRows(reader, blocks, options)
+
+
+def penalised_rows(
+    X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis, as_columns: bool
+) -> ChunkedRows:
+    X, options, axis = paired("X", X, y, options, axis)
+    reader = MatrixReader(
+        intercept,
+        basis,
+        labels=pairing.labels_of_cubes(X, y, axis),
+        penalised=True,
+        as_columns=as_columns,
+    )
+    arguments, axis = _samples_first(_gather(options, X=X, y=y), axis)
+    return _rows_of(reader, arguments, options, axis)
+
+
+def _gather(options: Options, **arguments: Data) -> dict[str, Data]:
+    """The arguments with any weights or sigmas. Checks what needs no data."""
+    given = {name: getattr(options, name) for name in ("weights", "sigma")}
+    given = {name: value for name, value in given.items() if value is not None}
+    Options(**dict.fromkeys(given, 1), missing=options.missing).read()  # type: ignore[arg-type]
+    return {name: unwrap(value, name) for name, value in (arguments | given).items()}
+
+
+def _samples_first(arguments: dict[str, Data], axis: int) -> tuple[dict[str, Data], int]:
+    dims = dimensions(arguments["y"])
+    axis = np.lib.array_utils.normalize_axis_index(axis, dims, "y")
+    moved = {
+        name: np.moveaxis(as_array(value) if is_lazy(value) else in_memory(value), axis, 0)
+        for name, value in list(arguments.items())[1:]
+        if axis and dimensions(value) == dims
+    }
+    return arguments | moved, axis
+
+
+def _layout_of(reader: Any, arguments: dict[str, Data], options: Options, axis: int) -> Layout:
+    arguments, axis = _samples_first(arguments, axis)
+    inputs = next(iter(arguments.values()))
+    y = arguments["y"]
+    if isinstance(y, np.ndarray | dask.array.Array) and y.ndim > 1:
+        width = inputs.shape[1] if dimensions(inputs) > 1 else 1
+        if y.size and y.shape[0] * width <= _LARGEST_SHARED_INPUTS:
+            return ChunkedSeries(reader, arguments, options, axis)
+    return _rows_of(reader, arguments, options, axis)
+
+
+def _rows_of(
+    reader: Any, arguments: dict[str, Data], options: Options, axis: int = 0
+) -> ChunkedRows:
+    def in_blocks(measure: bool) -> ChunkedRows:
+        blocks = row_blocks(arguments, measure)
+        return ChunkedRows(settled(reader, arguments, blocks, options), blocks, options, axis)
+
+    options = options._replace(per_series=False)
+    try:
+        return in_blocks(measure=False)
+    except UnevenBlocksError:
+        return in_blocks(measure=True)

@@ -1,0 +1,125 @@
+"""Blocks of rows, and blocks of whole series."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import (
+    Options,
+)
+from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.lazy.blocks import (
+    Block,
+    as_array,
+    grid_blocks,
+    whole,
+)
+from lsqcore._layouts.lazy.passes import over_blocks
+from lsqcore._layouts.lazy.readers import settled
+from lsqcore._layouts.members import MemberModel
+from lsqcore._layouts.reduced import Reduced, join
+from lsqcore._layouts.series import Series
+from lsqcore._methods.method import Method
+from lsqcore._results.assembly import assemble
+from lsqcore._types import Data, Floats
+
+
+class ChunkedRows(Layout):
+    """Blocks of rows. Making it takes the first pass, which reduces them to their triangle."""
+
+    def __init__(self, reader: Any, blocks: list[Block], options: Options, axis: int = 0) -> None:
+        self.reader, self.blocks, self.options = reader, blocks, options
+        reduced = (
+            over_blocks(partial(_reduce_block, reader), join, blocks, options) if blocks else None
+        )
+        if reduced is None:
+            raise ValueError("no usable rows: the data is empty, masked, missing or of zero weight")
+        self.reduced: Reduced = dataclasses.replace(reduced, axis=axis)
+
+    def solve(self, method: Method) -> Solved:
+        if method.needs_rows:
+            raise TypeError("loss and cov need the rows of this Dask collection; compute it first")
+        return self.reduced.solve(method)
+
+    def each(
+        self,
+        function: Callable[..., Any],
+        extras: Sequence[Any] | None = None,
+        merge: Callable[..., Any] | None = None,
+    ) -> Any:
+        """A further pass: function(table, model) on each block, with its entry of `extras` if any.
+
+        The tables suit the scaling of `reduced`. Gives the results in order, or their merger.
+        """
+        leaf = partial(_visit, function, self.reader, self.reduced.factor.origins)
+        return over_blocks(leaf, merge, self.blocks, self.options, extras)
+
+
+def _visit(
+    function: Callable[..., Any],
+    reader: Any,
+    origins: Floats,
+    parts: dict[str, Data],
+    options: Options,
+    *extra: Any,
+) -> Any:
+    data, model = reader(parts, options, 0)
+    own, inputs, start = data.table, [], 0
+    for part in own.inputs:  # each block counted its times from an origin of its own
+        width = Table([part]).n_inputs
+        is_moved = isinstance(part, Source) and width and part.origin != origins[start]
+        inputs.append(part._replace(origin=float(origins[start])) if is_moved else part)
+        start += width
+    table = Table(inputs, own.targets, own.weights, own.weighting, own.drop_nan)
+    table.schema, table.points = own.schema, own.points
+    return function(table, model, *extra)
+
+
+def _reduce_block(reader: Any, parts: dict[str, Data], options: Options) -> Reduced | None:
+    return Reduced.of(*reader(parts, options, 0))
+
+
+class ChunkedSeries(Layout):
+    """Each worker takes whole series, which may then have gaps and weights of their own."""
+
+    def __init__(
+        self, reader: Any, arguments: dict[str, Data], options: Options, axis: int
+    ) -> None:
+        name, inputs = next(iter(arguments.items()))
+        y = as_array(arguments["y"])
+        if y.numblocks[0] > 1:
+            y = y.rechunk({0: -1} | dict.fromkeys(range(1, y.ndim), "auto"))
+        arrays = {"y": y}
+        for label in arguments.keys() - {name, "y"}:
+            noise = as_array(arguments[label])
+            if noise.ndim not in (0, 1, y.ndim):
+                raise ValueError(f"{label} has shape {noise.shape}, and y {y.shape}")
+            arrays[label] = noise.reshape(-1, *[1] * (y.ndim - 1)) if noise.ndim == 1 else noise
+        shared = {name: whole(inputs)}
+        indexes, blocks = zip(*grid_blocks(arrays), strict=True)
+        with_inputs = [block._replace(parts=block.parts | shared) for block in blocks]
+        options = options._replace(per_series=True)
+        self.reader = settled(reader, arguments, with_inputs, options)
+        edges = [np.cumsum([0, *own]) for own in y.chunks]
+        self.places = [
+            tuple(slice(own[i], own[i + 1]) for own, i in zip(edges[1:], index[1:], strict=True))
+            for index in indexes
+        ]
+        self.blocks, self.options, self.shape, self.axis = with_inputs, options, y.shape[1:], axis
+
+    def solve(self, method: Method) -> Solved:
+        found = over_blocks(
+            partial(_solve_block, self.reader, method), None, self.blocks, self.options
+        )
+        parts = [(place, solution) for place, (_, solution) in zip(self.places, found, strict=True)]
+        return MemberModel(found[0][0]), assemble(parts, self.shape, self.axis)
+
+
+def _solve_block(reader: Any, method: Method, parts: dict[str, Data], options: Options) -> Any:
+    data, model = reader(parts, options, 0)
+    return model, Series(data, model).solve(method)[1]
