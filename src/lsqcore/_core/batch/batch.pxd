@@ -3,7 +3,7 @@
 from libc.stddef cimport ptrdiff_t
 
 from lsqcore._core.runtime.kernels cimport Ahead
-from lsqcore._core.linear.tile cimport Design, Scaling
+from lsqcore._core.linear.tile cimport Design, Scaling, Terms
 from lsqcore._core.runtime.machine cimport Arena, Watch
 
 
@@ -80,6 +80,7 @@ cdef enum:
 
 cdef class Batch:
     cdef Records records
+    cdef Terms terms
     cdef readonly object coef, sums, own, scalings, routes, status
     cdef Py_ssize_t count, n_inputs
     cdef int basis

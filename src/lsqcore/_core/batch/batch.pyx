@@ -86,7 +86,7 @@ cdef class Batch:
         cdef Problem problem
         if table.data.n_inputs != m:
             raise ValueError("the table does not suit the terms")
-        self.count, self.n_inputs, self.basis = count, m, terms.design.basis
+        self.terms, self.count, self.n_inputs, self.basis = terms, count, m, terms.design.basis
         records.p, records.fewest_rows, records.weight_scale = p, p, 1
         records.has_constant, records.drop_nan = terms.design.has_constant, table.data.drop_nan
         records.weighted = table.data.weighting != UNWEIGHTED

@@ -235,6 +235,21 @@ cdef class ScaledTerms:
                     out[i, j] = share_of(&self.design, expansions, i, j).high
         return shares
 
+    def in_powers(self, origins, root):
+        """to_powers(origins) @ root, summed in order."""
+        cdef const double[:, ::1] shares = self.to_powers(origins), rows = contiguous(root)
+        cdef Py_ssize_t i, j, k
+        if rows.shape[0] != shares.shape[0]:
+            raise ValueError("the root does not suit the terms")
+        found = np.zeros_like(rows)
+        cdef double[:, ::1] out = found
+        with nogil:
+            for j in range(rows.shape[0]):
+                for i in range(rows.shape[0]):
+                    for k in range(rows.shape[1] if shares[j, i] != 0 else 0):
+                        out[j, k] += shares[j, i] * rows[i, k]
+        return found
+
 
 @cython.final
 cdef class Shortcut:

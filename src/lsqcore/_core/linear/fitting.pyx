@@ -19,13 +19,6 @@ import numpy as np
 
 cnp.import_array()
 
-# Starts the one array that holds a fit's results. Making an array of each would slow small fits.
-cdef struct Header:
-    Py_ssize_t m, p, k
-    TermKind basis
-    Tally tally
-    double root_scale
-
 cdef enum:
     HEADER_BYTES = 128
 
@@ -114,12 +107,17 @@ cdef dict describe(TermKind basis, const Tally* tally, double root_scale):
     }
 
 
+cdef Results results_in(cnp.ndarray packed) noexcept:
+    cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
+    cdef Arena arena = Arena(cnp.PyArray_BYTES(packed), HEADER_BYTES)
+    return plan_results(header.m, header.p, header.k, &arena)
+
+
 def unpack(cnp.ndarray packed not None):
     """The Results of solver.pxd by name, as views."""
     cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
     cdef Py_ssize_t m = header.m, p = header.p, k = header.k, ld = triangle_ld(p)
-    cdef Arena arena = Arena(cnp.PyArray_BYTES(packed), HEADER_BYTES)
-    cdef Results at = plan_results(m, p, k, &arena)
+    cdef Results at = results_in(packed)
     cnp.PyArray_CLEARFLAGS(packed, cnp.NPY_ARRAY_WRITEABLE)
     parts = describe(header.basis, &header.tally, header.root_scale)
     parts["scales"] = view(packed, at.scaling.scales, m + k)

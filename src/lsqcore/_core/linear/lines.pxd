@@ -1,6 +1,7 @@
 # Polynomials whose rows vary in one input only: any curve, and each line of an image.
 
 from lsqcore._core.runtime.kernels cimport Tally, Triangle
+from lsqcore._core.linear.sweep cimport Sweeper
 from lsqcore._core.linear.tile cimport Design, Problem, Tile
 
 
@@ -13,3 +14,5 @@ cdef void add_moments(const Problem* problem, Tile* tile, Tally* tally, double* 
                       void* coef) noexcept nogil
 cdef void gram_from_moments(const Problem* problem, const double* sums,
                             Triangle* gram) noexcept nogil
+cdef bint sum_moments(Sweeper* sweeper, const Problem* problem, const double* coef,
+                      double row_cost) noexcept nogil

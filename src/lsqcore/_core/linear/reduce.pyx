@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from lsqcore._core.runtime.kernels cimport Tally
-from lsqcore._core.linear.lines cimport add_moments, count_moments, gram_from_moments, varying_input
+from lsqcore._core.linear.lines cimport count_moments, gram_from_moments, sum_moments, varying_input
 from lsqcore._core.linear.products cimport Combination, add_cross_products, combine
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_rows, weigh
@@ -87,7 +87,7 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
     cdef Pass this = Pass(guess, threads)
     if route == GRAM and has_moments(problem):
         size = count_moments(&problem.design)
-        if not sweep(sweeper, problem, add_moments, <void*>guess, size, cost):
+        if not sum_moments(sweeper, problem, guess, cost):
             return False
         add_up_blocks(sweeper, size)
         gram_from_moments(problem, sweeper.sums, triangle)

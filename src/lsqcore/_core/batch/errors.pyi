@@ -1,0 +1,9 @@
+from lsqcore._core.batch.batch import Batch
+from lsqcore._core.linear.tile import Terms
+from lsqcore._types import Floats
+
+def squared_norms(matrix: Floats) -> Floats: ...
+def errors_of_results(
+    coef: Floats, packed: Floats, terms: Terms, are_sigmas: bool
+) -> Floats | None: ...
+def errors_of_records(coef: Floats, batch: Batch, shared: Floats | None) -> Floats | None: ...
