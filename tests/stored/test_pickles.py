@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stored.examples import EXAMPLES, FOLDER, read
 
 from lsqcore import _storage
-from lsqcore._storage import kinds, migrations, state
+from lsqcore._storage import kinds, migrations, state, steps
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.pickle")))
@@ -43,8 +43,8 @@ def test_every_stored_type_has_an_example(monkeypatch):
 
 
 def test_steps_run_in_order_and_only_on_older_formats(monkeypatch):
-    migrations._load_steps()
-    monkeypatch.setattr(migrations, "_steps", {})
+    steps._load_steps()
+    monkeypatch.setattr(steps, "_steps", {})
 
     @migrations.migration(1, "header")
     def rename(kind, fields):

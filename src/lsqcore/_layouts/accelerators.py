@@ -6,10 +6,12 @@ import numpy as np
 
 from lsqcore._core.batch.evaluation import user_roots
 from lsqcore._core.batch.members import Members
+from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
+from lsqcore._inference.covariances import Covariance, White
 from lsqcore._methods.method import Method
 from lsqcore._results.solution import Solution
-from lsqcore._solve.solvers import Constrained
+from lsqcore._solve.solvers import LEAST_SQUARES, Constrained
 from lsqcore._types import Flags, Floats
 
 
@@ -21,17 +23,25 @@ def accelerate(
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
     every = np.ones(members.count, bool)
-    if plain.undetermined is not None or plain.root is None:
+    if plain.undetermined is not None or not isinstance(plain.root, np.ndarray):
         return None, every
     if weights is not None and method == Method(method.loss):
         from lsqcore._layouts.reweighted import reweight_members
 
         return reweight_members(members, model, method.loss, plain, weights)
-    if method.needs_rows:
+    if method.loss != Loss.SQUARED or type(method.covariance) not in (Covariance, White):
         return None, every
+    found, declined = plain, ~every
     if isinstance(method.solver, Constrained):
-        return _constrain(method.solver, model, plain)
-    return None, every
+        found, declined = _constrain(method.solver, model, plain)
+    elif method.solver != LEAST_SQUARES:
+        return None, every
+    if isinstance(method.covariance, White):
+        from lsqcore._inference.members import with_sandwiches
+
+        found, doubtful = with_sandwiches(members, model, found, method.covariance)
+        declined |= doubtful
+    return found, declined
 
 
 def _constrain(solver: Constrained, model: LinearModel, plain: Solution) -> tuple[Solution, Flags]:

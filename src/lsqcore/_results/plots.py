@@ -1,14 +1,16 @@
 """Pictures of a fit, with Matplotlib."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.sources import Source
-from lsqcore._results.fit import Fit
 from lsqcore._types import Array, Data
+
+if TYPE_CHECKING:
+    from lsqcore._results.fit import Fit
 
 _CURVE_POINTS = 400
 _MOST_SERIES = 10
@@ -29,7 +31,7 @@ def label_axes(ax: Any, x: str, y: str, title: str = "") -> None:
     ax.set_title(title, parse_math=False, usetex=False)
 
 
-def plot_fit(fit: Fit, data: Sequence[Data], ax: Any) -> Any:
+def plot_fit(fit: "Fit", data: Sequence[Data], ax: Any) -> Any:
     if np.prod(fit.shape) > _MOST_SERIES:
         raise ValueError(f"{np.prod(fit.shape)} fits are too many for one plot; index them first")
     schema = fit._model.schema
@@ -49,7 +51,7 @@ def plot_fit(fit: Fit, data: Sequence[Data], ax: Any) -> Any:
     return ax
 
 
-def plot_history(fit: Fit, ax: Any) -> Any:
+def plot_history(fit: "Fit", ax: Any) -> Any:
     if not hasattr(fit, "history"):
         raise TypeError("this fit has no history to plot: only an iterative fit keeps one")
     if np.prod(fit.shape) > _MOST_SERIES:
@@ -65,7 +67,7 @@ def plot_history(fit: Fit, ax: Any) -> Any:
     return ax
 
 
-def _series(fit: Fit, values: Any) -> Any:
+def _series(fit: "Fit", values: Any) -> Any:
     """One row for each member."""
     values = np.moveaxis(values, fit._solution.axis, -1) if fit.shape else values
     return np.ma.atleast_1d(values).reshape(int(np.prod(fit.shape)), -1)
@@ -80,7 +82,7 @@ def _coordinates(source: Source) -> Array:
     return source.values if source.values.dtype.kind == "M" else to_floats(source)
 
 
-def _curve(fit: Fit, source: Source, observed: Any, ax: Any) -> None:
+def _curve(fit: "Fit", source: Source, observed: Any, ax: Any) -> None:
     x = _coordinates(source).ravel()
     shown = ~np.isnan(x) if source.mask is None else ~np.isnan(x) & ~source.mask.ravel()
     x, observed = x[shown], observed[:, shown]
@@ -100,7 +102,7 @@ def _curve(fit: Fit, source: Source, observed: Any, ax: Any) -> None:
     label_axes(ax, fit._model.schema.variables[0], fit._model.schema.target, fit._model.title)
 
 
-def _surface(fit: Fit, data: Sequence[Data], residuals: Any, predicted: Any, ax: Any) -> Any:
+def _surface(fit: "Fit", data: Sequence[Data], residuals: Any, predicted: Any, ax: Any) -> Any:
     """The surface and its residuals on two axes; given only one, the residuals under contours."""
     axes = np.ravel(new_axes(2) if ax is None else ax)
     schema = fit._model.schema
@@ -128,7 +130,7 @@ def _surface(fit: Fit, data: Sequence[Data], residuals: Any, predicted: Any, ax:
     return axes if ax is None else ax
 
 
-def plot_degrees(fit: Fit, degree: int, ax: Any) -> Any:
+def plot_degrees(fit: "Fit", degree: int, ax: Any) -> Any:
     degrees, train, validation = fit.degrees, fit.train_error, fit.validation_error
     ax = new_axes() if ax is None else ax
     ax.plot(degrees, train, "o-", markersize=4, label="training")

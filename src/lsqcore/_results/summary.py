@@ -1,12 +1,14 @@
 """A fit as a table, for terminals and notebooks."""
 
 import html
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lsqcore._errors import Status
-from lsqcore._results.fit import Fit
+
+if TYPE_CHECKING:
+    from lsqcore._results.fit import Fit
 
 _MOST_MEMBERS = 6
 _MOST_TERMS = 200
@@ -47,7 +49,7 @@ class Summary(str):
         return self.html
 
 
-def summarise(fit: Fit) -> Summary:
+def summarise(fit: "Fit") -> Summary:
     title = f"{fit._model.title} of {fit._model.schema.target}"
     if not fit.shape:
         sections = [_one_fit(fit, title)]
@@ -75,7 +77,7 @@ def _rows(names: list[str], columns: dict[str, tuple[np.ndarray, int]]) -> list[
     return rows
 
 
-def _one_fit(fit: Fit, title: str) -> _Section:
+def _one_fit(fit: "Fit", title: str) -> _Section:
     columns, notes = {"coef": (fit.coef, 7)}, []
     if hasattr(fit, "stderr"):
         low, high = fit.conf_int().T
@@ -99,7 +101,7 @@ def _one_fit(fit: Fit, title: str) -> _Section:
     return _Section(title, _rows(fit.names, columns), statistics, notes)
 
 
-def _overview(fit: Fit, title: str) -> _Section:
+def _overview(fit: "Fit", title: str) -> _Section:
     fitted = fit.coef[fit.status == Status.OK]
     points = {"min": 0, "25%": 25, "median": 50, "75%": 75, "max": 100} if len(fitted) else {}
     columns = {name: (np.percentile(fitted, q, axis=0), 6) for name, q in points.items()}

@@ -263,7 +263,7 @@ def constrain_members(
     search.solve(chosen)
 
     def make_root() -> Floats:
-        roots = np.array(np.broadcast_to(plain.root, (count, p, p)))
+        roots = np.broadcast_to(plain.root, (count, p, p)).copy()
         search.solve(chosen, roots)
         return roots
 

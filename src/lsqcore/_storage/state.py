@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from lsqcore._storage.kinds import LAZY_MODULES
-from lsqcore._storage.migrations import State, migrate
+from lsqcore._storage.steps import State, migrate
 
 FORMAT = 2
 

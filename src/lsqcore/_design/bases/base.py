@@ -5,37 +5,15 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from lsqcore._core.data.table import Table
+from lsqcore._design.bases.inputs import Input, Ranges, Rows
+from lsqcore._design.bases.model import transform
 from lsqcore._inputs.columns import read_array, to_floats
-from lsqcore._inputs.sources import Source
 from lsqcore._storage import stored
 from lsqcore._types import Data, Floats
-
-#: (least, greatest) for each column. An end that no row gives is infinite.
-Ranges = Sequence[Sequence[float]]
-
-
-class Input(NamedTuple):
-    """One of the columns that a basis is applied to."""
-
-    name: str
-    #: The categorical variable that it is an indicator of, or None.
-    category: str | None
-    #: Whether it only stands in for the constant, so that its products would be redundant.
-    is_constant: bool = False
-
-
-class Rows(NamedTuple):
-    """Those columns' data."""
-
-    sources: Sequence[Source]
-    #: Says which rows are usable.
-    table: Table
-    ranges: Ranges
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,9 +26,16 @@ class Basis(ABC):
         """The bases that were joined, or this one alone."""
 
     @property
+    def _power(self) -> int:
+        """The degree, if its terms are plain powers, which `fit` works in better ones. Else 0."""
+        return 0
+
+    @property
     def _has_powers(self) -> bool:
-        """Whether some terms are plain powers, which `fit` works in better-conditioned ones."""
-        return any(part._has_powers for part in self.parts if part is not self)
+        return any(part._power > 1 for part in self.parts)
+
+    def _with_parts(self, parts: Sequence["Family"]) -> "Basis":
+        return Joined(tuple(parts)) if isinstance(self, Joined) else parts[0]
 
     def __add__(self, other: "Basis") -> "Basis":
         return Joined(self.parts + other.parts) if isinstance(other, Basis) else NotImplemented
@@ -61,8 +46,6 @@ class Basis(ABC):
         A basis that takes its range from the data takes it from this `X`. To get the columns
         behind a fit, use the fit's own: `fit.basis.transform(X)`.
         """
-        from lsqcore._design.bases.model import transform
-
         return transform(self, X)
 
 

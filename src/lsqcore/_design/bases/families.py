@@ -16,14 +16,12 @@ from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import HIGHEST_DEGREE
 from lsqcore._design.bases.base import (
     Family,
-    Input,
-    Ranges,
-    Rows,
     as_tuples,
     finite,
     positive,
     whole,
 )
+from lsqcore._design.bases.inputs import Input, Ranges, Rows
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.sources import Source
@@ -53,8 +51,8 @@ class Polynomial(Family):
         self._set(degree=degree, interaction_only=bool(self.interaction_only))
 
     @property
-    def _has_powers(self) -> bool:
-        return self.degree > 1
+    def _power(self) -> int:
+        return self.degree
 
     def _count(self, inputs: Sequence[Input]) -> int:
         by_degree = [1] + [0] * self.degree

@@ -7,15 +7,14 @@ well-conditioned scaling. Every other basis is a block of columns that is comput
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.ranges import input_ranges
 from lsqcore._core.linear.tile import Terms
-from lsqcore._design.bases.base import Basis, Family, Input, Joined, Ranges, Rows
-from lsqcore._design.bases.families import BSpline, Polynomial
+from lsqcore._design.bases.inputs import Input, Ranges, Rows
 from lsqcore._design.coding import coded_for
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs.columns import read_matrix
@@ -30,12 +29,31 @@ from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Flags, Floats
 
+if TYPE_CHECKING:
+    from lsqcore._design.bases.base import Basis, Family
+
 #: The core keeps a power of each input for each term.
 _MOST_POWERS = 2_000_000
 
 
+class _Unchanged:
+    """Stands for the indicators that no family takes."""
+
+    _power = 1
+
+    def _count(self, inputs: Sequence[Input]) -> int:
+        return len(inputs)
+
+    def _names(self, inputs: Sequence[Input]) -> list[str]:
+        return [column.name for column in inputs]
+
+    def _products(self, inputs: Sequence[Input]) -> tuple[tuple[int, ...], ...]:
+        return tuple((i,) for i in range(len(inputs)))
+
+
 class _Part(NamedTuple):
-    family: Family
+    #: A Family, or _Unchanged.
+    family: Any
     #: Which of the schema's inputs it applies to.
     chosen: list[int]
     inputs: list[Input]
@@ -43,13 +61,13 @@ class _Part(NamedTuple):
     @property
     def degree(self) -> int:
         """The degree of a polynomial part, or 0."""
-        return self.family.degree if isinstance(self.family, Polynomial) else 0
+        return self.family._power
 
     def among(self, ranges: Ranges) -> Ranges:
         return [ranges[i] for i in self.chosen]
 
 
-def _choose(family: Family, schema: Schema) -> list[int]:
+def _choose(family: "Family", schema: Schema) -> list[int]:
     owners = schema.owners
     if family.columns is None:
         return list(range(len(owners)))
@@ -75,7 +93,7 @@ def _inputs_of(schema: Schema) -> tuple[list[Input], set[int]]:
     return inputs, firsts
 
 
-def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
+def _lay_out(basis: "Basis", schema: Schema) -> list[_Part]:
     """Each family with its inputs, then any indicators that the families leave as they are."""
     inputs, firsts = _inputs_of(schema)
     indicators: set[int] = set()
@@ -83,7 +101,7 @@ def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
     parts = []
     for family in basis.parts:
         chosen = _choose(family, schema)
-        if isinstance(family, Polynomial):
+        if family._power:
             covered.update(chosen)
         elif family.takes_indicators:  # the user's functions get the same columns in every fit
             chosen = [i for i in chosen if i not in firsts]
@@ -94,17 +112,17 @@ def _lay_out(basis: Basis, schema: Schema) -> list[_Part]:
             raise ValueError(f"X has no column of numbers for {type(family).__name__}")
         parts.append(_Part(family, chosen, [inputs[i] for i in chosen]))
     if rest := sorted(indicators - covered):
-        parts.append(_Part(Polynomial(1), rest, [inputs[i] for i in rest]))
+        parts.append(_Part(_Unchanged(), rest, [inputs[i] for i in rest]))
     return parts
 
 
-def choose_constant(basis: Basis, schema: Schema, intercept: bool) -> tuple[Basis, str | None]:
+def choose_constant(basis: "Basis", schema: Schema, intercept: bool) -> tuple["Basis", str | None]:
     """Without an intercept, the first spline or categorical column among the terms makes one.
 
     Gives the basis with such a spline marked, or else the name of such a column.
     """
     _check_type(basis)
-    splines = [i for i, family in enumerate(basis.parts) if isinstance(family, BSpline)]
+    splines = [i for i, family in enumerate(basis.parts) if hasattr(family, "_is_constant")]
     first, category = splines[0] if splines and not intercept else len(basis.parts) + 1, None
     if schema.levels and not intercept:
         parts = _lay_out(basis, coded_for(schema, None, True))[:first]
@@ -114,7 +132,7 @@ def choose_constant(basis: Basis, schema: Schema, intercept: bool) -> tuple[Basi
     for i in splines:
         if families[i]._is_constant != (is_constant := i == first and category is None):
             families[i] = replace(families[i], _is_constant=is_constant)
-    return Joined(tuple(families)) if isinstance(basis, Joined) else families[0], category
+    return basis._with_parts(families), category
 
 
 @lru_cache(maxsize=16)
@@ -127,7 +145,7 @@ def _columns_model(width: int, intercept: bool) -> Columns:
 class Expanded(LinearModel):
     schema: Schema
     #: With its ranges settled, so that it gives the same columns for any rows.
-    basis: Basis
+    basis: "Basis"
     intercept: bool
     #: Whether the core's inputs are the terms themselves, even a polynomial's.
     as_columns: bool
@@ -182,7 +200,7 @@ class Expanded(LinearModel):
         products: list[tuple[int, ...]] = [()] * self.intercept
         width = 0
         for part in self.parts:
-            if isinstance(part.family, Polynomial) and self.passes_through(part):
+            if self.passes_through(part):
                 count, own = len(part.inputs), part.family._products(part.inputs)
             else:
                 count = part.family._count(part.inputs)
@@ -271,17 +289,21 @@ def _survey(
     return _Survey(table, ranges, np.any(masks, axis=0) if masks else None)
 
 
-def _settle(basis: Basis, parts: list[_Part], ranges: Ranges) -> Basis:
-    fixed = tuple(part.family._fixed(part.inputs, part.among(ranges)) for part in parts)
-    return Joined(fixed[: len(basis.parts)]) if isinstance(basis, Joined) else fixed[0]
+def _settle(basis: "Basis", parts: list[_Part], ranges: Ranges) -> "Basis":
+    fixed = tuple(
+        part.family._fixed(part.inputs, part.among(ranges)) for part in parts[: len(basis.parts)]
+    )
+    return basis._with_parts(fixed)
 
 
 @lru_cache(maxsize=16)
-def _polynomial_model(schema: Schema, basis: Basis, intercept: bool, as_columns: bool) -> Expanded:
+def _polynomial_model(
+    schema: Schema, basis: "Basis", intercept: bool, as_columns: bool
+) -> Expanded:
     return _model(schema, basis, intercept, as_columns)
 
 
-def _model(schema: Schema, basis: Basis, intercept: bool, as_columns: bool) -> Expanded:
+def _model(schema: Schema, basis: "Basis", intercept: bool, as_columns: bool) -> Expanded:
     model = Expanded(schema, basis, intercept, True)
     if (count := model.n_columns) > MOST_COLUMNS:
         raise ValueError(
@@ -296,17 +318,17 @@ def _model(schema: Schema, basis: Basis, intercept: bool, as_columns: bool) -> E
 
 
 def _check_type(basis: Any) -> None:
-    if not isinstance(basis, Basis):
+    if not hasattr(type(basis), "_with_parts"):
         raise TypeError(f"basis must come from lsqcore.basis, such as Polynomial(2), not {basis!r}")
 
 
 def with_basis(
-    data: Dataset, basis: Basis, intercept: bool, as_columns: bool = False
+    data: Dataset, basis: "Basis", intercept: bool, as_columns: bool = False
 ) -> tuple[Dataset, Expanded]:
     """The data and the model in terms of a basis. `model.basis` gives other rows the same terms."""
     _check_type(basis)
     given, schema = data.table, data.table.schema
-    if isinstance(basis, Polynomial):
+    if basis._power:
         model = _polynomial_model(schema, basis, intercept, as_columns)
         check_columns(given.n_rows, model.n_columns)
         if model.reads_in_place:
@@ -366,20 +388,20 @@ def _shared(survey: _Survey, gaps: Any) -> Ranges:
     return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf]).tolist()
 
 
-def needs_ranges(basis: Basis) -> bool:
+def needs_ranges(basis: "Basis") -> bool:
     """Whether the basis leaves something to the data, which pieces of it must then agree on."""
     _check_type(basis)
     return any(getattr(family, "domain", ()) is None for family in basis.parts)
 
 
-def ranges_of(data: Dataset, basis: Basis) -> Floats:
+def ranges_of(data: Dataset, basis: "Basis") -> Floats:
     table, schema, gaps = data.table, data.table.schema, _gaps_by_series(data)
     rows = table if gaps is None else _any_series(table, gaps)
     survey = _survey(single_columns(table.inputs), _lay_out(basis, schema), schema, rows)
     return np.array(survey.ranges)
 
 
-def with_ranges(basis: Basis, schema: Schema, ranges: Floats) -> Basis:
+def with_ranges(basis: "Basis", schema: Schema, ranges: Floats) -> "Basis":
     return _settle(basis, _lay_out(basis, schema), ranges.tolist())
 
 
@@ -391,14 +413,14 @@ def _hide_rows(target: Source, hidden: Flags | None) -> Source:
     return target._replace(mask=mask if target.mask is None else mask | target.mask)
 
 
-def settled(basis: Basis, X: Data) -> Basis:
+def settled(basis: "Basis", X: Data) -> "Basis":
     """`basis`, with whatever it leaves to the data taken from these rows."""
     sources, schema, _ = read_matrix(X)
     parts = _lay_out(basis, schema)
     return _settle(basis, parts, _survey(single_columns(sources), parts, schema, None).ranges)
 
 
-def transform(basis: Basis, X: Data) -> Floats:
+def transform(basis: "Basis", X: Data) -> Floats:
     sources, schema, n_rows = read_matrix(X)
     columns, parts = single_columns(sources), _lay_out(basis, schema)
     survey = _survey(columns, parts, schema, None)

@@ -1,0 +1,196 @@
+"""Every cell of the table in docs/options.md, and every pair of its options.
+
+All the calls fit one model, a + b x + c x², so the single `fit` of a member's rows judges them all.
+"""
+
+import re
+from itertools import combinations
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lsqcore as lsq
+
+PAGE = (Path(__file__).parents[2] / "docs/options.md").read_text("utf-8")
+_HEAD, _, *_BODY = (
+    [re.sub(r"`|^\[|\]\(.*\)$", "", cell.strip()) for cell in line.split("|")[1:-1]]
+    for line in PAGE.splitlines()
+    if line.startswith("|")
+)
+CELLS = {
+    (row[0], call): cell for row in _BODY for call, cell in zip(_HEAD[1:], row[1:], strict=True)
+}
+REASONS = dict(re.findall(r"^(\d+)\. .*?\*\*(.*?)\*\*", PAGE, re.MULTILINE | re.DOTALL))
+
+N, MEMBERS = 360, 9
+LENGTH = N // MEMBERS
+rng = np.random.default_rng(0)
+x = rng.uniform(0, 2, N)
+X = np.column_stack([x, x**2])
+y = 1 + 2 * x + 0.3 * x**2 + (0.1 + 0.1 * x) * rng.normal(size=N) + 3 * (np.arange(N) % 13 == 0)
+
+#: An array of N rows is cut along with the data. "y" stands in place of y.
+OPTIONS = {
+    "weights": {"weights": rng.uniform(0.5, 2, N)},
+    "sigma": {"sigma": 0.1 + 0.1 * x},
+    'missing="drop"': {"missing": "drop", "y": np.where(np.arange(N) % 11 == 3, np.nan, y)},
+    'loss="huber"': {"loss": "huber"},
+    'loss="tukey"': {"loss": "tukey"},
+    "bounds": {"bounds": ([-np.inf, 0, -np.inf], [np.inf, np.inf, 0.15])},
+    "constraints": {"constraints": ([1, 1, 1], 3.3)},
+    **{f'cov="{kind}"': {"cov": kind} for kind in ("hc0", "hc1", "hc2", "hc3")},
+}
+EXCLUSIVE = [{"weights", "sigma"}]
+
+
+def by_rows(options, change):
+    return {
+        name: change(value) if isinstance(value, np.ndarray) and len(value) == N else value
+        for name, value in options.items()
+    }
+
+
+def single(rows, options, X=X):
+    options = by_rows(options, lambda values: values[rows])
+    return lsq.fit(X[rows], options.pop("y"), **options)
+
+
+# Each call gives pairs of a member and the single fit of its rows.
+
+
+def on_every_row(call):
+    def pairs(options):
+        rest = {name: value for name, value in options.items() if name != "y"}
+        return [(call(options["y"], rest), single(slice(None), options))]
+
+    return pairs
+
+
+def series(options):
+    targets = options["y"][:, None] + np.sin(np.outer(np.arange(N), np.arange(MEMBERS))) / 9
+    rest = {name: value for name, value in options.items() if name != "y"}
+    fits = lsq.fit(X, targets.reshape(N, 3, -1), **rest)
+    return [
+        (fits[divmod(i, MEMBERS // 3)], single(slice(None), options | {"y": targets[:, i]}))
+        for i in (0, 4, 8)
+    ]
+
+
+def stack(options):
+    stacked = by_rows(options, lambda values: values.reshape(MEMBERS, LENGTH, *values.shape[1:]))
+    fits = lsq.fit_stack(X.reshape(MEMBERS, LENGTH, 2), stacked.pop("y"), **stacked)
+    return [(fits[i], single(slice(i * LENGTH, (i + 1) * LENGTH), options)) for i in (0, 4, 8)]
+
+
+def groups(options):
+    labels, rest = np.arange(N) % MEMBERS, dict(options)
+    fits = lsq.fit_groups(X, rest.pop("y"), labels, **rest)
+    return [(fits[i], single(labels == i, options)) for i in (0, 4, 8)]
+
+
+def windows(options):
+    rest = by_rows(options, lambda values: values[: LENGTH + 12])
+    fits = lsq.fit_rolling(X[: LENGTH + 12], rest.pop("y"), LENGTH, **rest)
+    assert np.isnan(fits.coef[: LENGTH - 1]).all()
+    return [(fits[i + LENGTH - 1], single(slice(i, i + LENGTH), options)) for i in (0, 5, 12)]
+
+
+def accumulate(y, options):
+    of_rows = {name: options.pop(name) for name in {"weights", "sigma", "missing"} & set(options)}
+    total = lsq.Accumulator()
+    for rows in slice(100), slice(100, None):
+        total.update(X[rows], y[rows], **by_rows(of_rows, lambda values, rows=rows: values[rows]))
+    return total.fit(**options)
+
+
+def quadratic(x, a, b, c):
+    return a + b * x + c * x**2
+
+
+CALLS = {
+    "fit": on_every_row(lambda y, options: lsq.fit(x, y, basis=lsq.basis.Polynomial(2), **options)),
+    "polyfit": on_every_row(lambda y, options: lsq.polyfit(x, y, 2, **options)),
+    "polyfit2d": on_every_row(lambda y, options: lsq.polyfit2d(x, x**2, y, 1, **options)),
+    "N-D y": series,
+    "fit_stack": stack,
+    "fit_groups": groups,
+    "fit_rolling": windows,
+    "fit_curve": on_every_row(
+        lambda y, options: lsq.fit_curve(quadratic, x, y, [1, 1, 0], **options)
+    ),
+    "Accumulator": on_every_row(accumulate),
+    "Dask": on_every_row(lambda y, options: lsq.fit(da.from_array(X, (130, 2)), y, **options)),
+}
+
+
+def pending(call, options):
+    if call in ("fit_curve", "Dask") and {"loss", "cov"} & set(options):
+        pytest.xfail("not built yet")
+    if call == "fit_curve" and "constraints" in options:
+        pytest.xfail("not built yet")
+
+
+def check(call, options):
+    tolerance = 1e-6 if call == "fit_curve" or {"loss", "family"} & set(options) else 1e-10
+    for member, alone in CALLS[call](options):
+        assert (member.nobs, member.dof) == (alone.nobs, alone.dof)
+        for name in "coef", "stderr", "cov", "rss", "r2":
+            assert_allclose(getattr(member, name), getattr(alone, name), tolerance, tolerance / 100)
+        assert_allclose(member.conf_int(), alone.conf_int(), tolerance, tolerance)
+        if "loss" in options:
+            assert_allclose(member.scale, alone.scale, tolerance)
+            count = np.size(member.weights)  # a window keeps that of its last row
+            assert_allclose(member.weights, alone.weights[-count:], atol=10 * tolerance)
+
+
+@pytest.mark.parametrize(("option", "call"), CELLS)
+def test_each_cell(option, call):
+    options, cell = {"y": y} | OPTIONS[option], CELLS[option, call]
+    pending(call, options)
+    if cell == "yes":
+        check(call, options)
+        return
+    with pytest.raises(
+        (ValueError, TypeError), match=REASONS[re.fullmatch(r"no \((\d+)\)", cell)[1]]
+    ):
+        CALLS[call](options)
+
+
+def are_compatible(first, second):
+    names = set(OPTIONS[first]), set(OPTIONS[second])
+    return not names[0] & names[1] and not any(pair <= names[0] | names[1] for pair in EXCLUSIVE)
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        pair
+        for pair in combinations([name for name in OPTIONS if not re.search("hc[02]", name)], 2)
+        if are_compatible(*pair)
+    ],
+)
+def test_options_combine(first, second, call):
+    options = {"y": y} | OPTIONS[first] | OPTIONS[second]
+    pending(call, options)
+    if CELLS[first, call] == CELLS[second, call] == "yes":
+        check(call, options)
+    else:
+        with pytest.raises((ValueError, TypeError), match="|".join(REASONS.values())):
+            CALLS[call](options)
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_each_option_changes_the_fit(option):
+    """Or a call that ignored it would pass."""
+    plain, fit = lsq.fit(X, y), single(slice(None), {"y": y} | OPTIONS[option])
+    assert not np.allclose(fit.stderr, plain.stderr, rtol=1e-3)
+
+
+def test_the_table_has_every_shared_option():
+    in_table = {name for option, _ in CELLS for name in OPTIONS[option]} - {"y"}
+    shared = lsq._methods.options.FitOptions.__annotations__
+    assert in_table >= set(shared)
