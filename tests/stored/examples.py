@@ -55,6 +55,7 @@ EXAMPLES = {
     "stack": (lambda: lsq.fit_stack(X.reshape(2, 12, 2), y.reshape(2, 12)), X),
     "groups": (lambda: lsq.fit_groups(X, y, list("ab") * 12), X),
     "rolling": (lambda: lsq.fit_rolling(x[:7], y[:7], 5), x),
+    "panel": (lambda: lsq.fit_rolling(x[:9], y[:9], 6, times=k[:9] ** 1.1, center=True), x),
     "curve": (lambda: lsq.fit_curve(lsq.models.exponential, k, np.exp(-k / 5) + y / 99), k),
     "accumulator": (lambda: lsq.Accumulator().update(X, y), X),
     "lu": (lambda: linalg.lu(X[:2]), y[:2]),

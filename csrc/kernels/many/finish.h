@@ -3,6 +3,7 @@
 #define LSQ_FINISH_H
 
 #include <float.h>
+#include <stdint.h>
 
 #include "simd.h"
 
@@ -113,6 +114,11 @@ INLINE void write_lane(const vec *fields, ptrdiff_t count, int lane, double *out
         memcpy(out + j, (const char *)(fields + j) + lane * sizeof(double), sizeof(double));
 }
 
+INLINE ptrdiff_t member_in(const lsq_batch *batch, ptrdiff_t first, ptrdiff_t spacing, int lane)
+{
+    return batch->members ? batch->members[lane] : first + lane * spacing;
+}
+
 /* coef = to_user @ [constant, beta[1:]]. Returns the lanes where that is finite. */
 INLINE unsigned to_user(const double *matrix, const ptrdiff_t p, vec constant, const vec *beta,
                         vec *coef)
@@ -188,7 +194,7 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     ranged &= finite & (in_range(total) | facts->flat);
     few = m_bits(v_lt(count, v_set(batch->fewest_rows)));
     for (int l = 0; l < LANES && first + l * spacing < batch->n_filling; l++) few |= 1u << l;
-    few &= finite;
+    few = (few | batch->unfilled) & finite;
     independent &= m_bits(v_le(noise, v_set(batch->is_last_resort ? 1 : 0.01)));
     solved = ranged & independent & ~few;
     if (facts->in_powers) constant = facts->in_powers[0];
@@ -205,7 +211,7 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
     if (!batch->is_last_resort) solved &= sound & quiet;
     doubts.left = batch->is_last_resort ? 0 : wanted & ~(solved | few), wanted &= ~doubts.left;
     for (int l = 0; l < LANES; l++) {
-        const ptrdiff_t member = first + l * spacing;
+        const ptrdiff_t member = member_in(batch, first, spacing, l);
         double *record, product[2];
         if (!(wanted >> l & 1)) continue;
         record = batch->own + member * batch->own_width;

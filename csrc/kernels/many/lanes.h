@@ -27,6 +27,10 @@ typedef struct {
     double *own;            /* nobs, [weight sum, log weight sum], the root's triangle, centres */
     ptrdiff_t own_width;
     unsigned char *routes, *status;
+    int fades; /* whether a row's `keep` is also the share of its weight that age has left it */
+    /* The kernels set these in a copy, where the lanes' members do not lie at even steps. */
+    const ptrdiff_t *members;
+    unsigned unfilled; /* the lanes that have too few rows whatever their count */
 } lsq_batch;
 
 /* Row i of lane l is at [i * step + l]. Rows that are left out may hold anything. */
@@ -68,20 +72,36 @@ typedef struct {
                         double *scratch, lsq_ahead *ahead);
 } lsq_lane_kernels;
 
+/* Windows of any lengths. Window i is old[starts[i]:], then a middle, then new[:stops[i]]. */
+typedef struct {
+    ptrdiff_t count;
+    const ptrdiff_t *starts, *stops;
+    const ptrdiff_t *members;      /* at [i * LANES + l], or -1 for none */
+    const unsigned char *unfilled; /* for each i, as in lsq_batch */
+    /* Only if the batch fades: what multiplies each window's weights, laid out like `members`;
+     * and a record for each member, which gets the sum of its rows' shares. */
+    const double *fading;
+    double *faded_rows;
+} lsq_schedule;
+
 /* A summary is the factor of some rows, as `summary_size` numbers `ld` apart. Zeros are the
  * summary of no rows. `scratch` is aligned, with LANES * (block + 12) * summary_size doubles. */
 typedef struct {
     ptrdiff_t (*summary_size)(const lsq_batch *batch);
     void (*summarise)(const lsq_batch *batch, const lsq_lane_rows *rows, double *out, ptrdiff_t ld,
                       double *scratch);
-    /* total += other, for `count` summaries, a multiple of LANES. */
-    void (*merge)(const lsq_batch *batch, double *total, const double *other, ptrdiff_t count,
-                  ptrdiff_t ld, double *scratch);
+    /* total += other, for `count` summaries, a multiple of LANES. Unless NULL, `fading` multiplies
+     * the weights of each of the others. */
+    void (*merge)(const lsq_batch *batch, double *total, const double *other, const double *fading,
+                  ptrdiff_t count, ptrdiff_t ld, double *scratch);
     /* Window i < block is old[i:], then `middle` unless NULL, then new[:i + 1]. In lane l it is
      * member first + l * spacing + i, if that is below `n_members`. */
     void (*roll)(const lsq_batch *batch, const lsq_lane_rows *old, const double *middle,
                  ptrdiff_t ld, const lsq_lane_rows *new_, ptrdiff_t first, ptrdiff_t spacing,
                  ptrdiff_t n_members, double *scratch);
+    /* The same for a schedule, with `middle` LANES apart. Returns whether any window is rough. */
+    int (*follow)(const lsq_batch *batch, const lsq_lane_rows *old, const double *middle,
+                  const lsq_lane_rows *new_, const lsq_schedule *schedule, double *scratch);
 } lsq_window_kernels;
 
 LSQ_FAMILY(lsq_lane_kernels, lsq_lanes)

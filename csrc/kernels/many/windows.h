@@ -13,6 +13,8 @@
  * added up to about an earlier anchor. Its rounding errors are of that size. */
 enum { COUNT, WEIGHT, MANTISSA, EXPONENT, ANCHOR, PEAK, MEANS = IS_POLYNOMIAL ? PEAK + 1 : ANCHOR };
 enum { PARTS = 1 + IS_PRECISE };
+/* Rows that fade have the sum of their shares in place of the product of their weights. */
+enum { FADED_ROWS = MANTISSA };
 
 INLINE ptrdiff_t size_for(ptrdiff_t c) { return MEANS + 2 * c + c * (c + 1) / 2; }
 INLINE ptrdiff_t columns_of(const lsq_batch *batch) { return batch->p + 1 - batch->has_constant; }
@@ -124,8 +126,16 @@ INLINE void add_row(const lsq_batch *batch, number *restrict summary, const ptrd
                     const lsq_lane_rows *rows, ptrdiff_t i, number *restrict spare)
 {
     const ptrdiff_t n_inputs = IS_POLYNOMIAL ? 1 : c - 1;
-    const vec w = row_weight(batch, rows, i, n_inputs);
-    const mask used = is_positive(w);
+    vec w = row_weight(batch, rows, i, n_inputs);
+    mask used = is_positive(w);
+    summary[COUNT] = n_add(summary[COUNT], n_of(only(used, v_set(1))));
+    if (batch->fades) {
+        const vec keep = v_load(rows->keep + i * rows->step);
+        const vec share = only(m_and(used, v_lt(v_set(DBL_MIN), keep)), keep);
+        summary[FADED_ROWS] = n_add(summary[FADED_ROWS], n_of(share));
+        w = rows->weights ? v_mul(w, share) : share, used = is_positive(w);
+    } else if (batch->weighted)
+        multiply_weights(summary, w, v_zero());
     for (ptrdiff_t j = 0; j < n_inputs; j++)
         spare[j] = n_of(only(used, v_load(rows->inputs + j * LANES + i * rows->step)));
     spare[c - 1] = n_of(only(used, v_load(rows->y + i * rows->step)));
@@ -134,8 +144,6 @@ INLINE void add_row(const lsq_batch *batch, number *restrict summary, const ptrd
         spare[0] = n_select(used, n_sub(spare[0], summary[ANCHOR]), n_set(0));
         for (ptrdiff_t j = 1; j < c - 1; j++) spare[j] = n_fma(spare[j - 1], spare[0], n_set(0));
     }
-    summary[COUNT] = n_add(summary[COUNT], n_of(only(used, v_set(1))));
-    if (batch->weighted) multiply_weights(summary, w, v_zero());
     add_point(summary, c, batch->has_constant, spare, NULL, n_of(w), spare + c);
 }
 
@@ -153,7 +161,8 @@ INLINE void add_summary(const lsq_batch *batch, number *restrict summary, const 
     }
     const number *const triangle = other + MEANS + 2 * c;
     summary[COUNT] = n_add(summary[COUNT], other[COUNT]);
-    if (batch->weighted)
+    if (batch->fades) summary[FADED_ROWS] = n_add(summary[FADED_ROWS], other[FADED_ROWS]);
+    else if (batch->weighted)
         multiply_weights(summary, n_rounded(other[MANTISSA]), n_rounded(other[EXPONENT]));
     for (ptrdiff_t j = c - 1; j >= 0; j--) {
         x[j] = n_set(1);
@@ -163,6 +172,16 @@ INLINE void add_summary(const lsq_batch *batch, number *restrict summary, const 
     if (batch->has_constant)
         add_point(summary, c, 1, other + MEANS, other + MEANS + c, other[WEIGHT], x);
     else summary[WEIGHT] = n_add(summary[WEIGHT], other[WEIGHT]);
+}
+
+/* Multiplies the weights of all its rows. */
+INLINE void fade(number *summary, const ptrdiff_t c, vec factor)
+{
+    number *const triangle = summary + MEANS + 2 * c;
+    const number by = n_of(factor);
+    summary[WEIGHT] = n_mul(summary[WEIGHT], by), summary[FADED_ROWS] = n_mul(summary[FADED_ROWS], by);
+    if (IS_POLYNOMIAL) summary[PEAK] = n_mul(summary[PEAK], by);
+    for (ptrdiff_t j = 0; j < c; j++) triangle[at(j, j, c)] = n_mul(triangle[at(j, j, c)], by);
 }
 
 INLINE void load_summary(number *summary, ptrdiff_t size, const double *from, ptrdiff_t ld)
@@ -176,31 +195,35 @@ INLINE void store_summary(const number *summary, ptrdiff_t size, double *to, ptr
     for (ptrdiff_t j = 0; j < PARTS * size; j++) v_store(to + j * ld, ((const vec *)summary)[j]);
 }
 
-/* Adds rows from the last to the first. Unless NULL, out[i] gets the summary at row i < kept. */
+/* Adds rows from the last to the first. For i < kept, out[i] gets the summary at row starts[i],
+ * or without `starts` at row i. */
 INLINE void scan_back_for(const lsq_batch *shared_batch, const ptrdiff_t c,
                           const lsq_lane_rows *shared_rows, number *restrict summary,
-                          number *restrict out, ptrdiff_t kept)
+                          number *restrict out, ptrdiff_t kept, const ptrdiff_t *starts)
 {
     const lsq_batch batch = *shared_batch;
     const lsq_lane_rows rows = *shared_rows;
     const ptrdiff_t size = size_for(c);
-    for (ptrdiff_t i = rows.count < kept ? kept - 1 : rows.count - 1; i >= 0; i--) {
-        if (i < rows.count) add_row(&batch, summary, c, &rows, i, summary + size);
-        if (i < kept)
-            for (ptrdiff_t j = 0; j < size; j++) out[i * size + j] = summary[j];
-    }
+    ptrdiff_t row = rows.count, i = kept - 1;
+    do {
+        for (const ptrdiff_t start = i < 0 ? 0 : starts ? starts[i] : i; row > start;)
+            add_row(&batch, summary, c, &rows, --row, summary + size);
+        for (ptrdiff_t j = 0; i >= 0 && j < size; j++) out[i * size + j] = summary[j];
+    } while (--i >= 0);
 }
 
-/* Adds rows from the first to the last, and after row i merges the summary into out[i]. */
+/* Adds rows from the first to the last, and merges into out[i] the summary of those before
+ * stops[i], or without `stops` of those up to i. */
 INLINE void scan_forward_for(const lsq_batch *shared_batch, const ptrdiff_t c,
                              const lsq_lane_rows *shared_rows, number *restrict summary,
-                             number *restrict out)
+                             number *restrict out, ptrdiff_t kept, const ptrdiff_t *stops)
 {
     const lsq_batch batch = *shared_batch;
     const lsq_lane_rows rows = *shared_rows;
     const ptrdiff_t size = size_for(c);
-    for (ptrdiff_t i = 0; i < rows.count; i++) {
-        add_row(&batch, summary, c, &rows, i, summary + size);
+    for (ptrdiff_t i = 0, row = 0; i < kept; i++) {
+        for (const ptrdiff_t stop = stops ? stops[i] : i + 1; row < stop; row++)
+            add_row(&batch, summary, c, &rows, row, summary + size);
         add_summary(&batch, out + i * size, c, summary, summary + size);
     }
 }
@@ -237,9 +260,10 @@ INLINE void leave_anchor(number *beta, const ptrdiff_t p, number anchor, vec *ou
     }
 }
 
-INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int has_constant,
-                          const number *restrict summary, ptrdiff_t first, ptrdiff_t spacing,
-                          unsigned wanted, vec *restrict scratch)
+/* Returns the lanes that are left to the precise kernels. */
+INLINE unsigned finish_window(const lsq_batch *batch, const ptrdiff_t c, const int has_constant,
+                              const number *restrict summary, ptrdiff_t first, ptrdiff_t spacing,
+                              unsigned wanted, vec *restrict scratch)
 {
     const ptrdiff_t n = c + has_constant;
     const number *const triangle = summary + MEANS + 2 * c;
@@ -277,7 +301,8 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
     /* A polynomial's windows are too often noisy to be fitted alone. */
     if (IS_POLYNOMIAL) doubts.rough |= doubts.noisy & doubts.left;
     for (int l = 0; doubts.rough && !IS_PRECISE && l < LANES; l++)
-        if (doubts.rough >> l & 1) batch->routes[first + l * spacing] = LSQ_ROUGH;
+        if (doubts.rough >> l & 1) batch->routes[member_in(batch, first, spacing, l)] = LSQ_ROUGH;
+    return IS_PRECISE ? 0 : doubts.rough;
 }
 
 /* A copy of the plain code for each small number of columns, whose loops the compiler unrolls. */
@@ -290,17 +315,17 @@ INLINE void finish_window(const lsq_batch *batch, const ptrdiff_t c, const int h
     }
 
 static void scan_back(const lsq_batch *batch, const lsq_lane_rows *rows, number *summary,
-                      number *out, ptrdiff_t kept)
+                      number *out, ptrdiff_t kept, const ptrdiff_t *starts)
 {
-#define SCAN(c) scan_back_for(batch, c, rows, summary, out, kept)
+#define SCAN(c) scan_back_for(batch, c, rows, summary, out, kept, starts)
     FOR_COLUMNS(SCAN)
 #undef SCAN
 }
 
 static void scan_forward(const lsq_batch *batch, const lsq_lane_rows *rows, number *summary,
-                         number *out)
+                         number *out, ptrdiff_t kept, const ptrdiff_t *stops)
 {
-#define SCAN(c) scan_forward_for(batch, c, rows, summary, out)
+#define SCAN(c) scan_forward_for(batch, c, rows, summary, out, kept, stops)
     FOR_COLUMNS(SCAN)
 #undef SCAN
 }
@@ -311,7 +336,7 @@ static void summarise(const lsq_batch *batch, const lsq_lane_rows *rows, double 
     const ptrdiff_t size = size_for(columns_of(batch));
     number *const summary = (number *)scratch;
     load_summary(summary, size, NULL, 0);
-    scan_back(batch, rows, summary, NULL, 0);
+    scan_back(batch, rows, summary, NULL, 0, NULL);
     store_summary(summary, size, out, ld);
 }
 
@@ -327,13 +352,14 @@ INLINE vec joint_mean(const number *a, const number *b)
     return v_select(is_positive(least), v_fma(share, v_sub(light, heavy), heavy), heavy);
 }
 
-static void merge(const lsq_batch *batch, double *total, const double *other, ptrdiff_t count,
-                  ptrdiff_t ld, double *scratch)
+static void merge(const lsq_batch *batch, double *total, const double *other, const double *fading,
+                  ptrdiff_t count, ptrdiff_t ld, double *scratch)
 {
     const ptrdiff_t size = size_for(columns_of(batch));
     number *const a = (number *)scratch, *const b = a + size;
     for (ptrdiff_t i = 0; i < count; i += LANES) {
         load_summary(a, size, total + i, ld), load_summary(b, size, other + i, ld);
+        if (fading) fade(b, columns_of(batch), v_load(fading + i));
         if (IS_POLYNOMIAL) move_anchor(a, columns_of(batch), joint_mean(a, b));
         add_summary(batch, a, columns_of(batch), b, b + size);
         store_summary(a, size, total + i, ld);
@@ -345,37 +371,64 @@ INLINE unsigned claim(const lsq_batch *batch, ptrdiff_t first, ptrdiff_t spacing
 {
     unsigned wanted = 0;
     for (int l = 0; l < LANES; l++) {
-        const ptrdiff_t member = first + l * spacing;
-        if (member >= stop || (IS_PRECISE && batch->routes[member] != LSQ_ROUGH)) continue;
+        const ptrdiff_t member = member_in(batch, first, spacing, l);
+        if (member < 0 || member >= stop) continue;
+        if (IS_PRECISE && batch->routes[member] != LSQ_ROUGH) continue;
         if (IS_PRECISE) batch->routes[member] = LSQ_PENDING;
         wanted |= 1u << l;
     }
     return wanted;
 }
 
-static void roll(const lsq_batch *shared_batch, const lsq_lane_rows *old, const double *middle,
-                 ptrdiff_t ld, const lsq_lane_rows *new_, ptrdiff_t first, ptrdiff_t spacing,
-                 ptrdiff_t n_members, double *scratch)
+/* Fits the windows of a schedule, or without one those that `roll` describes. */
+static int fit_windows(const lsq_batch *shared_batch, const lsq_lane_rows *old, const double *middle,
+                       ptrdiff_t ld, const lsq_lane_rows *new_, const lsq_schedule *schedule,
+                       ptrdiff_t first, ptrdiff_t spacing, ptrdiff_t n_members, double *scratch)
 {
-    const lsq_batch copied = *shared_batch, *const batch = &copied;
-    const ptrdiff_t size = size_for(columns_of(batch)), block = new_->count;
-    number *const windows = (number *)scratch, *const spare = windows + block * size;
+    lsq_batch copied = *shared_batch, *const batch = &copied;
+    const ptrdiff_t size = size_for(columns_of(batch));
+    const ptrdiff_t count = schedule ? schedule->count : new_->count;
+    number *const windows = (number *)scratch, *const spare = windows + count * size;
+    unsigned rough = 0;
     load_summary(spare, size, middle, ld);
-    scan_back(shared_batch, old, spare, windows, block);
+    scan_back(shared_batch, old, spare, windows, count, schedule ? schedule->starts : NULL);
     load_summary(spare, size, NULL, 0);
-    scan_forward(shared_batch, new_, spare, windows);
-    for (ptrdiff_t i = 0; i < block; i++) {
-        const number *const window = windows + i * size;
-        const unsigned wanted = claim(batch, first + i, spacing, n_members);
+    scan_forward(shared_batch, new_, spare, windows, count, schedule ? schedule->stops : NULL);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        number *const window = windows + i * size;
+        unsigned wanted;
+        if (schedule)
+            batch->members = schedule->members + i * LANES, batch->unfilled = schedule->unfilled[i];
+        if (!(wanted = claim(batch, first + i, spacing, n_members))) continue;
+        if (batch->fades) {
+            fade(window, columns_of(batch), v_load(schedule->fading + i * LANES));
+            for (int l = 0; l < LANES; l++)
+                if (wanted >> l & 1)
+                    write_lane((vec *)(window + FADED_ROWS), 1, l,
+                               schedule->faded_rows + batch->members[l]);
+        }
 #define FINISH(c, constant)                                                                        \
-    finish_window(batch, c, constant, window, first + i, spacing, wanted, (vec *)spare)
+    rough |= finish_window(batch, c, constant, window, first + i, spacing, wanted, (vec *)spare)
 #define WITH_CONSTANT(c) FINISH(c, 1)
-        if (!wanted) continue;
         if (IS_POLYNOMIAL || batch->has_constant) FOR_COLUMNS(WITH_CONSTANT)
         else FINISH(columns_of(batch), 0);
 #undef WITH_CONSTANT
 #undef FINISH
     }
+    return rough != 0;
 }
 
-#define WINDOW_KERNELS {summary_size, summarise, merge, roll}
+static void roll(const lsq_batch *batch, const lsq_lane_rows *old, const double *middle,
+                 ptrdiff_t ld, const lsq_lane_rows *new_, ptrdiff_t first, ptrdiff_t spacing,
+                 ptrdiff_t n_members, double *scratch)
+{
+    fit_windows(batch, old, middle, ld, new_, NULL, first, spacing, n_members, scratch);
+}
+
+static int follow(const lsq_batch *batch, const lsq_lane_rows *old, const double *middle,
+                  const lsq_lane_rows *new_, const lsq_schedule *schedule, double *scratch)
+{
+    return fit_windows(batch, old, middle, LANES, new_, schedule, 0, 0, PTRDIFF_MAX, scratch);
+}
+
+#define WINDOW_KERNELS {summary_size, summarise, merge, roll, follow}

@@ -1,19 +1,30 @@
 """fit_stack, fit_groups and fit_rolling."""
 
-from typing import TYPE_CHECKING, Unpack
+import datetime
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
-from lsqcore._design.problems import read_rows
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._design.problems import matrix_problem, read_rows
 from lsqcore._inputs.labels import group_rows
+from lsqcore._inputs.pairing import check_indexes
 from lsqcore._layouts.groups import GroupFits, Groups
-from lsqcore._layouts.layout import run
+from lsqcore._layouts.layout import Layout, run
+from lsqcore._layouts.rolling import RollingFits, SeriesOfWindows
 from lsqcore._layouts.stacks import read_stack
-from lsqcore._layouts.windows import Windows
+from lsqcore._layouts.windows import Windows, can_merge, read_rules
 from lsqcore._methods.options import FitOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
+
+#: A number of rows, or a length of time.
+Length: TypeAlias = float | datetime.timedelta | np.timedelta64
 
 
 @takes(FitOptions)
@@ -85,36 +96,69 @@ def fit_groups(
 def fit_rolling(
     X: Data,
     y: Data,
-    window: int | None,
+    window: Length | None,
     *,
     min_rows: int | None = None,
+    groups: Data = None,
+    times: Data = None,
+    center: bool = False,
     intercept: bool = True,
     basis: "Basis | None" = None,
     **options: Unpack[FitOptions],
-) -> Fit:
+) -> RollingFits:
     """One linear fit for each row, on the rows that end there.
 
     Args:
         X: As for `fit`.
-        y: One value for each row.
-        window: How many rows each member has. With None it has all the rows up to its own.
-        min_rows: The fewest usable rows to fit. By default the first `window - 1` members are
-            not fitted, and any later one needs a usable row for each coefficient.
+        y: One value for each row. More dimensions hold several series.
+        window: How many rows each member has, or with `times` how long a time: the row at t has
+            those in (t - window, t]. With None it has all the rows up to its own.
+        min_rows: The fewest usable rows to fit. By default a window needs a usable row for each
+            coefficient, and one that is a number of rows needs its full length.
+        groups: A label for each row, as for `fit_groups`. A window stays within its row's group.
+        times: A date, duration or number for each row, in any order.
+        center: Whether each window has its own row in the middle.
         intercept: Whether to fit a constant term.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
 
     Returns:
-        A member for each row. One that is not fitted has NaN coefficients and a non-zero `status`.
+        A member for each value of `y`, in the rows' own order. One that is not fitted has NaN
+        coefficients and a non-zero `status`. `fitted(X)` gives each row's value from its window.
+
+    Raises:
+        TypeError: If `window` or `halflife` is not of the kind that `times` calls for.
+        ValueError: For `halflife` with `center` or `loss`, and for bad data as in `fit`.
 
     Examples:
         >>> fit_rolling([0, 1, 2], [0, 1, 4], 2).coef[:, 1].round(9).tolist()
         [nan, 1.0, 3.0]
     """
     rows, method = read_options("fit_rolling", options)
+    halflife = None
     if basis is not None:
         _check_domain(basis)
-    table, model = read_rows(X, y, rows, intercept, basis)
-    return run(Windows(table, model, window, min_rows), method, Fit)
+    rows = rows._replace(per_series=True)
+    data, model = matrix_problem(X, y, rows, intercept, basis)
+    if data.axis:
+        raise ValueError("y must have its rows first, as X has")
+    n_rows = data.table.n_rows
+    windows_of: Callable[[Table], Layout]
+    if groups is None and times is None and halflife is None and not center:
+        windows_of = partial(Windows, model=model, rules=read_rules(window, min_rows, n_rows))
+    else:
+        from lsqcore._layouts.panels import Panel, read_timeline
+
+        check_indexes([("X", X), ("y", y), ("groups", groups), ("times", times)])
+        timeline = read_timeline(
+            n_rows, window, min_rows, groups, times, halflife, bool(center), rows.missing
+        )
+        if halflife is not None and not can_merge(model, timeline.spans.longest):
+            data, model = matrix_problem(X, y, rows, intercept, basis, as_columns=True)
+        windows_of = partial(Panel, model=model, timeline=timeline)
+    if data.batch == (1,) and data.noise is None:  # a frame of one column
+        data = data._replace(batch=())
+    layout = SeriesOfWindows(data.in_order(), windows_of) if data.batch else windows_of(data.table)
+    return run(layout, method, RollingFits)
 
 
 def _check_domain(basis: "Basis") -> None:

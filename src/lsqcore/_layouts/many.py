@@ -79,13 +79,18 @@ class Many(Layout):
     def weight_details(self, weights: Floats) -> dict[str, Any]:
         return {"weights": weights.reshape(*self.shape, -1)}
 
+    def accelerated(
+        self, method: Method, plain: Solution, weights: Floats | None
+    ) -> tuple[Solution | None, Flags]:
+        return accelerate(self.members, self.model, method, plain, weights)
+
     def solve(self, method: Method) -> Solved:
         if method.is_plain:
             return self.least_squares()
         with muted():
             plain = self.least_squares()[1].reshaped((prod(self.shape),), 0)
             weights = None if method.loss == Loss.SQUARED else self.new_weights()
-            found, declined = accelerate(self.members, self.model, method, plain, weights)
+            found, declined = self.accelerated(method, plain, weights)
             # Bounds and constraints may supply what the rows lack.
             retried = self.has_enough_rows(plain.nobs) & (method.solver != LEAST_SQUARES)
             declined = np.where(plain.status != 0, retried, declined)

@@ -11,6 +11,7 @@ LAZY_MODULES = {
     "LU": "lsqcore.linalg",
     "member model": "lsqcore._layouts.members",
     "reduced rows": "lsqcore._layouts.reduced",
+    "rolling fits": "lsqcore._layouts.rolling",
     "stack model": "lsqcore._layouts.stacks",
     **{f"{family} basis": "lsqcore.basis" for family in _BASES},
 }

@@ -32,6 +32,7 @@ cdef extern from "kernels/many/lanes.h" nogil:
         ptrdiff_t own_width
         unsigned char* routes
         unsigned char* status
+        bint fades
 
     ctypedef struct LaneRows "lsq_lane_rows":
         const double* inputs
@@ -63,12 +64,25 @@ cdef extern from "kernels/many/lanes.h" nogil:
                             ptrdiff_t first, unsigned wanted, double* scratch,
                             Ahead* ahead) noexcept nogil
 
+    ctypedef struct Schedule "lsq_schedule":
+        ptrdiff_t count
+        const ptrdiff_t* starts
+        const ptrdiff_t* stops
+        const ptrdiff_t* members
+        const unsigned char* unfilled
+        const double* fading
+        double* faded_rows
+
     ctypedef struct WindowKernels "lsq_window_kernels":
         ptrdiff_t (*summary_size)(const Records* batch) noexcept nogil
         void (*summarise)(const Records* batch, const LaneRows* rows, double* out, ptrdiff_t ld,
                           double* scratch) noexcept nogil
-        void (*merge)(const Records* batch, double* total, const double* other, ptrdiff_t count,
-                      ptrdiff_t ld, double* scratch) noexcept nogil
+        void (*merge)(const Records* batch, double* total, const double* other,
+                      const double* fading, ptrdiff_t count, ptrdiff_t ld,
+                      double* scratch) noexcept nogil
+        bint (*follow)(const Records* batch, const LaneRows* old, const double* middle,
+                       const LaneRows* new, const Schedule* schedule,
+                       double* scratch) noexcept nogil
         void (*roll)(const Records* batch, const LaneRows* old, const double* middle, ptrdiff_t ld,
                      const LaneRows* new, ptrdiff_t first, ptrdiff_t spacing, ptrdiff_t n_members,
                      double* scratch) noexcept nogil

@@ -13,6 +13,7 @@ cdef enum Kind:
     EQUAL  # `most_rows` rows each
     BOUNDED  # rows bounds[i]..bounds[i + 1]
     WINDOWS  # the `most_rows` rows that end at row i
+    SPANS  # rows bounds[2 * i]..bounds[2 * i + 1]
 
 cdef struct Layout:
     Kind kind
@@ -56,4 +57,6 @@ cdef inline Range rows_of(const Layout* layout, Py_ssize_t member) noexcept nogi
         return Range(layout.bounds[member], layout.bounds[member + 1])
     if layout.kind == WINDOWS:
         return Range(max(0, member + 1 - layout.most_rows), member + 1)
+    if layout.kind == SPANS:
+        return Range(layout.bounds[2 * member], layout.bounds[2 * member + 1])
     return Range(0, layout.most_rows)

@@ -56,6 +56,11 @@ cdef class Members:
         """One for each row: the `length` rows that end there."""
         return make(table, WINDOWS, table.data.n_rows, min(length, table.data.n_rows), None, None)
 
+    @staticmethod
+    def spans(Table table not None, index, spans, Py_ssize_t longest):
+        """Member i has the rows index[spans[i, 0]:spans[i, 1]], as the caller has checked."""
+        return make(table, SPANS, len(spans), longest, index, spans.reshape(-1))
+
     def indexed(self):
         """The same members, in a form that view_member takes."""
         index, bounds = self.arrays

@@ -103,7 +103,7 @@ cdef void merge(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch
                 Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
     job.kernels.merge(job.records, job.summaries + first * MERGED_AT_ONCE,
-                      job.others + first * MERGED_AT_ONCE, (stop - first) * MERGED_AT_ONCE,
+                      job.others + first * MERGED_AT_ONCE, NULL, (stop - first) * MERGED_AT_ONCE,
                       job.ld, <double*>scratch)
 
 
@@ -238,22 +238,28 @@ cdef int choose_scales(const Data* data, Py_ssize_t degree, Scaling* scaling) ex
     return 0
 
 
+cdef int prepare_windows(const Data* data, Terms terms, Batch batch) except -1:
+    """Give the batch the scaling that all its windows share."""
+    cdef Design design = terms.design
+    if design.basis != COLUMNS:
+        batch.basis = design.basis = POWERS
+    choose_scales(data, 1 if design.basis == COLUMNS else design.n_terms - 1, &batch.scaling)
+    batch.use_scaling(&design)
+    return 0
+
+
 def fit_windows(Members members not None, Terms terms not None, Batch batch not None):
     """Fit each window, but leave pending the doubtful ones, unless the batch's rules forbid it.
 
     The terms are columns, or every power of one input up to some degree, in order.
     """
     cdef Py_ssize_t n = members.count, window = members.most_rows
-    cdef Design design = terms.design
     cdef Job job
     if n == 0:
         return
     job.data, job.records, job.scales = &members.layout.data, &batch.records, batch.scaling.scales
-    job.polynomial = design.basis != COLUMNS
-    if job.polynomial:
-        batch.basis = design.basis = POWERS
-    choose_scales(job.data, design.n_terms - 1 if job.polynomial else 1, &batch.scaling)
-    batch.use_scaling(&design)
+    job.polynomial = terms.design.basis != COLUMNS
+    prepare_windows(job.data, terms, batch)
     job.window, job.ld, job.precise = window, 0, False
     job.block = window // ((window + LONGEST_BLOCK - 1) // LONGEST_BLOCK)
     job.whole = window // job.block - 1

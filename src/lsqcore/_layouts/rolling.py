@@ -1,0 +1,85 @@
+"""The windows of several series, and the result of `fit_rolling`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.own_rows import OwnRows, within_limit
+from lsqcore._methods.method import Method
+from lsqcore._results.assembly import assemble
+from lsqcore._results.fit import Fit
+from lsqcore._results.sites import Sites
+from lsqcore._results.solution import Solution
+from lsqcore._storage import read_only, stored
+from lsqcore._types import Data, Floats
+
+
+class SeriesOfWindows(Layout):
+    """The members are laid out like `y`: the rows first, and then the series."""
+
+    def __init__(self, data: Dataset, windows_of: Callable[[Table], Layout]) -> None:
+        if data.table.n_targets == 0:
+            raise ValueError("y has no series to fit")
+        self.data, self.windows_of = data, windows_of
+
+    def solve(self, method: Method) -> Solved:
+        batch, parts = self.data.batch, []
+        for series, place in enumerate(np.ndindex(batch)):
+            model, found = self.windows_of(one_series(self.data, series)).solve(method)
+            parts.append(((slice(None), *place), found))
+        shape = (self.data.table.n_rows, *batch)
+        if not method.is_plain:
+            return model, assemble(parts, shape, 1)
+        coef = np.stack([found.coef for _, found in parts], 1).reshape(*shape, len(model.names))
+        return model, Solution.deferred(read_only(coef), lambda _: assemble(parts, shape, 1))
+
+
+@stored("rolling fits")
+class RollingFits(Fit):
+    """A fit for each row, on the rows of its window."""
+
+    def fitted(self, X: Data) -> Any:
+        """Each row's value from its own window.
+
+        Args:
+            X: A row for each member, such as the `X` that was fitted.
+
+        Returns:
+            Values laid out like the fitted `y`, with NaN where a window was not fitted.
+
+        Raises:
+            ValueError: If `X` has another number of rows.
+
+        Examples:
+            >>> from lsqcore import fit_rolling
+            >>> fit_rolling([0, 1, 2], [0, 1, 4], 2).fitted([0, 1, 2]).round(9).tolist()
+            [nan, 1.0, 4.0]
+        """
+        points, n = self._model.read([X]), self.shape[0]
+        if points.shape != (n,):
+            raise ValueError(f"X must have a row for each of the {n} windows, not {points.shape}")
+        edges = np.arange(n + 1)
+
+        def of_series(place: tuple[int, ...]) -> Floats:
+            own = self._solution.take((slice(None), *place)) if place else self._solution
+            return OwnRows(self._model, own, points, edges[:-1], None, edges).values()
+
+        values = np.array([*map(of_series, np.ndindex(self.shape[1:]))])
+        return points.arrange(values.reshape(*self.shape[1:], n))
+
+    def residuals(self, *data: Data) -> Any:
+        """residuals(X, y) is y - fitted(X)."""
+        observed, fitted = self._compare(data, self.fitted)
+        return observed - fitted
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen, first = super().__getitem__(index), index[0] if isinstance(index, tuple) else index
+        keeps_rows = first is Ellipsis or isinstance(first, slice) or np.ndim(first)
+        return chosen if chosen.shape and keeps_rows else Fit._of(chosen._model, chosen._solution)
+
+    def _sites(self, X: Sequence[Data]) -> Sites:
+        return within_limit(super()._sites(X), "Call fitted(X) to give each row its own window")

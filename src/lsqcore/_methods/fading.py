@@ -1,0 +1,55 @@
+"""Rows whose weight halves with each half-life of age.
+
+In statistics, a faded row counts as that share of a row. Were it to count whole, errors would
+shrink as a series grows, though the rows that have any weight do not become more.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from lsqcore._core.data.table import Table, Weighting
+from lsqcore._inputs.columns import to_floats
+from lsqcore._inputs.sources import Source
+from lsqcore._results.solution import Solution
+from lsqcore._solve.plain import Noise
+from lsqcore._types import Floats, PerFit
+
+#: In half-lives. Older rows keep this weight, so that they are still checked and counted.
+_OLDEST = 900
+
+
+def shares_at(ages: Floats) -> Floats:
+    """For ages in half-lives."""
+    return np.exp2(-np.minimum(ages, _OLDEST))
+
+
+def faded(table: Table, ages: Floats) -> Table:
+    """The same rows, with their weights or sigmas as of now."""
+    weights, weighting = Source(shares_at(ages)), table.weighting
+    if weighting == Weighting.UNWEIGHTED:
+        weighting = Weighting.WEIGHTS
+    else:
+        own = table.weights if isinstance(table.weights, Source) else Source(table.weights)
+        factors = weights.values if weighting == Weighting.WEIGHTS else weights.values**-0.5
+        weights = Source(to_floats(own) * factors, own.mask)
+    found = Table(table.inputs, table.targets, weights, weighting, table.drop_nan)
+    found.schema = table.schema
+    return found
+
+
+def with_faded_rows(found: Solution, rows: PerFit, noise: Noise) -> Solution:
+    """The solution of faded rows whose shares add up to `rows`, and whose own noise was `noise`."""
+    weighting, common = noise
+    changes = {"effective_nobs": rows, "weighting": weighting, "common_noise": common}
+    if weighting == Weighting.UNWEIGHTED:
+        changes["weight_sum"] = rows * np.square(found.root_scale)
+        changes["log_weight_sum"] = 2 * rows * np.log(found.root_scale)
+    else:  # the likelihood would need the faded sum of the weights' logarithms
+        changes["log_weight_sum"] = np.nan
+    if found.classic_root is not None and weighting != Weighting.SIGMAS:
+        # A sandwich's root is relative to the noise, which is now estimated from fewer rows.
+        with np.errstate(all="ignore"):
+            ratio = np.sqrt((rows - found.rank) / (found.nobs - found.rank))
+        changes["root"] = found.root * np.asarray(ratio)[..., None, None]
+    return dataclasses.replace(found, **changes)
