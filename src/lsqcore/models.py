@@ -1,7 +1,7 @@
 """Curves for `fit_curve` that find their own start.
 
 They are plain NumPy functions, so they can be called, and combined into other models.
-A start that leaves out `offset` holds it at 0.
+A start that gives all the parameters but `offset` holds it at 0.
 """
 
 from lsqcore._nonlinear.shapes import (
@@ -11,8 +11,12 @@ from lsqcore._nonlinear.shapes import (
     logistic,
     lorentzian,
     michaelis_menten,
+    peaks,
     power_law,
+    pseudo_voigt,
+    rotated_gaussian2d,
     sine,
+    voigt,
 )
 
 __all__ = [
@@ -22,8 +26,12 @@ __all__ = [
     "logistic",
     "lorentzian",
     "michaelis_menten",
+    "peaks",
     "power_law",
+    "pseudo_voigt",
+    "rotated_gaussian2d",
     "sine",
+    "voigt",
 ]
 
 # Pickles name a function by its module, and this is the one that will not move.

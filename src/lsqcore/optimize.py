@@ -15,12 +15,13 @@ from lsqcore._inputs.containers import bare, contents_of
 from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import ANY, UNITLESS, Difference, is_quantity, require_radians
-from lsqcore._nonlinear import parameters
-from lsqcore._nonlinear.calling import Function
-from lsqcore._nonlinear.functions import TOLERANCE, explain, read_settings
+from lsqcore._nonlinear.functions import explain
+from lsqcore._nonlinear.parameters import Parameters, is_unbounded, read_bounds, read_parameters
 from lsqcore._nonlinear.predictors import plain_list, read_curves
 from lsqcore._nonlinear.records import Record, read_records
-from lsqcore._nonlinear.results import deficient_root, off_bounds
+from lsqcore._nonlinear.results import deficient_root
+from lsqcore._nonlinear.settings import TOLERANCE, make_settings
+from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.solving import Run, solve
 from lsqcore._nonlinear.starts import is_built_in
 from lsqcore._solve.stopping import read_number
@@ -70,28 +71,31 @@ def curve_fit(
     """
     if method or jac or nan_policy or kwargs:
         _check_options(method, jac, nan_policy, kwargs)
-    start = None if p0 is None else parameters.read_start(p0, f, ())
-    p = _count_parameters(f) if start is None else len(start)
-    limits = None if bounds is _UNBOUNDED else parameters.read_bounds(bounds, f, p)
-    is_bounded = limits is not None and bool(np.isfinite(limits).any())
+    parameters = _read_parameters(f, p0, None if bounds is _UNBOUNDED else bounds)
+    p, limits = len(parameters.start), parameters.bounds
+    is_bounded = bounds is not _UNBOUNDED and not is_unbounded(limits, f)
     if method == "lm" and is_bounded:
         raise ValueError("method 'lm' takes no bounds; use 'trf' or 'dogbox'")
     is_lm = method == "lm" or (method is None and not is_bounded)
     jac = jac if callable(jac) else None
     if jac is not None and kwargs.get("col_deriv"):
         jac = _transposed(jac)
-    f, jac, x, y, sigma = _read_data(f, jac, xdata, ydata, sigma, nan_policy)
+    model = f
+    f, jac, x, y, sigma = _read_data(f, jac, xdata, ydata, sigma, nan_policy, parameters.start)
+    if f is not model and parameters.unset is not None:
+        parameters = _own_start(model, xdata, ydata, parameters)
     if is_lm and p > len(y) > 1:
         raise TypeError(f"{p} parameters cannot be fitted to {len(y)} data points")
-    if start is None and not is_built_in(f):
-        start = _feasible_start(p, limits)
     steps, tol = _effort(kwargs) if kwargs else (None, TOLERANCE)
 
     doubts: list[str] = []
 
     def fit(start: Data, sigma: Data, steps: int | None = steps) -> tuple[Record, Run]:
         curves = read_curves(x, y, Options(None, sigma), 0)
-        settings = read_settings(f, curves, start, limits, Loss.SQUARED, steps, tol)
+        given = parameters if start is None else Parameters(start, limits)
+        settings = make_settings(f, curves, given, Loss.SQUARED, steps, tol)
+        if p0 is None and start is None and not is_built_in(f):
+            settings = settings._replace(is_guess=True)
         run = solve(f, jac, curves, settings)
         record = read_records(run.records, p, ())
         if record.ending > _UNDETERMINED and steps != 0:
@@ -105,10 +109,10 @@ def curve_fit(
         return (np.ravel(f(x.copy(), *params)) - y) / (1 if sigma is None else sigma)
 
     if kwargs.get("loss", "linear") == "linear":
-        record, run = fit(start, sigma)
+        record, run = fit(None, sigma)
         norm = record.norm / record.root_scale
     else:
-        start = fit(None, sigma, 0)[0].params if start is None else start
+        start = parameters.start if parameters.unset is None else fit(None, sigma, 0)[0].params
         (record, run), norm = _fit_robustly(fit, residuals, start, sigma, kwargs)
     if doubts:
         _warn(doubts[-1])
@@ -152,11 +156,22 @@ def _effort(options: dict[str, Any]) -> tuple[int | None, float]:
     return int(min(steps, 2**31)) if steps else None, min(tolerances, default=TOLERANCE)
 
 
+def _read_parameters(f: Function, p0: Data, bounds: Any) -> Parameters:
+    if p0 is not None:
+        is_series = hasattr(p0, "iloc") and set(p0.index) != set(names_of(f, len(p0)))
+        return read_parameters(f, (), p0.to_numpy() if is_series else p0, bounds)
+    limits = read_bounds(bounds, f, p := _count_parameters(f))
+    if is_built_in(f):
+        return Parameters(np.zeros(p), limits, np.ones(p, bool))
+    return Parameters(_feasible_start(p, None if bounds is None else limits), limits)
+
+
 def _count_parameters(f: Function) -> int:
     if inspect.isfunction(f) and not f.__dict__:  # much quicker than a signature
         count = f.__code__.co_argcount - 1
     else:
-        count = len(parameters.signature_of(f)[0])
+        kinds = [parameter.kind for parameter in inspect.signature(f).parameters.values()]
+        count = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds) - 1
     if count < 1:
         raise ValueError("Unable to determine number of fit parameters: pass p0")
     return count
@@ -171,6 +186,14 @@ def _feasible_start(p: int, limits: Floats | None) -> Floats:
         elif math.isfinite(high):
             start[j] = high - 1
     return start
+
+
+def _own_start(model: Function, xdata: Data, ydata: Data, parameters: Parameters) -> Parameters:
+    """For a built-in curve that has been wrapped: the fit without any covariance matrix."""
+    curves = read_curves(xdata, ydata, Options(missing="drop"), 0)
+    settings = make_settings(model, curves, parameters, Loss.SQUARED, None, 1e-3)
+    run, p = solve(model, None, curves, settings), len(parameters.start)
+    return Parameters(read_records(run.records[:1], p, ()).params, parameters.bounds)
 
 
 def _transposed(jac: Function) -> Function:
@@ -202,12 +225,29 @@ def _without_containers(xdata: Data, ydata: Data, sigma: Data) -> tuple[Data, Da
     return xdata, bare(ydata, "ydata", ANY), sigma
 
 
+def _as_ticks(xdata: Data) -> Data:
+    """SciPy counts NumPy's times in their own unit, where the rest of lsqcore counts seconds."""
+    values = xdata if isinstance(xdata, np.ndarray) else np.asarray(xdata[:1])
+    if values.dtype.kind not in "mM":
+        return xdata
+    values = np.asanyarray(xdata)
+    ticks = values.astype(float)
+    ticks[np.isnat(np.asarray(values))] = np.nan
+    return ticks
+
+
 def _has_mask(value: Data) -> bool:
     return type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
 
 
 def _read_data(
-    f: Function, jac: Function | None, xdata: Data, ydata: Data, sigma: Data, nan_policy: Any
+    f: Function,
+    jac: Function | None,
+    xdata: Data,
+    ydata: Data,
+    sigma: Data,
+    nan_policy: Any,
+    start: Floats,
 ) -> tuple[Function, Function | None, Floats, Floats, Data]:
     """The same problem with a plain x, a vector y, and at most one sigma for each point."""
     if not (type(xdata) is type(ydata) is np.ndarray and sigma is None):
@@ -215,8 +255,12 @@ def _read_data(
     y = _floats(ydata, "ydata")
     if y.size == 0:
         raise ValueError("`ydata` must not be empty!")
-    is_array = isinstance(xdata, _ARRAYS)
-    x = _floats(xdata, "xdata") if is_array else xdata
+    x = _floats(_as_ticks(xdata), "xdata") if isinstance(xdata, _ARRAYS) else xdata
+    if y.size == 1:  # which SciPy broadcasts to whatever the model returns
+        with np.errstate(all="ignore"):
+            y = np.full(
+                np.size(f(np.copy(x) if isinstance(x, np.ndarray) else x, *start)), y.item()
+            )
     if sigma is not None:
         sigma = _floats(sigma, "sigma")
         if sigma.size != 1 and sigma.shape not in ((y.size,), (y.size, y.size)):
@@ -244,7 +288,7 @@ def _read_data(
 
 
 def _omit(xdata: Data, ydata: Data, y: Floats, sigma: Data, nan_too: bool) -> tuple[Any, ...]:
-    x = _floats(xdata, "xdata")
+    x = _floats(_as_ticks(xdata) if isinstance(xdata, _ARRAYS) else xdata, "xdata")
     gaps = [
         np.isnan(v) & (nan_too or np.ma.getmask(given)) for v, given in ((x, xdata), (y, ydata))
     ]
@@ -317,15 +361,15 @@ def _warn(message: str) -> None:
     warn(message, OptimizeWarning)
 
 
-def _covariance(record: Record, limits: Floats | None, norm: float | None) -> Floats:
+def _covariance(record: Record, limits: Floats, norm: float | None) -> Floats:
     """inv(J'J), times the residual variance if the residuals' `norm` is given.
 
     As in SciPy, a parameter that ends on a bound still counts as free.
     """
     (scales, root, _), loose = record.factors(), None
-    n_free = p = len(scales)
-    if record.ending or not (limits is None or off_bounds(record.params, limits).all()):
-        free = np.ones(p, bool) if limits is None else limits[0] < limits[1]
+    n_free = len(scales)
+    if record.ending or 0 in root.diagonal().tolist():
+        free = limits[0] < limits[1]
         parts, n_free = deficient_root(record, free), int(free.sum())
         root, loose = parts["root"], parts["undetermined"]
     dof = record.nobs - n_free

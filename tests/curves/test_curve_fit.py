@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
+from lsqcore import models
 from lsqcore.optimize import curve_fit
 
 K = np.arange(30)
@@ -156,3 +157,44 @@ def test_masked_points_are_left_out():
     masked = np.ma.masked_array(np.nan_to_num(HOLED, nan=-999), np.isnan(HOLED))
     wanted = curve_fit(decay, X, HOLED, nan_policy="omit")
     np.testing.assert_array_equal(np.vstack(curve_fit(decay, X, masked)), np.vstack(wanted))
+
+
+def rounded(x, a, b, c):
+    return np.round(decay(x, a, b, c), 4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "rtol"),
+    [
+        ({"f": lambda x, a, b: a * x + b, "xdata": K.astype("m8[D]")}, 1e-6),
+        ({"f": lambda x, a, b: a * x + b, "xdata": list(K.astype("M8[h]"))}, 1e-6),
+        ({"f": rounded, "epsfcn": 1e-4, "p0": (3, 1, 0.4)}, 0.02),
+        ({"f": lambda x, a, b: a * x + b - Y, "ydata": [0.5]}, 1e-6),
+        ({"f": lambda x, a, b: a * x + b - Y, "ydata": 0.5}, 1e-6),
+    ],
+)
+def test_what_scipy_takes(changes, rtol):
+    arguments = {"xdata": X, "ydata": Y, **changes}
+    for ours, theirs in zip(curve_fit(**arguments), optimize.curve_fit(**arguments), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (lambda x, a, b: np.where(x > b, a, 0), 2.0 * (X > 3) + Y / 9, "does not respond"),
+        (lambda x, a, b: a * x / (b * b + x), X + X**2 / 50, "no minimum"),
+    ],
+)
+def test_a_doubtful_end_is_returned_with_its_cause(model, y, message):
+    with pytest.warns(optimize.OptimizeWarning) as caught:
+        popt, _ = curve_fit(model, X, y)
+    assert message in str(caught[0].message)
+    assert np.sum((model(X, *popt) - y) ** 2) < 0.1 * np.sum(y**2)
+
+
+def test_a_built_in_curve_starts_itself_under_a_covariance_matrix():
+    y = models.gaussian(100 + X, 3, 102, 0.4, 1)
+    np.testing.assert_allclose(
+        curve_fit(models.gaussian, 100 + X, y, sigma=COVARIANCE)[0], [3, 102, 0.4, 1]
+    )

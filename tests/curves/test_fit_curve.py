@@ -188,7 +188,7 @@ def fails(x, a):
         (decay, {"start": np.ones((2, 3))}, ValueError, "start has shape"),
         (decay, {"start": np.ones(5000)}, ValueError, "1 to 2,000"),
         (decay, {"start": (1, 1)}, TypeError, "level"),
-        (decay, {"start": {"height": 1, "speed": 2}}, ValueError, "must name height, rate"),
+        (decay, {"start": {"height": 1, "speed": 2}}, ValueError, "names 'speed', but"),
         (decay, {"start": (1, -1, 1), "bounds": (0, 9)}, ValueError, "rate, -1.0, is outside"),
         (decay, {"bounds": (2, 1)}, ValueError, "leave it no value"),
         (decay, {"bounds": ([0, 0], 1)}, ValueError, "each of 3"),

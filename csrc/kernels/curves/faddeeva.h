@@ -1,5 +1,6 @@
-/* The Faddeeva function w(z) = exp(-z^2) erfc(-iz), and its derivative, to about 1e-14 of their
- * modulus. Near the origin it is Weideman's rational series (SIAM J. Numer. Anal. 31, 1994), with
+/* The Faddeeva function w(z) = exp(-z^2) erfc(-iz) to about 1e-14 of its modulus, or w' or (zw)'
+ * for a `derivative` of 1 or 2.
+ * Near the origin it is Weideman's rational series (SIAM J. Numer. Anal. 31, 1994), with
  * 40 terms. Further out it is the asymptotic series, whose derivative does not cancel. */
 #ifndef LSQ_FADDEEVA_H
 #define LSQ_FADDEEVA_H
@@ -17,6 +18,7 @@ INLINE cvec c_mul(cvec a, cvec b)
     return (cvec){v_fms(a.re, b.re, v_mul(a.im, b.im)), v_fma(a.re, b.im, v_mul(a.im, b.re))};
 }
 
+INLINE cvec c_add(cvec a, cvec b) { return (cvec){v_add(a.re, b.re), v_add(a.im, b.im)}; }
 INLINE cvec c_scale(cvec a, vec b) { return (cvec){v_mul(a.re, b), v_mul(a.im, b)}; }
 INLINE vec c_norm(cvec a) { return v_fma(a.re, a.re, v_mul(a.im, a.im)); }
 
@@ -60,8 +62,9 @@ INLINE cvec faddeeva_near(cvec z, int derivative)
     cvec w = c_mul(c_polynomial(c_mul((cvec){v_sub(pole, z.im), z.re}, q), c, 40), q);
     w = c_mul((cvec){v_fma(w.re, v_set(2), v_set(INVERSE_ROOT_PI)), v_add(w.im, w.im)}, q);
     if (!derivative) return w;
-    w = c_mul(z, w);
-    return c_scale((cvec){w.re, v_sub(w.im, v_set(INVERSE_ROOT_PI))}, v_set(-2));
+    q = c_mul(z, w);
+    q = c_scale((cvec){q.re, v_sub(q.im, v_set(INVERSE_ROOT_PI))}, v_set(-2));
+    return derivative == 1 ? q : c_add(w, c_mul(z, q));
 }
 
 INLINE cvec faddeeva_far(cvec z, int derivative)
@@ -70,11 +73,16 @@ INLINE cvec faddeeva_far(cvec z, int derivative)
         1, 3, 15, 105, 945, 10395, 135135, 2027025, 34459425, 654729075, 13749310575,
         316234143225, 7905853580625, 213458046676875, 6190283353629375, 191898783962510625.0,
     };
+    static const double weighted[] = {
+        1, 6, 45, 420, 4725, 62370, 945945, 16216200, 310134825, 6547290750, 151242416325,
+        3794809718700, 102776096548125, 2988412653476250, 92854250304440625.0, 3.07038054340017e18,
+    };
     const cvec inverse = c_scale((cvec){z.re, v_sub(v_zero(), z.im)}, v_div(v_set(1), c_norm(z)));
     const cvec u = c_scale(c_mul(inverse, inverse), v_set(0.5));
-    cvec sum = c_mul(u, c_polynomial(u, odd_factorials, 16));
-    sum = derivative ? c_scale(sum, v_set(-2))
-                     : c_mul((cvec){v_add(sum.re, v_set(1)), sum.im}, inverse);
+    /* (zw)' has the terms of w', each times its place over z. */
+    cvec sum = c_mul(u, c_polynomial(u, derivative == 2 ? weighted : odd_factorials, 16));
+    sum = derivative ? c_scale(sum, v_set(-2)) : (cvec){v_add(sum.re, v_set(1)), sum.im};
+    if (derivative != 1) sum = c_mul(sum, inverse);
     return c_scale((cvec){v_sub(v_zero(), sum.im), sum.re}, v_set(INVERSE_ROOT_PI));
 }
 
@@ -91,8 +99,9 @@ INLINE cvec v_faddeeva(vec x, vec y, int derivative)
     const vec angle = v_mul(v_mul(x, y), v_set(-2));
     const vec size = v_mul(v_exp(v_mul(v_sub(y, x), v_add(y, x))), v_set(2));
     cvec bell = c_scale((cvec){v_cos(angle), v_sin(angle)}, size);
-    if (derivative) bell = c_mul(bell, c_scale(z, v_set(-2)));
-    const vec sign = v_set(derivative ? 1 : -1);
+    const cvec slope = c_mul(bell, c_scale(z, v_set(-2)));
+    if (derivative) bell = derivative == 1 ? slope : c_add(bell, c_mul(z, slope));
+    const vec sign = v_set(derivative == 1 ? 1 : -1);
     return c_select(below, (cvec){v_fma(sign, w.re, bell.re), v_fma(sign, w.im, bell.im)}, w);
 }
 

@@ -15,7 +15,8 @@ enum {
     LSQ_LESS, LSQ_LESS_EQUAL, LSQ_EQUAL,  /* 1 or 0 */
     LSQ_SELECT, /* b where a is not 0, else c */
     LSQ_SQRT, LSQ_EXP, LSQ_LOG, LSQ_SIN, LSQ_COS,
-    LSQ_WOFZ_REAL, LSQ_WOFZ_IMAG,  /* of a + ib; of its derivative if the scalar c is not 0 */
+    LSQ_WOFZ_REAL, LSQ_WOFZ_IMAG,  /* of w, w' or (zw)' at a + ib, as the scalar c is 0, 1 or 2 */
+    LSQ_VOIGT,                     /* c Re w(ca + icb) */
     LSQ_UFUNC1, LSQ_UFUNC2  /* a NumPy inner loop of one or two doubles */
 };
 

@@ -1,6 +1,5 @@
 """Real calls of the user's functions, with what they return checked."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,8 @@ from lsqcore._inputs.containers import bare
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.units import UNITLESS, Unit
 from lsqcore._nonlinear.predictors import Layout, pack
+from lsqcore._nonlinear.signatures import Function, positional
 from lsqcore._types import Array, Floats
-
-Function = Callable[..., Any]
 
 
 def _real(result: Any, what: str, unit: Unit = UNITLESS) -> Array:
@@ -60,6 +58,7 @@ class Caller:
         self, function: Function, columns: Floats, known: Any, layout: Layout, schema: Schema
     ) -> None:
         columns = columns if known is None else columns[:, known]
+        function = positional(function)
         self.function, self.known, self.n_known = function, known, columns.shape[1]
         self._x = columns[0] if layout == "vector" else lambda: pack(columns.copy(), layout, schema)
         tidy = partial(_tidy_values, self.n_known, known, schema.target_unit)

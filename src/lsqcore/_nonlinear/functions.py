@@ -5,23 +5,24 @@ from typing import Any, Literal
 import numpy as np
 
 from lsqcore._core.nonlinear.driver import Ending
-from lsqcore._core.robust.losses import Loss, loss_named
+from lsqcore._core.robust.losses import loss_named
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status, warn
 from lsqcore._inputs.tables import Options
-from lsqcore._nonlinear import parameters
-from lsqcore._nonlinear.calling import Function
+from lsqcore._nonlinear.parameters import read_parameters
 from lsqcore._nonlinear.predictors import Curves, read_curves
 from lsqcore._nonlinear.records import Record, read_records
 from lsqcore._nonlinear.results import Curve, as_solution, statuses
-from lsqcore._nonlinear.solving import Run, Settings, solve
-from lsqcore._nonlinear.starts import check_layout, own_start
+from lsqcore._nonlinear.settings import TOLERANCE, Settings, make_settings
+from lsqcore._nonlinear.shapes import Peaks
+from lsqcore._nonlinear.signatures import Function, names_of
+from lsqcore._nonlinear.solving import Run, solve
+from lsqcore._nonlinear.starts import is_built_in
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import noise_of
 from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Data, Floats, Missing
 
-TOLERANCE = 1e-9
 _UNDETERMINED = int(Ending.UNDETERMINED)
 
 
@@ -33,11 +34,13 @@ def fit_curve(
     *,
     jac: Function | None = None,
     bounds: Any = None,
+    fixed: Any = None,
     loss: Literal["squared", "huber", "tukey"] = "squared",
     weights: Data = None,
     sigma: Data = None,
     missing: Missing = "raise",
     axis: int = 0,
+    trace: bool = True,
     max_iter: int | None = None,
     tol: float = TOLERANCE,
 ) -> Fit:
@@ -48,16 +51,19 @@ def fit_curve(
             derivatives and compiled speed. Anything else is called, and differenced.
         x: A vector, or several predictors: a tuple, (k, n), (n, k), a data frame or a dict.
         y: One value for each point. More dimensions hold many curves, with samples along `axis`.
-        start: The first guess: a sequence, a dict by name, or a row for each curve. Without it,
-            the curves of `lsqcore.models` find their own, and others take their defaults or 1.
+        start: The first guess: a sequence, a row for each curve, a dict of any of the parameters,
+            or `lmfit.Parameters`. For the rest, the curves of `lsqcore.models` find their own,
+            and others take their defaults or 1.
         jac: jac(x, *params) gives the derivatives, (n, parameters). The model is then not traced.
-        bounds: (low, high), each a number or one for each parameter. Or a dict of such pairs,
-            by name. Equal bounds fix a parameter.
+        bounds: (low, high), each a number, one for each parameter (in order or by name), or such
+            a row for each curve. Or a dict of pairs, by name.
+        fixed: Parameters to hold, as a dict from name to value. They stay in `coef`.
         loss: "huber" and "tukey" resist outliers.
         weights: Relative weights, which multiply the squared residuals.
         sigma: Known standard deviations, instead of weights. Errors are then not rescaled.
         missing: Whether NaN, NaT and null raise an error or drop their row.
         axis: The axis of `y` that holds the samples.
+        trace: False makes the model only ever get real numbers.
         max_iter: Stop after this many steps with a warning, where the default limit would raise.
         tol: Stop when the next step would move the parameters by about this share.
 
@@ -66,14 +72,21 @@ def fit_curve(
     """
     if not callable(model) or not (jac is None or callable(jac)):
         raise TypeError(f"{'jac' if callable(model) else 'model'} must be a function")
+    if trace is not True and not isinstance(trace, bool | np.bool_):
+        raise TypeError(f"trace must be True or False, not {trace!r}")
     if tol is not TOLERANCE and read_number(tol, "tol") >= 1:
         raise ValueError(f"tol must be below 1, not {tol}")
     max_iter = None if max_iter is None else read_count(max_iter, "max_iter")
     curves = read_curves(x, y, Options(weights, sigma, missing), axis)
-    settings = read_settings(model, curves, start, bounds, loss_named(loss), max_iter, tol)
-    run = solve(model, jac, curves, settings)
-    record = read_records(run.records, settings.bounds.shape[1], curves.batch)
-    fit = _as_fit(model, curves, settings.bounds, run, record, max_iter is not None)
+    parameters = read_parameters(model, curves.batch, start, bounds, fixed)
+    settings = make_settings(model, curves, parameters, loss_named(loss), max_iter, tol)
+    run = solve(model, jac, curves, settings, trace)
+    record = read_records(run.records, settings.bounds.shape[-1], curves.batch)
+    box = settings.bounds
+    box = box if box.ndim == 2 else box.reshape(*curves.batch, *box.shape[1:])
+    if is_built_in(model):
+        record = _in_standard_form(model, record, box)
+    fit = _as_fit(model, curves, box, run, record, max_iter is not None)
     if loss != "squared":
         fit = Fit._of(
             fit._model, fit._solution.adding(scale=record.robust_scale / record.root_scale)
@@ -86,6 +99,8 @@ def fit_curve(
         if ending == Ending.UNDETERMINED:
             names = np.array(fit.names)[fit._solution.undetermined]
             warn(f"the data does not determine {', '.join(names)}", RankWarning)
+        elif ending == Ending.RUNAWAY:
+            warn(explain(ending, settings, jac is not None), ConvergenceWarning)
         elif ending != Ending.OUT_OF_STEPS or max_iter is None:
             raise ConvergenceError(explain(ending, settings, jac is not None), fit)
         elif tol > 0:
@@ -93,33 +108,29 @@ def fit_curve(
     return fit
 
 
-def read_settings(
-    model: Function,
-    curves: Curves,
-    start: Data,
-    bounds: Any,
-    loss: Loss,
-    max_iter: int | None,
-    tol: float,
-) -> Settings:
-    check_layout(model, curves)
-    if start is None:
-        first = own_start(model, curves, robust=loss != Loss.SQUARED)
+def _in_standard_form(model: Function, record: Record, bounds: Floats) -> Record:
+    """Widths positive and peaks in order, where the bounds leave that open."""
+    params, p = record.params, record.params.shape[-1]
+    is_negative = (params < 0) & (-params < bounds[..., 1, :]) & (params > bounds[..., 0, :])
+    if is_negative.any():
+        is_negative &= [name.startswith(("sigma", "width")) for name in names_of(model, p)]
+    if type(model) is Peaks:
+        order = model.order_of(params, bounds)
+    elif is_negative.any():
+        order = np.broadcast_to(np.arange(p), params.shape)
     else:
-        first = parameters.read_start(start, model, curves.batch)
-    p = first.shape[-1]
-    limits = parameters.read_bounds(bounds, model, p)
-    if bounds is not None and start is None:
-        first = parameters.move_inside(first, limits)
-    elif bounds is not None:
-        parameters.check_inside(first, limits, model)
-    steps = min(1500 + 100 * p, 5000) if max_iter is None else max_iter
-    return Settings(first, limits, loss, tol, steps)
+        return record
+    return record.reordered(order, np.where(is_negative, -1, 1))
 
 
 def explain(ending: int, settings: Settings, has_jac: bool) -> str:
     if ending == Ending.OUT_OF_STEPS:
         return f"the fit did not converge in {settings.most_steps} steps"
+    if ending == Ending.RUNAWAY:
+        return (
+            "the fit found no minimum: it improves ever more slowly as parameters grow without "
+            "end; the data may need a simpler model, or bounds"
+        )
     if ending == Ending.FLAT:
         return (
             "the fit stalled where the model does not respond to a small change in some "

@@ -15,7 +15,7 @@ from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options, broadcast_shape, paired, with_targets
 from lsqcore._inputs.units import ANY, require_radians
-from lsqcore._types import Data, Floats
+from lsqcore._types import Array, Data, Floats
 
 #: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
 Layout = Literal["vector", "tuple", "rows", "columns", "named"]
@@ -123,6 +123,19 @@ def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, S
     raise ValueError(f"x has shape {shape}, but y has {n_rows} rows")
 
 
+def _refuse_bare_grid(parts: list[Array], layout: Layout, shape: tuple[int, ...]) -> None:
+    """Two axes of an image would otherwise pass for two predictors of many curves."""
+    if layout in ("tuple", "named") and len(parts) == len(shape) == 2 and min(shape) > 1:
+        is_sorted = (
+            a.ndim == 1 and ((a[1:] > a[:-1]).all() or (a[1:] < a[:-1]).all()) for a in parts
+        )
+        if all(is_sorted) and sorted(map(len, parts)) == sorted(shape):
+            raise ValueError(
+                f"x holds two vectors, as long as the sides of y {shape}. For an image, pass "
+                "(x, y[:, None]). For many curves of two predictors, give y another axis"
+            )
+
+
 def _paired(x: Data, y: Data, options: Options, axis: Axis) -> tuple[Data, Options, int]:
     """Labels are matched as in a linear fit, but `x` keeps the layout that the model expects."""
     if not isinstance(x, Mapping) and not is_several(x):
@@ -175,6 +188,7 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
     parts, layout = _read_x(x, shape, shape[axis])
     if not parts:
         raise ValueError("x has no columns")
+    _refuse_bare_grid([part.values for part in parts.values()], layout, shape)
     for label, part in parts.items():
         require_radians(part.unit, label)
     schema = _schema(tuple(parts), layout, name).with_units(part.unit for part in parts.values())

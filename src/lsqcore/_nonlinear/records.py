@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from lsqcore._types import Floats
+import numpy as np
+
+from lsqcore._types import Array, Floats
 
 
 class Record(NamedTuple):
@@ -30,6 +32,16 @@ class Record(NamedTuple):
         *batch, p = self.params.shape
         matrices = self.rest[..., p:].reshape(*batch, 2, p, p)
         return self.rest[..., :p], matrices[..., 0, :, :], matrices[..., 1, :, :].mT
+
+    def reordered(self, order: Array, signs: Array) -> "Record":
+        """Each curve's parameters, times `signs`, in this order. R is then no triangle."""
+        (scales, root, factor), rows = self.factors(), order[..., None]
+        root, factor = root * signs[..., None], factor * signs[..., None, :]
+        parts = [
+            np.take_along_axis(part, rows, -2) for part in (scales[..., None], root, factor.mT)
+        ]
+        rest = np.concatenate([part.reshape(*order.shape[:-1], -1) for part in parts], axis=-1)
+        return self._replace(params=np.take_along_axis(self.params * signs, order, -1), rest=rest)
 
 
 N_NUMBERS = Record._fields.index("params")

@@ -16,8 +16,7 @@ from lsqcore._inputs.columns import read_array, shared_unit
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
-from lsqcore._nonlinear.calling import Caller, Function
-from lsqcore._nonlinear.parameters import names_of
+from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.predictors import (
     Layout,
     is_several,
@@ -26,6 +25,7 @@ from lsqcore._nonlinear.predictors import (
     split,
 )
 from lsqcore._nonlinear.records import Record
+from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.tracing import agrees_on_data, trace_on_data
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
@@ -46,7 +46,7 @@ _STATUSES[Ending.NO_USABLE_ROWS] = Status.TOO_FEW_ROWS
 class Curve(Model):
     schema: Schema
     layout: Layout
-    #: (2, p)
+    #: (2, p): the widest of any curve's.
     bounds: Floats
     #: The user's function is stored apart, so that a fit opens even where it cannot be imported.
     stored_function: bytes | None
@@ -56,6 +56,9 @@ class Curve(Model):
     @classmethod
     def of(cls, function: Function, schema: Schema, layout: Layout, bounds: Floats) -> "Curve":
         """Leaves the other fields until they are asked for."""
+        if bounds.ndim > 2:
+            bounds = bounds.reshape(-1, *bounds.shape[-2:])
+            bounds = np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
         self = cls.__new__(cls)
         self.__dict__.update(function=function, schema=schema, layout=layout, bounds=bounds)
         return self
@@ -151,7 +154,8 @@ class Curve(Model):
         norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
         for index, caller in self._members(solution, points):
             params, values = solution.coef[index], caller.values(solution.coef[index])
-            traced = traced or trace_on_data(caller, p)
+            if traced is None and solution.details.traced:
+                traced = trace_on_data(caller, p)
             if traced is not None and agrees_on_data(traced, caller, params, values):
                 slopes = traced.evaluate(params, None, True)[1:]
             else:
@@ -170,17 +174,12 @@ class Curve(Model):
 
 def statuses(record: Record, bounds: Floats) -> Array:
     status = _STATUSES[record.ending.astype(int)]
-    too_few = record.nobs < np.sum(bounds[0] < bounds[1])
+    too_few = record.nobs < np.sum(bounds[..., 0, :] < bounds[..., 1, :], axis=-1)
     return np.where(too_few & (status != Status.NOT_FINITE), Status.TOO_FEW_ROWS, status)
 
 
 def off_bounds(params: Floats, bounds: Floats) -> Array:
-    return ~((params <= bounds[0]) | (params >= bounds[1]))
-
-
-def loose_parameters(record: Record, bounds: Floats) -> Array:
-    """Those that neither the data nor a bound determines."""
-    return deficient_root(record, off_bounds(record.params, bounds))["undetermined"]
+    return ~((params <= bounds[..., 0, :]) | (params >= bounds[..., 1, :]))
 
 
 def deficient_root(record: Record, free: Array) -> dict[str, Any]:
@@ -209,8 +208,8 @@ def as_solution(
         parts["status"] = statuses(record, bounds)
     elif record.ending != _CONVERGED:
         parts = deficient_root(record, free)
-    if (held := ~free & (bounds[0] < bounds[1])).any():
-        parts["undetermined"] = held | parts.get("undetermined", False)
+    if (held := ~free & (bounds[..., 0, :] < bounds[..., 1, :])).any():
+        parts["held"] = held
     if np.any(record.robust_scale > 0):
         known = record.root_scale / record.robust_scale if noise[0] == Weighting.SIGMAS else 1
         parts["robust_noise"] = record.robust_std * known

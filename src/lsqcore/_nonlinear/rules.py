@@ -36,10 +36,9 @@ def _erfcx_slope(a: Any, y: Any) -> Any:
 
 
 def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
-    """A sigma too small to show is raised, which keeps the Lorentzian limit finite."""
-    least = 3e-8 * abs(gamma)
-    inverse = math.sqrt(0.5) / np.where(abs(sigma) < least, least, sigma)
-    return x.faddeeva(x * inverse, gamma * inverse)[0] * (inverse / math.sqrt(math.pi))
+    """A sigma of 0 is raised a little, which keeps the Lorentzian limit finite."""
+    scale = math.sqrt(0.5) / (sigma + 1e-30 * gamma)
+    return x.voigt(gamma, scale) * (1 / math.sqrt(math.pi))
 
 
 def _polyval(p: Any, x: Any) -> Any:

@@ -1,8 +1,17 @@
 """The built-in curves, which `lsqcore.models` publishes."""
 
+import inspect
+import numbers
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+
+from lsqcore._nonlinear.signatures import Function, names_of, signature_of
+from lsqcore._types import Array, Floats
+
+MOST_PEAKS, HIGHEST_BASELINE = 100, 10
 
 
 def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any = 0.0) -> Any:
@@ -13,6 +22,23 @@ def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any = 0.0)
 def lorentzian(x: Any, amplitude: Any, center: Any, width: Any, offset: Any = 0.0) -> Any:
     """A peak of height `amplitude`, which falls to half of that at `center` ± `width`."""
     return amplitude / (1 + (np.subtract(x, center) / width) ** 2) + offset
+
+
+def voigt(x: Any, amplitude: Any, center: Any, sigma: Any, gamma: Any, offset: Any = 0.0) -> Any:
+    """A Lorentzian of half width `gamma` blurred by a Gaussian of `sigma`, `amplitude` high."""
+    from scipy.special import voigt_profile
+
+    scale = amplitude / voigt_profile(0, sigma, gamma)
+    return scale * voigt_profile(np.subtract(x, center), sigma, gamma) + offset
+
+
+def pseudo_voigt(
+    x: Any, amplitude: Any, center: Any, width: Any, fraction: Any, offset: Any = 0.0
+) -> Any:
+    """A `fraction` of a Lorentzian and the rest a Gaussian, both halved at `center` ± `width`."""
+    square = (np.subtract(x, center) / width) ** 2
+    bell = np.exp(-np.log(2) * square)
+    return amplitude * (bell + fraction * (1 / (1 + square) - bell)) + offset
 
 
 def exponential(x: Any, amplitude: Any, rate: Any, offset: Any = 0.0) -> Any:
@@ -48,3 +74,137 @@ def gaussian2d(
     x, y = xy
     squares = (np.subtract(x, x0) / sigma_x) ** 2 + (np.subtract(y, y0) / sigma_y) ** 2
     return amplitude * np.exp(-0.5 * squares) + offset
+
+
+def rotated_gaussian2d(
+    xy: Any,
+    amplitude: Any,
+    x0: Any,
+    y0: Any,
+    sigma_x: Any,
+    sigma_y: Any,
+    angle: Any,
+    offset: Any = 0.0,
+) -> Any:
+    """`gaussian2d`, turned about its centre by `angle` radians from the x axis towards y."""
+    x, y = xy
+    x, y, cos, sin = np.subtract(x, x0), np.subtract(y, y0), np.cos(angle), np.sin(angle)
+    return gaussian2d(
+        (x * cos + y * sin, y * cos - x * sin), amplitude, 0, 0, sigma_x, sigma_y, offset
+    )
+
+
+PEAKS = gaussian, lorentzian, voigt, pseudo_voigt
+SURFACES = gaussian2d, rotated_gaussian2d
+_LIMITS = {"sigma": (0, np.inf), "gamma": (0, np.inf), "fraction": (0, 1)}
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """What `peaks` returns."""
+
+    shape: Function
+    count: int
+    baseline: int | None
+
+    __name__ = "peaks"
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        own = list(signature_of(self.shape)[0])[:-1]
+        n_powers = 0 if self.baseline is None else self.baseline + 1
+        return (
+            *(f"{name}_{k + 1}" for k in range(self.count) for name in own),
+            *(f"baseline_{power}" for power in range(n_powers)),
+        )
+
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.names)])
+
+    def __call__(self, x: Any, *params: Any, **named: Any) -> Any:
+        if named or len(params) != len(self.names):
+            params = self.__signature__.bind(x, *params, **named).args[1:]
+        total, size = 0.0, self._size
+        for coefficient in reversed(params[self.count * size :]):
+            total = np.multiply(total, x) + coefficient
+        for k in range(self.count):
+            total = self.shape(x, *params[k * size : (k + 1) * size], total)
+        return total
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return peaks, (self.shape, self.count, self.baseline)
+
+    @property
+    def _size(self) -> int:
+        return self.shape.__code__.co_argcount - 2
+
+    def with_count(self, count: int) -> "Peaks":
+        return Peaks(self.shape, count, self.baseline)
+
+    def of_peaks(self, params: Array) -> Array:
+        """A view of (..., p) as (..., peak, its own parameters)."""
+        shape = *params.shape[:-1], self.count, self._size
+        return params[..., : self.count * self._size].reshape(shape)
+
+    def lorentzian_width(self, peaks: Floats) -> Any:
+        return peaks[..., 3] if self.shape is voigt else 0
+
+    def order_of(self, params: Floats, bounds: Floats | None = None) -> Array:
+        """Indexes that sort the peaks by centre, unless their `bounds` tell them apart."""
+        order = np.broadcast_to(np.arange(params.shape[-1]), params.shape).copy()
+        ranks = np.argsort(self.of_peaks(params)[..., 1:2], axis=-2, kind="stable")
+        self.of_peaks(order)[...] = ranks * self._size + np.arange(self._size)
+        if bounds is None:
+            return order
+        bounds = np.broadcast_to(bounds, (*params.shape[:-1], *bounds.shape[-2:]))
+        is_free = (np.take_along_axis(bounds, order[..., None, :], -1) == bounds).all(axis=(-2, -1))
+        return np.where(is_free[..., None], order, np.arange(params.shape[-1]))
+
+
+def peaks(shape: Function, n: int, baseline: int | None = 0) -> Function:
+    """A model that sums `n` peaks over a polynomial. A fit numbers them in the order of centres.
+
+    Args:
+        shape: `gaussian`, `lorentzian`, `voigt` or `pseudo_voigt`.
+        n: How many peaks there are.
+        baseline: The polynomial's degree, or None for no baseline.
+
+    Returns:
+        A function of x, then `amplitude_1`, `center_1` and so on for each peak, and then
+        `baseline_0`, `baseline_1` and so on, which multiply the powers of x.
+
+    Raises:
+        ValueError: For another shape, more than 100 peaks, or a degree over 10.
+
+    Example:
+        >>> doublet = peaks(gaussian, 2)
+        >>> x = np.linspace(0, 10, 200)
+        >>> fit_curve(doublet, x, doublet(x, 2, 4, 0.5, 1, 6, 0.8, 3)).coef.round(6)
+        array([2. , 4. , 0.5, 1. , 6. , 0.8, 3. ])
+    """
+    if not any(shape is known for known in PEAKS):
+        raise ValueError(f"shape must be one of {', '.join(known.__name__ for known in PEAKS)}")
+    for name, value, low, high in (
+        ("n", n, 1, MOST_PEAKS),
+        ("baseline", baseline, 0, HIGHEST_BASELINE),
+    ):
+        is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if not (is_whole and low <= value <= high) and (name, value) != ("baseline", None):  # type: ignore[operator]
+            raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return Peaks(shape, int(n), None if baseline is None else int(baseline))
+
+
+def has_limits(model: Function) -> bool:
+    """Whether a built-in curve has no meaning beyond some `natural_bounds`."""
+    model = model.func if type(model) is partial else model
+    model = model.shape if type(model) is Peaks else model
+    return model is voigt or model is pseudo_voigt
+
+
+def natural_bounds(model: Function, p: int) -> Floats:
+    """(2, p)"""
+    names = names_of(model, p) if has_limits(model) else [""] * p
+    pairs = [_LIMITS.get(name.partition("_")[0], (-np.inf, np.inf)) for name in names]
+    return np.array(pairs, float).T.copy()

@@ -7,11 +7,12 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
-from lsqcore._core.robust.losses import Loss
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
-from lsqcore._nonlinear.calling import Caller, Function
+from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.predictors import Curves
 from lsqcore._nonlinear.records import N_NUMBERS
+from lsqcore._nonlinear.settings import Settings
+from lsqcore._nonlinear.signatures import Function
 from lsqcore._nonlinear.tracing import (
     ROWS_AT_ONCE,
     agrees_on_data,
@@ -24,18 +25,6 @@ from lsqcore._types import Floats
 _BAD_START, _BAD_DERIVATIVE = int(Ending.BAD_START), int(Ending.BAD_DERIVATIVE)
 
 
-class Settings(NamedTuple):
-    #: (p,), or (curves, p).
-    start: Floats
-    #: (2, p)
-    bounds: Floats
-    loss: Loss
-    tolerance: float
-    most_steps: int
-    #: Whether the start is only a default, which says nothing of the minimum that is wanted.
-    is_guess: bool = False
-
-
 class Run(NamedTuple):
     #: A row for each curve, as `read_records` takes it.
     records: Floats
@@ -45,17 +34,19 @@ class Run(NamedTuple):
     n_calls: int = 0
 
 
-def solve(function: Function, jac: Function | None, curves: Curves, settings: Settings) -> Run:
+def solve(
+    function: Function, jac: Function | None, curves: Curves, settings: Settings, trace: bool = True
+) -> Run:
     """Fits each curve. Bad data raises, and so does a single curve that cannot even start."""
     if curves.table.n_rows == 0:
         raise no_rows_error(curves.table)
     with np.errstate(all="ignore"):  # trial steps overflow as a matter of course
-        run = None
-        if jac is None and curves.table.n_rows > ROWS_AT_ONCE:
+        run, trace = None, trace and jac is None
+        if trace and curves.table.n_rows > ROWS_AT_ONCE:
             run = _run_pointwise(function, curves, settings)
         if run is None:
             caller = _caller(function, curves)
-            run = _run_on_data(caller, curves, settings) if jac is None else None
+            run = _run_on_data(caller, curves, settings) if trace else None
             run = run or _run_calls(caller, jac, curves.table, settings)
         if curves.batch or run.records.item(0) >= _BAD_START:
             run = _follow_up(run, function, curves, settings)
@@ -71,7 +62,7 @@ def _caller(function: Function, curves: Curves) -> Caller:
 
 
 def _first_start(settings: Settings) -> Floats:
-    start = settings.start
+    start = settings.first_choices
     return start if start.ndim == 1 else start[np.argmax(np.isfinite(start).all(axis=1))]
 
 
@@ -108,24 +99,27 @@ def _checkpoints(run: Run, settings: Settings) -> tuple[list[Floats], list[Float
 
     A parameter that has not moved may be one that the trace lost, so then a point nearby too.
     """
-    p = settings.bounds.shape[1]
+    p, start = settings.bounds.shape[-1], settings.first_choices
     params = run.records[:, N_NUMBERS : N_NUMBERS + p]
     if len(params) == 1:
         ends = [params[0] if run.records.item(0) < _BAD_START else _first_start(settings)]
-        unmoved = any(map(float.__eq__, ends[0].tolist(), settings.start.ravel().tolist()))
+        unmoved = any(map(float.__eq__, ends[0].tolist(), start.ravel().tolist()))
     else:
-        params = np.where(run.records[:, :1] < _BAD_START, params, settings.start)
+        params = np.where(run.records[:, :1] < _BAD_START, params, start)
         params = np.where(np.isfinite(params).all(1, keepdims=True), params, _first_start(settings))
-        ends = list(params[np.unique([params.argmin(axis=0), params.argmax(axis=0)])])
-        unmoved = bool((params == settings.start).any())
+        extremes = np.unique([params.argmin(axis=0), params.argmax(axis=0)])
+        ends, settings = list(params[extremes]), settings.of(extremes[0])
+        unmoved = bool((params == start).any())
     if not unmoved:
         return ends, []
     nudge = 1e-3 * np.sqrt(np.arange(2, p + 2)) * np.where(ends[0] == 0, 1, ends[0])
-    return ends, [np.clip(ends[0] + sign * nudge, *settings.bounds) for sign in (1, -1)]
+    return ends, [
+        np.clip(ends[0] + sign * nudge, *settings.bounds.reshape(2, p)) for sign in (1, -1)
+    ]
 
 
 def _run_calls(caller: Caller, jac: Function | None, table: Table, settings: Settings) -> Run:
-    model = caller.as_model(settings.bounds.shape[1], jac)
+    model = caller.as_model(settings.bounds.shape[-1], jac)
     records, history = fit_curves(model, table, *settings)
     if model.error is not None:
         raise model.error
@@ -138,9 +132,8 @@ def _follow_up(run: Run, function: Function, curves: Curves, settings: Settings)
         _raise_for_data(curves, index)
     # An exact derivative can be infinite, as sqrt's is at 0, where a difference is not.
     if run.traced and len(again := np.flatnonzero(endings == _BAD_DERIVATIVE)):
-        start = settings.start if settings.start.ndim == 1 else settings.start[again]
         table, caller = curves.members(again), _caller(function, curves)
-        rerun = _run_calls(caller, None, table, settings._replace(start=start))
+        rerun = _run_calls(caller, None, table, settings.of(again))
         run.records[again] = rerun.records
         run = run if curves.batch else rerun
     if not curves.batch and endings[0] == Ending.NO_USABLE_ROWS:

@@ -15,8 +15,9 @@ from lsqcore._core.nonlinear.state import Snapshot
 from lsqcore._core.nonlinear.tape import Symbol, Tape
 from lsqcore._inputs.schema import Schema
 from lsqcore._nonlinear import rules
-from lsqcore._nonlinear.calling import Caller, Function
+from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.predictors import Curves, Layout, pack
+from lsqcore._nonlinear.signatures import Function, positional
 from lsqcore._types import Floats
 
 #: Up to this many rows are handled whole. Beyond, the model is checked a piece at a time.
@@ -69,7 +70,7 @@ def trace_pointwise(
     tape, state = Tape(n_params, sys.maxsize // 2, rules), Snapshot(function)
     symbols = [tape.input(j) for j in range(len(schema.variables))]
     x = pack(_Matrix(symbols), layout, schema)
-    traced = _record(tape, function, x, None) if state.is_whole else None
+    traced = _record(tape, positional(function), x, None) if state.is_whole else None
     del x, symbols
     # No real call has come first, so a model that was cut short may be half set up.
     return None if (traced is None or tape.n_symbols) and state.restore() else traced

@@ -55,9 +55,9 @@ def read_bounds(
 ) -> Floats:
     """The rows low and high. None is no bound, and so is a name that is left out."""
     if isinstance(bounds, Mapping):
-        pairs = {name: _pair(pair, f"the bounds of {name}") for name, pair in bounds.items()}
+        pairs = {name: as_pair(pair, f"the bounds of {name}") for name, pair in bounds.items()}
         bounds = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
-    low, high = (None, None) if bounds is None else _pair(bounds, "bounds")
+    low, high = (None, None) if bounds is None else as_pair(bounds, "bounds")
     box = np.empty((2, len(names)))
     box[0] = _aligned(low, "the lower bounds", -np.inf, names, has_intercept, convert)
     box[1] = _aligned(high, "the upper bounds", np.inf, names, has_intercept, convert)
@@ -70,7 +70,7 @@ def read_bounds(
     return box
 
 
-def _pair(value: Any, label: str, parts: str = "(low, high)") -> tuple[Any, Any]:
+def as_pair(value: Any, label: str, parts: str = "(low, high)") -> tuple[Any, Any]:
     try:
         first, second = [] if isinstance(value, str | Mapping) else list(value)
     except (TypeError, ValueError):
@@ -78,7 +78,7 @@ def _pair(value: Any, label: str, parts: str = "(low, high)") -> tuple[Any, Any]
     return first, second
 
 
-def _by_name(values: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
+def by_name(values: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
     """What a dict or a labelled vector holds. Labels 0, 1, ... that name nothing are positions."""
     if hasattr(values, "dims") and hasattr(values, "to_series") and len(values.dims) == 1:
         values = values.to_series()
@@ -104,7 +104,7 @@ def _aligned(
     """One number, or one for each name."""
     if values is None or type(values) is float or (type(values) is int and abs(values) < 2**63):
         return absent if values is None else values
-    if (named := _by_name(values, names)) is not None:
+    if (named := by_name(values, names)) is not None:
         if unknown := named.keys() - set(names):
             shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
             raise ValueError(f"{label} name {min(unknown)!r}, and the coefficients are {shown}")
@@ -127,7 +127,7 @@ def _aligned(
 
 def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool) -> Floats:
     """[C | d]"""
-    matrix, values = _pair(constraints, "constraints", "(C, d), for C @ coef == d")
+    matrix, values = as_pair(constraints, "constraints", "(C, d), for C @ coef == d")
     pairing.check_indexes([("C", matrix), ("d", values)] if np.ndim(values) else [])
     rows = _rows_of(matrix, names)
     equalities = np.empty((len(rows), len(names) + 1))
@@ -147,7 +147,7 @@ def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
         matrix = matrix.toarray()
     if frames.is_pandas(matrix, "DataFrame"):
         return [row for _, row in matrix.iterrows()]
-    if _by_name(matrix, names) is not None:
+    if by_name(matrix, names) is not None:
         return [matrix]
     frame = frames.as_frame_or_series(matrix, "C")
     if frame is not None and not frames.is_series(frame):

@@ -335,15 +335,15 @@ cdef class CalledModel(Evaluator):
     cdef bint measure_noise(self, const double* params, const double* low,
                             const double* high) noexcept with gil:
         """Noise is what a fourth difference keeps when its stride shrinks, unlike curvature."""
-        cdef double noise = 0, rough, moved, finer = 0
+        cdef double noise = 0, rough, moved, finer = 0, shorter = 0
         cdef int level
         try:
             self.is_random = self.roughness(params, low, high, 0)[0] > ROUGHEST
             for level in range(-2, 0 if self.is_random else 7):
                 rough, moved = self.roughness(params, low, high, LONGER ** level)
-                if rough < min(30 * finer, moved, COARSEST):
+                if rough < min(30 * finer, moved, COARSEST) and moved > 5 * shorter:
                     noise = max(noise, min(rough, finer))
-                finer = rough
+                finer, shorter = rough, moved
         except BaseException as error:
             self.note(error)
             return False

@@ -20,6 +20,7 @@ cdef extern from "kernels/curves/tape.h" nogil:
         COS "LSQ_COS"
         WOFZ_REAL "LSQ_WOFZ_REAL"
         WOFZ_IMAG "LSQ_WOFZ_IMAG"
+        VOIGT "LSQ_VOIGT"
         UFUNC1 "LSQ_UFUNC1"
         UFUNC2 "LSQ_UFUNC2"
 

@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from lsqcore._core.nonlinear.instructions cimport (
     ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, GROUP, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT, SUBTRACT,
-    WOFZ_IMAG, WOFZ_REAL,
+    VOIGT, WOFZ_IMAG, WOFZ_REAL,
 )
 from lsqcore._core.nonlinear.tape cimport (
     COLUMN, CONSTANT, FIRST_PARAMETER, MINUS_ONE, ONE, PARAMETER, ZERO, Node, Tape,
@@ -57,7 +57,8 @@ cdef int accumulate(Tape tape, Adjoint* total, Adjoint term) except -1:
 
 cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
     """adjoint * dy / d(operand), where operands a, b and c are 0, 1 and 2."""
-    cdef int operation = tape.nodes[y].operation, a = tape.nodes[y].a, b = tape.nodes[y].b, off
+    cdef int operation = tape.nodes[y].operation, a = tape.nodes[y].a, b = tape.nodes[y].b
+    cdef int off, scale
     if operation == ADD:
         return adjoint
     if operation == SUBTRACT:
@@ -86,6 +87,12 @@ cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
         return times(tape, adjoint, tape.apply(COS, a))
     if operation == COS:
         return times(tape, times(tape, adjoint, tape.apply(SIN, a)), MINUS_ONE)
+    if operation == VOIGT:  # the three terms of its scale's derivative would cancel
+        scale = tape.nodes[y].c
+        a, b = tape.apply(MULTIPLY, a, scale), tape.apply(MULTIPLY, b, scale)
+        if operand == 2:
+            return times(tape, adjoint, tape.apply(WOFZ_REAL, a, b, tape.constant(2)))
+        adjoint, operation = times(tape, times(tape, adjoint, scale), scale), WOFZ_REAL
     if operation == WOFZ_REAL or operation == WOFZ_IMAG:  # by Cauchy and Riemann's equations
         if operation == WOFZ_REAL and operand:
             adjoint = times(tape, adjoint, MINUS_ONE)

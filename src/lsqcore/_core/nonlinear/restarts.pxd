@@ -24,6 +24,7 @@ cdef class Explorer:
     cdef void tell_apart(self) noexcept nogil
     cdef bint has_doubts(self, Ending ending, bint is_guess) noexcept nogil
     cdef bint finds_better(self, Ending ending) noexcept nogil
+    cdef bint stayed_near(self) noexcept nogil
     cdef int count_rounds(self, Ending ending) noexcept nogil
     cdef void come_home(self) noexcept nogil
     cdef void try_twin(self, Py_ssize_t j, double value, Py_ssize_t negated) noexcept nogil

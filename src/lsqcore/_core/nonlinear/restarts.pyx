@@ -21,8 +21,9 @@ cdef int CONFIRMATIONS = 8  # of the best minimum, which end the search
 cdef int MOST_TWINS = 30  # nonlinear parameters, whose pairs are tried
 cdef double MARGIN = 1e-6  # by which another minimum's norm must be lower
 cdef double SIGNIFICANT = 12  # a fall in chi-square that fitting noise seldom gives
-# A start that explains this share of what its minimum does has picked that minimum on purpose.
-cdef double GOOD_START = 0.5
+# A start has picked its minimum on purpose if it explains this share of what the minimum does,
+# or if its nonlinear parameters are within this factor of it.
+cdef double GOOD_START = 0.5, NEARBY = 4
 # A called model may take for ever on wild values, so they stay within this factor of the start.
 cdef double REACH = 30
 
@@ -85,9 +86,19 @@ cdef class Explorer:
         self.tell_apart()
         if ending != CONVERGED or is_guess:
             return self.n_nonlinear > 0
+        if self.stayed_near():
+            return False
         memcpy(self.candidate, self.start, self.size)
         norm = self.projector.project(self.candidate, True)
         return self.n_nonlinear > 0 and not (norm / spread) ** 2 <= good
+
+    cdef bint stayed_near(self) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.driver.p):
+            if not self.projector.linear[j] and self.start[j] != 0:
+                if not 1 / NEARBY < self.best[j] / self.start[j] < NEARBY:
+                    return False
+        return True
 
     cdef int count_rounds(self, Ending ending) noexcept nogil:
         cdef double p = self.driver.p
@@ -123,6 +134,7 @@ cdef class Explorer:
                 confirmed += norm < self.best_norm * (1 + 10 * MARGIN)
         if self.best_norm < first:
             self.come_home()
+            self.driver.objective.model.restart()
         return self.best_norm < first
 
     cdef void come_home(self) noexcept nogil:

@@ -4,8 +4,8 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.nonlinear.driver cimport (
-    AT_A_WALL, AT_ITS_BEST, CONVERGED, FLAT, LOOSE, OUT_OF_STEPS, STALLED, STOPPED, UNFINISHED,
-    Point,
+    AT_A_WALL, AT_ITS_BEST, CONVERGED, FLAT, LOOSE, OUT_OF_STEPS, STALLED, STOPPED, UNDETERMINED,
+    UNFINISHED, Point,
 )
 from lsqcore._core.nonlinear.step cimport length_of
 
@@ -285,10 +285,11 @@ cdef bint ran_away(Driver driver, Ending ending) noexcept nogil:
     """
     cdef Py_ssize_t j
     cdef double size, effect, data = driver.objective.data_norm
+    cdef double cancelling = 1e3 if ending == UNDETERMINED else 100
     cdef bint has_faded
     cdef bint is_loose = driver.had_full_rank and (
         driver.sub.independence < max(1e-6, 1e3 * driver.rank_tolerance())
-        or ending == OUT_OF_STEPS and driver.sub.independence < 1e-3
+        or ending >= OUT_OF_STEPS and driver.sub.independence < 1e-3
     )
     if ending == CONVERGED and driver.blur < 1e-6 and driver.sub.offset < 1e-5:
         is_loose = False
@@ -304,7 +305,7 @@ cdef bint ran_away(Driver driver, Ending ending) noexcept nogil:
             driver.slopes[j] * driver.here.params[j] > LEVEL * size
         ):
             return True
-        if is_loose and ending != CONVERGED and effect > 1e3 * data > 0:
+        if is_loose and ending != CONVERGED and effect > cancelling * data > 0:
             return True
     return False
 

@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memset
 
 from lsqcore._core.nonlinear.instructions cimport (
     ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, LESS, LESS_EQUAL, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT,
-    SUBTRACT, UFUNC1, UFUNC2, WOFZ_IMAG, WOFZ_REAL,
+    SUBTRACT, UFUNC1, UFUNC2, VOIGT, WOFZ_IMAG, WOFZ_REAL,
 )
 
 import numpy as np
@@ -310,6 +310,11 @@ cdef class Symbol:
         cdef Tape tape = self.tape
         cdef int a = tape.node_of(x), b = tape.node_of(y)
         return tape.symbol(tape.apply(WOFZ_REAL, a, b)), tape.symbol(tape.apply(WOFZ_IMAG, a, b))
+
+    def voigt(self, gamma, scale):
+        """scale * wofz(scale * (self + i * gamma)).real"""
+        cdef Tape tape = self.tape
+        return tape.symbol(tape.apply(VOIGT, self.node, tape.node_of(gamma), tape.node_of(scale)))
 
     @property
     def is_column(self):
