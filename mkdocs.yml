@@ -25,6 +25,7 @@ nav:
       - options.md
       - bases.md
       - robust.md
+      - panels.md
       - penalties.md
       - gradient-descent.md
       - curves.md

@@ -14,5 +14,5 @@ PerFit: TypeAlias = Any
 Number: TypeAlias = float | Floats
 Count: TypeAlias = int | Array
 Loss: TypeAlias = Literal["squared", "huber", "tukey"]
-Cov: TypeAlias = Literal["classic", "hc0", "hc1", "hc2", "hc3"]
+Cov: TypeAlias = Literal["classic", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
 Missing: TypeAlias = Literal["raise", "drop"]

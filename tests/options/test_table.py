@@ -42,8 +42,14 @@ OPTIONS = {
     "bounds": {"bounds": ([-np.inf, 0, -np.inf], [np.inf, np.inf, 0.15])},
     "constraints": {"constraints": ([1, 1, 1], 3.3)},
     **{f'cov="{kind}"': {"cov": kind} for kind in ("hc0", "hc1", "hc2", "hc3")},
+    'cov="cluster"': {"cov": "cluster", "clusters": np.arange(N) % 7},
+    'cov="hac"': {"cov": "hac", "lags": 2},
+    "absorb": {"absorb": np.arange(N) // 2 % 5},
 }
-EXCLUSIVE = [{"weights", "sigma"}]
+EXCLUSIVE = [{"weights", "sigma"}, {"absorb", "loss"}]
+#: Absorbed effects give no leverage, and leave no intercept to bound.
+REFUSED = [{"absorb", 'cov="hc3"'}]
+ON_SLOPES = {"bounds": ([0, -np.inf], [np.inf, 0.15]), "constraints": ([1, 1], 2.2)}
 
 
 def by_rows(options, change):
@@ -127,6 +133,8 @@ CALLS = {
 
 
 def pending(call, options):
+    if "absorb" in options and call not in ("fit", "polyfit", "polyfit2d", "Accumulator"):
+        pytest.xfail("not built yet")
     if call in ("fit_curve", "Dask") and {"loss", "cov"} & set(options):
         pytest.xfail("not built yet")
     if call == "fit_curve" and "constraints" in options:
@@ -161,6 +169,8 @@ def test_each_cell(option, call):
 
 def are_compatible(first, second):
     names = set(OPTIONS[first]), set(OPTIONS[second])
+    if {first, second} in REFUSED:
+        return False
     return not names[0] & names[1] and not any(pair <= names[0] | names[1] for pair in EXCLUSIVE)
 
 
@@ -175,6 +185,7 @@ def are_compatible(first, second):
 )
 def test_options_combine(first, second, call):
     options = {"y": y} | OPTIONS[first] | OPTIONS[second]
+    options |= {name: ON_SLOPES[name] for name in ON_SLOPES if {name, "absorb"} <= set(options)}
     pending(call, options)
     if CELLS[first, call] == CELLS[second, call] == "yes":
         check(call, options)
@@ -187,7 +198,7 @@ def test_options_combine(first, second, call):
 def test_each_option_changes_the_fit(option):
     """Or a call that ignored it would pass."""
     plain, fit = lsq.fit(X, y), single(slice(None), {"y": y} | OPTIONS[option])
-    assert not np.allclose(fit.stderr, plain.stderr, rtol=1e-3)
+    assert not np.allclose(fit.stderr[-2:], plain.stderr[-2:], rtol=1e-3)
 
 
 def test_the_table_has_every_shared_option():

@@ -74,7 +74,8 @@ def fit(
     except UndeterminedError:
         from lsqcore._layouts.reduced import Reduced
 
-        if not ((reduced := Reduced.of(*problem)) and reduced.has_collinear_powers()):
+        reduced = Reduced.of(*problem)
+        if not (rows.absorbs or (reduced and reduced.has_collinear_powers())):
             raise
     problem = matrix_problem(X, y, rows, intercept, basis, axis, as_columns=True)
     return run(_layout_of(*problem), method, Fit)
@@ -202,6 +203,12 @@ def _with_best_degree(
         raise ValueError(
             "bounds and constraints are on the coefficients, and deg='auto' leaves open which "
             "there are: choose the degree first"
+        )
+
+    if method.absorbed is not None:
+        raise ValueError(
+            "deg='auto' needs each row's leverage, which absorbed effects do not give: choose the "
+            "degree first"
         )
 
     def of_degree(degree: int) -> Products:

@@ -34,6 +34,7 @@ def matrix_problem(
     are always the user's terms themselves, which is what a penalty or a gradient step needs.
     A solver that works `by_codes` takes categories past the limit of a triangle.
     """
+    intercept = intercept or options.absorbs  # effects replace it, whether or not it is asked for
     if basis is None and axis == 0 and (plain := _plain_problem(X, y, options, intercept)):
         return plain
     data = matrix_data(X, y, options, axis, centred=intercept)
@@ -46,7 +47,7 @@ def _plain_problem(
     X: Data, y: Data, options: Options, intercept: bool
 ) -> tuple[Dataset, LinearModel] | None:
     """Ordinary arrays need none of the input rules. None for anything else."""
-    table = plain_table(X, y, *options[:3], 2, 2)
+    table = None if options.labels else plain_table(X, y, *options[:3], 2, 2)
     if table is None or table.n_inputs > LARGEST_TRIANGLE:
         return None
     model = array_model(table.n_inputs, bool(intercept))

@@ -1,10 +1,12 @@
 """The values of the option `cov`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
+from lsqcore._inputs.factors import Labelled
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array
 
@@ -26,6 +28,10 @@ class Covariance:
 
     def of_rows(self, rows: slice | Array) -> "Covariance":
         """The same, for a member that has only these rows."""
+        return self
+
+    def after_absorbing(self, nested_rank: Callable[[Sequence[Labelled]], int]) -> "Covariance":
+        """The same, for a fit with effects of which `nested_rank(clusters)` lie within clusters."""
         return self
 
 
@@ -54,7 +60,7 @@ _BY_NAME = {covariance.name: covariance for covariance in _ALL}
 def read_covariance(cov: Any) -> Covariance:
     if isinstance(cov, str) and cov in _BY_NAME:
         return _BY_NAME[cov]
-    names = ", ".join(map(repr, _BY_NAME))
+    names = ", ".join(map(repr, [*_BY_NAME, "cluster", "hac"]))
     if isinstance(cov, str):
         raise ValueError(f"cov must be one of {names}, not {cov!r}")
     raise TypeError(

@@ -1,7 +1,7 @@
 """Errors that hold when the noise differs from row to row: White's sandwich, as HC0 to HC3."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,25 @@ from lsqcore._types import Flags, Floats
 
 if TYPE_CHECKING:
     from lsqcore._methods.robust import Reweighting
+
+
+class Bread(NamedTuple):
+    """The sandwich's root is outer @ filling.T * size, where the filling is of terms @ root."""
+
+    root: Floats
+    outer: Floats
+    size: float
+    #: Each row's factor in the filling, or None for its weighted residual.
+    scores: Floats | None
+
+
+def bread_of(passes: Passes, found: Solution, robust: "Reweighting | None") -> Bread:
+    if robust is None:
+        return Bread(found.root, found.root, 1 / found.target_scale, None)
+    scores, root = robust.residuals * robust.weights, robust.root
+    scores[np.isnan(scores)] = 0
+    size = np.abs(scores).max() or 1.0
+    return Bread(root, root @ lapack.pinv(_curvature(passes, root, robust)), size, scores / size)
 
 
 def with_sandwich(
@@ -35,15 +54,9 @@ def with_sandwich(
     slack, undetermined, dof = None, found.undetermined, found.nobs - found.rank
     if leverage_power:
         slack = np.ones(table.n_rows) if robust is None else robust.weights.copy()
-    if robust is None:
-        outer, size = root, 1 / found.target_scale
-        filling = passes.factor(root, None, found.beta, slack, leverage_power)
-    else:
-        scores, root = robust.residuals * robust.weights, robust.root
-        scores[np.isnan(scores)] = 0
-        outer = root @ lapack.pinv(_curvature(passes, root, robust))
-        size = np.abs(scores).max() or 1.0
-        filling = passes.factor(root, scores / size, None, slack, leverage_power)
+    root, outer, size, scores = bread_of(passes, found, robust)
+    beta = found.beta if scores is None else None
+    filling = passes.factor(root, scores, beta, slack, leverage_power)
     if slack is not None and slack.min() < LEAST_SLACK:
         alone = (slack < LEAST_SLACK).astype(float)
         blind = _relies_on(model, found, root @ passes.factor(root, alone).T)

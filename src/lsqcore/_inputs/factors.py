@@ -1,16 +1,20 @@
 """Columns of labels that sort rows into levels: absorbed effects, and clusters."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsqcore._core.data.labels import count_codes
+from lsqcore._core.data.table import Table
 from lsqcore._inputs import frames
 from lsqcore._inputs.columns import name_of
-from lsqcore._inputs.containers import is_instance
+from lsqcore._inputs.containers import bare, is_instance
 from lsqcore._inputs.labels import code_labels
-from lsqcore._types import Array, Data
+from lsqcore._inputs.rows import usable_rows
+from lsqcore._inputs.sources import Source
+from lsqcore._types import Array, Data, Flags
 
 MISSING, MASKED = -1, -2
 
@@ -27,6 +31,12 @@ class Labelled(NamedTuple):
     @property
     def has_gaps(self) -> bool:
         return bool(self.counts.sum() < len(self.codes))
+
+    def counts_among(self, rows: Flags | None) -> Array:
+        """Each label's count in these rows, which must all have one. None stands for all."""
+        return (
+            self.counts if rows is None else count_codes(self.codes[rows], 0, len(self.labels))[0]
+        )
 
     def of_rows(self, rows: slice | Array) -> "Labelled":
         """With only the labels that these rows have."""
@@ -51,7 +61,7 @@ def label_columns(value: Data, argument: str) -> dict[str, Data]:
     if isinstance(value, Mapping):
         columns = {str(name): column for name, column in value.items()}
     elif isinstance(value, list | tuple):
-        is_several = all(isinstance(item, list) or np.ndim(item) == 1 for item in value[:1])
+        is_several = all(isinstance(item, list) or np.ndim(item) > 0 for item in value[:1])
         columns = (
             value if is_several and not any(type(item) is tuple for item in value[:1]) else columns
         )
@@ -110,3 +120,83 @@ def without_gaps(factors: Sequence[Labelled]) -> list[tuple[Array, int]]:
         (factor.codes.clip(0) if factor.has_gaps else factor.codes, max(len(factor.labels), 1))
         for factor in factors
     ]
+
+
+class RowLabels:
+    """An option's columns of labels. They are read when the data is, which tells their length."""
+
+    def __init__(self, argument: str, given: Data) -> None:
+        self.argument, self.given = argument, given
+        self.factors: list[Labelled] = []
+
+    @cached_property
+    def columns(self) -> dict[str, Data]:
+        return label_columns(self.given, self.argument)
+
+    def named_columns(self) -> list[tuple[str, Data]]:
+        return [(describe(name, self.argument), column) for name, column in self.columns.items()]
+
+    def lay_out(self, shape: tuple[int, ...], transposed: bool = False) -> None:
+        """For points that fill an array: each column broadcasts to it, and is flattened alike."""
+        if len(shape) < 2:
+            return
+        columns = self.given if isinstance(self.given, list | tuple | Mapping) else [self.given]
+        self.columns = {}
+        for name, column in label_columns(columns, self.argument).items():
+            values = np.asanyarray(bare(column, self.argument))
+            try:
+                places = np.broadcast_to(np.arange(values.size).reshape(values.shape), shape)
+            except ValueError:
+                raise ValueError(
+                    f"{self.argument} has shape {values.shape}, and the points {shape}"
+                ) from None
+            self.columns[name] = values.ravel()[places.ravel("F" if transposed else "C")]
+
+    def read(self, table: Table) -> Table:
+        """Reads the labels of a table's rows, and gives it without the rows that lack one."""
+        n_rows, hidden = table.n_rows, None
+        if not self.factors:
+            self.factors = [
+                read_labels(column, name, self.argument, n_rows)
+                for name, column in self.columns.items()
+            ]
+        for factor in self.factors:
+            if not factor.has_gaps:
+                continue
+            missing = factor.codes == MISSING
+            if not table.drop_nan and (missing := missing & _may_count(table)).any():
+                raise ValueError(
+                    f"{describe(factor.name, self.argument)} is missing at row {missing.argmax()}. "
+                    "Pass missing='drop' to leave out such rows"
+                )
+            hidden = factor.codes < 0 if hidden is None else hidden | (factor.codes < 0)
+        return table if hidden is None else without_rows(table, hidden)
+
+    def of_rows(self, rows: slice | Array) -> "RowLabels":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        own = RowLabels(self.argument, None)
+        own.factors = [factor.of_rows(rows) for factor in self.factors]
+        return own
+
+
+def _may_count(table: Table) -> Flags:
+    """The usable rows, where a gap in one series of several does not count."""
+    targets = table.targets if table.n_targets == 1 else ()
+    return usable_rows(Table(table.inputs, targets, table.weights, table.weighting))
+
+
+def without_rows(table: Table, hidden: Flags) -> Table:
+    """The same table, with these rows masked in its targets."""
+    target = table.targets[0]
+    target = target if isinstance(target, Source) else Source(target)
+    mask = np.broadcast_to(
+        hidden.reshape(
+            *target.values.shape[: max(target.values.ndim - 1, 1)], *[1] * (target.values.ndim > 1)
+        ),
+        target.values.shape,
+    )
+    target = target._replace(mask=mask if target.mask is None else mask | target.mask)
+    masked = Table(table.inputs, [target], table.weights, table.weighting, table.drop_nan)
+    masked.schema, masked.points = table.schema, table.points
+    return masked

@@ -127,13 +127,13 @@ def _combined(keys: list[CodedLabels]) -> CodedLabels:
     count = np.count_nonzero(occurs)
     examples = np.empty(count, np.intp)
     examples[codes] = np.arange(len(codes))
-    parts = [_items(key.labels[own[examples]]) for key, own in zip(keys, ranks, strict=True)]
+    parts = [label_items(key.labels[own[examples]]) for key, own in zip(keys, ranks, strict=True)]
     gaps[gaps == 0] = codes
     labels = np.fromiter(zip(*parts, strict=True), object, count)
     return CodedLabels(gaps, _MASKED, np.arange(_MASKED, count), labels)
 
 
-def _items(labels: Array) -> list[Any]:
+def label_items(labels: Array) -> list[Any]:
     """NumPy's `tolist` would turn times in nanoseconds into whole numbers."""
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 

@@ -11,6 +11,7 @@ from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.columns import name_of, read_array, read_array_like, read_like, read_matrix
 from lsqcore._inputs.containers import is_data_array
+from lsqcore._inputs.factors import RowLabels
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
@@ -32,6 +33,12 @@ class Options(NamedTuple):
     missing: Missing = "raise"
     #: Whether the caller handles weights that differ among the series of y: see Dataset.noise.
     per_series: bool = False
+    #: Those of `absorb` and `clusters`. A row that lacks one is left out, or is an error.
+    labels: tuple[RowLabels, ...] = ()
+
+    @property
+    def absorbs(self) -> bool:
+        return any(labels.argument == "absorb" for labels in self.labels)
 
     def read(
         self, target_unit: Unit = NUMBER, weights_unit: Unit = ANY
@@ -62,6 +69,10 @@ class Options(NamedTuple):
 
 def paired(label: str, X: Data, y: Data, options: Options, axis: Axis) -> tuple[Data, Options, int]:
     """`X`, the options and the axis of `y`, once their labels are matched with those of `y`."""
+    for labels in options.labels:
+        for column in labels.named_columns():
+            pairing.check_indexes([(label, X), column])
+            pairing.check_indexes([("y", y), column])
     (X,), noise, position = pairing.along_rows([(label, X)], y, options.noise(), axis)
     return X, options.with_noise(*noise), position
 
@@ -258,6 +269,8 @@ def with_targets(
         inputs = [source.near_its_origin() for source in inputs]
     table = Table(inputs, [target], weights, weighting, options.missing == "drop")
     table.schema = schema
+    for labels in options.labels:
+        table = labels.read(table)
     return Dataset(table, batch, axis, noise, transposed)
 
 
@@ -295,6 +308,11 @@ def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> 
         known: dict[str, Any] = {"target_unit": parts["z"].unit, "weights_unit": weights_unit}
         table.schema = replace(table.schema, target_dims=dims, **known)
     table.points = shape, transposed
+    for labels in options.labels:
+        for column in labels.named_columns() if len(shape) < 2 else ():
+            pairing.check_indexes([("z", z), column])
+        labels.lay_out(shape, transposed)
+        table = labels.read(table)
     return Dataset(table)
 
 

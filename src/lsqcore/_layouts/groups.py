@@ -19,6 +19,7 @@ from lsqcore._layouts.many import Many
 from lsqcore._layouts.members import solve_members
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
+from lsqcore._results.effects import with_labels
 from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only, stored
@@ -80,14 +81,14 @@ class GroupFits(Fit):
         )
         return self._of(self._model, found)
 
-    def predict(self, *X: Data, groups: Data = None) -> Any:
+    def predict(self, *X: Data, groups: Data = None, absorb: Data = None) -> Any:
         """Every group's values at every row or, with `groups`, each row's from its own group.
 
         A row whose label is missing, or was not fitted, gets NaN.
         """
         if groups is None:
-            return super().predict(*X)
-        sites = self._own_rows(X, groups)
+            return super().predict(*X, absorb=absorb)
+        sites = self._own_rows(X, groups, absorb)
         return sites.arrange(sites.values())
 
     __call__ = predict
@@ -105,10 +106,12 @@ class GroupFits(Fit):
         locate = self._sites if groups is None else partial(self._own_rows, groups=groups)
         return self._interval(locate, X, kind, level, weights, sigma)
 
-    def residuals(self, *data: Data, groups: Data = None) -> Any:
+    def residuals(self, *data: Data, groups: Data = None, absorb: Data = None) -> Any:
         """residuals(X, y, groups=labels) is y - predict(X, groups=labels)."""
         check_indexes([("y", data[-1] if data else None), ("groups", groups)])
-        observed, predicted = self._compare(data, partial(self.predict, groups=groups))
+        observed, predicted = self._compare(
+            data, partial(self.predict, groups=groups, absorb=absorb)
+        )
         return observed - predicted
 
     def score(
@@ -118,11 +121,14 @@ class GroupFits(Fit):
         sigma: Data = None,
         missing: Missing = "raise",
         groups: Data = None,
+        absorb: Data = None,
     ) -> Number:
         """With `groups`, each group's R² on its own rows, or NaN if it has none."""
         if groups is None:
-            return super().score(*data, weights=weights, sigma=sigma, missing=missing)
-        sites = self._own_rows(self._split(data)[0], groups)
+            return super().score(
+                *data, weights=weights, sigma=sigma, missing=missing, absorb=absorb
+            )
+        sites = self._own_rows(self._split(data)[0], groups, absorb)
         check_indexes([("y", data[-1]), ("groups", groups)])
         pair = self._compare(data, lambda *_: sites.arrange(sites.values()))
         is_fitted = ~np.isnan(sites.by_row(self.coef[..., :1]))
@@ -139,11 +145,11 @@ class GroupFits(Fit):
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Pass groups= to give each row its own group")
 
-    def _own_rows(self, X: Sequence[Data], groups: Data) -> OwnRows:
+    def _own_rows(self, X: Sequence[Data], groups: Data, absorb: Data = None) -> OwnRows:
         if len(self.shape) != 1:
             raise ValueError("groups= needs the fits of several groups, not one of them")
         check_indexes([*(("X", part) for part in X), ("groups", groups)])
-        points = self._model.read(X)
+        points = self._model.read(with_labels(self._model, X, absorb))
         if len(points.shape) != 1:
             raise ValueError("with groups=, X must have a row for each label")
         labels, index, bounds = group_rows(groups, points.shape[0], "drop")

@@ -7,6 +7,7 @@ from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import ConvergenceError
 from lsqcore._methods.method import PLAIN, Method
+from lsqcore._results.effects import AbsorbedModel
 from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
@@ -39,7 +40,12 @@ class Single(Layout):
 
 
 def run(layout: Layout, method: Method, kind: type[F]) -> F:
+    if method.absorbed is not None and not isinstance(layout, Single):
+        raise TypeError("absorb takes one series, in memory")
     model, found = layout.solve(method)
+    if method.absorbed is not None:
+        model = AbsorbedModel(model, tuple(method.absorbed.columns))
+        found = model.without_intercept(found)
     loss, cov = "squared" if method is PLAIN else method.loss.name.lower(), method.covariance.name
     fit = kind._of(model, found.adding(loss=loss, cov=cov, n_rows=layout.rows_given()))
     if found.details.converged is False:

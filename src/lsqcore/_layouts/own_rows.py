@@ -1,6 +1,7 @@
 """Points that each belong to one member, as the rows of groups and of windows do."""
 
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from lsqcore._inputs.points import Points
 from lsqcore._layouts.members import MemberModel, evaluate_members
 from lsqcore._limits import MOST_VALUES_OF_ALL_MEMBERS
+from lsqcore._results.effects import AbsorbedModel, LabelledPoints
 from lsqcore._results.model import Model
 from lsqcore._results.sites import Sites
 from lsqcore._results.solution import Solution
@@ -39,12 +41,26 @@ class OwnRows(Sites):
         return owners
 
     def values(self) -> Floats:
+        if isinstance(self.model, AbsorbedModel) and isinstance(self.points, LabelledPoints):
+            return self._with_effects(self.model, self.points)
         values, scales = self._evaluate(False), np.asarray(self.solution.target_scale)
         if (scales != 1).any() or (self.members < 0).any():
             values /= self.by_row(scales[..., None])
         return values
 
+    def _with_effects(self, model: AbsorbedModel, points: LabelledPoints) -> Floats:
+        layout = self.members, self.index, self.bounds
+        values = OwnRows(model.inner, self.solution, points.inner, *layout).values()
+        every = np.broadcast_to(np.asarray(self.solution.effects), self.solution.shape)
+        for member, ends in zip(self.members, pairwise(self.bounds), strict=True):
+            if member >= 0 and (effects := every[member]):
+                rows = slice(*ends) if self.index is None else self.index[slice(*ends)]
+                values[rows] += effects.at([own.of_rows(rows) for own in points.factors], False)
+        return values
+
     def leverage(self) -> Floats:
+        if isinstance(self.model, AbsorbedModel):
+            return super().leverage()
         return self._evaluate(True)
 
     def by_row(self, per_member: Floats) -> Floats:

@@ -58,9 +58,11 @@ class Stack(Many):
 
 def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None") -> Stack:
     is_plain = type(X) is type(y) is np.ndarray and options.weights is options.sigma is None
-    if not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
+    if options.labels or not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
         X, *noise = pairing.on_stack(X, y, options.noise())
         shape, inputs, target, options = _flatten(X, y, options.with_noise(*noise))
+        for own in options.labels:
+            own.lay_out(shape)
         table, model = read_rows(inputs, target, options, intercept, basis)
         if labels := pairing.labels_of_cubes(
             X, y if getattr(y, "shape", ()) == shape else None, len(shape) - 1

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, TypeVar
 
 from lsqcore._core.robust.losses import loss_named
-from lsqcore._inference.covariances import read_covariance
+from lsqcore._inference.covariances import Covariance, read_covariance
+from lsqcore._inputs.factors import RowLabels
 from lsqcore._inputs.tables import Options
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._solve.solvers import read_solver
@@ -32,6 +33,9 @@ class SolverOptions(TypedDict, total=False):
 class FitOptions(RowOptions, SolverOptions, total=False):
     loss: Loss
     cov: Cov
+    clusters: Data
+    lags: int | None
+    absorb: Data
 
 
 #: Each option's default, and its line in every docstring.
@@ -42,7 +46,13 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "loss": ("squared", '"huber" limits the pull of outliers, and "tukey" ignores them.'),
     "bounds": (None, "(low, high): each a number, aligned with `coef`, or a dict by name."),
     "constraints": (None, "(C, d), for C @ coef == d. A row of C may be a dict by name."),
-    "cov": ("classic", '"hc0" to "hc3" give errors that hold when the noise is uneven.'),
+    "cov": (
+        "classic",
+        'Errors for uneven noise ("hc0" to "hc3"), or "cluster" or "hac" for dependent rows.',
+    ),
+    "clusters": (None, 'One or two columns of labels, for cov="cluster".'),
+    "lags": (None, 'How many rows apart noise may be correlated, for cov="hac".'),
+    "absorb": (None, "Columns of labels, whose effects are fitted in place of the intercept."),
 }
 _DEFAULTS = {name: default for name, (default, _) in _DECLARED.items()}
 ROW_OPTIONS = RowOptions.__optional_keys__
@@ -61,8 +71,32 @@ def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method
     rows = Options(given["weights"], given["sigma"], given["missing"], per_series=True)
     if options.keys() <= ROW_OPTIONS:
         return rows, PLAIN
-    solver = read_solver(given["bounds"], given["constraints"])
-    return rows, Method(loss_named(given["loss"]), solver, read_covariance(given["cov"]))
+    absorbed, clusters = (
+        None if given[name] is None else RowLabels(name, given[name])
+        for name in ("absorb", "clusters")
+    )
+    if absorbed or clusters:
+        rows = rows._replace(labels=tuple(filter(None, (absorbed, clusters))))
+    solver = read_solver(given["bounds"], given["constraints"], on_slopes=absorbed is not None)
+    covariance = _read_errors(given["cov"], clusters, given["lags"])
+    if absorbed and covariance.name in ("hc2", "hc3"):
+        raise ValueError(
+            f"cov={covariance.name!r} needs each row's leverage, which absorbed effects do not "
+            "give: use 'hc1', or pass the labels as categorical columns of X"
+        )
+    return rows, Method(loss_named(given["loss"]), solver, covariance, absorbed)
+
+
+def _read_errors(cov: Any, clusters: RowLabels | None, lags: Any) -> Covariance:
+    if (
+        clusters is None
+        and lags is None
+        and not (isinstance(cov, str) and cov in ("cluster", "hac"))
+    ):
+        return read_covariance(cov)
+    from lsqcore._inference.dependence import read_dependence
+
+    return read_dependence(cov, clusters, lags)
 
 
 def takes(options: type) -> Callable[[C], C]:

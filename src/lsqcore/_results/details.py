@@ -22,6 +22,8 @@ class Details:
     #: For `cov`: the lags of "hac", and the number of clusters in each way.
     lags: PerFit = None
     n_clusters: Array | None = None
+    within_r2: PerFit = None
+    first_stage_f: Floats | None = None
 
     n_iter: PerFit = None
     converged: PerFit = None

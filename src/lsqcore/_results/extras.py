@@ -1,5 +1,6 @@
 """The attributes that only some kinds of fit have. On the others, `hasattr` is False."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,29 @@ class Extras(Statistics):
         weights = _present(found.details.weights)
         has_samples = self.shape and weights.ndim > len(self.shape)
         return np.moveaxis(weights, -1, found.axis) if has_samples else weights
+
+    @property
+    def lags(self) -> Count:
+        """The lags that cov="hac" used."""
+        return _present(self._solution.details.lags)
+
+    @property
+    def n_clusters(self) -> Array:
+        """The number of clusters in each column of `clusters`."""
+        return _present(self._solution.details.n_clusters)
+
+    @property
+    def within_r2(self) -> Number:
+        """The share that the slopes explain of the variation that absorbed effects leave."""
+        return _present(self._solution.details.within_r2)
+
+    @property
+    def effects(self) -> Mapping[str, Mapping[Any, float]]:
+        """For each column of `absorb`, the effect of each label. Of many fits, ask one member."""
+        effects = _present(self._solution.effects)
+        if self.shape:
+            raise ValueError("each member has its own labels, so ask one for its effects: fits[i]")
+        return effects.by_label if effects else {}
 
     @property
     def alpha(self) -> Number:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from lsqcore._inputs.points import read_noise
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import in_fit_units
+from lsqcore._results.effects import with_labels
 from lsqcore._results.extras import Extras
 from lsqcore._results.model import Model
 from lsqcore._results.sites import Sites
@@ -49,9 +50,14 @@ class Fit(Extras):
     def _shortcut(self) -> Callable[[Data], Any] | None:
         return self._model.shortcut(self._solution)
 
-    def predict(self, *X: Data) -> Any:
-        """The model's values. NaN gives NaN, and masked points give masked values."""
-        if len(X) == 1 and (shortcut := self._shortcut):
+    def predict(self, *X: Data, absorb: Data = None) -> Any:
+        """The model's values. NaN gives NaN, and masked points give masked values.
+
+        A fit with absorbed effects needs their labels: as `absorb`, or as columns of a frame `X`.
+        """
+        if absorb is not None:
+            X = with_labels(self._model, X, absorb)
+        elif len(X) == 1 and (shortcut := self._shortcut):
             if (values := shortcut(X[0])) is not None:
                 return values
             # With several variables, a series is one row, whose labels matter.
@@ -161,18 +167,23 @@ class Fit(Extras):
             return np.ma.masked_array(observed, source.mask.copy()), predicted
         return observed, predicted
 
-    def residuals(self, *data: Data) -> Any:
+    def residuals(self, *data: Data, absorb: Data = None) -> Any:
         """residuals(X, y) is y - predict(X)."""
-        observed, predicted = self._compare(data)
+        observed, predicted = self._compare(data, partial(self.predict, absorb=absorb))
         if type(observed) is type(predicted) is np.ndarray:
             return np.subtract(observed, predicted, predicted)
         return observed - predicted
 
     def score(
-        self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        missing: Missing = "raise",
+        absorb: Data = None,
     ) -> Number:
         """score(X, y) is R² on these points, defined as for `r2`."""
-        pair = self._compare(data)
+        pair = self._compare(data, partial(self.predict, absorb=absorb))
         is_plain = weights is None and sigma is None and missing in ("raise", "drop")
         if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
             return r2

@@ -40,6 +40,8 @@ class Solution(Scaling):
     held: Any = per_member(1, None)
     #: The degrees of freedom of tests and intervals, where they are not those of the residuals.
     test_dof: PerFit = per_member(0, None)
+    #: Absorbed `Effects`: one object, or an array of them.
+    effects: Any = per_member(0, None)
     #: A Weighting value.
     weighting: int = shared(0)
     #: The one weight or sigma of all the points, or None if they had their own.

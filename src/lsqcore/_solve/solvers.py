@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lsqcore._core.data.table import Computed, Table
-from lsqcore._design.models import LinearModel
+from lsqcore._design.models import LinearModel, Products
 from lsqcore._inputs.sparse import LARGEST_DENSE, sparse_source_of
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.solution import Solution
@@ -57,6 +57,8 @@ class Constrained(Solver):
 
     bounds: Any
     constraints: Any
+    #: Whether they leave out the intercept, since absorbed effects take its place in `coef`.
+    on_slopes: bool = False
     _read: dict[LinearModel, "Limits"] = field(default_factory=dict)
 
     def limits(self, model: LinearModel) -> "Limits":
@@ -64,7 +66,9 @@ class Constrained(Solver):
             from lsqcore._solve.constrained import feasible
             from lsqcore._solve.limits import read_limits
 
-            self._read[model] = feasible(read_limits(self.bounds, self.constraints, model))
+            shown = _without_intercept(model) if self.on_slopes else model
+            limits = read_limits(self.bounds, self.constraints, shown)
+            self._read[model] = feasible(limits if shown is model else _after_intercept(limits))
         return self._read[model]
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
@@ -84,6 +88,21 @@ class Constrained(Solver):
         return solve_targets(self.limits(model), factor, model, noise, batch, axis)
 
 
+def _without_intercept(model: Any) -> Any:
+    """A model that names the other terms as this one does."""
+    if not model.has_intercept:
+        return model
+    if isinstance(model, Products):
+        return replace(model, powers=model.powers[1:])
+    return replace(model, intercept=False)
+
+
+def _after_intercept(limits: "Limits") -> "Limits":
+    """The same limits for a model that has a free intercept too."""
+    firsts = -np.inf, np.inf, 0, 0
+    return type(limits)(*(np.insert(a, 0, b, -1) for a, b in zip(limits, firsts, strict=True)))
+
+
 LEAST_SQUARES = Solver()
 
 
@@ -98,9 +117,9 @@ def solve_by_codes(
     return solve_categorical(table, model, batch, axis)
 
 
-def read_solver(bounds: Any, constraints: Any) -> Solver:
+def read_solver(bounds: Any, constraints: Any, on_slopes: bool = False) -> Solver:
     is_free = bounds is None and constraints is None
-    return LEAST_SQUARES if is_free else Constrained(bounds, constraints)
+    return LEAST_SQUARES if is_free else Constrained(bounds, constraints, on_slopes)
 
 
 def check_dense_size(table: Table) -> None:

@@ -41,7 +41,7 @@ cdef struct Summing:
     const Factor* removed
     const Factor* summed
     Py_ssize_t n_removed, n_summed, n_levels, n_packs
-    # For scores, each row's weight is multiplied by its residual: from one of these two.
+    # For scores, one of these: -beta, or each row's residual times the root of its weight.
     const double* against
     const double* factors
     double* out
@@ -81,6 +81,7 @@ cdef inline const double* load_terms(const Problem* problem, Tile* tile, Tally* 
     """Returns what each row counts for."""
     cdef Py_ssize_t i
     cdef const double* factors = tile.targets
+    cdef const double* weights = tile.weights
     load_rows(problem, tile, tally, True)
     clear_unusable(problem, tile)
     expand(problem, tile)
@@ -88,11 +89,12 @@ cdef inline const double* load_terms(const Problem* problem, Tile* tile, Tally* 
         problem.kernels.factor.combine(tile.terms, problem.design.n_terms, tile.rows, tile.ld,
                                        job.against, tile.targets)
     elif job.factors != NULL:
-        factors = job.factors + tile.run.start
+        factors, weights = job.factors + tile.run.start, tile.spare
+        problem.kernels.load.roots(tile.weights, tile.rows, tile.spare)
     else:
         return tile.weights
     for i in range(tile.run.count):
-        tile.spare[i] = factors[i] * tile.weights[i]
+        tile.spare[i] = factors[i] * weights[i]
     return tile.spare
 
 
@@ -175,7 +177,7 @@ cdef class LevelPasses(Passes):
         return self.oppose(&beta[0])
 
     def score_sums(self, summed, beta, factors):
-        """Sums by level of weight * factor * terms. Without `factors`, beta's residuals serve."""
+        """Sums by level of the weighted terms, times `factors` or beta's weighted residuals."""
         cdef Summing job
         cdef double offset = self.aim(&job, beta, factors)
         return self.gather(job, [], summed, offset)[:, 1:]
@@ -264,28 +266,37 @@ cdef class MovingSums(Computed):
     """Row i sums the `length` columns of `values` that end at i, as far as there are any."""
 
     cdef const double[:, ::1] values
+    cdef const double[:, ::1] pieces  # the sum of each PIECE values, for long sums
     cdef Py_ssize_t length
 
     def __init__(self, values, Py_ssize_t length):
         self.values, self.length = values, max(length, 1)
         self.n_columns, self.n_rows = self.values.shape[0], self.values.shape[1] + self.length - 1
+        self.pieces = None
+        if length > PIECE:
+            self.pieces = np.add.reduceat(values, np.arange(0, values.shape[1], PIECE), axis=1)
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t i, j
         for j in range(self.n_columns):
             if index == NULL:
-                self.slide(&self.values[j, 0], start, count, out + j * ld)
+                self.slide(j, start, count, out + j * ld)
             for i in range(count if index != NULL else 0):
-                self.slide(&self.values[j, 0], index[start + i], 1, out + j * ld + i)
+                self.slide(j, index[start + i], 1, out + j * ld + i)
 
-    cdef void slide(self, const double* values, Py_ssize_t start, Py_ssize_t count,
+    cdef void slide(self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t count,
                     double* out) noexcept nogil:
         """Each tile starts afresh, so rounding cannot build up."""
         cdef Py_ssize_t i, n = self.values.shape[1], length = self.length
+        cdef const double* values = &self.values[column, 0]
         cdef double total = 0
-        for i in range(max(start - length, 0), min(start, n)):
-            total += values[i]
+        i = max(start - length, 0)
+        while i < min(start, n):
+            if i % PIECE == 0 and i + PIECE <= min(start, n) and self.pieces is not None:
+                total, i = total + self.pieces[column, i // PIECE], i + PIECE
+            else:
+                total, i = total + values[i], i + 1
         if length <= start and start + count <= n:
             for i in range(start, start + count):
                 total += values[i] - values[i - length]

@@ -1,0 +1,229 @@
+"""Absorbed effects. By Frisch, Waugh and Lovell, the slopes are those of what the effects leave."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._core.deficient.pivoting import pivot
+from lsqcore._core.effects.cells import is_nested, remove_singletons
+from lsqcore._core.linear.evaluation import ScaledTerms
+from lsqcore._core.linear.fitting import survey_table
+from lsqcore._core.linear.tile import TermKind
+from lsqcore._design.models import LinearModel, array_model
+from lsqcore._errors import TooFewRowsError
+from lsqcore._inputs.factors import Labelled, without_gaps, without_rows
+from lsqcore._inputs.rows import usable_rows
+from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._results.effects import Effects
+from lsqcore._results.solution import Solution
+from lsqcore._solve.effects.demeaning import Demeaning
+from lsqcore._solve.effects.iterated import IteratedSystem
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import factorise, raise_for
+from lsqcore._types import Flags, Floats
+
+#: Iterated effects leave errors up to about this share of a column, which is then its noise.
+_ITERATED_NOISE = 1e-11
+#: Columns whose errors the others inflate by more than this need their effects to the last digit.
+_MOST_INFLATION = 1e3
+
+
+class Absorption:
+    """One table's problem with the effects taken out: its `factor`, and its `rows`.
+
+    Both have the model's terms in the factor's scaling, and any intercept is left with no share.
+    """
+
+    def __init__(self, table: Table, model: LinearModel, factors: Sequence[Labelled]) -> None:
+        self.factors, self._first = factors, int(model.has_intercept)
+        k = model.terms.n_terms - self._first
+        if not 0 < k <= LARGEST_TRIANGLE:
+            raise ValueError(f"absorb needs from 1 to {LARGEST_TRIANGLE:,} columns in X, not {k:,}")
+        #: The factors by size, since the largest is eliminated exactly.
+        self._order = sorted(range(len(factors)), key=lambda f: -len(factors[f].labels))
+        self._codes = without_gaps([factors[f] for f in self._order])
+        terms, scaling = _as_columns(table, model)
+        self._columns = columns = Demeaning(terms, self._codes, model.has_intercept)
+        raise_for(columns.outcome, table, model)
+        weights = columns.row_weights()
+        self._find_singletons(columns.unusable_rows(weights))
+        columns.remove_means()
+        self._system = IteratedSystem(self._codes, weights) if len(factors) > 1 else None
+        del weights
+        columns.remove_effects(self._system)
+        #: From the columns as demeaned, to the model's terms and the target in the scaling.
+        self._units = np.ones(k + 1) if scaling is None else np.append(1 / columns.scales[:k], 1)
+        self._offsets = np.zeros(k) if scaling is None else columns.offsets[:k]
+        own = self._factorise()
+        if scaling is None:
+            scaling = {name: columns.scaling[name][:k] for name in _BY_INPUT} | {"basis": own.basis}
+        for name in "scales", "offsets":
+            scaling[name] = np.append(scaling[name], getattr(columns, name)[k])
+        self.factor = dataclasses.replace(own, **scaling)
+        self.rows = columns.within(np.append(self._units[:k], 1 / columns.scales[k]), self.skipped)
+        self.rows_model = array_model(k, model.has_intercept)
+
+    def _find_singletons(self, skipped: Flags | None) -> None:
+        """A row alone in a level is fitted exactly, and does not count. Its effect still does."""
+        usable = None if skipped is None else ~skipped
+        counts = [self.factors[f].counts_among(usable) for f in self._order]
+        self._has_rows = [own > 0 for own in counts]
+        self._has_singletons = any((own == 1).any() for own in counts)
+        if self._has_singletons:
+            starts = np.cumsum([0, *map(len, counts)], dtype=np.int32)
+            levels = np.array([codes for codes, _ in self._codes])
+            levels += starts[:-1, None]
+            skipped = np.zeros(levels.shape[1], bool) if skipped is None else skipped
+            remove_singletons(levels, left := np.concatenate(counts), skipped.view(np.uint8))
+            if not left.any():
+                raise TooFewRowsError(
+                    "every row is alone in a level of absorb, so none is left for the slopes"
+                )
+            counts = np.split(left, starts[1:-1])
+        self.skipped, self._sizes = skipped, [int(np.count_nonzero(own)) for own in counts]
+
+    def _factorise(self) -> Factor:
+        columns, k = self._columns, len(self._units) - 1
+        noise = columns.noise[:k]
+        if self._system is not None:
+            noise = np.maximum(noise, _ITERATED_NOISE * np.sqrt(columns.squares[:k]))
+        while True:
+            factor = factorise(columns.within(self._units, self.skipped), array_model(k, True))
+            assert factor is not None
+            r, rss = factor.r[1:, 1:] / factor.scales, factor.rss / factor.scales[k:] ** 2
+            own_noise = noise * self._units[:k] * factor.root_scale / columns.scaling["root_scale"]
+            r, lost, inflation = _without_noise(r, np.where(own_noise > 0, own_noise, 1))
+            if self._system is None or self._system.is_exact or inflation < _MOST_INFLATION:
+                break
+            self._system.is_exact = True
+            columns.refine()
+            columns.refine()
+        whole = np.zeros((k + 1, k + 2))
+        whole[0, 0], whole[1:, 1:] = factor.r[0, 0], r
+        first = 1 - self._first
+        return dataclasses.replace(
+            factor, r=whole[first:, first:], rss=rss + lost, has_constant=not first
+        )
+
+    @property
+    def rank(self) -> int:
+        """The effects' degrees of freedom, beside those of the model's intercept."""
+        return sum(self._sizes) - len(self._sizes) + 1 - self._first
+
+    def nested_rank(self, clusters: Sequence[Labelled]) -> int:
+        """How many of them belong to factors whose levels each lie within one cluster."""
+        skipped = None if self.skipped is None else self.skipped.view(np.uint8)
+        return sum(
+            size - 1
+            for (codes, n_levels), size in zip(self._codes, self._sizes, strict=True)
+            if any(is_nested(codes, n_levels, way.codes, skipped) for way in clusters)
+        )
+
+    def on_rows(self, found: Solution) -> Solution:
+        """A solution of the factor, for passes over `rows`."""
+        k, beta, root = len(self._units) - 1, found.beta.copy(), found.root.copy()
+        beta[: self._first] = root[: self._first] = 0
+        ones, zeros = np.ones(k), np.zeros(k)
+        return dataclasses.replace(
+            found,
+            beta=beta,
+            root=root,
+            basis=0,
+            scales=ones,
+            offsets=zeros,
+            stretches=ones,
+            origins=zeros,
+        )
+
+    def finish(self, found: Solution) -> Solution:
+        """A solution of the factor, with its effects and the sums that they have a part in."""
+        within_r2 = 1 - found.rss / found.tss if found.tss > 0 else np.nan
+        found = dataclasses.replace(found, tss=self._total_squares(), effects=self._effects(found))
+        return found.adding(within_r2=within_r2)
+
+    def _total_squares(self) -> float:
+        columns, root_scale = self._columns, self.factor.root_scale
+        if self._first and not self._has_singletons:
+            return float(
+                columns.centred_squares[-1] * (root_scale / columns.scaling["root_scale"]) ** 2
+            )
+        table, n = columns.table, columns.table.n_rows
+        alone = Table(
+            [np.empty((n, 0))], table.targets, table.weights, table.weighting, table.drop_nan
+        )
+        alone = alone if self.skipped is None else without_rows(alone, self.skipped)
+        own = factorise(alone, array_model(0, True))
+        assert own is not None
+        return float(
+            own.rss[0] * (columns.scales[-1] / own.scales[0] * root_scale / own.root_scale) ** 2
+        )
+
+    def _effects(self, found: Solution) -> Effects:
+        columns, n = self._columns, len(self.factors)
+        against = np.append(-found.beta[self._first :], 1) * self._units / found.target_scale
+        values = [columns.by_column(f) @ against for f in range(n)]
+        values[0] += self._offsets @ against[:-1]
+        sets, start = [], 0
+        for f in range(1, n):
+            assert self._system is not None
+            own = self._system.sets[start : start + len(values[f])] - start
+            of_largest = own[(self._system.cells.anchors[:, f - 1] - start).clip(0)]
+            values[0] += values[f][of_largest]
+            values[f] -= values[f][own]
+            if np.ptp(own[self._has_rows[f]]):
+                sets.append((self._order[f], own, of_largest))
+            start += len(own)
+        for own, has_rows in zip(values, self._has_rows, strict=True):
+            own[~has_rows] = np.nan
+        return Effects(
+            tuple(factor.name for factor in self.factors),
+            tuple(factor.labels for factor in self.factors),
+            tuple(values[f] for f in np.argsort(self._order)),
+            self._order[0],
+            float(found.coef[0]) if self._first else 0.0,
+            tuple(sets),
+            self.rank,
+        )
+
+
+_BY_INPUT = "scales", "offsets", "stretches", "origins"
+
+
+def _as_columns(table: Table, model: LinearModel) -> tuple[Table, dict[str, Any] | None]:
+    """The table of the terms but the constant. A polynomial's are stored, and have a scaling."""
+    if model.terms.basis == TermKind.COLUMNS:
+        return table, None
+    outcome, found = survey_table(table, model.terms)
+    raise_for(outcome, table, model)
+    scaling = {name: found[name][: table.n_inputs] for name in _BY_INPUT} | {
+        "basis": found["basis"]
+    }
+    terms = ScaledTerms(model.terms, *(scaling[name] for name in ("basis", *_BY_INPUT[:3])))
+    values = terms.matrix(Table(table.inputs))[:, int(model.has_intercept) :]
+    target = table.targets[0]
+    if np.ndim(shaped := getattr(target, "values", target)) == 3:
+        values = values.reshape(*shaped.shape[:2], -1)
+    stored = Table([values], table.targets, table.weights, table.weighting, table.drop_nan)
+    is_whole = found["nobs"] == table.n_rows
+    return stored if is_whole else without_rows(stored, ~usable_rows(table)), scaling
+
+
+def _without_noise(r: Floats, noise: Floats) -> tuple[Floats, float, float]:
+    """[R | Q'y] in which columns that depend on others within their noise do so exactly.
+
+    Also the squares of y that this gives up, and the most that a column's error is inflated.
+    """
+    k = len(noise)
+    rotated, order, inverse = pivot(r[:, :k].T, noise, r[:, k:].T, k)
+    rank, spreads = len(inverse), np.linalg.norm(inverse, axis=1)
+    if rank == k:
+        return r, 0.0, float(np.max(spreads * np.linalg.norm(rotated[:k], axis=1)))
+    independent, exact = np.triu(rotated[:rank, :rank].T), np.zeros_like(r)
+    shares = inverse @ rotated[rank:k, :rank].T
+    shares[np.abs(shares) <= spreads[:, None]] = 0
+    exact[:rank, order] = np.hstack([independent, independent @ shares]) * noise[order]
+    exact[:rank, k] = rotated[k, :rank]
+    return np.asarray(np.linalg.qr(exact, "r")), float(np.square(rotated[k, rank:]).sum()), np.inf
