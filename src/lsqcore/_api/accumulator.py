@@ -140,6 +140,10 @@ class Accumulator:
         data = chunk_data(X, y, options, schema, centred=self.intercept)
         if known is None:  # `fit` may yet ask for a penalty
             return Reduced.of(*model_of(data, self.intercept, self.basis, penalised=True))
+        if self.basis is not None:
+            from lsqcore._design.bases.model import check_first_range
+
+            check_first_range(data, self.basis, known)
         return Reduced.of(*model_as_coded(data, self.intercept, getattr(known, "basis", None)))
 
     def _add_plain(self, table: Table) -> bool:

@@ -6,26 +6,18 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._results.solution import Solution
 from lsqcore._solve.centred import Centred, from_factor
-from lsqcore._solve.factor import Factor
+from lsqcore._solve.factor import Factor, polynomial_rank
 from lsqcore._solve.plain import factorise, noise_of, solve_factor
-
-_MOST_CONDITION = 1e11
 
 
 def determined_factor(table: Table, model: LinearModel) -> Factor | None:
     """The factor of a polynomial's terms, unless the points do not determine it."""
     p = model.terms.n_terms
     factor = factorise(table, model) if table.n_rows >= p else None
-    if factor is None or factor.nobs < p:
-        return None
-    norms = np.linalg.norm(factor.r[:, :p], axis=0)
-    norms = np.maximum(norms, norms[0] * (factor.basis == TermKind.CHEBYSHEV))
-    is_sound = norms.all() and lapack.cond(factor.r[:, :p] / norms) < _MOST_CONDITION
-    return factor if is_sound else None
+    return factor if factor and factor.nobs >= p and polynomial_rank(factor) == p else None
 
 
 def as_columns(factor: Factor) -> Centred:

@@ -107,14 +107,18 @@ class _ProductsFit(Fit):
 class PolynomialFit(_ProductsFit):
     """The fit of a polynomial in one variable."""
 
-    def to_numpy(self) -> "np.polynomial.Polynomial":
-        """The same polynomial in NumPy's class, with `coef` as its coefficients.
+    def to_numpy(self) -> "np.polynomial.Polynomial | np.polynomial.Chebyshev":
+        """The same function as a NumPy `Polynomial`, with `coef` as its coefficients.
 
-        Far from x = 0 powers cancel, so calling the fit itself is more accurate.
+        Where plain powers would cancel, as far from x = 0, it has the fitted range as its `domain`
+        instead. At a degree so high that those cancel too, it is a `Chebyshev` series.
         """
+        from lsqcore._design.conversion import as_numpy
+
         if self.shape:
             raise ValueError("to_numpy needs one fit; index this one first")
-        return np.polynomial.Polynomial(self._dense(self.coef))
+        found = self._solution
+        return as_numpy(self._dense(self.coef), self._dense(found.beta), found)
 
 
 @stored("surface fit")

@@ -9,6 +9,7 @@ from lsqcore._core.data.table import Weighting
 from lsqcore._core.iterative.evidence import best_penalty
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import TooFewRowsError
+from lsqcore._penalties.powers import check_powers
 from lsqcore._penalties.results import Layout
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import EPS, Centred
@@ -102,6 +103,7 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
             with np.errstate(over="ignore"):
                 factors = np.square(spreads / problem.scales)
     spectrum, penalties = prior.spectrum, np.array([[prior.penalty]])
+    check_powers(problem, layout.true_rank, np.sqrt(spectrum.to_user(penalties) * factors))
     slopes = spectrum.slopes(penalties) * stretches
     root = _posterior_root(spectrum, prior.penalty, np.ldexp(stretches, spectrum.exponents))
     rank, rss = prior.n_effective + scaling.has_constant, problem.squared_errors(slopes)

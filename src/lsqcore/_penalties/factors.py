@@ -1,13 +1,18 @@
 """Penalised fits with given alphas, from a problem or from a Factor alone."""
 
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from lsqcore._layouts.reduced import Reduced
 from lsqcore._penalties.net import Net, solve_net
+from lsqcore._penalties.powers import check_powers
 from lsqcore._penalties.results import Found, Layout, as_fit, read_alphas
 from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import Centred, from_factor
+from lsqcore._solve.factor import polynomial_rank
 from lsqcore._solve.stopping import conclude
 from lsqcore._types import Floats
 
@@ -16,8 +21,9 @@ def penalise_rows(rows: Reduced, alpha: Any, net: Net | None = None) -> Fit:
     """A ridge, or with `net` a lasso or elastic net."""
     if isinstance(alpha, str) and alpha == "cv":
         raise ValueError("alpha='cv' needs the rows themselves: pass a number or a sequence")
+    true_rank = None if rows.model.terms.powers is None else partial(polynomial_rank, rows.factor)
     rows = rows.as_columns()
-    layout = Layout(rows.model, rows.noise, rows.batch, rows.axis)
+    layout = Layout(rows.model, rows.noise, rows.batch, rows.axis, true_rank)
     return penalise(from_factor(rows.factor), layout, read_alphas(alpha), net)
 
 
@@ -30,9 +36,21 @@ def penalise(problem: Centred, layout: Layout, alphas: Floats, net: Net | None) 
 def finish(
     problem: Centred, found: Found, layout: Layout, net: Net | None, path: tuple[int, ...] = ()
 ) -> Fit:
+    if layout.true_rank is not None:
+        check_powers(problem, layout.true_rank, _stiffness(problem, found, net).min())
     fit = as_fit(problem, found, layout, path)
     if "converged" not in found.details or found.details["converged"].all():
         return fit
     if net is None:
         return conclude(fit, False, None, 0, "this sparse problem is too ill-conditioned to solve")
     return conclude(fit, False, net.max_iter, net.tol, f"the duality gap is above tol={net.tol:g}")
+
+
+def _stiffness(problem: Centred, found: Found, net: Net | None) -> Floats:
+    """The size below which a column gets no coefficient to speak of."""
+    alphas, root_scale = found.details["alpha"], problem.scaling.root_scale
+    if net is None:
+        return np.sqrt(alphas)
+    alphas = alphas * (problem.scaling.weight_sum / root_scale / root_scale)
+    residuals = np.sqrt(found.rss + 1e-300) / problem.target_scales / root_scale
+    return np.maximum(alphas * net.l1_ratio / residuals, np.sqrt(alphas * (1 - net.l1_ratio)))

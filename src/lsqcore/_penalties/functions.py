@@ -1,6 +1,7 @@
 """ridge, lasso, elastic_net and bayesian_ridge."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lsqcore._core.data.table import Table
@@ -14,6 +15,7 @@ from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.net import candidates as default_alphas
+from lsqcore._penalties.powers import TrueRank, true_rank_of
 from lsqcore._penalties.results import Layout, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
 from lsqcore._penalties.splits import FoldsOption, read_folds
@@ -67,7 +69,7 @@ def ridge(
     given, candidates = _read_choice(alpha, alphas)
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
-        table, layout = data.table, _layout(data, model)
+        table, layout = data.table, _layout(data, model, true_rank)
         if given is not None:
             return penalise(centre(table, model), layout, given, None)
         problem = _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
@@ -75,6 +77,7 @@ def ridge(
         return finish(problem, found, layout, None)
 
     options = Options(weights, sigma, missing)
+    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
     if is_lazy(X, y, weights, sigma):
         from lsqcore._penalties.lazy import penalise_lazily
 
@@ -159,11 +162,12 @@ def elastic_net(
             problem = _net_problem(
                 data.table, model, given.size == 1 and given.item() * l1_ratio > 0
             )
-            return penalise(problem, _layout(data, model), given, net)
+            return penalise(problem, _layout(data, model, true_rank), given, net)
         problem, found = choose_net(data.table, model, net, splits, candidates)
-        return finish(problem, found, _layout(data, model), net)
+        return finish(problem, found, _layout(data, model, true_rank), net)
 
     options = Options(weights, sigma, missing)
+    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
     if is_lazy(X, y, weights, sigma):
         from lsqcore._penalties.lazy import penalise_lazily
 
@@ -190,8 +194,9 @@ def bayesian_ridge(
     `fit`.
     """
     options = Options(weights, sigma, missing)
+    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
     problem = column_problem(X, y, options, intercept, basis, axis)
-    return fit_series(_solve_bayes, *problem, together=False)
+    return fit_series(partial(_solve_bayes, true_rank=true_rank), *problem, together=False)
 
 
 def bayesian_ridge_of_counts(X: Data, y: Data, intercept: bool, weights: Data) -> Fit:
@@ -199,11 +204,16 @@ def bayesian_ridge_of_counts(X: Data, y: Data, intercept: bool, weights: Data) -
     return _solve_bayes(*column_problem(X, y, Options(weights), intercept, None, 0), True)
 
 
-def _solve_bayes(data: Dataset, model: LinearModel, weights_count: bool = False) -> Fit:
+def _solve_bayes(
+    data: Dataset,
+    model: LinearModel,
+    weights_count: bool = False,
+    true_rank: TrueRank | None = None,
+) -> Fit:
     from lsqcore._penalties.bayes import solve_bayes
 
     problem = _with_spectrum(data.table, model, data.table.n_inputs, "a posterior covariance")
-    return solve_bayes(problem, _layout(data, model), weights_count)
+    return solve_bayes(problem, _layout(data, model, true_rank), weights_count)
 
 
 def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> float:
@@ -228,8 +238,8 @@ def _read_choice(alpha: Any, alphas: Any) -> tuple[Floats | None, Floats | None]
     return read_alphas(alpha), None
 
 
-def _layout(data: Dataset, model: LinearModel) -> Layout:
-    return Layout(model, noise_of(data.table), data.batch, data.axis)
+def _layout(data: Dataset, model: LinearModel, true_rank: TrueRank | None) -> Layout:
+    return Layout(model, noise_of(data.table), data.batch, data.axis, true_rank)
 
 
 def _net_problem(table: Table, model: LinearModel, is_one_lasso: bool) -> Centred:

@@ -21,7 +21,7 @@ from lsqcore._penalties.ridge import choose_ridge
 from lsqcore._penalties.splits import Partition, Splits, chosen_rows
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import find_usable, from_factor
-from lsqcore._solve.factor import Factor, merge_factors
+from lsqcore._solve.factor import Factor, merge_factors, polynomial_rank
 from lsqcore._types import Array, Data, Floats
 
 
@@ -48,7 +48,13 @@ def penalise_lazily(
             whole = PackedFactor.of(reduced.factor)
             problem, fold = folds_of_factors(whole, parts[::2], parts[1::2])
         found = choose_among(problem, fold, net, folds, candidates)
-    layout = Layout(reduced.model, reduced.noise, reduced.batch, reduced.axis)
+
+    def rank() -> int:
+        in_terms = penalised_rows(*data, as_columns=False).reduced
+        return 0 if in_terms.model.terms.powers is None else polynomial_rank(in_terms.factor)
+
+    true_rank = rank if getattr(data[4], "_has_powers", False) else None
+    layout = Layout(reduced.model, reduced.noise, reduced.batch, reduced.axis, true_rank)
     return finish(problem, found, layout, net)
 
 

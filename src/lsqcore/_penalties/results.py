@@ -6,6 +6,7 @@ import numpy as np
 
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, warn
+from lsqcore._penalties.powers import TrueRank
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import Centred
 from lsqcore._types import Array, Floats
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
     #: The shape of the series in y, and where y has its samples.
     batch: tuple[int, ...] = ()
     axis: int = 0
+    true_rank: TrueRank | None = None
 
     def fields(self, path: tuple[int, ...] = ()) -> dict[str, Any]:
         axis = self.axis + len(path)

@@ -98,6 +98,9 @@ class Family(Basis):
         """This basis, with whatever it left to the data settled by these ranges."""
         return self
 
+    def _check_within(self, inputs: Sequence[Input], ranges: Ranges, overhang: float) -> None:
+        """Raise if rows to fit lie too far outside the domain. Only pieces have such a limit."""
+
     def _set(self, **fields: Any) -> None:
         self.__dict__.update(fields)
 

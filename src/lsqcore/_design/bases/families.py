@@ -266,21 +266,27 @@ class BSpline(_OnDomain):
 
     def _expand(self, inputs: Sequence[Input], rows: Rows) -> list[Any]:
         splines: list[Any] = []
-        for x, source, breaks, (least, greatest) in zip(
-            inputs, rows.sources, self._breaks(len(inputs)), rows.ranges, strict=True
-        ):
+        for x, source, breaks in zip(inputs, rows.sources, self._breaks(len(inputs)), strict=True):
             if not all(starmap(operator.lt, pairwise(breaks))):
                 raise ValueError(f"the range of {x.name} is too narrow for {len(breaks)} knots")
-            strays = least < 2 * breaks[0] - breaks[1] or greatest > 2 * breaks[-1] - breaks[-2]
-            if strays and rows.table.n_targets:
-                raise ValueError(
-                    f"{x.name} runs from {least:g} to {greatest:g}, far outside the domain "
-                    f"({breaks[0]:g}, {breaks[-1]:g}): give a domain= that holds all the data"
-                )
             own = [at - source.origin for at in breaks] if source.origin else breaks
             first = 0 if self._is_constant and not splines else 1
             splines.append(expansions.Splines(source, own, self.degree, first))
+        if rows.table.n_targets:
+            self._check_within(inputs, rows.ranges, 1)
         return splines
+
+    def _check_within(self, inputs: Sequence[Input], ranges: Ranges, overhang: float) -> None:
+        """Rows to fit may lie outside the domain by this share of an end piece."""
+        for x, at, (least, greatest) in zip(inputs, self._breaks(len(inputs)), ranges, strict=True):
+            if (
+                max((at[0] - least) / (at[1] - at[0]), (greatest - at[-1]) / (at[-1] - at[-2]))
+                > overhang
+            ):
+                raise ValueError(
+                    f"{x.name} runs from {least:g} to {greatest:g}, far outside the domain "
+                    f"({at[0]:g}, {at[-1]:g}): give a domain= that holds all the data"
+                )
 
 
 @stored("fourier basis")

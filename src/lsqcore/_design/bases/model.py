@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 #: The core keeps a power of each input for each term.
 _MOST_POWERS = 2_000_000
+#: How much longer a stream may make the end pieces of a spline, as later rows of one range do.
+_MOST_OVERHANG = 0.2
 
 
 class _Unchanged:
@@ -403,6 +405,17 @@ def ranges_of(data: Dataset, basis: "Basis") -> Floats:
 
 def with_ranges(basis: "Basis", schema: Schema, ranges: Floats) -> "Basis":
     return _settle(basis, _lay_out(basis, schema), ranges.tolist())
+
+
+def check_first_range(data: Dataset, given: "Basis", model: Any) -> None:
+    """Raise if these rows of a stream would have moved the knots that its first rows settled."""
+    pairs = zip(given.parts, model.parts, strict=False)
+    parts = [
+        part for own, part in pairs if hasattr(own, "knots") and getattr(own, "domain", ()) is None
+    ]
+    ranges = ranges_of(data, model.basis).tolist() if parts else []
+    for part in parts:
+        part.family._check_within(part.inputs, part.among(ranges), _MOST_OVERHANG)
 
 
 def _hide_rows(target: Source, hidden: Flags | None) -> Source:
