@@ -1,0 +1,1 @@
+"""Penalised cubic splines, in time that grows with the points and the knots alone."""

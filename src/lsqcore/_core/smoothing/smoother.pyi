@@ -1,0 +1,10 @@
+from lsqcore._core.smoothing.splines import Spline
+from lsqcore._types import Floats
+
+class Smoother:
+    spline: Spline
+    def __init__(self, spline: Spline, x: Floats) -> None: ...
+    def residuals(self, y: Floats, coef: Floats) -> Floats: ...
+    def solve(
+        self, y: Floats, weights: Floats, alphas: Floats
+    ) -> tuple[Floats, Floats, Floats, Floats]: ...
