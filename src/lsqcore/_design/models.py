@@ -53,7 +53,10 @@ class LinearModel(Model):
         def compute(scaled_terms: ScaledTerms, table: Table) -> tuple[Floats, bool]:
             if split := Split.of(table, self.terms):
                 return split.values(solution, self.has_intercept)
-            return scaled_terms.values(table, solution.beta, 1 / solution.target_scale)
+            factors = 1 / solution.target_scale
+            if solution.shape:
+                factors = np.broadcast_to(factors, solution.shape)
+            return scaled_terms.values(table, solution.beta, factors)
 
         values = self._evaluate(solution, points, compute)
         return values.reshape(*solution.shape, values.shape[-1])
@@ -182,5 +185,6 @@ class Products(LinearModel):
         return Terms(len(self.schema.inputs), self.has_intercept, self.powers, self.centred)
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
-        to_powers = self.scaled_terms(solution).to_powers(solution.origins)
-        return to_powers @ solution.root, exponent_of(solution.scales) @ np.transpose(self.powers)
+        terms, root, origins = self.scaled_terms(solution), solution.root, solution.origins
+        root = terms.in_powers(origins, root) if root.ndim == 2 else terms.to_powers(origins) @ root
+        return root, exponent_of(solution.scales) @ np.transpose(self.powers)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lsqcore._core.batch.alone import solve_alone
 from lsqcore._core.batch.batch import ALONE, PENDING, SHARED, Batch, unpack_triangles
+from lsqcore._core.batch.errors import errors_of_records
 from lsqcore._core.batch.evaluation import evaluate, user_roots
 from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.stacks import fit_in_lanes
@@ -22,6 +23,7 @@ from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
 from lsqcore._results.model import Model
+from lsqcore._results.quick_errors import with_quick_errors
 from lsqcore._results.solution import MEMBER_DIMS, Solution
 from lsqcore._solve.plain import noise_of, raise_for
 from lsqcore._storage import stored
@@ -67,7 +69,8 @@ class MemberModel(Model):
         return self.linear.read(X)
 
     def values(self, solution: Solution, points: Points) -> Floats:
-        if not solution.shape:
+        share_terms = solution.scales.ndim == solution.offsets.ndim == len(points.shape) == 1
+        if share_terms or not solution.shape:
             return self.linear.values(solution, points)
         values = self.evaluate(solution, points, False)
         if np.any(solution.target_scale != 1):
@@ -157,7 +160,12 @@ def collect(
     """The solution of a finished batch. `shared` stands for the `own` records of SHARED members."""
     coef = batch.finish()
     coef = coef if len(shape) == 1 else coef.reshape(*shape, coef.shape[-1])
-    return Solution.deferred(coef, _unpack, batch, shared, noise_of(members.table), axis)
+    noise = noise_of(members.table)
+    return with_quick_errors(Solution.deferred(coef, _unpack, batch, shared, noise, axis), _errors)
+
+
+def _errors(coef: Floats, batch: Batch, shared: Floats | None, *_: Any) -> Floats | None:
+    return errors_of_records(coef, batch, shared)
 
 
 def _unpack(
@@ -174,7 +182,6 @@ def _unpack(
         own[batch.routes == SHARED] = shared
     if len(failed):
         batch.sums[failed], own[failed, 1:end], own[failed, end:] = np.nan, np.nan, 0
-    root = unpack_triangles(own.reshape(-1, own.shape[-1]), lead, p).reshape(*own.shape[:-1], p, p)
     fields: dict[str, Any] = batch.shared_scaling() | {
         "rss": batch.sums[:, 0],
         "tss": batch.sums[:, 1],
@@ -182,7 +189,6 @@ def _unpack(
         "nobs": own[..., 0].astype(np.intp),
         "weight_sum": own[..., int(batch.weighted)].copy(),
         "log_weight_sum": own[..., 2].copy() if batch.weighted else 0.0,
-        "root": root,
         "rank": np.where(batch.status, 0, p) if len(failed) else p,
         "status": batch.status,
     }
@@ -193,7 +199,11 @@ def _unpack(
         if np.ndim(value) > MEMBER_DIMS[name]:
             fields[name] = value.reshape((*shape, *value.shape[1:]))
     fields["basis"] = np.asarray(fields["basis"], np.int8)
-    return Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
+    found = Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
+    axes = () if own is shared else shape
+    return found.deferring_root(
+        lambda: unpack_triangles(own.reshape(-1, own.shape[-1]), lead, p).reshape(*axes, p, p)
+    )
 
 
 def _own_scalings(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._core.batch.errors import squared_norms
 from lsqcore._core.data.table import Weighting
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.model import Model
+from lsqcore._results.quick_errors import quick_errors
 from lsqcore._results.scaling import exponent_of as exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._storage import read_only
@@ -41,7 +43,7 @@ def all_between(values: Floats, low: float, high: float) -> bool:
 
 def row_norms(matrix: Floats) -> Floats:
     """Norms along the last axis, whose squares may be out of range."""
-    squares = np.vecdot(matrix, matrix)
+    squares = squared_norms(matrix)
     if all_between(squares, 1e-280, 1e280):
         return np.sqrt(squares)
     norms, doubtful = np.array(np.sqrt(squares)), (squares <= 1e-280) | (squares >= 1e280)
@@ -227,9 +229,14 @@ class Statistics:
             unknown = unknown if flags is None else unknown | flags
         return np.where(unknown, np.nan, np.ldexp(norms * noise, exponents + noise_exponent))
 
-    @statistic
+    @functools.cached_property
     def stderr(self) -> Floats:
         """The standard error of each coefficient; NaN where the data does not determine it."""
+        errors = quick_errors(self._solution)
+        return self._errors_of_root if errors is None else errors
+
+    @statistic
+    def _errors_of_root(self) -> Floats:
         if isinstance(root := self._root, BlockRoot):
             exponents = self._solution.term_exponents(root.has_intercept, None)
             return self._errors_from(root.row_norms(self._solution.shifts), exponents)

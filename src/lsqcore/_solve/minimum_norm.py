@@ -8,40 +8,42 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.data.table import Table
 from lsqcore._core.deficient.minimum_norm import find_shares, spread
 from lsqcore._core.deficient.pivoting import pivot
-from lsqcore._core.linear.evaluation import ScaledTerms
-from lsqcore._core.linear.solver import NOISE_ROUNDINGS
-from lsqcore._design.models import LinearModel
-from lsqcore._results.scaling import Scaling, exponent_of
+from lsqcore._core.deficient.wide import WideRows
+from lsqcore._core.linear.tall import invert_members
+from lsqcore._results.scaling import exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor, root_with_constant
+from lsqcore._types import Floats
 
-_EPS = np.finfo(float).eps
+#: Up to this condition of wide rows, their pseudo-inverse keeps 13 digits whatever the units.
+_PLAIN_CONDITION = 1e3
 
 
-def reduce_wide(table: Table, model: LinearModel, scaling: Scaling) -> Factor:
-    """A factor with the scaled rows themselves in place of R."""
-    m, p = table.n_inputs, model.terms.n_terms
-    rows = ScaledTerms(
-        model.terms,
-        scaling.basis,
-        scaling.scales,
-        scaling.offsets,
-        scaling.stretches,
-        scaling.root_scale,
-    ).matrix(table)
-    norms = np.sqrt(np.einsum("ij,ij->j", rows[:, :p], rows[:, :p]))
-    noise = NOISE_ROUNDINGS * _EPS * norms
-    if p > m:
-        noise[1:] += _EPS * np.abs(scaling.offsets[:m]) * norms[0] / 2
-        # One reflection leaves the constant in the first row alone, as it is in R.
-        mirror = rows[:, 0] / norms[0]
-        mirror[0] += 1
-        rows -= np.outer(mirror @ rows / mirror[0], mirror).T
-    rss = np.zeros(table.n_targets)
-    return Factor(**vars(scaling), r=rows, rss=rss, has_constant=p > m, rounding=noise)
+def interpolation(rows: WideRows, coef: Floats, **fields: Any) -> Solution:
+    """The solution that `rows.solve` found. Few users need its root, which is as large as X."""
+    factor, p = Factor(**rows.fields()), coef.shape[-1]
+    explained = factor.r[int(factor.has_constant) :, p:]
+    fields |= {"beta": rows.beta, "rss": factor.rss, "tss": np.vecdot(explained.T, explained.T)}
+    found = Solution.within(factor, coef, rank=rows.n_rows, **fields)
+    return found.deferring_root(lambda: _root_of_rows(factor, rows.condition))
+
+
+def _root_of_rows(factor: Factor, condition: float) -> Floats:
+    first, m = int(factor.has_constant), factor.n_inputs
+    if condition <= _PLAIN_CONDITION:
+        units = factor.scales[:m].min() / factor.scales[:m]
+        columns = (factor.r[first:, first : first + m] * units).T
+        root, _, _, (_, unfinished, _) = invert_members(columns, np.zeros(1))
+        del columns
+        if not unfinished:
+            root *= units
+            if not first:
+                return root.T
+            level = factor.r[0, 0]
+            return root_with_constant(root.T, factor.r[0, 1 : 1 + m] / level, 1 / level)
+    return least_norm(factor, factor.rss.shape).root
 
 
 def least_norm(factor: Factor, batch: tuple[int, ...], **fields: Any) -> Solution:

@@ -1,21 +1,28 @@
 """Runs the core on a table, and turns what it reports into a solution or an error."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from lsqcore._core.batch.errors import errors_of_results
 from lsqcore._core.batch.factors import PackedFactor
-from lsqcore._core.data.table import Table
-from lsqcore._core.linear.fitting import factor_table, solve_table, survey_table, unpack
+from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.deficient.wide import WideRows
+from lsqcore._core.linear.fitting import factor_table, solve_table, unpack
 from lsqcore._core.linear.survey import Outcome
+from lsqcore._core.linear.tile import Terms
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, UndeterminedError, warn
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
+from lsqcore._results.quick_errors import with_quick_errors
 from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
+from lsqcore._storage import read_only
 from lsqcore._types import Flags, Floats
 
-_SOLVED = int(Outcome.SOLVED)
+_SOLVED, _SIGMAS = int(Outcome.SOLVED), int(Weighting.SIGMAS)
 _MOST_NAMES = 12
 _VALUES_PER_SEARCH = 1 << 16
 
@@ -30,7 +37,9 @@ def solve_single(table: Table, model: LinearModel) -> Solution:
     if table.n_rows >= terms.n_terms > 0:
         outcome, coef, packed = solve_table(table, terms, False)
         if outcome == _SOLVED:
-            return Solution.deferred(coef, _unpacked, packed, noise_of(table), 0)
+            return with_quick_errors(
+                Solution.deferred(coef, _unpacked, packed, terms, noise_of(table), 0), _errors
+            )
         return _settle(table, model, outcome, coef, packed, noise_of(table), (), 0)
     return solve_targets(table, model, (), 0)
 
@@ -45,7 +54,30 @@ def solve_targets(table: Table, model: LinearModel, batch: tuple[int, ...], axis
         found = solve_table(table, model.terms, True)
         return _settle(table, model, *found, noise_of(table), batch, axis)
     _check_may_be_collinear(table, model)
-    return _minimum_norm(_factorise_wide(table, model), model, noise_of(table), batch, axis)
+    rows, noise = _wide_rows(table, model), noise_of(table)
+    if not rows.solve():
+        return _minimum_norm(Factor(**rows.fields()), model, noise, batch, axis)
+    first, names = int(model.has_intercept and not rows.moves_intercept), model.names
+    _warn_of_rank(
+        model, rows.n_rows, _listed(names[first : first + _MOST_NAMES], len(names) - first)
+    )
+    coef = rows.coef.reshape(*batch, -1)
+    return with_quick_errors(
+        Solution.deferred(coef, _of_wide_rows, rows, first, noise, axis), _no_errors
+    )
+
+
+def _of_wide_rows(coef: Floats, rows: WideRows, first: int, noise: Noise, axis: int) -> Solution:
+    from lsqcore._solve.minimum_norm import interpolation
+
+    undetermined = np.arange(coef.shape[-1]) >= first
+    fields = {"weighting": noise[0], "common_noise": noise[1], "axis": axis}
+    return interpolation(rows, coef, undetermined=undetermined, **fields)
+
+
+def _no_errors(coef: Floats, rows: WideRows, first: int, noise: Noise, axis: int) -> Floats | None:
+    """Only `sigma` could give the intercept one, since no residual is left to tell the noise."""
+    return None if first and noise[0] == _SIGMAS else read_only(np.full(coef.shape, np.nan))
 
 
 def solve_if_determined(
@@ -88,18 +120,17 @@ def factor_of(table: Table, model: LinearModel) -> Factor:
     if model.terms.n_terms == 0:
         raise ValueError("there is nothing to fit: X has no columns and intercept is False")
     is_wide = 0 < table.n_rows < model.terms.n_terms and model.terms.powers is None
-    factor = _factorise_wide(table, model) if is_wide else factorise(table, model)
+    factor = Factor(**_wide_rows(table, model).fields()) if is_wide else factorise(table, model)
     if factor is None:
         raise no_rows_error(table)
     return factor
 
 
-def _factorise_wide(table: Table, model: LinearModel) -> Factor:
-    from lsqcore._solve.minimum_norm import reduce_wide
-
-    outcome, fields = survey_table(table, model.terms)
-    raise_for(outcome, table, model)
-    return reduce_wide(table, model, Scaling(**fields))
+def _wide_rows(table: Table, model: LinearModel) -> WideRows:
+    rows = WideRows(table, model.terms)
+    if rows.outcome != _SOLVED:
+        raise_for(rows.outcome, table, model)
+    return rows
 
 
 def check_shared_rows(table: Table) -> None:
@@ -154,7 +185,10 @@ def _settle(
 ) -> Solution:
     raise_for(outcome, table, model)
     if outcome == _SOLVED:
-        return Solution.deferred(coef.reshape(*batch, -1), _unpacked, packed, noise, axis)
+        coef = coef.reshape(*batch, -1)
+        return with_quick_errors(
+            Solution.deferred(coef, _unpacked, packed, model.terms, noise, axis), _errors
+        )
     _check_may_be_collinear(table, model)
     factor = Factor.of(packed, model.has_intercept, is_collinear=True)
     return _minimum_norm(factor, model, noise, batch, axis)
@@ -182,23 +216,34 @@ def _minimum_norm(
     found = least_norm(factor, batch, weighting=noise[0], common_noise=noise[1], axis=axis)
     raise_for(_SOLVED if np.isfinite(found.coef).all() else Outcome.OVERFLOW, None, model)
     if found.rank < len(model.names):
-        warn(
-            f"the columns are collinear (rank {found.rank} of {len(model.names)}), so the data "
-            f"does not determine {name_terms(model, found.undetermined)}; "
-            "this is the solution of least norm",
-            RankWarning,
-        )
+        _warn_of_rank(model, found.rank, name_terms(model, found.undetermined))
     return found
+
+
+def _warn_of_rank(model: LinearModel, rank: int, terms: str) -> None:
+    warn(
+        f"the columns are collinear (rank {rank} of {len(model.names)}), so the data "
+        f"does not determine {terms}; this is the solution of least norm",
+        RankWarning,
+    )
 
 
 def name_terms(model: LinearModel, chosen: Flags) -> str:
     """The first few of the terms that any member has chosen, for a message."""
     places = np.flatnonzero(chosen.reshape(-1, chosen.shape[-1]).any(axis=0))
-    more = f" and {len(places) - _MOST_NAMES:,} more" if len(places) > _MOST_NAMES else ""
-    return ", ".join(model.names[j] for j in places[:_MOST_NAMES]) + more
+    return _listed([model.names[j] for j in places[:_MOST_NAMES]], len(places))
 
 
-def _unpacked(coef: Floats, packed: Floats, noise: Noise, axis: int) -> Solution:
+def _listed(first_names: Sequence[str], count: int) -> str:
+    more = f" and {count - _MOST_NAMES:,} more" if count > _MOST_NAMES else ""
+    return ", ".join(first_names) + more
+
+
+def _errors(coef: Floats, packed: Floats, terms: Terms, noise: Noise, axis: int) -> Floats | None:
+    return errors_of_results(coef, packed, terms, noise[0] == _SIGMAS)
+
+
+def _unpacked(coef: Floats, packed: Floats, terms: Terms, noise: Noise, axis: int) -> Solution:
     fields = unpack(packed)
     return Solution.within(
         Scaling(**{name: fields[name] for name in SCALING_FIELDS}),

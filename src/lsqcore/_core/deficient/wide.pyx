@@ -111,14 +111,12 @@ cdef class WideRows:
         self.rows = Rows(<double*>cnp.PyArray_DATA(self.columns), 0, aligned(n))
         cdef Problem problem = Problem(active_kernels(), table.data, terms.design,
                                        Scaling(facts, facts + width, facts + 2 * width, 1))
-        # One block keeps the rows in order, and a short tile stays small beside them.
-        cdef Problem planned = problem
-        planned.data.n_rows = min(n, 32)
-        plan_sweeps(&planned, survey_sums(&problem), 0, 1, &watch, &arena, &sweeper)
+        # At no cost there is one block, which keeps the rows in order.
+        plan_sweeps(&problem, survey_sums(&problem), 0, 1, &watch, &arena, &sweeper)
         scratch = new_bytes(arena.used)
         arena = arena_at(cnp.PyArray_DATA(scratch))
         with nogil:
-            plan_sweeps(&planned, survey_sums(&problem), 0, 1, &watch, &arena, &sweeper)
+            plan_sweeps(&problem, survey_sums(&problem), 0, 1, &watch, &arena, &sweeper)
             self.outcome = survey(&sweeper, &problem)
             self.scaling, self.tally = problem.scaling, sweeper.tally
             read_origins(&problem, self.origins)

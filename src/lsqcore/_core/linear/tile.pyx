@@ -66,6 +66,8 @@ cdef void plan_tile(const Problem* problem, Arena* arena, Tile* tile) noexcept n
         tile.capacity = 512  # their terms are seldom expanded
     if width > 300:
         tile.capacity = min(256, aligned(1 + (1 << 20) // columns))
+    if p > max(problem.data.n_rows, 300) and k < p:
+        tile.capacity = min(tile.capacity, 32)  # or it would outweigh the wide data itself
     tile.capacity = min(tile.capacity, aligned(problem.data.n_rows))
     # Columns a power of two apart would compete for the same cache sets.
     tile.ld = ld = tile.capacity + (8 if tile.capacity % 32 == 0 else 0)
