@@ -57,6 +57,48 @@ def non_negative(n: int, p: int) -> Contest:
     )
 
 
+def mixtures(n: int, p: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(n + p)
+    spectra, shares = rng.uniform(size=(n, p)), rng.dirichlet(np.full(p, 0.3), count)
+    pixels = spectra @ shares.T + 0.05 * rng.standard_normal((n, count))
+    return np.asfortranarray(spectra), np.asfortranarray(pixels)
+
+
+def non_negative_series(n: int, p: int, count: int) -> Contest:
+    import spams
+
+    A, Y = mixtures(n, p, count)
+    peers: dict[str, Call] = {
+        "spams": lambda: spams.lasso(Y, D=A, lambda1=0, pos=True).toarray().T,
+        "nnls loop": lambda: np.array([optimize.nnls(A, y)[0] for y in Y.T]),
+    }
+    targets = {("spams",): 2.0, ("nnls loop",): 20.0}
+    return Contest(
+        lambda: lsqcore.fit(A, Y, intercept=False, bounds=(0, None)).coef, peers, targets
+    )
+
+
+def shares(n: int, p: int, count: int) -> Contest:
+    """Against our own non-negative fit. The answers differ by the constraint."""
+    A, Y = mixtures(n, p, count)
+    fit = partial(lsqcore.fit, A, Y, intercept=False, bounds=(0, None))
+    peers: dict[str, Call] = {"ours, any sum": lambda: fit().coef}
+    return Contest(lambda: fit(constraints=(np.ones(p), 1)).coef, peers, {tuple(peers): 0.5}, 0.3)
+
+
+def many_sandwiches(n: int, p: int, count: int, layout: str) -> Contest:
+    """Against our own classic errors, which estimate the same on such even noise."""
+    rng = np.random.default_rng(n + p)
+    Y = rng.standard_normal((n, count))
+    if layout == "series":
+        fit = partial(lsqcore.fit, rng.standard_normal((n, p)), Y)
+    else:
+        labels = rng.permutation(n * count) % count
+        fit = partial(lsqcore.fit_groups, rng.standard_normal((n * count, p)), Y.ravel(), labels)
+    peers: dict[str, Call] = {"ours, classic": lambda: fit().stderr}
+    return Contest(lambda: fit(cov="hc1").stderr, peers, {tuple(peers): 1 / 3}, 0.9)
+
+
 def sandwich(n: int, p: int, kind: str) -> Contest:
     X, y = sample(n, p, 0.1)
     A = sm.add_constant(X)
@@ -87,6 +129,18 @@ WORKLOADS = [
     *(
         Workload(f"non-negative {n:,} × {p}", partial(non_negative, n, p))
         for n, p in [(1000, 20), (100_000, 20), (5000, 300)]
+    ),
+    *(
+        Workload(f"{name}, {count:,} series of {n} × {p}", partial(contest, n, p, count))
+        for name, contest in [("non-negative", non_negative_series), ("shares", shares)]
+        for n, p, count in [(30, 3, 50_000), (100, 7, 20_000), (200, 20, 10_000)]
+    ),
+    *(
+        Workload(
+            f"hc1, {count:,} {layout} of {n} × {p}", partial(many_sandwiches, n, p, count, layout)
+        )
+        for layout in ("series", "groups")
+        for n, p, count in [(35, 1, 50_000), (200, 8, 5000)]
     ),
     *(
         Workload(f"{kind} 100,000 × 20", partial(sandwich, 100_000, 20, kind))

@@ -4,7 +4,7 @@ The engine gives the same fits, but its few microseconds would be most of a smal
 """
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from math import inf
 from typing import Any, TypeVar
 
@@ -40,7 +40,7 @@ def small_call(
     """The fit of a polynomial in `X`, or else of its columns. None leaves it to the engine."""
     if not options:
         table = plain_table(X, y, None, None, "raise", 1 if polynomial else 2, 2)
-    elif options.keys() <= _KNOWN:
+    elif _KNOWN.issuperset(options):
         rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
         table = plain_table(X, y, *rows, 1 if polynomial else 2, 2)
     else:
@@ -55,7 +55,14 @@ def small_call(
         found = solve_single(table, model)
     else:
         model, found = _series()(plain_series_data(table), model).least_squares()
-    return kind._of(model, found.described(Details(n_rows=len(y))) if options else found)
+    if options:  # nothing else has seen this solution yet
+        vars(found)["details"] = _given(len(y))
+    return kind._of(model, found)
+
+
+@lru_cache(maxsize=16)
+def _given(n_rows: int) -> Details:
+    return Details(n_rows=n_rows)
 
 
 def _in_box(table: Table, model: LinearModel, y_dims: int, bounds: Any) -> Solution | None:

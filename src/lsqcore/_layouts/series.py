@@ -69,7 +69,7 @@ class Series(Many):
         return bool(usable_rows(first).all())
 
     def solve(self, method: Method) -> Solved:
-        if method.is_plain or method.needs_rows or not self.shares_rows:
+        if method.is_plain or method.needs_rows or self._lanes[1] or not self.shares_rows:
             model, found = super().solve(method)
         else:
             model, found = MemberModel(self.model), self._from_one_factor(method)
@@ -85,7 +85,7 @@ class Series(Many):
 
     def least_squares(self) -> Solved:
         data, model, members = self.data, self.model, self.members
-        table, p = data.table, model.terms.n_terms
+        table = data.table
         if sparse_source_of(table):
             from lsqcore._solve.sparse import is_better_sparse
 
@@ -98,14 +98,8 @@ class Series(Many):
             if found is not None:
                 return model, found
             check_columns(table.n_rows, table.n_inputs)
-        size, shared, record = table.n_rows * p, None, None
-        if (
-            table.n_targets >= (_FEWEST_FOR_LANES if size > _SHORT else _FEWEST_SHORT_FOR_LANES)
-            and 0 < p <= min(_MOST_TERMS_FOR_LANES, table.n_rows)
-            and size <= _LARGEST_FOR_LANES
-        ):
-            shared = SharedTerms.of(table, model.terms)
-        in_lanes = data.noise is not None or (shared and shared.factorise())
+        (shared, is_factored), record = self._lanes, None
+        in_lanes = is_factored or data.noise is not None
         if not in_lanes and (solution := self._solve_together()):
             return model, solution
         batch = new_batch(members, model, centres=False)
@@ -115,6 +109,20 @@ class Series(Many):
         if (bad := solve_pending(members, model, batch)) is not None:
             _explain(data, model, bad)
         return MemberModel(model), collect(members, batch, data.batch, data.axis, record)
+
+    @cached_property
+    def _lanes(self) -> tuple[SharedTerms | None, bool]:
+        """The terms, if vector lanes suit these series; and whether one factor of them serves."""
+        table, p = self.data.table, self.model.terms.n_terms
+        size = table.n_rows * p
+        if not (
+            table.n_targets >= (_FEWEST_FOR_LANES if size > _SHORT else _FEWEST_SHORT_FOR_LANES)
+            and 0 < p <= min(_MOST_TERMS_FOR_LANES, table.n_rows)
+            and size <= _LARGEST_FOR_LANES
+        ):
+            return None, False
+        shared = SharedTerms.of(table, self.model.terms)
+        return shared, bool(shared and self.data.noise is None and shared.factorise())
 
     def _solve_together(self) -> Solution | None:
         """With one factorisation, unless their gaps differ or may be why they are undetermined."""

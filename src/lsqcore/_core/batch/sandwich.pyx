@@ -35,16 +35,19 @@ cdef struct Room:
     Problem problem
     Tile tile
     Block* blocks
+    const double* root  # the last member's
     double* vectors  # -beta, then the root's columns
+    Py_ssize_t* lengths  # of those columns, without their last zeros
     double* gram
 
 
 cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
     cdef Py_ssize_t m = job.problem.data.n_inputs, p = job.problem.design.n_terms
-    room.problem = job.problem
+    room.problem, room.root = job.problem, NULL
     room.problem.scaling = Scaling(take(arena, m + 1), take(arena, m + 1), NULL, 1)
     room.blocks = <Block*>take_bytes(arena, job.problem.data.n_blocks * sizeof(Block))
     room.vectors, room.gram = take(arena, p * (p + 1)), take(arena, p * (p + 4))
+    room.lengths = <Py_ssize_t*>take_bytes(arena, p * sizeof(Py_ssize_t))
     plan_tile(&room.problem, arena, &room.tile)
 
 
@@ -60,10 +63,14 @@ cdef void enter(const Job* job, Room* room, Py_ssize_t member) noexcept nogil:
         scaling.offsets[j] = of(job.offsets, member)[j]
     scaling.stretches, scaling.root_scale = of(job.stretches, member), of(job.root_scale, member)[0]
     scaling.scales[m], scaling.offsets[m] = of(job.target_scale, member)[0], 0
-    for i in range(p):
-        room.vectors[i] = -beta[i]
-        for j in range(p):
+    for j in range(p):
+        room.vectors[j] = -beta[j]
+    for j in range(p if root != room.root else 0):
+        room.lengths[j] = 0
+        for i in range(p):
             room.vectors[(1 + j) * p + i] = root[i * p + j]
+            room.lengths[j] = i + 1 if root[i * p + j] != 0 else room.lengths[j]
+    room.root = root
     if job.problem.design.has_constant:  # off first, to spare the other terms' digits
         scaling.offsets[m], room.vectors[0] = beta[0], 0
     memset(room.gram, 0, p * (p + 4) * sizeof(double))
@@ -88,7 +95,8 @@ cdef bint add_scores(const Job* job, Room* room) noexcept nogil:
     weigh(problem, tile)
     for j in range(p):
         memset(q + j * ld, 0, rows * sizeof(double))
-        kernels.combine(tile.terms, p, rows, ld, room.vectors + (1 + j) * p, q + j * ld)
+        kernels.combine(tile.terms, room.lengths[j], rows, ld, room.vectors + (1 + j) * p,
+                        q + j * ld)
     if job.leverage_power:
         problem.kernels.load.fill(1, rows, slack)
         for j in range(p):
@@ -112,8 +120,8 @@ cdef bint write_root(const Job* job, Room* room, Py_ssize_t member) noexcept nog
     cdef double* gram = room.gram  # row j of L replaces column j
     cdef double* out = job.out + member * p * p
     cdef double total
-    for i in range(p * p):
-        rank = i // p + 1 if columns[i] != 0 else rank
+    for j in range(p):
+        rank = j + 1 if room.lengths[j] else rank
     for j in range(rank):
         for i in range(j + 1):
             total = gram[j * ld + i]
@@ -122,12 +130,11 @@ cdef bint write_root(const Job* job, Room* room, Py_ssize_t member) noexcept nog
             if i == j and not 1e280 > total > max(LEAST_SHARE * gram[j * ld + j], 1e-280):
                 return False
             gram[j * ld + i] = sqrt(total) if i == j else total / gram[i * ld + i]
-    for i in range(p):
-        for t in range(p):
-            total = 0
-            for j in range(t, rank):
-                total += columns[j * p + i] * gram[j * ld + t]
-            out[i * p + t] = total
+    for j in range(rank):
+        for i in range(room.lengths[j]):
+            total = columns[j * p + i]
+            for t in range(j + 1):
+                out[i * p + t] += total * gram[j * ld + t]
     return True
 
 

@@ -15,6 +15,9 @@ from lsqcore._core.runtime.machine cimport interrupted
 # A column this far clear of its own noise is clear of the others' too.
 cdef double CLEAR = 1e8
 
+cdef enum:
+    SHORT = 24  # up to here, a plain loop costs less than a kernel's call and its partial vectors
+
 
 cdef bint open_set(ActiveSet* s, Py_ssize_t n_rows, Py_ssize_t p) noexcept nogil:
     """All zeros, for the caller to fill `rows`, `x` and `variables`. False without memory."""
@@ -38,14 +41,32 @@ cdef inline void eliminate(ActiveSet* s, Py_ssize_t top, Py_ssize_t bottom, Py_s
     """Zero an entry of the bottom row. Both rows are otherwise zero up to `first`."""
     cdef double* upper = s.rows + top * s.ld
     cdef double* lower = s.rows + bottom * s.ld
-    cdef double a = upper[column], b = lower[column], length
+    cdef double a = upper[column], b = lower[column], length, cosine, sine
+    cdef Py_ssize_t j
     if b == 0:
         return
     length = sqrt(a * a + b * b)
     if not 1e-140 < length < 1e140:
         length = hypot(a, b)
-    s.kernels.rotate(upper + first, lower + first, s.p + 1 - first, a / length, b / length)
+    cosine, sine = a / length, b / length
+    if s.p - first > SHORT:
+        s.kernels.rotate(upper + first, lower + first, s.p + 1 - first, cosine, sine)
+    else:
+        for j in range(first, s.p + 1):
+            a, b = upper[j], lower[j]
+            upper[j], lower[j] = cosine * a + sine * b, cosine * b - sine * a
     upper[column], lower[column] = length, 0
+
+
+cdef inline double dot(const ActiveSet* s, const double* a, const double* b,
+                       Py_ssize_t n) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t j
+    if n > SHORT:
+        return s.kernels.dot(a, b, n)
+    for j in range(n - 1, -1, -1):  # back substitution has only just found the first
+        total += a[j] * b[j]
+    return total
 
 
 cdef inline void shift(double* values, Py_ssize_t source, Py_ssize_t to) noexcept nogil:
@@ -96,14 +117,14 @@ cdef bint is_dependent(ActiveSet* s, Py_ssize_t j) noexcept nogil:
         return distance <= noise
     for i in range(k - 1, -1, -1):
         row = s.rows + i * s.ld
-        shares[i] = (row[j] - s.kernels.dot(row + i + 1, shares + i + 1, k - i - 1)) / row[i]
+        shares[i] = (row[j] - dot(s, row + i + 1, shares + i + 1, k - i - 1)) / row[i]
         noise = hypot(noise, shares[i] * s.variables[i].noise)
     return distance <= noise
 
 
 cdef inline double misfit(const ActiveSet* s, Py_ssize_t i) noexcept nogil:
     cdef const double* row = s.rows + i * s.ld
-    return row[s.p] - (s.kernels.dot(row + i, s.x + i, s.p - i) if i < s.p else 0)
+    return row[s.p] - (dot(s, row + i, s.x + i, s.p - i) if i < s.p else 0)
 
 
 cdef double squared_misfit(const ActiveSet* s) noexcept nogil:
@@ -153,7 +174,7 @@ cdef bint step_to_first_edge(ActiveSet* s) noexcept nogil:
     memcpy(best + k, s.x + k, (s.p - k) * sizeof(double))
     for i in range(k - 1, -1, -1):
         row, v, room[i] = s.rows + i * s.ld, &s.variables[i], 2
-        best[i] = row[s.p] - tilt[i] - s.kernels.dot(row + i + 1, best + i + 1, s.p - i - 1)
+        best[i] = row[s.p] - tilt[i] - dot(s, row + i + 1, best + i + 1, s.p - i - 1)
         best[i] /= row[i]
         if best[i] <= v.floor or best[i] >= v.ceiling:
             room[i] = 0 if best[i] == s.x[i] else (clip(best[i], v) - s.x[i]) / (best[i] - s.x[i])
