@@ -22,6 +22,47 @@ def square(function: str, shape: tuple[int, ...], target: float) -> Contest:
     return Contest(partial(getattr(linalg, function), *arguments), peers, {tuple(peers): target})
 
 
+def definite(*shape: int) -> np.ndarray:
+    root = np.random.default_rng(0).normal(size=shape)
+    return root @ root.mT + np.eye(shape[-1])
+
+
+def cholesky(shape: tuple[int, ...], target: float) -> Contest:
+    a = definite(*shape)
+    peers = {"NumPy": lambda: np.linalg.cholesky(a)}
+    if a.ndim == 2:  # the transpose spares SciPy a change of order
+        peers["SciPy"] = lambda: scipy.linalg.cholesky(a.T, lower=True, check_finite=False)
+    return Contest(lambda: linalg.cholesky(a), peers, {tuple(peers): target})
+
+
+def qr(shape: tuple[int, ...], target: float) -> Contest:
+    a = np.random.default_rng(0).normal(size=shape)
+    peers = {"NumPy": lambda: np.linalg.qr(a)[0]}
+    if a.ndim == 2:
+        peers["SciPy"] = lambda: scipy.linalg.qr(a, mode="economic", check_finite=False)[0]
+    return Contest(lambda: linalg.qr(a)[0], peers, {tuple(peers): target})
+
+
+def solve_definite(n: int) -> Contest:
+    a, b = definite(n, n), np.ones(n)
+
+    def peer() -> np.ndarray:
+        factor = scipy.linalg.cho_factor(a.T, lower=True, check_finite=False)
+        return scipy.linalg.cho_solve(factor, b, check_finite=False)
+
+    return Contest(lambda: linalg.solve(a, b, assume_a="pos"), {"SciPy": peer}, {("SciPy",): 1.5})
+
+
+def solve_complex(n: int) -> Contest:
+    values = np.random.default_rng(0).normal(size=(n + 1, 2 * n)).view(complex)
+    a, b = values[:n], values[n]
+    peers = {
+        "NumPy": lambda: np.linalg.solve(a, b),
+        "SciPy": lambda: scipy.linalg.solve(a, b, check_finite=False),
+    }
+    return Contest(lambda: linalg.solve(a, b), peers, {tuple(peers): 1.5})
+
+
 def tall_lstsq(shape: tuple[int, int], target: float) -> Contest:
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=shape), rng.normal(size=shape[0])
@@ -59,11 +100,35 @@ SQUARES = {
     (10_000, 32, 32): 4,
 }
 
+FACTORED = {
+    (6, 6): 2,
+    (40, 40): 2,
+    (120, 120): 2,
+    (450, 450): 1.5,
+    (1100, 1100): 1,
+    (100_000, 3, 3): 15,
+    (100_000, 4, 4): 15,
+    (10_000, 16, 16): 3,
+}
+
 WORKLOADS = [
     *(
         Workload(f"linalg.{function}, {describe(shape)}", partial(square, function, shape, target))
         for function in ("solve", "inv", "det")
         for shape, target in SQUARES.items()
+    ),
+    *(
+        Workload(f"linalg.{function.__name__}, {describe(shape)}", partial(function, shape, target))
+        for function in (cholesky, qr)
+        for shape, target in FACTORED.items()
+    ),
+    *(
+        Workload(f"linalg.solve, positive definite {describe((n, n))}", partial(solve_definite, n))
+        for n in (10, 120, 900)
+    ),
+    *(
+        Workload(f"linalg.solve, complex {describe((n, n))}", partial(solve_complex, n))
+        for n in (60, 250, 800)
     ),
     *(
         Workload(f"linalg.lstsq, {describe(shape)}", partial(tall_lstsq, shape, 15))

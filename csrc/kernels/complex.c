@@ -1,31 +1,9 @@
-/* The kernels of elimination.h for complex entries, on top of the real product. */
+/* The kernels of elimination.h for complex entries. */
 #define PARTS 2
-#include "panel.h"
+#include "tiles.h"
 
 #define REAL KERNEL_TABLE(lsq_elimination)
-enum { STRIP = 32, SMALLEST_TRIANGLE = 4, TINY = 5 };
-
-/* Read as reals, a row of `a` holds factors for a row of b and for i times it, in turn. */
-static void subtract_product(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t lda,
-                             const double *b, ptrdiff_t ldb, ptrdiff_t height, ptrdiff_t width,
-                             ptrdiff_t depth)
-{
-    double strip[LSQ_DEPTH][STRIP];
-    for (ptrdiff_t first = 0; first < depth && height; first += LSQ_DEPTH / 2)
-        for (ptrdiff_t left = 0; left < width; left += STRIP) {
-            const ptrdiff_t terms = smaller(depth - first, LSQ_DEPTH / 2);
-            const ptrdiff_t columns = smaller(width - left, STRIP);
-            for (ptrdiff_t k = 0; k < terms; k++) {
-                const double *row = b + (first + k) * ldb + left;
-                for (ptrdiff_t j = 0; j < columns; j += 2) {
-                    strip[2 * k][j] = row[j], strip[2 * k][j + 1] = row[j + 1];
-                    strip[2 * k + 1][j] = -row[j + 1], strip[2 * k + 1][j + 1] = row[j];
-                }
-            }
-            REAL.subtract_product(c + left, ldc, a + 2 * first, lda, *strip, STRIP, height, columns,
-                                  2 * terms);
-        }
-}
+enum { TINY = 5 };
 
 INLINE void subtract_row(double *restrict to, const double *factor, const double *restrict row,
                          ptrdiff_t width)
@@ -72,41 +50,6 @@ static void factor_any(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, pt
                 subtract_row(entry + 2 * j, entry, top + 2 * (k + j), 2);
         }
     }
-}
-
-static void solve_lower(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width, int flags)
-{
-    if (n <= SMALLEST_TRIANGLE) {
-        for (ptrdiff_t i = 0; i < n; i++) {
-            for (ptrdiff_t k = 0; k < i; k++)
-                subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
-            if (!(flags & LSQ_UNIT)) divide_row(b + i * ldb, lu + i * (ld + 2), width);
-        }
-        return;
-    }
-    const ptrdiff_t half = (n + 7) / 8 * 4;
-    const ptrdiff_t filled = flags & LSQ_STAIRS ? smaller(width, 2 * half) : width;
-    solve_lower(lu, ld, half, b, ldb, filled, flags);
-    subtract_product(b + half * ldb, ldb, lu + half * ld, ld, b, ldb, n - half, filled, half);
-    solve_lower(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, flags & LSQ_UNIT);
-}
-
-static void solve_upper(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *b, ptrdiff_t ldb,
-                        ptrdiff_t width, int flags)
-{
-    if (n <= SMALLEST_TRIANGLE) {
-        for (ptrdiff_t i = n - 1; i >= 0; i--) {
-            for (ptrdiff_t k = i + 1; k < n; k++)
-                subtract_row(b + i * ldb, lu + i * ld + 2 * k, b + k * ldb, width);
-            if (!(flags & LSQ_UNIT)) divide_row(b + i * ldb, lu + i * (ld + 2), width);
-        }
-        return;
-    }
-    const ptrdiff_t half = (n + 7) / 8 * 4;
-    solve_upper(lu + half * (ld + 2), ld, n - half, b + half * ldb, ldb, width, flags);
-    subtract_product(b, ldb, lu + 2 * half, ld, b + half * ldb, ldb, half, width, n - half);
-    solve_upper(lu, ld, half, b, ldb, width, flags);
 }
 
 /* *to -= a[:n] @ x[:n] */

@@ -61,7 +61,7 @@ typedef struct {
 
 LSQ_FAMILY(EliminationKernels, lsq_elimination)
 /* For entries that are pairs of doubles, with no `loyalty`. Widths and `ld` still count doubles,
- * and the real kernels copy and swap the rows. */
+ * LSQ_DEPTH holds half as many, and the real kernels copy and swap the rows. */
 LSQ_FAMILY(EliminationKernels, lsq_complex_elimination)
 
 #endif

@@ -1,11 +1,11 @@
-/* Gaussian elimination on stacks of small matrices, one matrix per vector lane. */
+/* Systems and factors of stacks of small matrices, one matrix per vector lane. */
 #ifndef LSQ_LOCKSTEP_H
 #define LSQ_LOCKSTEP_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "dispatch.h"
+#include "elimination.h"
 
 enum { LSQ_MOST_LANES = 8 };
 
@@ -27,10 +27,18 @@ typedef struct {
     ptrdiff_t n, n_rhs;
     const double *a, *b; /* (n, n) and (n, n_rhs); a NULL b is the identity */
     ptrdiff_t a_step, b_step;
-    double *result;    /* (count, n, n_rhs); with no right-hand side, the determinants */
-    double *scratch;   /* n * (n + n_rhs + 1) * lanes values, aligned to 64 bytes */
+    double *result;    /* (count, n, n_rhs), or the factors; with neither, the determinants */
+    double *scratch;   /* lsq_lockstep_size values, aligned to 64 bytes */
     int32_t *doubtful; /* receives the members whose results must be computed with more care */
+    int flags;         /* of elimination.h, for a kernel that uses one triangle of a */
+    ptrdiff_t m;       /* for QR, a is (m, n), and the result is R */
+    double *q;         /* (count, m, n_rhs) */
 } Lockstep;
+
+static inline ptrdiff_t lsq_lockstep_size(ptrdiff_t m, ptrdiff_t n, ptrdiff_t n_rhs)
+{
+    return (m * (n + n_rhs) + 2 * n) * LSQ_MOST_LANES;
+}
 
 typedef struct {
     int lanes;
@@ -38,6 +46,10 @@ typedef struct {
     ptrdiff_t (*eliminate)(const Lockstep *job);
 } LockstepKernels;
 
-LSQ_FAMILY(LockstepKernels, lsq_lockstep)
+LSQ_FAMILY(LockstepKernels, lsq_lockstep)            /* Gaussian elimination */
+LSQ_FAMILY(LockstepKernels, lsq_lockstep_definite)   /* positive definite systems */
+LSQ_FAMILY(LockstepKernels, lsq_lockstep_triangular) /* triangular systems */
+LSQ_FAMILY(LockstepKernels, lsq_lockstep_cholesky)   /* lower factors */
+LSQ_FAMILY(LockstepKernels, lsq_lockstep_qr)
 
 #endif

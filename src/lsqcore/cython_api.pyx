@@ -17,7 +17,7 @@ from lsqcore._core.elimination.blocked cimport Crew
 from lsqcore._core.elimination.factoring cimport Factorization, factor, take_factorization
 from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, LockstepKernels
 from lsqcore._core.elimination.solving cimport block_size, solve_factored
-from lsqcore._core.elimination.stack cimport lockstep_for
+from lsqcore._core.elimination.jobs cimport SOLVE, lockstep_for
 from lsqcore._core.elimination.strided cimport Strided, entry, from_entry, read, row_major
 from lsqcore._core.runtime.kernels cimport MAX_DEGREE, active_kernels
 from lsqcore._core.linear cimport survey
@@ -134,7 +134,7 @@ cdef struct Square:
 cdef inline void plan_square(
     Square* square, ptrdiff_t n, ptrdiff_t n_rhs, Arena* arena
 ) noexcept nogil:
-    square.lockstep = lockstep_for(n, n_rhs, 1)
+    square.lockstep = lockstep_for(SOLVE, n, n_rhs, 1)
     square.answer = take(arena, n * n_rhs * (1 if square.lockstep == NULL else <int>MOST_LANES))
     if square.lockstep != NULL:
         square.lanes = take(arena, n * (n + n_rhs + 1) * MOST_LANES)
@@ -160,6 +160,7 @@ cdef inline bint solve_in_lanes(
     cdef Lockstep batch = Lockstep(
         square.lockstep.lanes, n, n_rhs, packed(a, n, n, square.copies),
         packed(b, n, n_rhs, square.copies + n * n), 0, 0, square.answer, square.lanes, &doubtful[0],
+        0, n, NULL,
     )
     return square.lockstep.eliminate(&batch) == 0
 

@@ -84,4 +84,20 @@ def rectangular(trial):
         assert_close(a[:, list(pivots)] @ reduced[:rank], a, 1e3 * cond, "rref")
 
 
-CASES = [square, singular, rectangular]
+def factors(trial):
+    m, n, stack = draw_side(trial), draw_side(trial), trial.pick((), (), (1,), (5,), (2, 9))
+    a, unit = draw_matrices(trial, *stack, m, n), draw_unit(trial, 900)
+    q, r = trial.call(linalg.qr, disguise(trial, a * unit), trial.pick("reduced", "complete"))
+    assert_close(q @ (r / unit), a, 1, "qr")
+    assert_near(q.conj().mT @ q - np.eye(q.shape[-1]), 0, 1e-12, "orthonormal columns")
+    gram = a.conj().mT @ a + (1 + abs(a).max() ** 2) * np.eye(n)
+    units, b = draw_unit(trial, 400, (n, 1)), draw_matrices(trial, *stack, n, trial.between(0, 9))
+    given, lower = disguise(trial, gram * units * units.T), np.linalg.cholesky(gram)
+    assert_close(trial.call(linalg.cholesky, given) / units, lower, 100, "cholesky")
+    found = trial.call(linalg.solve, given, b * units, assume_a="pos", lower=trial.chance(0.5))
+    assert_close(found * units, np.linalg.solve(gram, b), 1e4, "definite system")
+    found = trial.call(linalg.solve_triangular, disguise(trial, lower * units), b, "T", True)
+    assert_close(found * units, np.linalg.solve(lower.mT, b), 100, "triangular system")
+
+
+CASES = [square, singular, rectangular, factors]

@@ -59,6 +59,33 @@ def lu(draw: Draw) -> Contest:
     return contest(lambda: linalg.lu(a).solve(b), {"SciPy": peer})
 
 
+def one_triangle(draw: Draw) -> Contest:
+    if draw.sometimes("stack", 0.5):
+        rows, n = draw.shape(40, effort=2, spare=2)
+        shape: tuple[int, ...] = rows // n, n, n
+    else:
+        shape = (n := square_size(draw)), n
+    root = np.eye(n) + draw.normal(*shape) * 0.3 / np.sqrt(n)
+    (a,), b = draw.held(root @ root.mT, frames=False), draw.normal(*shape[:-1], 1)
+    name = draw.choose("cholesky", "solve", "solve_triangular")
+    draw.products = a.size / 2 * (1 if name == "solve_triangular" else n / 3)
+    if name == "cholesky":
+        return contest(partial(linalg.cholesky, a), {"NumPy": partial(np.linalg.cholesky, a)})
+    options = {"assume_a": "pos"} if name == "solve" else {"trans": draw.choose("N", "T")}
+    peer = partial(getattr(scipy.linalg, name), a, b, check_finite=False, **options)
+    return contest(partial(getattr(linalg, name), a, b, **options), {"SciPy": peer})
+
+
+def qr(draw: Draw) -> Contest:
+    m, n = draw.shape(effort=4, spare=0.3)
+    a = matrices(draw, *((m // n, n, n) if m > 8 * n and draw.sometimes("stack") else (m, n)))
+    name = draw.choose("qr", "qr", "matrix_rank")
+    ours, theirs = partial(getattr(linalg, name), a), partial(getattr(np.linalg, name), a)
+    if name == "qr":
+        return contest(lambda: ours().R, {"NumPy": lambda: theirs().R}, 1e-3)
+    return contest(ours, {"NumPy": theirs})
+
+
 def lstsq(draw: Draw) -> Contest:
     """SciPy's gelsy is no peer, as it gives neither singular values nor residuals."""
     m, n = draw.shape(effort=2, spare=0.3)
@@ -80,4 +107,4 @@ def pinv(draw: Draw) -> Contest:
     return contest(partial(linalg.pinv, a), peers, 1e-3)
 
 
-DRAWS = [square, stack_of_squares, lu, lstsq, pinv]
+DRAWS = [square, stack_of_squares, lu, one_triangle, qr, lstsq, pinv]

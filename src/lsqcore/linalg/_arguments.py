@@ -6,7 +6,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from lsqcore._core.elimination.factoring import Verdict
+from lsqcore._core.elimination.stack import LOWER, UNIT
 from lsqcore._inputs.containers import bare, carries_meaning, is_data_array
+from lsqcore._inputs.devices import on_host
 from lsqcore._inputs.pairing import is_shuffled
 from lsqcore._inputs.units import ANY
 from lsqcore._types import Array
@@ -20,10 +23,16 @@ class SingularMatrixError(LinAlgError):
     index: tuple[int, ...] = ()
 
 
+class NotPositiveDefiniteError(LinAlgError):
+    """A matrix is not positive definite. `index` is its place in the stack, or `()`."""
+
+    index: tuple[int, ...] = ()
+
+
 def as_array(value: ArrayLike, name: str) -> Array:
     """An aligned, native array of single or double precision. Masked entries become NaN."""
     value = value if type(value) is np.ndarray else bare(value, name, ANY)
-    array = np.asarray(value)
+    array = value if type(value) is np.ndarray else on_host(value, name)
     dtype = array.dtype
     if not (dtype is FLOAT64 or dtype is FLOAT32) or not array.flags.aligned:
         if dtype.kind not in "biu" and dtype.char not in "fdFD":
@@ -92,6 +101,17 @@ def stack_shape(a: Array, b: Array) -> tuple[int, ...]:
         ) from None
 
 
+def stack_of(x: Array, b: Array | None) -> tuple[int, ...]:
+    """The stack of a solution x."""
+    return x.shape[: -1 if b is not None and b.ndim == 1 else -2]
+
+
+def in_triangle(a: Array, flags: int) -> Array:
+    """With zeros for the entries that are not read."""
+    skipped = 1 if flags & UNIT else 0
+    return np.tril(a, -skipped) if flags & LOWER else np.triu(a, skipped)
+
+
 def wrapped_like(original: ArrayLike, result: Array) -> Array:
     """The result in the class of an argument, such as `numpy.matrix`.
 
@@ -126,14 +146,18 @@ def own_member(array: Array, stack: tuple[int, ...], position: int) -> tuple[int
 
 
 def raise_failure(
-    failure: tuple[int, bool], stack: tuple[int, ...], a: Array, b: Array | None = None
+    failure: tuple[int, int], stack: tuple[int, ...], a: Array, b: Array | None = None
 ) -> NoReturn:
-    """Turn the core's report, a flat position and whether it is singular, into an exception."""
-    position, singular = failure
+    """Turn the core's report, a flat position and a Verdict, into an exception."""
+    position, verdict = failure
     member = own_member(a, stack, position)
-    if singular:
-        name = subscript("a", member)
-        error = SingularMatrixError(f"Singular matrix: {name} is singular to working precision")
+    name = subscript("a", member)
+    if verdict in (Verdict.SINGULAR, Verdict.NOT_DEFINITE):
+        error = (
+            SingularMatrixError(f"Singular matrix: {name} is singular to working precision")
+            if verdict == Verdict.SINGULAR
+            else NotPositiveDefiniteError(f"Matrix is not positive definite: {name}")
+        )
         error.index = member
         raise error
     require_finite(a, "a", member)

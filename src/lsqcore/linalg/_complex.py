@@ -44,16 +44,27 @@ def fill_from_real_columns(x: Array, columns: Array) -> None:
     x.real, x.imag = columns[..., :n, :], columns[..., n:, :]
 
 
-def solve(a: Array, b: Array | None, x: Array, fill_nan: bool) -> tuple[int, bool] | None:
-    """The contract of `stack.solve`."""
+def hermitian_from(a: Array, flags: int) -> Array:
+    """The matrix that one triangle stands for."""
+    below = np.tril(a if flags & stack.LOWER else a.conj().mT, -1)
+    whole = below + below.conj().mT
+    np.einsum("...ii->...i", whole)[...] = np.diagonal(a, 0, -2, -1).real
+    return whole
+
+
+def solve(
+    a: Array, b: Array | None, x: Array, fill_nan: bool, operation: int, flags: int
+) -> tuple[int, int] | None:
+    """The contract of `stack.solve`, for a general or a positive definite matrix."""
     n = a.shape[-1]
     if b is not None and b.ndim == 1:
         b, x = b[:, None], x[..., None]
-    is_direct = n > SMALL_MEMBER or a.size < 100 * n * n
+    is_direct = not flags and (n > SMALL_MEMBER or a.size < 100 * n * n)
     if is_direct and not stack.solve(in_rows(a), b if b is None else in_rows(b), x, False):
         return None
     columns = np.empty((*x.shape[:-2], 2 * n, x.shape[-1]), x.real.dtype)
     sides = real_columns(np.eye(n) if b is None else b)
-    if not (failure := stack.solve(real_form(a), sides, columns, fill_nan)):
+    form = real_form(hermitian_from(a, flags) if flags else a)
+    if not (failure := stack.solve(form, sides, columns, fill_nan, operation, flags)):
         fill_from_real_columns(x, columns)
     return failure

@@ -6,19 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqcore._core.elimination import stack
+from lsqcore._core.elimination.jobs import Operation
+from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
     as_array,
     as_squares,
+    in_triangle,
     raise_failure,
     require_finite,
     require_same_rows,
+    stack_of,
     stack_shape,
     wrapped_like,
 )
 
 OnSingular = Literal["raise", "nan"]
+Structure = Literal["gen", "general", "pos", "positive definite"] | None
+
+_GENERAL, _DEFINITE = int(Operation.SOLVE), int(Operation.SOLVE_DEFINITE)
 
 
 class SlogdetResult(NamedTuple):
@@ -37,32 +44,66 @@ def as_right_side(b: ArrayLike, n: int) -> Array:
     return array
 
 
-def fill_solution(a: Array, b: Array | None, x: Array, singular: OnSingular) -> None:
-    if singular != "raise" and singular != "nan":
-        raise ValueError(f"singular must be 'raise' or 'nan', not {singular!r}")
-    route = _complex if x.dtype.kind == "c" else stack
-    failure = route.solve(a, b, x, singular == "nan")
-    if failure:
-        raise_failure(failure, x.shape[: -1 if b is not None and b.ndim == 1 else -2], a, b)
-
-
-def solve(a: ArrayLike, b: ArrayLike, *, singular: OnSingular = "raise") -> Array:
-    """Solve `a @ x = b` by Gaussian elimination with partial pivoting.
-
-    `a` is `(..., n, n)`. `b` is one vector `(n,)`, or `(..., n, k)`, and the stacks broadcast.
-    A matrix that is singular to working precision raises `SingularMatrixError`, and NaN or
-    infinity raises `LinAlgError`. With `singular="nan"`, either gives NaN for that member.
-    """
-    if singular == "raise" and (x := stack.quick_solve(a, b)) is not None:
-        return x
+def read_system(a: ArrayLike, b: ArrayLike) -> tuple[Array, Array, Array]:
+    """Both as arrays, and room for the solution."""
     matrices = as_squares(a)
     sides = as_right_side(b, matrices.shape[-1])
     require_same_rows(a, b)
     dtype = matrices.dtype
     if dtype is not sides.dtype:
         dtype = np.promote_types(dtype, sides.dtype)
-    x = np.empty(stack_shape(matrices, sides) + sides.shape[-2:], dtype)
-    fill_solution(matrices, sides, x, singular)
+    return matrices, sides, np.empty(stack_shape(matrices, sides) + sides.shape[-2:], dtype)
+
+
+def fill_solution(
+    a: Array, b: Array | None, x: Array, singular: OnSingular, triangle: int = 0
+) -> None:
+    """The flag of a triangle means that it holds a positive definite matrix."""
+    if singular != "raise" and singular != "nan":
+        raise ValueError(f"singular must be 'raise' or 'nan', not {singular!r}")
+    route = _complex if x.dtype.kind == "c" else stack
+    failure = route.solve(a, b, x, singular == "nan", _DEFINITE if triangle else _GENERAL, triangle)
+    if failure:
+        raise_failure(failure, stack_of(x, b), in_triangle(a, triangle) if triangle else a, b)
+
+
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    assume_a: Structure = None,
+    lower: bool = False,
+    singular: OnSingular = "raise",
+) -> Array:
+    """Solve `a @ x = b` by Gaussian elimination with partial pivoting, or by Cholesky's method.
+
+    Args:
+        a: `(..., n, n)`.
+        b: One vector `(n,)`, or `(..., n, k)`. The stacks broadcast.
+        assume_a: `"pos"` takes `a` as positive definite, which halves the work. As in SciPy, only
+            its upper triangle is then read.
+        lower: With `"pos"`, read the lower triangle instead.
+        singular: With `"nan"`, a member that would raise gives NaN, and the others are solved.
+
+    Raises:
+        SingularMatrixError: A matrix is singular to working precision. Its `index` says which.
+        NotPositiveDefiniteError: With `"pos"`, a matrix is not.
+        LinAlgError: An argument holds NaN or infinity.
+
+    Examples:
+        >>> solve([[4, 2], [2, 10]], [8, 22], assume_a="pos").tolist()
+        [1.0, 2.0]
+    """
+    if assume_a is None or assume_a in ("gen", "general"):
+        triangle = 0
+    elif assume_a in ("pos", "positive definite"):
+        triangle = stack.LOWER if lower else stack.UPPER
+    else:
+        raise ValueError(f"assume_a must be 'general' or 'pos', not {assume_a!r}")
+    if singular == "raise" and (x := stack.quick_solve(a, b, triangle)) is not None:
+        return x
+    matrices, sides, x = read_system(a, b)
+    fill_solution(matrices, sides, x, singular, triangle)
     return wrapped_like(b, x)
 
 
@@ -96,7 +137,7 @@ def det(a: ArrayLike) -> Any:
     x = np.empty(matrices.shape[:-2], matrices.dtype)
     if not fill_determinants(matrices, x, None):
         with np.errstate(all="ignore"):  # on Arm, LAPACK leaves flags set for a singular matrix
-            return np.linalg.det(matrices)
+            return lapack.det(matrices)
     return x if x.ndim else x[()]
 
 
@@ -107,5 +148,5 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
     signs, logs = np.empty(shape, dtype), np.empty(shape, dtype.char.lower())
     if not fill_determinants(matrices, logs, signs):
         with np.errstate(all="ignore"):
-            return SlogdetResult(*np.linalg.slogdet(matrices))
+            return SlogdetResult(*lapack.slogdet(matrices))
     return SlogdetResult(signs, logs) if shape else SlogdetResult(signs[()], logs[()])

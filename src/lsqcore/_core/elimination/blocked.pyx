@@ -122,9 +122,7 @@ cdef void finish_block(void* job, Py_ssize_t index, int thread) noexcept nogil:
 cdef Py_ssize_t columns_per_block(const Factors* f) noexcept nogil:
     if f.n <= ONE_BLOCK:
         return padded(f.n)
-    if f.blas or (f.n >= 1200 and f.parts == 1):
-        return DEPTH
-    return DEPTH // 2
+    return DEPTH if f.parts == 1 and (f.blas or f.n >= 1200) else DEPTH // 2
 
 
 cdef void factor_in_place(const Factors* f, double* scratch, Crew crew) noexcept nogil:
@@ -147,7 +145,7 @@ cdef void substitute_forward(const Factors* f, Matrix b, Py_ssize_t identity_fro
     cdef Py_ssize_t first = max(identity_from, 0), last
     cdef int unit = f.triangle & UNIT if f.triangle else UNIT
     while first < f.n:
-        last = min(first + DEPTH, f.n)
+        last = min(first + DEPTH // f.parts, f.n)
         eliminate(f, first, last, b, unit | (STAIRS if first == identity_from else 0))
         first = last
 
@@ -155,7 +153,7 @@ cdef void substitute_forward(const Factors* f, Matrix b, Py_ssize_t identity_fro
 cdef void substitute_back(const Factors* f, Matrix b) noexcept nogil:
     cdef Py_ssize_t first, last = f.n
     while last > 0:
-        first = max(last - DEPTH, 0)
+        first = max(last - DEPTH // f.parts, 0)
         solve_upper(kernels(f.parts), part(f, first, last, first, last), rows(b, first, last),
                     f.triangle & UNIT)
         update(f, rows(b, 0, first), part(f, 0, first, first, last), rows(b, first, last))

@@ -46,9 +46,29 @@ cdef extern from "kernels/lockstep.h" nogil:
         double* result
         double* scratch
         int32_t* doubtful
+        int flags
+        Py_ssize_t m
+        double* q
+
+    Size lockstep_size "lsq_lockstep_size"(Size m, Size n, Size n_rhs)
 
     ctypedef struct LockstepKernels:
         int lanes
         Size (*eliminate)(const Lockstep* job) noexcept nogil
 
     const LockstepKernels* lsq_lockstep(int isa)
+    const LockstepKernels* lsq_lockstep_definite(int isa)
+    const LockstepKernels* lsq_lockstep_triangular(int isa)
+    const LockstepKernels* lsq_lockstep_cholesky(int isa)
+    const LockstepKernels* lsq_lockstep_qr(int isa)
+
+
+cdef extern from "kernels/factorisations.h" nogil:
+    ctypedef struct FactorisationKernels:
+        void (*transpose)(
+            const double*, Size, double*, Size, Size, Size, const double*
+        ) noexcept nogil
+        bint (*factor_symmetric)(double*, Size, Size, double*) noexcept nogil
+        void (*reflect_panel)(double*, Size, Size, Size, double*, Size, double*) noexcept nogil
+
+    const FactorisationKernels* lsq_factorisations(int isa)

@@ -84,11 +84,12 @@ cdef inline bint solve_as_given(const Factorization* s, Strided b, Matrix x) noe
 cdef bint solve_rescaled(const Factorization* s, Strided b, Matrix x) noexcept nogil:
     """Give b the matrix's row scales, with each column in mid-range. False if b is not finite."""
     cdef int[WIDEST_BLOCK] shifts
-    cdef int lowest, highest, exponent
+    cdef int lowest = INT_MAX, highest = INT_MIN, exponent
     cdef Py_ssize_t i, j, row
     cdef double value
     for j in range(x.shape[1]):
-        lowest, highest = INT_MAX, INT_MIN
+        if j % s.f.parts == 0:
+            lowest, highest = INT_MAX, INT_MIN
         for i in range(x.shape[0]):
             value = entry(b, i, j)
             if not isfinite(value):
@@ -99,6 +100,7 @@ cdef bint solve_rescaled(const Factorization* s, Strided b, Matrix x) noexcept n
         shifts[j] = 0
         if lowest <= highest:
             shifts[j] = max((lowest + highest) // 2, highest - <int>HIGHEST_EXPONENT)
+        shifts[j - j % s.f.parts] = shifts[j]  # a complex column has one
     for i in range(x.shape[0]):
         row = s.order[i]
         for j in range(x.shape[1]):

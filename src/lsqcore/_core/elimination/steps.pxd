@@ -10,7 +10,7 @@ cdef enum:
 cdef inline void subtract_product(
     const EliminationKernels* kernels, Matrix c, Matrix a, Matrix b
 ) noexcept nogil:
-    """c -= a @ b. A complex b has at most DEPTH rows."""
+    """c -= a @ b. A complex b has at most DEPTH / 2 rows."""
     cdef Py_ssize_t top = 0, first, height
     while top < c.shape[0]:
         height = c.shape[0] - top if c.shape[0] - top < 3 * CACHED_ROWS // 2 else CACHED_ROWS

@@ -5,7 +5,6 @@ cimport numpy as cnp
 from lsqcore._core.elimination.arrays cimport Matrices, members_of, new_bytes
 from lsqcore._core.elimination.blocked cimport Crew, prepare_blas
 from lsqcore._core.elimination.factoring cimport (
-    SINGULAR,
     SOLVED,
     Factorization,
     Verdict,
@@ -67,7 +66,7 @@ cdef class StoredFactors:
         with nogil:
             outcome = factor(&self.s, matrix.first, Crew(threads_for(0.01 * n * n * n), 0, &watch))
         raise_if_interrupted(&watch)
-        return None if outcome == SOLVED else (0, outcome == SINGULAR)
+        return None if outcome == SOLVED else (0, <int>outcome)
 
     def restore(self, packed, order, row_exponents, column_exponents):
         if not np.array_equal(np.sort(order), np.arange(self.s.f.n)):

@@ -13,6 +13,10 @@ cdef inline Strided row_major(const double* data, Py_ssize_t ld) noexcept nogil:
     return Strided(<char*>data, ld * <Py_ssize_t>sizeof(double), sizeof(double), False)
 
 
+cdef inline Strided transposed(Strided a) noexcept nogil:
+    return Strided(a.data, a.column_step, a.row_step, a.single)
+
+
 cdef inline Strided from_entry(Strided a, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """a[row:, column:]"""
     a.data += row * a.row_step + column * a.column_step

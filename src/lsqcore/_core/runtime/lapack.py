@@ -38,9 +38,12 @@ def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+cholesky = _interruptible(np.linalg.cholesky)
 cond = _interruptible(np.linalg.cond)
+det = _interruptible(np.linalg.det)
 eigh = _interruptible(np.linalg.eigh)
 lstsq = _interruptible(np.linalg.lstsq)
 pinv = _interruptible(np.linalg.pinv)
 qr = _interruptible(np.linalg.qr)
+slogdet = _interruptible(np.linalg.slogdet)
 svd = _interruptible(np.linalg.svd)

@@ -1,0 +1,12 @@
+# Nothing here needs the GIL, allocates or raises. The flags say which triangle of `a` is used.
+
+from lsqcore._core.elimination.blocked cimport Crew
+from lsqcore._core.elimination.factoring cimport Factorization, Verdict
+from lsqcore._core.elimination.strided cimport Strided
+
+
+# Leaves factors for `solve_factored`, and judges them as `factor` does.
+cdef Verdict factor_definite(Factorization* s, Strided a, int flags, Crew crew) noexcept nogil
+
+# Writes the lower factor to x, whose rows are contiguous, and only if all is well.
+cdef Verdict cholesky(Factorization* s, Strided a, int flags, Strided x, Crew crew) noexcept nogil
