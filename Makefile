@@ -31,12 +31,14 @@ sanitize: .venv/build.stamp .venv/test.stamp
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(BIN)/python -m pytest --capture=sys $(ARGS)
 
-# cython-lint looks for pycodestyle on the path.
-lint: .venv/build.stamp .venv/lint.stamp .venv/test.stamp
+# cython-lint looks for pycodestyle on the path. Stubs leave out what only Cython code uses.
+lint: build .venv/lint.stamp .venv/test.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $$(find src tests examples -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+	$(BIN)/stubtest --mypy-config-file pyproject.toml --ignore-missing-stub --ignore-disjoint-bases \
+		$$(find src -name '*.pyi' | sed 's|src/||; s|.pyi$$||; s|/|.|g')
 	$(BIN)/lint-imports --no-cache
 
 docs: .venv/docs.stamp

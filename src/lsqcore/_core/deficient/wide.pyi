@@ -1,9 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
 from lsqcore._types import Floats
 
+@final
 class WideRows:
     outcome: int
     n_rows: int

@@ -1,7 +1,9 @@
 from collections.abc import Sequence
+from typing import final
 
 from lsqcore._types import Array, Floats
 
+@final
 class Cells:
     bounds: Array
     levels: Array

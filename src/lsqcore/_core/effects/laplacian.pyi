@@ -1,5 +1,8 @@
+from typing import final
+
 from lsqcore._types import Array, Floats
 
+@final
 class Laplacian:
     def __init__(self, n_vertices: int) -> None: ...
     def add_groups(

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, final
 
 from lsqcore._core.data.table import Computed
 from lsqcore._core.robust.residuals import Passes
@@ -17,6 +17,7 @@ class LevelPasses(Passes):
     ) -> Floats: ...
     def scores(self, beta: Floats | None, factors: Floats | None) -> Floats: ...
 
+@final
 class Within(Computed):
     def __init__(
         self,
@@ -29,6 +30,7 @@ class Within(Computed):
         skipped: Flags | None,
     ) -> None: ...
 
+@final
 class MovingSums(Computed):
     def __init__(self, values: Floats, length: int) -> None: ...
 

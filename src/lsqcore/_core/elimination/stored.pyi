@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ class StoredFactors:
     order: NDArray[np.intp]
     row_exponents: NDArray[np.intc]
     column_exponents: NDArray[np.intc]
-    def __init__(self, n: int) -> None: ...
+    def __new__(cls, n: int) -> Self: ...
     def factor(self, a: NDArray[Any]) -> tuple[int, int] | None: ...
     def restore(
         self,

@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import final
 
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._types import Floats
@@ -8,6 +9,7 @@ class State(IntEnum):
     SOLVED = 1
     DIVERGED = 2
 
+@final
 class Descent:
     squares: float
     rate: float

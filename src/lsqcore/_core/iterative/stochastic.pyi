@@ -1,7 +1,10 @@
+from typing import final
+
 from lsqcore._types import Array, Floats
 
 def shuffle(order: Array, seed: int) -> None: ...
 
+@final
 class Learner:
     def __init__(
         self,

@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -6,6 +8,7 @@ from lsqcore._core.linear.tile import Terms
 
 def with_user_intercept(root: ArrayLike, shifts: ArrayLike) -> NDArray[np.float64]: ...
 
+@final
 class ScaledTerms:
     def __init__(
         self,
@@ -26,6 +29,7 @@ class ScaledTerms:
     def to_powers(self, origins: ArrayLike) -> NDArray[np.float64]: ...
     def in_powers(self, origins: ArrayLike, root: ArrayLike) -> NDArray[np.float64]: ...
 
+@final
 class Shortcut:
     def __init__(
         self, terms: ScaledTerms, beta: ArrayLike, factor: float, takes_rows: bool

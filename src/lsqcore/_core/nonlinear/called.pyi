@@ -1,19 +1,19 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, final
 
 from lsqcore._core.nonlinear.model import Evaluator
 from lsqcore._types import Array, Floats
 
+@final
 class Call:
-    def __init__(
-        self, function: Callable[..., Any], x: Any, tidy: Callable[[Any], Array], n: int
-    ) -> None: ...
+    def __new__(
+        cls, function: Callable[..., Any], x: Any, tidy: Callable[[Any], Array], n: int
+    ) -> Self: ...
     def __call__(self, params: Floats) -> Array: ...
 
+@final
 class CalledModel(Evaluator):
     error: BaseException | None
     n_calls: int
-    def __init__(
-        self, function: Call, jacobian: Call | None, n_params: int, n_rows: int
-    ) -> None: ...
+    def __new__(cls, function: Call, jacobian: Call | None, n_params: int, n_rows: int) -> Self: ...
     def slopes_at(self, params: Floats, low: Floats, high: Floats) -> Floats: ...

@@ -1,6 +1,7 @@
-from typing import Any
+from typing import Any, Self, final
 
 from lsqcore._core.nonlinear.tape import Tape
 
+@final
 class Program:
-    def __init__(self, tape: Tape, result: Any) -> None: ...
+    def __new__(cls, tape: Tape, result: Any) -> Self: ...

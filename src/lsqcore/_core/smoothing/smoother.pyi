@@ -1,6 +1,9 @@
+from typing import final
+
 from lsqcore._core.smoothing.splines import Spline
 from lsqcore._types import Floats
 
+@final
 class Smoother:
     spline: Spline
     def __init__(self, spline: Spline, x: Floats) -> None: ...

@@ -1,6 +1,6 @@
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
 class BinnedMatrix:
-    def __init__(self, X: NDArray[Any], rows: NDArray[Any], max_threads: int) -> None: ...
+    def __new__(cls, X: NDArray[Any], rows: NDArray[Any], max_threads: int) -> Self: ...

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 class Ensemble:
     n_trees: int
     n_features: int
-    def __init__(self, n_features: int) -> None: ...
+    def __new__(cls, n_features: int) -> Self: ...
     def predict(
         self,
         X: NDArray[Any],
