@@ -37,7 +37,7 @@ static void transpose(const double *from, ptrdiff_t from_ld, double *to, ptrdiff
             }
 }
 
-static int factor_symmetric(double *a, ptrdiff_t ld, ptrdiff_t n, double *reciprocals)
+INLINE int factor_rows(double *a, ptrdiff_t ld, ptrdiff_t n, double *reciprocals)
 {
     double multipliers[PANEL][PANEL];
     vec rows[PANEL][VECTORS];
@@ -58,6 +58,18 @@ static int factor_symmetric(double *a, ptrdiff_t ld, ptrdiff_t n, double *recipr
         reciprocals[k] = 1 / row[k];
         UNROLLED(j, 0, k, PANEL) row[j] = multipliers[k][j];
     }
+    return 1;
+}
+
+static int factor_symmetric(double *a, ptrdiff_t ld, ptrdiff_t n, double *reciprocals)
+{
+    if (n == PANEL) return factor_rows(a, ld, PANEL, reciprocals);
+    double padded[PANEL][PANEL] = {{0}};
+    for (ptrdiff_t i = 0; i < n; i++)
+        UNROLLED(j, 0, n, PANEL) padded[i][j] = a[i * ld + j];
+    if (!factor_rows(*padded, PANEL, n, reciprocals)) return 0;
+    for (ptrdiff_t i = 0; i < n; i++)
+        UNROLLED(j, 0, n, PANEL) a[i * ld + j] = padded[i][j];
     return 1;
 }
 

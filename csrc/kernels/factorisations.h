@@ -11,7 +11,7 @@ typedef struct {
                       ptrdiff_t rows, ptrdiff_t columns, const double *scales);
 
     /* The LU factors, without exchanges, of the symmetric matrix in the upper triangle of `a`, and
-     * the reciprocals of their pivots. n <= LSQ_PANEL, and rows are a whole panel long.
+     * the reciprocals of their pivots. n is at most LSQ_PANEL.
      * Returns 0 if a pivot is not positive and finite. */
     int (*factor_symmetric)(double *a, ptrdiff_t ld, ptrdiff_t n, double *reciprocals);
 

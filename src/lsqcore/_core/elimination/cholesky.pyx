@@ -181,16 +181,21 @@ cdef void write_rows(void* job, Py_ssize_t index, int thread) noexcept nogil:
             write_row(sweep.s, i, sweep.s.scratch, <double*>from_entry(sweep.a, i, 0).data)
 
 
-cdef Verdict cholesky(Factorization* s, Strided a, int flags, Strided x, Crew crew) noexcept nogil:
-    cdef Matrix factors = factors_of(&s.f)
-    cdef Sweep writing = Sweep(s, x, 0, ONE_BLOCK, False, crew)
+cdef Verdict cholesky(
+    const Factorization* space, Strided a, int flags, Strided x, Crew crew
+) noexcept nogil:
+    cdef Factorization s = space[0]
+    cdef Sweep writing = Sweep(&s, x, 0, ONE_BLOCK, False, crew)
     cdef double least, largest
     cdef Py_ssize_t i
     cdef Verdict outcome
+    if s.f.lu == NULL:
+        s.f.lu, s.f.ld = <double*>x.data, x.row_step // 8
+    cdef Matrix factors = factors_of(&s.f)
     if flags & LOWER:
         a = transposed(a)
     least, largest = range_of_diagonal(a, s.f.n)
-    outcome = factor_upper(s, a, is_extreme(least, largest), crew)
+    outcome = factor_upper(&s, a, is_extreme(least, largest), crew)
     if outcome == SOLVED:
         for i in range(s.f.n):
             s.scratch[i] = sqrt(factors[i, i])

@@ -44,10 +44,18 @@ cdef inline Factorization take_factorization(Arena* arena, Py_ssize_t n) noexcep
 cdef inline Factorization take_in_parts(
     Arena* arena, Py_ssize_t n, Py_ssize_t parts
 ) noexcept nogil:
+    cdef Factorization s = take_without_matrix(arena, n, parts)
+    s.f.lu = take(arena, n * s.f.ld)
+    return s
+
+
+cdef inline Factorization take_without_matrix(
+    Arena* arena, Py_ssize_t n, Py_ssize_t parts
+) noexcept nogil:
     cdef Factorization s
     s.f.n, s.f.ld, s.f.parts = n, leading_dimension(parts * padded(n)), parts
     s.f.loyalty, s.f.blas, s.f.triangle, s.scaled = 1, False, 0, False
-    s.f.lu = take(arena, n * s.f.ld)
+    s.f.lu = NULL
     s.f.swaps = <ptrdiff_t*>take_bytes(arena, n * sizeof(ptrdiff_t))
     s.order = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))
     s.row_exponents = <int*>take_bytes(arena, n * sizeof(int))

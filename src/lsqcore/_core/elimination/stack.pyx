@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t
 from lsqcore._core.elimination cimport kernels
 from lsqcore._core.elimination.arrays cimport members_of, new_bytes
 from lsqcore._core.elimination.blocked cimport prepare_blas
-from lsqcore._core.elimination.factoring cimport take_in_parts
+from lsqcore._core.elimination.factoring cimport take_in_parts, take_without_matrix
 from lsqcore._core.elimination.householder cimport take_reflectors
 from lsqcore._core.elimination.jobs cimport (
     CHOLESKY, DETERMINANT, LOG_DETERMINANT, QR, SOLVE, SOLVE_DEFINITE, SOLVE_TRIANGULAR, Job,
@@ -84,6 +84,8 @@ cdef void take_workers(Job* job, Arena* arena, int n_threads) noexcept nogil:
         w.factored, w.failed = NULL, job.count
         if job.operation == QR:
             w.reflectors = take_reflectors(arena, m, n, n_rhs, job.threads_per_member)
+        elif job.operation == CHOLESKY and n > QUICK_SIZE and not job.x.single:
+            w.s = take_without_matrix(arena, n, 1)  # its fresh pages would cost most of the time
         else:
             w.s = take_in_parts(arena, n, job.parts)
             w.s.f.blas = job.blas
