@@ -28,6 +28,7 @@ cdef class Evaluator:
     cdef void find_linear(self, const double* params, const double* low, const double* high,
                           bint* linear) noexcept nogil
 
+    cdef void note_scale(self, double* memory, double root_scale) noexcept nogil
     cdef void ready(self, double* memory, const double* params) noexcept nogil
     cdef const double* values(self, double* memory, const Tile* tile,
                               const double* inputs) noexcept nogil

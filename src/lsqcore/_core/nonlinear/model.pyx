@@ -57,6 +57,9 @@ cdef class Evaluator:
                           bint* linear) noexcept nogil:
         """Marks parameters in which, all together, the model is linear."""
 
+    cdef void note_scale(self, double* memory, double root_scale) noexcept nogil:
+        """Learns what the roots of a sweep's weights have been multiplied by."""
+
     cdef void ready(self, double* memory, const double* params) noexcept nogil:
         """Sets up one thread's memory for a sweep."""
 

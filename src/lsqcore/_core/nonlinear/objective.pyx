@@ -146,6 +146,7 @@ cdef class Objective:
         cdef int i
         self.goal = goal
         for i in range(self.sweeper.most_threads if goal != SPREAD else 0):
+            self.model.note_scale(self.desks[i].memory, self.problem.scaling.root_scale)
             self.model.ready(self.desks[i].memory, params)
 
     cdef double reduce(self, Goal goal, const double* params, double* triangle) noexcept nogil:
