@@ -164,7 +164,7 @@ class RowLabels:
             if not factor.has_gaps:
                 continue
             missing = factor.codes == MISSING
-            if not table.drop_nan and (missing := missing & _may_count(table)).any():
+            if not table.drop_nan and (missing := missing & may_count(table)).any():
                 raise ValueError(
                     f"{describe(factor.name, self.argument)} is missing at row {missing.argmax()}. "
                     "Pass missing='drop' to leave out such rows"
@@ -180,7 +180,7 @@ class RowLabels:
         return own
 
 
-def _may_count(table: Table) -> Flags:
+def may_count(table: Table) -> Flags:
     """The usable rows, where a gap in one series of several does not count."""
     targets = table.targets if table.n_targets == 1 else ()
     return usable_rows(Table(table.inputs, targets, table.weights, table.weighting))

@@ -38,6 +38,11 @@ def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def run(function: Callable[..., Any], a: Any, *arguments: Any, **options: Any) -> Any:
+    """The same for any other routine. If it overwrites `a`, nothing else may hold that."""
+    return _interruptible(function)(a, *arguments, **options)
+
+
 cholesky = _interruptible(np.linalg.cholesky)
 cond = _interruptible(np.linalg.cond)
 det = _interruptible(np.linalg.det)
