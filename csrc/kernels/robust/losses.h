@@ -29,9 +29,9 @@ INLINE Robust robust_at(const int loss, vec u)
 }
 
 /* At a linear predictor eta: the deviance less what only y decides, the derivative of the
- * log-likelihood, and its expected curvature, which is the working weight. */
+ * log-likelihood, its expected curvature, which is the working weight, and y less the mean. */
 typedef struct {
-    vec cost, score, weight;
+    vec cost, score, weight, residual;
 } Likelihood;
 
 /* Levels off near 1e-130 and 1e130, so that products stay normal. */
@@ -49,11 +49,11 @@ INLINE Likelihood likelihood_at(const int family, vec eta, vec y)
     const vec one = v_set(1), zero = v_zero();
     if (family == LSQ_POISSON) {
         const vec mean = bounded_exp(eta);
-        return (Likelihood){twice(v_fnma(y, eta, mean)), v_sub(y, mean), mean};
+        return (Likelihood){twice(v_fnma(y, eta, mean)), v_sub(y, mean), mean, v_sub(y, mean)};
     }
     if (family == LSQ_GAMMA) {
-        const vec ratio = v_mul(y, v_exp(v_sub(zero, eta)));
-        return (Likelihood){twice(v_add(ratio, eta)), v_sub(ratio, one), one};
+        const vec mean = v_exp(eta), ratio = v_div(y, mean);
+        return (Likelihood){twice(v_add(ratio, eta)), v_sub(ratio, one), one, v_sub(y, mean)};
     }
     /* Binomial, in terms of the less likely outcome, whose probability keeps its digits. */
     const mask positive = v_lt(zero, eta);
@@ -63,17 +63,17 @@ INLINE Likelihood likelihood_at(const int family, vec eta, vec y)
     vec tail; /* log(1 + decay), with what rounding the sum lost put back */
     const vec lost = v_sub(decay, v_sub(sum, one));
     const vec logarithm = v_fma(lost, likely, log_with_tail(sum, &tail));
-    return (Likelihood){twice(v_fma(share, v_abs(eta), logarithm)),
-                        v_select(positive, v_sub(zero, excess), excess), v_mul(likely, unlikely)};
+    const vec score = v_select(positive, v_sub(zero, excess), excess);
+    return (Likelihood){twice(v_fma(share, v_abs(eta), logarithm)), score, v_mul(likely, unlikely),
+                        score};
 }
 
 /* log(a), or 0 at 0, where it is always multiplied by 0. */
 INLINE vec safe_log(vec a) { return v_log(v_select(v_eq(a, v_zero()), v_set(1), a)); }
 
 /* A row's deviance, without the cancellation of a difference of costs. */
-INLINE vec deviance_at(const int family, vec eta, vec y)
+INLINE vec deviance_at(const int family, Likelihood at, vec eta, vec y)
 {
-    const Likelihood at = likelihood_at(family, eta, y);
     const vec rest = v_sub(v_set(1), y);
     if (family == LSQ_POISSON) return twice(v_fms(y, safe_log(v_div(y, at.weight)), at.score));
     if (family == LSQ_GAMMA) return twice(v_sub(at.score, v_sub(safe_log(y), eta)));

@@ -101,22 +101,28 @@ static void linearise(const lsq_outcomes *given, const double *offsets, double *
         const Outcomes row = outcomes_at(&rows, i);
         const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
         const vec own = offsets ? v_sub(row.eta, load_or(offsets + i, rows.count - i, 0)) : row.eta;
-        store_up_to(weights + i, v_mul(row.weight, at.weight), rows.count - i);
-        store_up_to(targets + i, v_add(own, v_div(at.score, at.weight)), rows.count - i);
+        /* A row that is all but impossible keeps its pull, without a target that swamps the rest. */
+        const vec least = v_mul(v_abs(at.score), v_set(rows.family == LSQ_GAMMA ? 0 : 1e-12));
+        const vec weight = v_max(at.weight, least);
+        store_up_to(weights + i, v_mul(row.weight, weight), rows.count - i);
+        store_up_to(targets + i, v_add(own, v_div(at.score, weight)), rows.count - i);
     }
 }
 
 static void deviance(const lsq_outcomes *given, double *sums)
 {
     const lsq_outcomes rows = *given;
-    vec total = v_zero(), pearson = v_zero();
+    vec cost = v_zero(), total = v_zero(), pearson = v_zero(), squares = v_zero();
     for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
         const Outcomes row = outcomes_at(&rows, i);
         const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
-        total = v_fma(row.weight, deviance_at(rows.family, row.eta, row.y), total);
+        cost = v_fma(row.weight, at.cost, cost);
+        squares = v_fma(v_mul(row.weight, at.residual), at.residual, squares);
+        total = v_fma(row.weight, deviance_at(rows.family, at, row.eta, row.y), total);
         pearson = v_fma(v_mul(row.weight, at.score), v_div(at.score, at.weight), pearson);
     }
-    sums[0] += v_sum(total), sums[1] += v_sum(pearson);
+    sums[0] = v_sum(cost), sums[1] = v_sum(total), sums[2] = v_sum(pearson);
+    sums[3] = v_sum(squares);
 }
 
 static double stirling(const double *values, const double *weights, ptrdiff_t count)

@@ -47,7 +47,7 @@ typedef struct {
     /* The weights and targets of the next least-squares problem. `offsets` may be NULL. */
     void (*linearise)(const lsq_outcomes *rows, const double *offsets, double *weights,
                       double *targets);
-    /* sums += [deviance, Pearson's chi-square] */
+    /* sums = [cost, deviance, Pearson's chi-square, squares of y - mean] */
     void (*deviance)(const lsq_outcomes *rows, double *sums);
     /* The weighted sum of log(x!) - x log(x) + x, which turns a deviance into a likelihood. */
     double (*stirling)(const double *x, const double *weights, ptrdiff_t count);

@@ -35,7 +35,8 @@ def bread_of(passes: Passes, found: Solution, robust: "Reweighting | None") -> B
     scores, root = robust.residuals * robust.weights, robust.root
     scores[np.isnan(scores)] = 0
     size = np.abs(scores).max() or 1.0
-    return Bread(root, root @ lapack.pinv(_curvature(passes, root, robust)), size, scores / size)
+    curvature = curvature_of(passes, robust) if robust.curvature is None else robust.curvature
+    return Bread(root, root @ lapack.pinv(curvature), size, scores / size)
 
 
 def with_sandwich(
@@ -68,9 +69,10 @@ def with_sandwich(
     )
 
 
-def _curvature(passes: Passes, root: Floats, robust: "Reweighting") -> Floats:
+def curvature_of(passes: Passes, robust: "Reweighting") -> Floats:
     """The loss's second derivatives in the terms @ root. Tukey's has a negative part."""
     curvatures = reweighting.curvatures_of(robust.loss, robust.residuals, robust.scale)
+    root = robust.root
     total = np.zeros((root.shape[1],) * 2)
     for sign in (1, -1) if curvatures.min() < 0 else (1,):
         factor = passes.factor(root, np.sqrt(np.maximum(sign * curvatures, 0)))

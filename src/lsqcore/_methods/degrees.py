@@ -15,7 +15,8 @@ from lsqcore._design.models import Products
 from lsqcore._inputs.rows import no_rows_error
 from lsqcore._methods.robust import Reweighting, with_weights
 from lsqcore._solve.factor import Factor
-from lsqcore._solve.plain import factorise, solve_single
+from lsqcore._solve.plain import factorise
+from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._types import Array, Floats
 
 _EPS = np.finfo(float).eps
@@ -50,7 +51,7 @@ def select_degree(
         tried.add(chosen.degree)
         spare = range(chosen.degree + 1, min(chosen.degree + 4, roomiest) + 1)
         fitting = [d for d in spare if 4 * len(model_of(d).powers) <= table.n_rows]
-        robust = Reweighting(table, model_of(max([chosen.degree, *fitting])), loss, solve_single)
+        robust = Reweighting(table, model_of(max([chosen.degree, *fitting])), loss, LEAST_SQUARES)
         chosen = _select(with_weights(table, robust.inlier_weights()), model_of, most)
     return chosen
 

@@ -8,7 +8,6 @@ from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import CLASSIC, Covariance
 from lsqcore._inputs.factors import RowLabels
 from lsqcore._results.solution import Solution
-from lsqcore._solve.plain import solve_single
 from lsqcore._solve.solvers import LEAST_SQUARES, Solver, check_dense_size
 from lsqcore._types import Array
 
@@ -50,8 +49,7 @@ class Method(NamedTuple):
             return self.covariance.apply(table, model, self.solver.fit_densely(table, model), None)
         from lsqcore._methods.robust import Reweighting
 
-        solve = solve_single if self.solver == LEAST_SQUARES else self.solver.fit_densely
-        robust = Reweighting(table, model, self.loss, solve)
+        robust = Reweighting(table, model, self.loss, self.solver)
         robust.warn_of_rank()
         found = self.covariance.apply(table, model, robust.solution(), robust)
         return found.adding(**robust.details())

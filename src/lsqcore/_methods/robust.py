@@ -1,7 +1,6 @@
 """Huber and Tukey fits: the fixed point of reweighted least squares with a MAD scale."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,15 @@ from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, weights_of
-from lsqcore._core.robust.start import THIN_LEVERAGE, find_start, sample_of
+from lsqcore._core.robust.start import THIN_LEVERAGE, find_start, sample_places
 from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._inference.passes import passes_over
 from lsqcore._results.solution import Solution
-from lsqcore._solve.plain import name_terms, solve_single
+from lsqcore._solve.plain import name_terms
+from lsqcore._solve.solvers import LEAST_SQUARES, Solver
 from lsqcore._types import Array, Floats
-
-Solver = Callable[[Table, LinearModel], Solution]
 
 #: About how many rows of a rare category the start's sample gets.
 _ROWS_PER_CATEGORY = 32
@@ -44,36 +42,65 @@ def write_start(table: Table, model: LinearModel, plain: Solution, residuals: Fl
         return
     passes, sample = (
         passes_over(table, model, plain, plain.root_scale),
-        sample_of(usable, terms.n_terms),
+        usable[sample_places(len(usable), terms.n_terms)],
     )
     if (start := find_start(passes, terms, sample)) is None:
         return
     scaling, beta, thin_root = start
     if thin_root is not None and len(sample) < len(usable):
-        norms = ScaledTerms(terms, terms.basis, *scaling[:3]).norms(Table(table.inputs), thin_root)[
-            0
-        ]
-        leverages = (norms**2 * passes.weights())[usable]
-        rare = _rare_rows(leverages, len(sample) / len(usable), _ROWS_PER_CATEGORY * terms.n_terms)
-        scaling, beta, _ = find_start(passes, terms, np.union1d(sample, usable[rare])) or start
+        scaled = ScaledTerms(terms, terms.basis, *scaling[:3])
+        rare = rare_rows(scaled, thin_root, table, passes.weights(), len(sample) / len(usable))
+        scaling, beta, _ = find_start(passes, terms, np.union1d(sample, rare)) or start
     Passes(table, terms, terms.basis, *scaling, plain.root_scale).write_residuals(beta, residuals)
 
 
-def _rare_rows(leverages: Floats, share: float, most: int) -> Array:
-    """Rows of the kinds that a sample has few of, drawn evenly and in proportion to leverage."""
+def rare_rows(
+    terms: ScaledTerms, root: Floats, table: Table, weights: Floats, share: float
+) -> Array:
+    """Rows of the kinds that a sample with this root has few of, in proportion to leverage."""
+    leverages = terms.norms(Table(table.inputs), root)[0] ** 2 * weights
     (rare,) = np.nonzero(leverages > THIN_LEVERAGE)
     chances = np.minimum(_ROWS_PER_CATEGORY * share * leverages[rare], 1)
-    chances *= min(1, most / max(chances.sum(), 1))
+    chances *= min(1, _ROWS_PER_CATEGORY * len(root) / max(chances.sum(), 1))
     return rare[np.arange(len(rare)) * 0.6180339887498949 % 1 < chances]
+
+
+def warn_of_lost_rank(model: LinearModel, plain: Solution, last: Solution, solver: Solver) -> bool:
+    """Whether the weights took all the rows of some terms, which it then warns of."""
+    if is_lost := last.rank < plain.rank and solver == LEAST_SQUARES:
+        warn(
+            f"the rows that determine {name_terms(model, last.undetermined)} all look like "
+            "outliers and have no weight; loss='huber' would keep them",
+            RankWarning,
+        )
+    return bool(is_lost)
+
+
+def robust_solution(
+    plain: Solution, last: Solution, root: Floats, rss: float, noise: float
+) -> Solution:
+    """The last solve's coefficients, with the data's own weights in every sum."""
+    shared = "nobs weight_sum log_weight_sum root_scale target_scale tss weighting common_noise"
+    return dataclasses.replace(
+        last,
+        **{name: getattr(plain, name) for name in shared.split()},
+        beta=last.beta * (plain.target_scale / last.target_scale),
+        rss=rss,
+        root=root,
+        robust_noise=noise * (plain.root_scale if plain.weighting == Weighting.SIGMAS else 1),
+    )
 
 
 class Reweighting:
     """A robust fit. Residuals are in the user's units, times the roots of the scaled weights."""
 
-    def __init__(self, table: Table, model: LinearModel, loss: Loss, solve: Solver) -> None:
-        self.table, self.model, self.loss, self.solve = table, model, loss, solve
+    #: The sandwich finds it from the rows, which are all here.
+    curvature: Floats | None = None
+
+    def __init__(self, table: Table, model: LinearModel, loss: Loss, solver: Solver) -> None:
+        self.table, self.model, self.loss, self.solver = table, model, loss, solver
         with muted():
-            self.plain = plain = solve(table, model)
+            self.plain = plain = solver.fit_densely(table, model)
         self.rows = rows = Streamed(loss, table.n_rows, plain.nobs, model.terms.n_terms)
         self.residuals, self.weights = rows.row_values, rows.row_weights
         with muted(), np.errstate(all="ignore"):
@@ -95,20 +122,14 @@ class Reweighting:
     def _reweigh(self) -> None:
         weights = self.weights if self.own_weights is None else self.weights * self.own_weights
         self._solved = with_weights(self.table, weights)
-        found = self.solve(self._solved, self.model)
+        found = self.solver.fit_densely(self._solved, self.model)
         self._adopt(found, found.root * found.root_scale)
 
     def warn_of_rank(self) -> None:
         """The one warning for all the fits on the way."""
-        if self.last.rank < self.plain.rank and self.solve is solve_single:
-            names = name_terms(self.model, self.last.undetermined)
-            warn(
-                f"the rows that determine {names} all look like outliers and have no weight; "
-                "loss='huber' would keep them",
-                RankWarning,
-            )
-        elif self.last.rank < len(self.last.coef):
-            self.solve(self._solved, self.model)
+        is_told = warn_of_lost_rank(self.model, self.plain, self.last, self.solver)
+        if not is_told and self.last.rank < len(self.last.coef):
+            self.solver.fit_densely(self._solved, self.model)
 
     def inlier_weights(self) -> Floats:
         """The data's own weights times Tukey's, which leave the outliers out."""
@@ -126,22 +147,13 @@ class Reweighting:
         return self.root @ np.linalg.inv(self.passes.factor(self.root)) if last.rank else self.root
 
     def solution(self) -> Solution:
-        """The robust coefficients, with the data's own weights in every sum and Huber's errors."""
-        plain, last = self.plain, self.last
-        knows_sigma = plain.weighting == Weighting.SIGMAS
+        plain = self.plain
         scaled = self.residuals * plain.target_scale
         if plain.nobs < len(scaled):
             scaled = scaled[~np.isnan(scaled)]
-        shared = "nobs weight_sum log_weight_sum root_scale target_scale tss weighting common_noise"
-        return dataclasses.replace(
-            last,
-            **{name: getattr(plain, name) for name in shared.split()},
-            beta=last.beta * (plain.target_scale / last.target_scale),
-            rss=float(np.square(scaled, out=scaled).sum()),
-            root=self.root if self.loss == Loss.TUKEY else self._plain_root(),
-            robust_noise=self.rows.noise_level(knows_sigma)
-            * (plain.root_scale if knows_sigma else 1),
-        )
+        root = self.root if self.loss == Loss.TUKEY else self._plain_root()
+        noise = self.rows.noise_level(plain.weighting == Weighting.SIGMAS)
+        return robust_solution(plain, self.last, root, np.square(scaled, out=scaled).sum(), noise)
 
     def details(self) -> dict[str, Any]:
         shape, transposed = self.table.points or (self.weights.shape, False)

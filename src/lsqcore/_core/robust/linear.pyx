@@ -40,3 +40,7 @@ cdef class Linear(Reweighted):
         least = least / sqrt(self.mass) + constant * weight
         self.rounding = DBL_EPSILON * least / self.target_scale
         self.blur = max(self.rounding, DBL_EPSILON * total * weight / self.target_scale)
+
+    def forget_rounding(self):
+        """The rows' values are now those of a start, and not of the adopted solution."""
+        self.rounding = 0

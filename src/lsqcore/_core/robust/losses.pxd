@@ -54,6 +54,11 @@ cdef extern from "kernels/robust/robust.h" nogil:
         Split (*split)(const double* residuals, ptrdiff_t count, double pivot) noexcept nogil
 
 
+# The longest moves of a family's rows: of those at an end of y's range towards it, and of others.
+cdef struct Drift:
+    double reach, stray
+
+cdef Drift drift_of(const Outcomes* rows, const double* before) noexcept nogil
 cdef const LossKernels* loss_kernels() noexcept nogil
 cdef double noise_ratio(Loss loss, const Moments* sums, double nobs, double rank) noexcept nogil
 

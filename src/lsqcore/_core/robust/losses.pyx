@@ -1,7 +1,7 @@
 # distutils: extra_objects = csrc/kernels/robust
 """The losses by name, their kernels, and the noise level behind a robust fit's errors."""
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport NAN, fabs, sqrt
 
 from lsqcore._core.runtime.machine cimport active_isa
 
@@ -33,3 +33,15 @@ cdef double noise_ratio(Loss loss, const Moments* sums, double nobs, double rank
         return NAN
     correction = 1 + (mean_square / (mean * mean) - 1) * rank / nobs
     return correction * sqrt(kept * sums.squared_scores / (nobs - rank)) / mean
+
+
+cdef Drift drift_of(const Outcomes* rows, const double* before) noexcept nogil:
+    cdef double reach = 0, stray = 0, change, size, top = 1 if rows.family == BINOMIAL else -1
+    cdef Py_ssize_t i
+    cdef bint outwards
+    for i in range(rows.count):
+        change = rows.eta[i] - before[i]
+        size = fabs(change) if rows.weights == NULL or rows.weights[i] > 0 else 0
+        outwards = rows.y[i] == top * (change > 0)
+        reach, stray = max(reach, size * outwards), max(stray, size * (1 - outwards))
+    return Drift(reach, stray)

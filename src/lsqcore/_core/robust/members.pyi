@@ -1,3 +1,5 @@
+from typing import final
+
 from lsqcore._core.batch.members import Members
 from lsqcore._core.linear.tile import Terms
 from lsqcore._core.robust.losses import Loss
@@ -5,6 +7,7 @@ from lsqcore._types import Array, Floats
 
 FIELDS: tuple[str, ...]
 
+@final
 class Worker: ...
 
 def fit_members(

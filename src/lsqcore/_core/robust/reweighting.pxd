@@ -1,7 +1,7 @@
 # Iteratively reweighted least squares: one driver, for any problem that can look and solve.
 
 from lsqcore._core.linear.tile cimport Problem
-from lsqcore._core.robust.losses cimport Loss, Outcomes
+from lsqcore._core.robust.losses cimport Drift, Loss, Moments, Outcomes
 from lsqcore._core.runtime.machine cimport Arena
 
 
@@ -17,7 +17,8 @@ cdef class Reweighted:
     cdef Loss loss
     cdef const Problem* problem  # whose one target the rows are of
     cdef double unit  # of `values`, as in ties.pxd
-    cdef Py_ssize_t n_rows, nobs, most_rounds
+    cdef Py_ssize_t n_rows, nobs
+    cdef public Py_ssize_t most_rounds
     cdef double goal
     cdef const double* y  # a family's, with its rows' own weights, or NULL for ones
     cdef const double* own_weights
@@ -42,6 +43,7 @@ cdef class Reweighted:
     cdef double* room
     cdef double cost_before, penalty_before, least_scale, first_scale, measured, size
     cdef readonly double scale
+    cdef readonly double spread  # the share by which the scale of a look may be off
     cdef readonly bint holds_scale
     cdef readonly Py_ssize_t n_looks
 
@@ -53,4 +55,13 @@ cdef class Reweighted:
     cdef void begin(self, Loss loss) noexcept nogil
     cdef Stop run(self, bint is_solved) noexcept nogil
     cdef double noise(self, bint knows_sigma) noexcept nogil
+    cdef double noise_from(self, const Moments* sums, bint knows_sigma) noexcept nogil
     cdef Outcomes outcomes(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+
+    cdef double median_scale(self, double guess) noexcept nogil
+    cdef double tied_scale(self) noexcept nogil
+    cdef double least_target(self) noexcept nogil
+    cdef void weigh(self, bint hurries) noexcept nogil
+    cdef double squared_move(self) noexcept nogil
+    cdef double halve(self) noexcept nogil
+    cdef Drift drift(self) noexcept nogil

@@ -10,8 +10,11 @@ class Stop(IntEnum):
     FAILED = 3
 
 class Reweighted:
+    most_rounds: int
     @property
     def scale(self) -> float: ...
+    @property
+    def spread(self) -> float: ...
     @property
     def holds_scale(self) -> bool: ...
     @property

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.robust.anderson cimport MEMORY, add, blend, dot
 from lsqcore._core.robust.losses cimport (
-    BINOMIAL, GAMMA, HUBER, TUKEY, Moments, is_family, loss_kernels, noise_ratio,
+    GAMMA, HUBER, TUKEY, drift_of, is_family, loss_kernels, noise_ratio,
 )
 from lsqcore._core.robust.scale cimport mad_scale
 from lsqcore._core.robust.ties cimport Residuals, scale_of_ties, smallest_target
@@ -68,20 +68,24 @@ cdef class Reweighted:
         cdef Stop stop
         if not self.holds_scale:
             floor_scale(self)
-            measure(self, 0, 1)
+            self.spread = 1
+            measure(self, 0)
             self.first_scale = self.scale = self.measured
         if not (is_solved or reweigh(self, False)):
             return FAILED
         stop = iterate(self)
         if stop != FAILED and not is_family(self.loss):
-            loss_kernels().weigh(self.loss, self.values, self.n_rows, 1 / self.scale, self.weights)
+            self.weigh(False)
         return stop
 
     cdef double noise(self, bint knows_sigma) noexcept nogil:
         """A robust fit's noise level, as in noise_ratio. Given sigmas, it is a factor for them."""
         cdef Moments sums = loss_kernels().moments(self.loss, self.values, self.n_rows,
                                                    1 / self.scale)
-        cdef double ratio = noise_ratio(self.loss, &sums, self.nobs, self.rank)
+        return self.noise_from(&sums, knows_sigma)
+
+    cdef double noise_from(self, const Moments* sums, bint knows_sigma) noexcept nogil:
+        cdef double ratio = noise_ratio(self.loss, sums, self.nobs, self.rank)
         cdef bint is_exact = self.scale <= 2 * self.least_scale
         if knows_sigma:
             return 1 if is_exact or self.holds_scale else ratio
@@ -89,75 +93,95 @@ cdef class Reweighted:
             ratio = max(ratio, sqrt(self.nobs))
         return ratio * self.scale
 
+    # The rest is all that reads the rows' values. A problem that has them elsewhere replaces it.
 
-cdef inline Residuals residuals_of(Reweighted fit) noexcept nogil:
-    return Residuals(fit.problem, fit.values, fit.unit, fit.nobs)
+    cdef double median_scale(self, double guess) noexcept nogil:
+        return mad_scale(self.values, self.n_rows, self.nobs, guess, self.spread, self.scratch)
+
+    cdef double tied_scale(self) noexcept nogil:
+        cdef Residuals rows = Residuals(self.problem, self.values, self.unit, self.nobs)
+        return scale_of_ties(&rows, self.measured, self.rank)
+
+    cdef double least_target(self) noexcept nogil:
+        cdef Residuals rows = Residuals(self.problem, self.values, self.unit, self.nobs)
+        return smallest_target(&rows)
+
+    cdef void weigh(self, bint hurries) noexcept nogil:
+        """Readies the next solve, from the present values and scale."""
+        cdef double* plain = self.scratch if hurries else self.weights
+        cdef Py_ssize_t i
+        cdef double trend
+        if self.before != NULL:
+            memcpy(self.before, self.values, self.n_rows * sizeof(double))
+        if not is_family(self.loss):
+            loss_kernels().weigh(self.loss, self.values, self.n_rows, 1 / self.scale, plain)
+        for i in range(self.n_rows if hurries else 0):  # each goes on as it has been going
+            trend = pow(plain[i] / self.weights[i], HURRY) if self.weights[i] > 0 else 1
+            self.weights[i] = min(plain[i] * max(0.5, min(trend, 2.0)), 1.0)
+
+    cdef double squared_move(self) noexcept nogil:
+        """The weighted mean square of what the last solve did to the values, in scales."""
+        cdef double total = 0, mass = 0, change, unit = 1 / self.scale
+        cdef Py_ssize_t i
+        for i in range(self.n_rows):
+            if self.weights[i] > 0:
+                change = (self.values[i] - self.before[i]) * unit
+                total, mass = total + self.weights[i] * change * change, mass + self.weights[i]
+        return total / mass
+
+    cdef double halve(self) noexcept nogil:
+        """Takes back half of a family's last step, and returns the cost there."""
+        cdef Outcomes rows = self.outcomes(0, self.n_rows)
+        cdef Py_ssize_t i
+        for i in range(self.n_rows):
+            self.values[i] = self.values[i] / 2 + self.before[i] / 2
+        return loss_kernels().family_score(&rows, NULL)
+
+    cdef Drift drift(self) noexcept nogil:
+        cdef Outcomes rows = self.outcomes(0, self.n_rows)
+        return drift_of(&rows, self.before)
 
 
 cdef void floor_scale(Reweighted fit) noexcept nogil:
     """Exact data has no scale, so rounding errors set one. Where most of y is 0, so are they."""
-    cdef Residuals rows = residuals_of(fit)
     cdef double tiny = DBL_EPSILON * DBL_EPSILON
     fit.least_scale = max(8 * fit.rounding, 1e-300)
     if fit.least_scale < tiny * fit.first_scale:
-        fit.least_scale = max(fit.least_scale, tiny * min(smallest_target(&rows), fit.first_scale))
+        fit.least_scale = max(fit.least_scale, tiny * min(fit.least_target(), fit.first_scale))
 
 
-cdef void measure(Reweighted fit, double guess, double spread) noexcept nogil:
-    fit.measured = guess if fit.holds_scale else max(
-        mad_scale(fit.values, fit.n_rows, fit.nobs, guess, spread, fit.scratch), fit.least_scale
-    )
+cdef void measure(Reweighted fit, double guess) noexcept nogil:
+    fit.measured = guess if fit.holds_scale else max(fit.median_scale(guess), fit.least_scale)
 
 
 cdef bint holds_for_ties(Reweighted fit) noexcept nogil:
-    cdef Residuals rows = residuals_of(fit)
-    cdef double held = 0 if fit.holds_scale else scale_of_ties(&rows, fit.measured, fit.rank)
+    cdef double held = 0 if fit.holds_scale else fit.tied_scale()
     if held > 0:
         fit.holds_scale, fit.scale, fit.measured = True, held, held
     return held > 0
 
 
-cdef double squared_move(Reweighted fit) noexcept nogil:
-    """The weighted mean square of what the last solve did to the values."""
-    cdef double total = 0, mass = 0, change
-    cdef Py_ssize_t i
-    for i in range(fit.n_rows):
-        if fit.weights[i] > 0:
-            change = (fit.values[i] - fit.before[i]) / fit.scale
-            total, mass = total + fit.weights[i] * change * change, mass + fit.weights[i]
-    return total / mass
-
-
 cdef bint examine(Reweighted fit, const double* at, double scale, double spread) noexcept nogil:
     """Looks, assuming a scale that may be off by a share of `spread`, and sizes up the step."""
     cdef double growth
+    fit.spread = spread
     if not fit.look(at, scale):
         return False
     if fit.n_looks < fit.history_size:
         fit.history[fit.n_looks] = fit.cost * scale * scale
     fit.n_looks += 1
-    measure(fit, scale, spread)
+    measure(fit, scale)
     growth = fit.measured / scale - 1
     if fit.has_steps:
         fit.step[fit.rank] = growth
         fit.size = sqrt(dot(fit.step, fit.step, fit.rank + 1))
     else:
-        fit.size = sqrt(squared_move(fit) + growth * growth)
+        fit.size = sqrt(fit.squared_move() + growth * growth)
     return True
 
 
 cdef bint reweigh(Reweighted fit, bint hurries) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double trend
-    if fit.before != NULL:
-        memcpy(fit.before, fit.values, fit.n_rows * sizeof(double))
-    if hurries:  # each weight goes on as it has been going, for many rounds at once
-        loss_kernels().weigh(fit.loss, fit.values, fit.n_rows, 1 / fit.scale, fit.scratch)
-        for i in range(fit.n_rows):
-            trend = pow(fit.scratch[i] / fit.weights[i], HURRY) if fit.weights[i] > 0 else 1
-            fit.weights[i] = min(fit.scratch[i] * max(0.5, min(trend, 2.0)), 1.0)
-    elif not is_family(fit.loss):
-        loss_kernels().weigh(fit.loss, fit.values, fit.n_rows, 1 / fit.scale, fit.weights)
+    fit.weigh(hurries)
     if not fit.solve():
         return False
     if not fit.holds_scale:
@@ -214,29 +238,17 @@ cdef inline bint overshot(Reweighted fit) noexcept nogil:
 
 cdef void retreat(Reweighted fit) noexcept nogil:
     """Halves a family's last step until the cost is no higher than before it."""
-    cdef Outcomes rows = fit.outcomes(0, fit.n_rows)
-    cdef Py_ssize_t i
     for _ in range(MOST_HALVINGS):
-        for i in range(fit.n_rows):
-            fit.values[i] = fit.values[i] / 2 + fit.before[i] / 2
         fit.penalty = fit.penalty / 2 + fit.penalty_before / 2  # a bound, as it is convex
-        fit.cost = loss_kernels().family_score(&rows, NULL) + fit.penalty
+        fit.cost = fit.halve() + fit.penalty
         if not overshot(fit):
             return
 
 
 cdef bint is_separated(Reweighted fit) noexcept nogil:
     """Whether the last solve moved only rows at an end of y's range, each towards its own."""
-    cdef double reach = 0, stray = 0, change
-    cdef Py_ssize_t i
-    for i in range(fit.n_rows):
-        if fit.own_weights == NULL or fit.own_weights[i] > 0:
-            change = fit.values[i] - fit.before[i]
-            if fit.y[i] == 0 if change < 0 else fit.loss == BINOMIAL and fit.y[i] == 1:
-                reach = max(reach, fabs(change))
-            else:
-                stray = max(stray, fabs(change))
-    return reach > 0.1 and stray <= 1e-6 * reach
+    cdef Drift drift = fit.drift()
+    return drift.reach > 0.1 and drift.stray <= 1e-6 * drift.reach
 
 
 cdef Stop iterate(Reweighted fit) noexcept nogil:

@@ -425,10 +425,14 @@ cdef bint compete(Start start, Py_ssize_t n_far) noexcept nogil:
     return least < INFINITY
 
 
-def sample_of(rows, Py_ssize_t p):
-    """The spread sample that a start takes of these row numbers."""
-    cdef Py_ssize_t[::1] sample = np.array(rows, np.intp)
-    return sample.base[:thin_out(&sample[0], sample.shape[0], p)]
+def sample_places(Py_ssize_t count, Py_ssize_t p):
+    """Which of `count` usable rows a start takes."""
+    cdef Py_ssize_t[::1] places = np.arange(min(count, sample_size(p)))
+    cdef Problem listed
+    listed.data.index, listed.data.n_rows = NULL, count
+    if places.shape[0] < count:
+        spread_sample(&listed, places.shape[0], &places[0])
+    return places.base
 
 
 def find_start(Passes passes not None, Terms terms not None, const Py_ssize_t[::1] sample not None):

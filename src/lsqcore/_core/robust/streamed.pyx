@@ -1,12 +1,14 @@
 """A linear problem whose rows are swept where they lie, and which any solver may solve."""
 
 cimport cython
+from libc.string cimport memcpy, memset
 
 from lsqcore._core.linear.sweep cimport Sweeper, add_up_blocks, plan_sweeps, sweep
 from lsqcore._core.linear.tile cimport Problem, Tile
+from lsqcore._core.robust.anderson cimport add
 from lsqcore._core.robust.linear cimport Linear
-from lsqcore._core.robust.losses cimport Loss, is_family, loss_kernels
-from lsqcore._core.robust.residuals cimport Passes, load_residuals
+from lsqcore._core.robust.losses cimport Loss, Outcomes, is_family, loss_kernels
+from lsqcore._core.robust.residuals cimport Passes, load_residuals, load_terms
 from lsqcore._core.robust.reweighting cimport FAILED, Stop
 from lsqcore._core.data.table cimport UNWEIGHTED
 from lsqcore._core.runtime.kernels cimport Tally
@@ -23,9 +25,18 @@ cdef enum:
 cdef void add_scores(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                      void* fit) noexcept nogil:
     """sums = [cost, terms.T @ weighted scores]"""
-    sums[0] += (<Streamed>fit).score_residuals(problem, tile, tally)
+    if is_family((<Streamed>fit).loss):
+        sums[0] += (<Streamed>fit).score_family(problem, tile, tally)
+    else:
+        sums[0] += (<Streamed>fit).score_residuals(problem, tile, tally)
     problem.kernels.factor.cross(tile.terms, problem.design.n_terms, tile.targets, 1, tile.rows,
                                  tile.ld, sums + 1, 0, False, &tile.ahead)
+
+
+cdef const double* first_of(const double[::1] values) except? NULL:
+    if values is None:
+        return NULL
+    return &values[0]
 
 
 @cython.final
@@ -38,25 +49,27 @@ cdef class Streamed(Linear):
     cdef Watch watch
     cdef double stretch, level
     cdef const double* offsets
-    cdef const double* ridge
+    cdef const double[::1] ridge
     cdef double[::1] memory
     cdef unsigned char[::1] tiles
-    cdef object solver, error, arrays, adopted
+    cdef object solver, evaluator, error, family, adopted
 
     def __init__(self, Loss loss, Py_ssize_t n_rows, Py_ssize_t nobs, Py_ssize_t p):
+        """With no terms, `settle` takes an evaluator in place of adopted solutions."""
         cdef Arena arena = Arena(NULL, 64)
         if not 0 < nobs <= n_rows:
             raise ValueError("needs usable rows")
         self.begin(loss)
+        self.ridge, self.tiles = None, None
         self.n_rows, self.nobs, self.mass, self.p, self.unit = n_rows, nobs, nobs, p, 1
-        self.problem, self.has_steps, self.history_size = &self.scaled, True, MOST_HISTORY
+        self.problem, self.has_steps, self.history_size = &self.scaled, p > 0, MOST_HISTORY
         self.plan(&arena)
         self.memory = np.empty(arena.used // 8)
         arena = arena_at(&self.memory[0])
         self.plan(&arena)
 
     cdef void plan(self, Arena* arena) noexcept:
-        self.plan_rounds(self.n_rows, self.p, is_family(self.loss), arena)
+        self.plan_rounds(self.n_rows, self.p, is_family(self.loss) or not self.has_steps, arena)
         self.solution, self.against = take(arena, self.p), take(arena, self.p)
         self.history = take(arena, MOST_HISTORY)
 
@@ -71,6 +84,28 @@ cdef class Streamed(Linear):
     @property
     def row_weights(self):
         return self.view(self.weights, self.n_rows)
+
+    @property
+    def row_scratch(self):
+        return self.view(self.scratch, self.n_rows)
+
+    @property
+    def values_before(self):
+        return self.view(self.before, self.n_rows)
+
+    def observe(self, family, double mass, double cost_before, bint may_separate, double goal):
+        """A Family's rows, the sum of their working weights, and the cost at `values_before`."""
+        if len(family.y) != self.n_rows or family.loss != self.loss:
+            raise ValueError("the family does not suit the problem")
+        self.family, self.y, self.own_weights = family, first_of(family.y), first_of(family.weights)
+        self.offsets, self.mass, self.cost_before = first_of(family.offsets), mass, cost_before
+        self.may_separate, self.goal = may_separate, goal
+
+    def penalise(self, const double[::1] ridge not None):
+        """Add sum(ridge * beta ** 2) to a family's cost, for the adopted solution's beta."""
+        if ridge.shape[0] != self.p:
+            raise ValueError("the penalty does not suit the terms")
+        self.ridge = ridge
 
     @property
     def costs(self):
@@ -115,24 +150,32 @@ cdef class Streamed(Linear):
         plan_sweeps(&self.scaled, self.p + 4, self.row_cost(),
                     threads_for(self.n_rows * self.row_cost()), &self.watch, arena, &self.sweeper)
 
-    def forget_rounding(self):
-        """The rows' values are now those of a start, and not of the adopted solution."""
-        self.rounding = 0
-
-    def evaluate(self):
-        """Set the rows' values from the adopted solution."""
+    def look_once(self, double scale):
+        """The cost and terms.T @ scores at the adopted solution, which sets `row_values`."""
+        cdef double[::1] gradient = np.empty(self.p)
+        if self.passes is None or is_family(self.loss) and self.family is None:
+            raise ValueError("there is nothing to look at")
         with nogil:
-            self.look(NULL, 1)
+            self.sweep_rows(NULL, scale)
         raise_if_interrupted(&self.watch)
+        memcpy(&gradient[0], self.sweeper.sums + 1, self.p * sizeof(double))
+        return self.cost, gradient.base
 
-    def settle(self, solver, bint is_solved):
-        """Run the driver. solver() must solve with `row_weights` and adopt the solution."""
+    def settle(self, solver, bint is_solved, evaluator=None):
+        """Run the driver. solver() must solve the weighted problem, and adopt the solution.
+
+        Or else evaluator() must write the solution's `row_values`, and return their cost.
+        """
         cdef Stop stop
-        self.solver = solver
+        if (self.passes is None if self.has_steps else evaluator is None) or (
+            is_family(self.loss) and self.family is None
+        ):
+            raise ValueError("there is nothing to look at")
+        self.solver, self.evaluator = solver, evaluator
         with nogil:
             stop = self.run(is_solved)
         raise_if_interrupted(&self.watch)
-        error, self.solver, self.error = self.error, None, None
+        error, self.solver, self.evaluator, self.error = self.error, None, None, None
         if stop == FAILED:
             raise error
         return stop
@@ -146,6 +189,18 @@ cdef class Streamed(Linear):
             return self.error is None
 
     cdef bint look(self, const double* at, double scale) noexcept nogil:
+        if self.has_steps:
+            return self.sweep_rows(at, scale)
+        with gil:
+            try:
+                self.cost = self.evaluator()
+            except BaseException as error:
+                self.error = error
+            return self.error is None
+
+    cdef bint sweep_rows(self, const double* at, double scale) noexcept nogil:
+        cdef double* gradient = self.sweeper.sums + 1
+        cdef Py_ssize_t j
         self.move(at)
         self.stretch, self.level = 1 / (self.target_scale * scale), 0
         if self.scaled.design.has_constant:  # taken off first, it spares the rest's digits
@@ -155,8 +210,12 @@ cdef class Streamed(Linear):
                      self.row_cost()):
             return False
         add_up_blocks(&self.sweeper, self.p + 1)
-        self.cost = self.sweeper.sums[0]
-        self.project(self.sweeper.sums + 1)
+        self.penalty = 0
+        for j in range(self.p if self.ridge is not None else 0):
+            self.penalty += self.ridge[j] * self.against[j] * self.against[j]
+            gradient[j] += self.ridge[j] * self.against[j] * self.target_scale
+        self.cost = self.sweeper.sums[0] + self.penalty
+        self.project(gradient)
         return True
 
     cdef double score_residuals(self, const Problem* problem, Tile* tile,
@@ -167,3 +226,16 @@ cdef class Streamed(Linear):
         if problem.data.weighting != UNWEIGHTED:
             problem.kernels.load.scale_rows(tile.targets, 1, tile.rows, tile.ld, tile.spare)
         return cost
+
+    cdef double score_family(self, const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+        cdef Outcomes rows = self.outcomes(tile.run.start, tile.run.count)
+        cdef double* eta = self.values + tile.run.start
+        cdef double unit = -1 / self.target_scale
+        load_terms(problem, tile, tally)
+        memset(tile.targets, 0, tile.rows * sizeof(double))
+        problem.kernels.factor.combine(tile.terms, self.p, tile.rows, tile.ld, self.against,
+                                       tile.targets)
+        problem.kernels.load.pack_column(tile.targets, rows.count, unit, self.level * unit, eta)
+        if self.offsets != NULL:
+            add(eta, 1, self.offsets + tile.run.start, rows.count)
+        return loss_kernels().family_score(&rows, tile.targets)

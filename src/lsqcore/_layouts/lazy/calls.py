@@ -61,8 +61,8 @@ def surface_layout(x: Data, y: Data, z: Data, options: Options, model: Products)
             )
         arrays["y"] = arrays["y"][:, None]
     lazy_first = sorted(arrays, key=lambda name: not is_lazy(arguments[name]))
-    blocks = [block for _, block in grid_blocks({name: arrays[name] for name in lazy_first})]
-    return ChunkedRows(reader, blocks, options)
+    indexes, blocks = zip(*grid_blocks({name: arrays[name] for name in lazy_first}), strict=True)
+    return ChunkedRows(reader, list(blocks), options, grid=tuple(i + 1 for i in indexes[-1]))
 
 
 def penalised_rows(

@@ -3,37 +3,53 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.robust.losses import Loss
+from lsqcore._inference.covariances import CLASSIC, White
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import (
     Options,
 )
 from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.lazy import robust
 from lsqcore._layouts.lazy.blocks import (
     Block,
     as_array,
     grid_blocks,
     whole,
 )
+from lsqcore._layouts.lazy.errors import Share
 from lsqcore._layouts.lazy.passes import over_blocks
+from lsqcore._layouts.lazy.points import added
 from lsqcore._layouts.lazy.readers import settled
 from lsqcore._layouts.members import MemberModel
 from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._layouts.series import Series
 from lsqcore._methods.method import Method
 from lsqcore._results.assembly import assemble
+from lsqcore._results.solution import Solution
+from lsqcore._solve.solvers import Solver
 from lsqcore._types import Data, Floats
 
 
 class ChunkedRows(Layout):
     """Blocks of rows. Making it takes the first pass, which reduces them to their triangle."""
 
-    def __init__(self, reader: Any, blocks: list[Block], options: Options, axis: int = 0) -> None:
-        self.reader, self.blocks, self.options = reader, blocks, options
+    def __init__(
+        self,
+        reader: Any,
+        blocks: list[Block],
+        options: Options,
+        axis: int = 0,
+        grid: tuple[int, ...] = (),
+    ) -> None:
+        """`grid` is the number of blocks along each axis of an image."""
+        self.reader, self.blocks, self.options, self.grid = reader, blocks, options, grid
         reduced = (
             over_blocks(partial(_reduce_block, reader), join, blocks, options) if blocks else None
         )
@@ -42,9 +58,39 @@ class ChunkedRows(Layout):
         self.reduced: Reduced = dataclasses.replace(reduced, axis=axis)
 
     def solve(self, method: Method) -> Solved:
-        if method.needs_rows:
-            raise TypeError("loss and cov need the rows of this Dask collection; compute it first")
-        return self.reduced.solve(method)
+        if not method.needs_rows:
+            return self.reduced.solve(method)
+        reduced = self.reduced
+        if not isinstance(method.covariance, White) and method.covariance != CLASSIC:
+            raise TypeError(
+                f"cov={method.covariance.name!r} needs the rows of this Dask collection together; "
+                "compute it first"
+            )
+        if prod(reduced.batch) > 1:
+            raise ValueError(
+                "each series needs passes of its own over these long inputs: fit them one by one"
+            )
+        if method.loss == Loss.SQUARED:
+            share = Share(method.covariance, self.solve_one(method.solver, reduced))
+            found = share.finish(self.each(share.of, merge=added))
+        else:
+            found = robust.Rounds(self, method).fit()
+        if not reduced.batch:
+            return reduced.model, found
+        return MemberModel(reduced.model), assemble([(..., found)], reduced.batch, reduced.axis)
+
+    def solve_one(self, solver: Solver, reduced: Reduced) -> Solution:
+        """For the triangle of these rows, which have one series, under any weights."""
+        return solver.fit_factor(reduced.factor, self.reduced.model, reduced.noise, (), 0)
+
+    def joined(self, parts: list[Floats]) -> Floats:
+        """One array from each block's, laid out as the points are."""
+        if parts[0].ndim == 1:
+            return np.concatenate(parts)
+        grid = np.empty(len(parts), object)
+        for i, part in enumerate(parts):
+            grid[i] = part
+        return np.block(grid.reshape(self.grid).tolist())
 
     def each(
         self,
@@ -54,7 +100,8 @@ class ChunkedRows(Layout):
     ) -> Any:
         """A further pass: function(table, model) on each block, with its entry of `extras` if any.
 
-        The tables suit the scaling of `reduced`. Gives the results in order, or their merger.
+        The tables suit the scaling of `reduced`. Gives the results in order, or their merger. A
+        block without rows gives None.
         """
         leaf = partial(_visit, function, self.reader, self.reduced.factor.origins)
         return over_blocks(leaf, merge, self.blocks, self.options, extras)
@@ -70,6 +117,8 @@ def _visit(
 ) -> Any:
     data, model = reader(parts, options, 0)
     own, inputs, start = data.table, [], 0
+    if own.n_rows == 0:
+        return None
     for part in own.inputs:  # each block counted its times from an origin of its own
         width = Table([part]).n_inputs
         is_moved = isinstance(part, Source) and width and part.origin != origins[start]
