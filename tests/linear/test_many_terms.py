@@ -1,11 +1,12 @@
-"""Fits with many terms and few rows for each, which mend their Gram factor from the rows."""
+"""Fits with many terms or many targets, whose work is matrix products."""
 
 from decimal import Decimal, localcontext
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
@@ -109,3 +110,37 @@ def test_wide_lstsq_keeps_every_digit(shape, condition, unit, kernel_set):
     assert rank == shape[0]
     assert_allclose(x, expected, rtol=1e-12)
     assert_allclose(values, np.linalg.svdvals(a), atol=1e-13 * values[0])
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("noise", [1, 1e-9])
+def test_sparse_rows_as_they_lie(intercept, noise):
+    rng = np.random.default_rng(3)
+    dense = rng.normal(size=(6000, 120)) * (rng.random((6000, 120)) < 0.05)
+    dense[:, 0], dense[:, 1] = 1e6 * intercept + rng.normal(size=6000), dense[:, 1] * 1e150
+    y = dense[:, 2:] @ rng.normal(size=118) + 5 * intercept + noise * rng.normal(size=6000)
+    options = {"intercept": intercept, "weights": rng.uniform(0, 2, 6000).round(1)}
+    X = sparse.csr_array(dense)
+    halves = (np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr)
+    expected = lsq.fit(dense, y, **options)
+    for held in X, X.tocsc(), sparse.csr_array(halves, X.shape):
+        fit = lsq.fit(held, y, **options)
+        assert (np.abs(fit.coef - expected.coef) <= 1e-13 / noise * 100 * expected.stderr).all()
+        assert_allclose(fit.stderr, expected.stderr, rtol=max(1e-12, 1e-15 / noise))
+        assert_allclose(fit.r2, expected.r2, rtol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (600, 70)])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_very_many_series_equal_a_few(kernel_set, shape, intercept):
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=shape) + intercept
+    Y = X @ rng.normal(size=(shape[1], 401)) + 1e3 * intercept
+    Y += rng.normal(size=Y.shape) * np.geomspace(1e-3, 100, 401)
+    options = {"intercept": intercept, "weights": rng.uniform(0.5, 2, len(X))}
+    for call in lsq.fit, partial(lsq.ridge, alpha=3.0):
+        many, few = (call(X, targets, **options) for targets in (Y, Y[:, ::100]))
+        assert_allclose(many.coef[::100], few.coef, rtol=1e-13, atol=1e-12)
+        assert_allclose(many.rss[::100], few.rss, rtol=1e-10)
+        assert_allclose(many.r2[::100], few.r2, atol=1e-13)
+        assert_allclose(many(X[:37])[:, ::100], few(X[:37]), rtol=1e-13, atol=1e-11)

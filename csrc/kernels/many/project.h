@@ -16,15 +16,17 @@ typedef vec Group[GROUP];
 INLINE void multiply(Group *sums, const int height, const double *a, ptrdiff_t row_step,
                      ptrdiff_t step, Group *b, ptrdiff_t depth)
 {
-    EACH(r, height) EACH(g, GROUP) sums[r][g] = v_zero();
+    Group held[HEIGHT];
+    EACH(r, height) EACH(g, GROUP) held[r][g] = v_zero();
     for (ptrdiff_t k = 0; k < depth; k++) {
         Group right;
         EACH(g, GROUP) right[g] = v_held(b[k][g]);
         EACH(r, height) {
             const vec left = v_set(a[r * row_step + k * step]);
-            EACH(g, GROUP) sums[r][g] = v_fma(left, right[g], sums[r][g]);
+            EACH(g, GROUP) held[r][g] = v_fma(left, right[g], held[r][g]);
         }
     }
+    EACH(r, height) EACH(g, GROUP) sums[r][g] = held[r][g];
 }
 
 /* Runs `step` with a constant `height`, on the items from `top`. */
@@ -90,12 +92,22 @@ static void find_projections(const lsq_lane_rows *shared_rows, const lsq_shared_
     }
 }
 
+/* Inlined, it would share its registers with the caller's sums, and spill its own. */
+#ifdef __GNUC__
+__attribute__((noinline))
+#endif
+static void multiply_rows(Group *fitted, const double *q, ptrdiff_t p, Group *z)
+{
+    multiply(fitted, HEIGHT, q, p, 1, z, p);
+}
+
 INLINE void add_squared_residuals(const lsq_lane_rows *rows, const lsq_shared_factor *shared,
                                   ptrdiff_t p, const vec *centres, Group *z, ptrdiff_t top,
-                                  const int height, vec *restrict rss)
+                                  const int height, vec *rss)
 {
     Group fitted[HEIGHT];
-    multiply(fitted, height, shared->q + top * p, p, 1, z, p);
+    if (height == HEIGHT && p > HEIGHT) multiply_rows(fitted, shared->q + top * p, p, z);
+    else multiply(fitted, height, shared->q + top * p, p, 1, z, p);
     EACH(g, GROUP) {
         vec sum = v_zero();
         EACH(r, height) {

@@ -9,6 +9,7 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.duals import gram_of_rows, solve_duals
 from lsqcore._core.iterative.passes import held_out_squares
+from lsqcore._core.linear.products import multiply
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import TooFewRowsError
 from lsqcore._penalties.results import Found, warn_if_undetermined
@@ -67,8 +68,14 @@ def _solve_triangle(problem: Centred, alphas: Floats) -> Floats | None:
     slopes = np.empty((len(alphas), len(problem.targets), p))
     for i, alpha in enumerate(alphas):
         damping = _damping(problem, alpha)
-        solved = problem.matrix.factor(problem.targets, damping, True)[0][p:]
-        slopes[i] = solved * (damping < _HEAVIEST_DAMPING)
+        is_many = len(problem.targets) > 4 * p + 64  # then unit targets give the map for all
+        targets = np.eye(len(problem.values)) if is_many else problem.targets
+        solved = problem.matrix.factor(targets, damping, True)[0][p:]
+        solved *= damping < _HEAVIEST_DAMPING
+        if is_many:
+            multiply(problem.targets, solved, slopes[i])
+        else:
+            slopes[i] = solved
     return slopes
 
 

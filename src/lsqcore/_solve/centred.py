@@ -3,17 +3,20 @@
 Tall data shrinks to its triangle. Wide and large sparse data stand as their own rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lsqcore._core.batch.errors import squared_norms
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.deficient.pivoting import pivot
 from lsqcore._core.iterative.centring import join_intercept, split_factor
 from lsqcore._core.iterative.columns import copy_columns, scale_entries
 from lsqcore._core.iterative.matrix import Matrix
+from lsqcore._core.linear.products import multiply
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import TermKind
@@ -24,6 +27,7 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.scaling import Scaling, exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor, root_with_constant
+from lsqcore._solve.many_targets import factorise_in_lanes
 from lsqcore._solve.plain import factorise, raise_for
 from lsqcore._types import Array, Flags, Floats
 
@@ -34,6 +38,7 @@ _UNEVEN = 1e4
 _WIDEST_SPARSE_TRIANGLE = 100
 #: A sparse matrix with no more values than one tile gains nothing from staying sparse.
 _SMALL = 1 << 14
+_MANY_TARGETS = 64
 
 
 @dataclass(eq=False)
@@ -84,11 +89,16 @@ class Centred:
 
     @cached_property
     def tss(self) -> Floats:
-        return np.vecdot(self.targets, self.targets) + self.rest
+        return squared_norms(self.targets) + self.rest
 
     def squared_errors(self, slopes: Floats) -> Floats:
         """For slopes of (count, targets, columns)."""
         count, k, m = slopes.shape
+        if k > _MANY_TARGETS and count == 1 and not self.is_sparse:
+            gaps = multiply(slopes.reshape(count * k, m), self.values.T)
+            gaps = gaps.reshape(count, *self.targets.shape)
+            gaps -= self.targets
+            return squared_norms(gaps) + self.rest
         errors = self.matrix.squared_errors(self.targets, slopes.reshape(count * k, m))
         return errors.reshape(count, k) + self.rest
 
@@ -155,7 +165,7 @@ def centre(table: Table, model: LinearModel) -> Centred:
 
 
 def factor_of(table: Table, model: LinearModel) -> Factor:
-    factor = factorise(table, model)
+    factor = factorise_in_lanes(table, model) or factorise(table, model)
     if factor is None:
         raise no_rows_error(table)
     return factor
@@ -238,8 +248,16 @@ def _without_inputs(table: Table) -> Table:
     return Table(table.targets, (), table.weights, table.weighting)
 
 
-def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
-    """The problem of these usable rows, each of which stays a row."""
+def from_rows(
+    table: Table,
+    model: LinearModel,
+    rows: Array,
+    read_sparse: Callable[[SparseSource, Array, Floats, bool], tuple[Any, Floats]] | None = None,
+) -> Centred:
+    """The problem of these usable rows, each of which stays a row.
+
+    `read_sparse` may give the values of a large sparse matrix another form than its columns.
+    """
     others, centred = _without_inputs(table), model.has_intercept
     given = others.read(0, table.n_rows)[0][rows, -1]
     if not ((given > 0) & (given < np.inf)).all():
@@ -252,7 +270,7 @@ def from_rows(table: Table, model: LinearModel, rows: Array) -> Centred:
         roots = np.sqrt(given) * root_scale
     targets, target_facts = copy_columns(others, rows, roots, centred)
     if (source := sparse_source_of(table)) and not is_small(table):
-        values, facts = _sparse_columns(source, rows, roots, centred)
+        values, facts = (read_sparse or _sparse_columns)(source, rows, roots, centred)
     else:
         values, facts = copy_columns(table, rows, roots, centred)
     if not (np.isfinite(facts).all() and np.isfinite(target_facts).all()):

@@ -4,7 +4,9 @@ from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy
 
 from lsqcore._core.runtime.kernels cimport Ahead, LoadKernels, Span, active_kernels
-from lsqcore._core.data.table cimport STAGING, UNWEIGHTED, Block, Data, Run, Strided, load_block
+from lsqcore._core.data.table cimport (
+    STAGING, UNWEIGHTED, Block, Data, Run, Strided, is_plain_doubles, load_block,
+)
 from lsqcore._core.linear.tile cimport Scaling
 from lsqcore._core.batch.batch cimport (
     Batch, LaneKernels, LaneRows, Records, SharedFactor, doubles, first_lanes, lane_kernels,
@@ -27,6 +29,7 @@ cdef struct Job:
     const double* ones
     const double* zeros
     Py_ssize_t width, ld
+    bint in_place  # whole panels need no copy
     LaneRows rows
     SharedFactor shared
 
@@ -106,14 +109,18 @@ cdef void fit_panel(const Job* job, Room* room) noexcept nogil:
     cdef Ahead ahead = Ahead(room.spans, find_spans(job, first + job.width, room.spans), 0)
     cdef bint has_weights = False
     cdef LaneRows rows = job.rows
+    cdef const double* y = room.y
     cdef unsigned remaining = 0, wanted
     if ahead.n_spans:
         ahead.bytes = ahead.n_spans * room.spans[0].bytes * kernels.group // job.width
-    load_panel(job, &job.y, &room.run, room.y)
+    if job.in_place and room.run.count == job.width:
+        y, rows.step = <const double*>job.y.values.start + first, job.y.values.column // 8
+    else:
+        load_panel(job, &job.y, &room.run, room.y)
     if room.keep != NULL:
         load_masks(job, &room.run, room.keep)
     while left < room.run.count:
-        rows.y, rows.keep = room.y + left, NULL if room.keep == NULL else room.keep + left
+        rows.y, rows.keep = y + left, NULL if room.keep == NULL else room.keep + left
         if left % kernels.group == 0:
             remaining = first_lanes(room.run.count - left, kernels.group)
             if job.shared.q != NULL:
@@ -170,6 +177,10 @@ def fit_series(Members members not None, Batch batch not None, SharedTerms share
     job.width = GROUP * max(1, min(4, PANEL_VALUES // n // GROUP, (count + GROUP - 1) // GROUP))
     job.ld = job.width + 8  # a power of two would crowd a few cache sets
     job.rows = LaneRows(NULL, shared.high, shared.low, NULL, NULL, NULL, shared.count, job.ld)
+    job.in_place = (
+        is_plain_doubles(&job.data, &job.y) and job.y.values.row == 8 and shared.count == n
+        and job.y.values.column % 1024 != 0 and not (data.has_masks or batch.records.weighted)
+    )
     plan(&job, &arena, &measured)
     share_out(fit_panels, &job, (count + job.width - 1) // job.width,
               count * (20 + n * (0.5 + 0.2 * p)), arena.used)

@@ -71,14 +71,17 @@ def join_intercept(scaling, slopes, means, target_means, double constant):
     cdef cnp.ndarray coefs = empty(len(slopes), first + m), betas = empty(len(slopes), first + m)
     cdef double* coef = doubles(coefs)
     cdef double* beta = doubles(betas)
-    cdef double shift
+    cdef double shift, ratio
     cdef bint finite = True
     for i in range(len(slopes)):
         t, shift = m + i % k, 0
         for j in range(m):
             beta[first + j] = coef[first + j] = w[j]
             if w[j] != 0:
-                coef[first + j] = ldexp(w[j], exponent_of(scales[j]) - exponent_of(scales[t]))
+                ratio = scales[j] / scales[t]
+                coef[first + j] = w[j] * ratio if 1e-300 < ratio < 1e300 else ldexp(
+                    w[j], exponent_of(scales[j]) - exponent_of(scales[t])
+                )
                 shift += w[j] * (offsets[j] + origins[j] * scales[j])
                 finite &= isfinite(coef[first + j]) != 0
         if first:

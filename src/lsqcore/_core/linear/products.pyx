@@ -1,8 +1,12 @@
 # distutils: sources = csrc/kernels/products.c
 """Matrix products on one tile. The pieces depend on its shape alone, and so do the bits."""
 
-from lsqcore._core.runtime.kernels cimport Ahead, FactorKernels, active_kernels
+from libc.math cimport INFINITY
+
+from lsqcore._core.runtime.kernels cimport Ahead, FactorKernels, active_kernels, aligned
 from lsqcore._core.runtime.machine cimport active_isa, run_tasks, threads_for
+
+import numpy as np
 
 
 cdef extern from "kernels/products.h" nogil:
@@ -116,3 +120,22 @@ cdef void add_cross_products(const Problem* problem, Tile* tile, Triangle* gram,
     else:
         job.span, job.ahead = GROUP, NULL
         share(cross_piece, &job, width, (0.5 * gram.p + gram.k) * gram.p * tile.rows, threads)
+
+
+def multiply(const double[:, :] a not None, b, out=None):
+    """a @ b for a long `a` with contiguous rows. BLAS would leave its threads spinning."""
+    cdef Py_ssize_t count = a.shape[0], depth = a.shape[1], width = b.shape[1]
+    out = np.empty((count, width)) if out is None else out
+    if b.shape[0] != depth or out.shape != (count, width) or a.strides[0] % 8:
+        raise ValueError("the matrices do not suit each other")
+    if not (count and depth and width) or (depth > 1 and a.strides[1] != 8):
+        return np.matmul(a, b, out)
+    padded = np.zeros((depth, aligned(width)))
+    padded[:, :width] = b
+    cdef double[:, ::1] columns = padded, product = out
+    cdef double[::1] ones = np.ones(count)
+    cdef Combination c = Combination(&a[0, 0], count, a.strides[0] // 8, &ones[0], &product[0, 0],
+                                     width)
+    with nogil:
+        combine(&columns[0, 0], depth, width, columns.shape[1], &c, threads_for(INFINITY))
+    return out

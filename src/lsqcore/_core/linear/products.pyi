@@ -1,0 +1,3 @@
+from lsqcore._types import Floats
+
+def multiply(a: Floats, b: Floats, out: Floats | None = None) -> Floats: ...

@@ -1,0 +1,9 @@
+from typing import Any
+
+from lsqcore._types import Floats
+
+class NormalEquations:
+    facts: Floats
+    def __init__(self, matrix: Any, roots: Floats, centre: bool) -> None: ...
+    def factorise(self, worst_condition: float) -> Floats | None: ...
+    def solve(self, target: Floats) -> tuple[Floats, float]: ...

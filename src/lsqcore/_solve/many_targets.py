@@ -1,0 +1,49 @@
+"""The factor of few rows with very many targets, from the vector lanes that fit series."""
+
+import numpy as np
+
+from lsqcore._core.batch.batch import SHARED, Batch
+from lsqcore._core.batch.members import Members
+from lsqcore._core.batch.series import fit_series
+from lsqcore._core.batch.shared import SharedTerms
+from lsqcore._core.data.table import Table
+from lsqcore._core.linear.products import multiply
+from lsqcore._core.linear.tile import TermKind
+from lsqcore._design.models import LinearModel
+from lsqcore._solve.factor import Factor
+
+_FEWEST_TARGETS, _MOST_TERMS, _MOST_VALUES = 256, 48, 1 << 17
+
+
+def factorise_in_lanes(table: Table, model: LinearModel) -> Factor | None:
+    """None unless the targets are many, and all share one well-conditioned factor."""
+    if (k := table.n_targets) < _FEWEST_TARGETS or len(table.targets) > 1:
+        return None
+    terms, p = model.terms, model.terms.n_terms
+    is_small = 0 < p <= min(_MOST_TERMS, table.n_rows) and table.n_rows * p <= _MOST_VALUES
+    if not (is_small and terms.basis == TermKind.COLUMNS):
+        return None
+    if not ((shared := SharedTerms.of(table, terms)) and shared.factorise()):
+        return None
+    batch = Batch(k, table, terms, False)
+    fit_series(Members.series(table), batch, shared)
+    if (record := shared.record(batch.weighted)) is None or (batch.routes != SHARED).any():
+        return None
+    root = np.zeros((p, p))
+    root[np.triu_indices(p)] = record[-p * (p + 1) // 2 :]
+    columns = np.empty((p + k, p))
+    columns[:p] = np.triu(np.linalg.inv(root)).T
+    multiply(batch.sums[:, 2:], columns[:p], columns[p:])
+    fields = batch.shared_scaling()
+    fields["scales"] = np.append(fields["scales"], np.full(k, fields.pop("target_scale")))
+    fields["offsets"] = np.append(fields["offsets"], np.zeros(k))
+    if batch.weighted:
+        fields["log_weight_sum"] = record[2]
+    return Factor(
+        r=columns.T,
+        rss=batch.sums[:, 0].copy(),
+        has_constant=model.has_intercept,
+        nobs=int(record[0]),
+        weight_sum=record[int(batch.weighted)],
+        **fields,
+    )
