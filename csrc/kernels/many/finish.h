@@ -176,7 +176,13 @@ INLINE Doubts finish(const lsq_batch *batch, const ptrdiff_t p, const vec *restr
         condition = v_fma(norm, squares, condition);
         /* The stored values were rounded at their own size, before any shift. */
         blur = v_mul(v_add(facts->centres[j], v_set(batch->shifts[j])), v_set(DBL_EPSILON / 2));
-        noise = v_fma(v_mul(v_mul(blur, blur), facts->weight), squares, noise);
+        blur = v_mul(v_mul(blur, blur), facts->weight);
+        if (batch->precision[j] > 0) { /* as the single solver's stored_noise */
+            const vec whole = v_fma(blur, v_set(4 / (DBL_EPSILON * DBL_EPSILON)), norm);
+            blur = v_min(v_mul(whole, v_set(batch->precision[j] * batch->precision[j])),
+                         v_mul(norm, v_set(1.0 / 16)));
+        }
+        noise = v_fma(blur, squares, noise);
     }
     if (facts->in_powers) condition = v_mul(condition, facts->blur);
     noise = v_fma(condition, v_set(ROUNDINGS * ROUNDINGS * DBL_EPSILON * DBL_EPSILON), noise);

@@ -17,6 +17,7 @@ typedef struct {
     double weight_scale;    /* multiplies a weight, or the inverse of a sigma */
     const double *to_user;  /* (p, p): from the coefficients of unshifted terms to the user's */
     const double *shifts;   /* for each term, what was subtracted before the kernels saw it */
+    const double *precision; /* for each term, the relative rounding of a narrow type, or 0 */
     double least_norm;      /* a term's rounding errors are as if its values were this large */
     double fewest_rows;     /* at least p */
     ptrdiff_t n_filling;    /* the first members, which have too few rows whatever their count */

@@ -1,7 +1,8 @@
 """Accumulator"""
 
+import math
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -13,12 +14,15 @@ from lsqcore._design.models import LinearModel, array_model
 from lsqcore._design.problems import model_as_coded, model_of
 from lsqcore._inputs import frames
 from lsqcore._inputs.containers import bare, is_data_array
+from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Options, chunk_data, declared_schema
+from lsqcore._inputs.times import read_length
 from lsqcore._inputs.units import TIMES, is_quantity
 from lsqcore._layouts.layout import run
 from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.fading import Age, faded, shares_at, with_faded_rows
 from lsqcore._methods.options import ROW_OPTIONS, SolverOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
@@ -43,19 +47,26 @@ class Accumulator:
 
     intercept: bool = True
     basis: "Basis | None" = None
+    halflife: float | None = field(default=None, init=False)
     _reduced: Reduced | None = field(default=None, repr=False)
+    #: With a halflife, the fields of an Age: of all the rows but those that `_recent` has added.
+    _age: tuple[int, float] = field(default=(0, 0.0), repr=False)
 
     def __post_init__(self) -> None:
+        if self.halflife is not None:
+            length = read_length(self.halflife, "halflife", None)
+            self.halflife = length if length < math.inf else None
         self._lock = threading.Lock()
-        #: Rows since `_reduced` that came as plain arrays, and their model and noise.
+        #: While rows come as plain arrays, this holds them all in place of `_reduced`.
         self._recent: tuple[Stream, LinearModel, Noise] | None = None
 
     @property
     def nobs(self) -> int:
         """The number of usable rows so far."""
         with self._lock:
-            earlier = self._reduced.factor.nobs if self._reduced else 0
-            return earlier + (self._recent[0].nobs if self._recent else 0)
+            if self._recent:
+                return self._recent[0].nobs
+            return self._reduced.factor.nobs if self._reduced else 0
 
     def update(
         self,
@@ -67,30 +78,36 @@ class Accumulator:
         missing: Missing = "raise",
     ) -> Self:
         """Add rows. If `y` is one number, `X` is one row. An error leaves everything as it was."""
+        if weights is None and sigma is None and missing == "raise":
+            with self._lock:
+                if (recent := self._recent) and not recent[2][0] and recent[0].add_row(X, y):
+                    return self
         if type(y) is not np.ndarray and isinstance(y, int | float | np.generic):
             X, y = _as_row(X), np.array([y])
         elif type(y) is not np.ndarray and is_quantity(y) and not np.ndim(y):
             X, y = _as_row(X), [y]
         table = plain_table(X, y, weights, sigma, missing, 2) if self.basis is None else None
         if table is None or not self._add_plain(table):
-            added = self._reduce(X, y, Options(weights, sigma, missing))
+            added, age = self._reduce(X, y, Options(weights, sigma, missing))
             with self._lock:
-                self._add(added)
+                self._add(added, age)
         return self
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add the rows of another accumulator, which stays as it is."""
+        """Add the rows of another accumulator, as the later ones. That one stays as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
         if bool(self.intercept) != bool(other.intercept):
             raise ValueError("cannot merge: only one of the accumulators has an intercept")
+        if self.halflife != other.halflife:
+            raise ValueError(f"cannot merge the halflives {self.halflife} and {other.halflife}")
         with other._lock:
-            added = other._all_rows()
+            added, age = other._all_rows(), other._whole_age()
         with self._lock:
             settled = getattr(added.model, "basis", None) if added else other.basis
             if not (self._reduced and added) and self.basis not in (other.basis, settled):
                 raise ValueError(f"cannot merge: the bases are {self.basis} and {other.basis}")
-            self._add(added)
+            self._add(added, age)
         return self
 
     @takes(SolverOptions)
@@ -106,7 +123,7 @@ class Accumulator:
         with self._lock:
             if alpha is None and not options and (found := self._fit_plain()) is not None:
                 return found
-            reduced = self._all_rows()
+            reduced, age = self._all_rows(), self._whole_age()
         for name in options.keys() & ROW_OPTIONS:
             raise TypeError(f"{name} describes rows, so pass it to update")
         method = read_options("fit", options)[1]
@@ -117,34 +134,48 @@ class Accumulator:
         if reduced is None:
             raise ValueError("no usable rows: call update first")
         if alpha is None:
-            return run(reduced, method, Fit)
-        if not method.is_plain:
-            raise ValueError("a ridge takes no bounds or constraints: pass those, or alpha")
-        from lsqcore._penalties.factors import penalise_rows
+            found = run(reduced, method, Fit)
+        elif method.is_plain:
+            from lsqcore._penalties.factors import penalise_rows
 
-        return penalise_rows(reduced, alpha)
+            found = penalise_rows(reduced, alpha)
+        else:
+            raise ValueError("a ridge takes no bounds or constraints: pass those, or alpha")
+        if self.halflife is None:
+            return found
+        counted = with_faded_rows(found._solution, age.faded_rows, reduced.noise)
+        return found._of(found._model, counted)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         with self._lock:
-            rows = self._all_rows()
-        return Accumulator(intercept=self.intercept, basis=self.basis, _reduced=rows).__reduce__()
+            rows, age = self._all_rows(), self._whole_age()
+        return replace(self, _reduced=rows, _age=(age.n_rows, age.faded_rows)).__reduce__()
 
     def __repr__(self) -> str:
         return f"<Accumulator: {self.nobs:,} rows>"
 
-    def _reduce(self, X: Data, y: Data, options: Options) -> Reduced | None:
+    def _reduce(self, X: Data, y: Data, options: Options) -> tuple[Reduced | None, Age]:
         with self._lock:
             known = self._reduced.model if self._reduced else None
             known = self._recent[1] if self._recent else known
         schema = declared_schema(X) if known is None else known.schema
         data = chunk_data(X, y, options, schema, centred=self.intercept)
+        plain = self.halflife is not None  # a polynomial's own range would never forget a row
         if known is None:  # `fit` may yet ask for a penalty
-            return Reduced.of(*model_of(data, self.intercept, self.basis, penalised=True))
-        if self.basis is not None:
-            from lsqcore._design.bases.model import check_first_range
+            data, model = model_of(data, self.intercept, self.basis, plain, penalised=True)
+        else:
+            if self.basis is not None:
+                from lsqcore._design.bases.model import check_first_range
 
-            check_first_range(data, self.basis, known)
-        return Reduced.of(*model_as_coded(data, self.intercept, getattr(known, "basis", None)))
+                check_first_range(data, self.basis, known)
+            data, model = model_as_coded(data, self.intercept, getattr(known, "basis", None), plain)
+        if self.halflife is None:
+            return Reduced.of(data, model), Age()
+        table = data.table
+        ages = np.arange(table.n_rows)[::-1] / self.halflife
+        rows = Reduced.of(data._replace(table=faded(table, ages)), model)
+        age = Age(table.n_rows, float(shares_at(ages) @ usable_rows(table)))
+        return rows and replace(rows, noise=noise_of(table)), age
 
     def _add_plain(self, table: Table) -> bool:
         """False, and no change, for whatever the general way must settle or refuse."""
@@ -158,60 +189,83 @@ class Accumulator:
             ):
                 return False
             if recent[0].let_wait(table):
-                self._recent = recent
+                self._recent, self._reduced = recent, None
                 return True
+            if self.halflife is not None:
+                return False
             before = self._recent, self._reduced
         if (factor := PackedFactor.of_rows(table, recent[1].terms)) is None:
             return False
         with self._lock:
             if self._recent is before[0] and self._reduced is before[1]:
                 recent[0].add(factor)
-                self._recent = recent
+                self._recent, self._reduced = recent, None
             else:  # another thread came between
-                self._add(Reduced(recent[1], Factor(**factor.fields()), noise, ()))
+                self._add(Reduced(recent[1], Factor(**factor.fields()), noise, ()), Age())
         return True
 
     # The methods below need the lock.
 
     def _new_stream(self, width: int, noise: Noise) -> tuple[Stream, LinearModel, Noise] | None:
+        halflife = self.halflife or math.inf
         if (known := self._reduced) is not None:
             schema = known.model.schema
             is_plain = not (known.batch or schema.levels or schema.has_times)
             is_plain = is_plain and schema.target_unit not in TIMES
-            return (Stream(known.model.terms), known.model, known.noise) if is_plain else None
+            if not is_plain:
+                return None
+            stream = Stream(known.model.terms, PackedFactor.of(known.factor), halflife)
+            return stream, known.model, known.noise
         if not 0 < width < LARGEST_TRIANGLE:
             return None
         model = array_model(width, bool(self.intercept))
-        return Stream(model.terms), model, noise
+        return Stream(model.terms, None, halflife), model, noise
 
     def _fit_plain(self) -> Fit | None:
         """If all the rows are in the stream, the statistics can wait."""
-        if self._reduced or not self._recent:
+        if not self._recent or (solved := self._recent[0].solved()) is None:
             return None
         stream, model, noise = self._recent
-        if not (factor := stream.factor()) or (coef := factor.coefficients(model.terms)) is None:
-            return None
-        return Fit._of(model, Solution.deferred(coef, _solve_packed, factor, model, noise))
+        age = self.halflife and (self._age, stream.n_added, self.halflife)
+        return Fit._of(model, Solution.deferred(solved[1], _settle, solved[0], model, noise, age))
 
-    def _add(self, added: Reduced | None) -> None:
-        rows = self._all_rows()
+    def _whole_age(self) -> Age:
+        if self.halflife is None or not self._recent:
+            return Age(*self._age)
+        return _age_after(self._age, self._recent[0].n_added, self.halflife)
+
+    def _add(self, added: Reduced | None, age: Age) -> None:
+        """`age` is that of the added rows."""
+        rows, whole = self._all_rows(), self._whole_age()
+        if self.halflife is not None:
+            whole = whole.then(age, self.halflife)
+            if rows:
+                share = shares_at(age.n_rows / self.halflife)
+                factor = Factor(**PackedFactor.of(rows.factor).faded(share).fields())
+                rows = replace(rows, factor=factor)
         if rows and added:
             _check_same_terms(rows, added)
             if rows.model.terms.n_terms != added.model.terms.n_terms:  # one is from format 1
                 fewer = min(rows.model, added.model, key=lambda model: model.terms.n_terms)
                 rows, added = rows.within(fewer), added.within(fewer)
-        self._reduced, self._recent = join(rows, added), None
+        self._reduced, self._recent, self._age = join(rows, added), None, whole
 
     def _all_rows(self) -> Reduced | None:
         if not self._recent or not (factor := self._recent[0].factor()):
             return self._reduced
-        return join(
-            self._reduced, Reduced(self._recent[1], Factor(**factor.fields()), self._recent[2], ())
-        )
+        return Reduced(self._recent[1], Factor(**factor.fields()), self._recent[2], ())
 
 
-def _solve_packed(coef: Floats, factor: PackedFactor, model: LinearModel, noise: Noise) -> Solution:
-    return solve_factor(Factor(**factor.fields()), model, noise)
+def _age_after(earlier: tuple[int, float], n_added: int, halflife: float) -> Age:
+    return Age(*earlier).then(Age.of_usable(n_added, halflife), halflife)
+
+
+def _settle(
+    coef: Floats, factor: PackedFactor, model: LinearModel, noise: Noise, age: Any
+) -> Solution:
+    """`age` holds the arguments of `_age_after`, if rows fade."""
+    found = replace(solve_factor(Factor(**factor.fields()), model, noise), coef=coef)
+    return with_faded_rows(found, _age_after(*age).faded_rows, noise) if age else found
 
 
 def _as_row(X: Data) -> Data:

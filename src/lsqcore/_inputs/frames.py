@@ -51,6 +51,11 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def _keeps_precision(dtype: Any) -> bool:
+    """As float64, a narrower float would seem to have digits that it has not."""
+    return _is_plain(dtype) and dtype.char not in "ef"
+
+
 def plain_series(value: Data) -> Array | None:
     """The values of a pandas or Polars series of plain numbers, or None for anything else."""
     library, name = _native_kind(value.__class__)
@@ -88,7 +93,8 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     ):
         whole = first if head is value else value.to_numpy()
         return (names, [whole]) if _is_plain(whole.dtype) else None
-    if (len(value) <= _FEW_ROWS or len(names) == 1) and all(map(_is_plain, value.dtypes.values)):
+    suits = _is_plain if len(names) == 1 else _keeps_precision
+    if (len(value) <= _FEW_ROWS or len(names) == 1) and all(map(suits, value.dtypes.values)):
         return names, [value.to_numpy(float if len(names) > 1 else None)]
     return None
 

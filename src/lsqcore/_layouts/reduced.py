@@ -135,6 +135,7 @@ def _of_terms(factor: Factor, terms: list[int], inputs: list[int]) -> Factor:
         offsets=factor.offsets[[*inputs, *targets]],
         stretches=factor.stretches[inputs],
         origins=factor.origins[inputs],
+        precision=None if factor.precision is None else factor.precision[inputs],
     )
 
 

@@ -71,8 +71,10 @@ class RollingFits(Fit):
         values = np.array([*map(of_series, np.ndindex(self.shape[1:]))])
         return points.arrange(values.reshape(*self.shape[1:], n))
 
-    def residuals(self, *data: Data) -> Any:
+    def residuals(self, *data: Data, absorb: Data = None) -> Any:
         """residuals(X, y) is y - fitted(X)."""
+        if absorb is not None:
+            return super().residuals(*data, absorb=absorb)
         observed, fitted = self._compare(data, self.fitted)
         return observed - fitted
 

@@ -5,6 +5,8 @@ shrink as a series grows, though the rows that have any weight do not become mor
 """
 
 import dataclasses
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +21,27 @@ from lsqcore._types import Floats, PerFit
 _OLDEST = 900
 
 
-def shares_at(ages: Floats) -> Floats:
+def shares_at(ages: PerFit) -> PerFit:
     """For ages in half-lives."""
     return np.exp2(-np.minimum(ages, _OLDEST))
+
+
+class Age(NamedTuple):
+    """How much time some rows have taken, and how much of them is left."""
+
+    #: All of them, usable or not.
+    n_rows: int = 0
+    #: The sum of the usable ones' shares.
+    faded_rows: float = 0.0
+
+    @classmethod
+    def of_usable(cls, n_rows: int, halflife: float) -> "Age":
+        rate = -math.log(2) / halflife
+        return cls(n_rows, math.expm1(n_rows * rate) / math.expm1(rate))
+
+    def then(self, later: "Age", halflife: float) -> "Age":
+        share = float(shares_at(later.n_rows / halflife))
+        return Age(self.n_rows + later.n_rows, self.faded_rows * share + later.faded_rows)
 
 
 def faded(table: Table, ages: Floats) -> Table:

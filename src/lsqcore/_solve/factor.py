@@ -27,6 +27,8 @@ class Factor(Scaling):
     has_constant: bool
     #: For each term, the norm of its column's rounding errors, if the rows were found collinear.
     rounding: Any = None
+    #: For each input, the relative rounding of its type if narrower than float64, or else 0.
+    precision: Floats | None = None
 
     @classmethod
     def of(cls, packed: Floats, has_constant: bool, is_collinear: bool = False) -> "Factor":

@@ -1,5 +1,6 @@
 """Runs the core on a table, and turns what it reports into a solution or an error."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.deficient.wide import WideRows
 from lsqcore._core.linear.fitting import factor_table, solve_table, unpack
+from lsqcore._core.linear.solver import precision_of
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import Terms
 from lsqcore._design.models import LinearModel
@@ -112,7 +114,8 @@ def factorise(table: Table, model: LinearModel) -> Factor | None:
     if outcome == Outcome.NO_ROWS:
         return None
     raise_for(outcome, table, model)
-    return Factor.of(packed, model.has_intercept)
+    factor, precision = Factor.of(packed, model.has_intercept), precision_of(table)
+    return factor if precision is None else dataclasses.replace(factor, precision=precision)
 
 
 def factor_of(table: Table, model: LinearModel) -> Factor:

@@ -72,6 +72,7 @@ def in_plain_powers(factor: "Factor", powers: Array) -> "Factor":
         offsets=np.append(zeros, factor.offsets[m:]),
         stretches=zeros + 1,
         origins=zeros,
+        precision=None,
     )
 
 

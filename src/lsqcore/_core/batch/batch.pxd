@@ -21,6 +21,7 @@ cdef extern from "kernels/many/lanes.h" nogil:
         double weight_scale
         const double* to_user
         const double* shifts
+        const double* precision
         double least_norm
         double fewest_rows
         ptrdiff_t n_filling

@@ -6,7 +6,7 @@ from libc.math cimport NAN, pow
 from libc.string cimport memchr, memset
 
 from lsqcore._core.runtime.kernels cimport Pair
-from lsqcore._core.linear.solver cimport read_origins
+from lsqcore._core.linear.solver cimport read_origins, read_precision
 from lsqcore._core.data.table cimport SIGMAS, UNWEIGHTED, Table
 from lsqcore._core.linear.tile cimport COLUMNS, Problem, Terms
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, share_of
@@ -101,11 +101,16 @@ cdef class Batch:
         records.own = doubles(self.own)
         records.routes = <unsigned char*>cnp.PyArray_DATA(self.routes)
         records.status = <unsigned char*>cnp.PyArray_DATA(self.status)
-        self.memory = new_array(1, 4 * m + 2 + p * (p + 1) + 2 * count_expansions(&terms.design))
+        cdef Py_ssize_t size = 4 * m + 2 + p * (p + 1) + 2 * count_expansions(&terms.design)
+        self.memory = new_array(1, size + p)
         cdef double* memory = doubles(self.memory)
         self.scaling = Scaling(memory, memory + m + 2, memory + 2 * m + 2, 1)
         self.origins, problem.data = memory + 3 * m + 2, table.data
         records.shifts, records.to_user = self.origins + m, self.origins + m + p
+        cdef double* precision = memory + size
+        records.precision = <double*>memset(precision, 0, p * sizeof(double))
+        if self.basis == COLUMNS:
+            read_precision(&table.data, precision + p - m)
         read_origins(&problem, self.origins)
         for i in range(m):
             self.scaling.scales[i], self.scaling.offsets[i], self.scaling.stretches[i] = 1, 0, 1

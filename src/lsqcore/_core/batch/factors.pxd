@@ -7,6 +7,7 @@ cdef class PackedFactor:
     cdef Triangle triangle  # its memory goes on with the scaling and the origins
     cdef Scaling scaling
     cdef double* origins  # for the inputs, then zeros for the targets
+    cdef double* precision  # for the inputs
     cdef Tally tally
     cdef TermKind basis
     cdef bint has_constant
@@ -14,4 +15,6 @@ cdef class PackedFactor:
 
 
 cdef PackedFactor factor_data(const Data* data, Terms terms)
+cdef PackedFactor copy_of(PackedFactor other)
+cdef void fade(PackedFactor self, double share) noexcept
 cpdef PackedFactor merged(list factors)

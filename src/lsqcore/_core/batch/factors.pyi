@@ -1,9 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
 from lsqcore._types import Floats
 
+@final
 class PackedFactor:
     @staticmethod
     def of(factor: Any) -> PackedFactor: ...
@@ -12,6 +13,7 @@ class PackedFactor:
     @property
     def nobs(self) -> int: ...
     def fields(self) -> dict[str, Any]: ...
+    def faded(self, share: float) -> PackedFactor: ...
     def solve(self, terms: Terms, keep_target_axis: bool) -> tuple[int, Floats, Floats]: ...
     def coefficients(self, terms: Terms) -> Floats | None: ...
 

@@ -3,12 +3,12 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport active_kernels, aligned
 from lsqcore._core.linear.fitting cimport Call, prepare
-from lsqcore._core.linear.solver cimport Solver, factor_rows, solve_factor
+from lsqcore._core.linear.solver cimport Solver, factor_rows, read_precision, solve_factor
 from lsqcore._core.linear.survey cimport SOLVED, Outcome
 from lsqcore._core.data.table cimport Table
 from lsqcore._core.linear.tile cimport COLUMNS
@@ -19,6 +19,8 @@ cnp.import_array()
 
 cdef enum:
     MERGED_ROWS = 64
+
+cdef double FADED = 2.0 ** -64
 
 
 @cython.final
@@ -38,6 +40,8 @@ cdef class PackedFactor:
         self.basis, self.has_constant = <TermKind><int>factor.basis, factor.has_constant
         self.tally = Tally(factor.nobs, factor.weight_sum, factor.log_weight_sum, 1, 1)
         self.scaling.root_scale = factor.root_scale
+        if factor.precision is not None:
+            vector(self.precision, m)[:] = factor.precision
         return self
 
     @staticmethod
@@ -52,11 +56,19 @@ cdef class PackedFactor:
     def fields(self):
         """Those of the Factor."""
         found = {name: view.copy() for name, view in views(self).items()}
+        precision = vector(self.precision, self.m)
         return found | {
+            "precision": precision.copy() if precision.any() else None,
             "has_constant": self.has_constant, "nobs": self.nobs,
             "weight_sum": self.tally.sum, "log_weight_sum": self.tally.log_sum,
             "root_scale": self.scaling.root_scale, "basis": <int>self.basis,
         }
+
+    def faded(self, double share):
+        """The same rows, with their weights times `share`."""
+        cdef PackedFactor other = copy_of(self)
+        fade(other, share)
+        return other
 
     def solve(self, Terms terms not None, bint keep_target_axis):
         """As solve_table, from the factor instead of its rows."""
@@ -75,6 +87,7 @@ cdef class PackedFactor:
             copy_triangle(&solver.triangle, &self.triangle)
             copy_scaling(&solver.results.scaling, &self.scaling, self.m, self.triangle.k)
             memcpy(solver.results.origins, self.origins, self.m * sizeof(double))
+            memcpy(solver.precision, self.precision, self.m * sizeof(double))
             solver.tally, solver.problem.design.basis = self.tally, self.basis
             outcome = solve_factor(solver, coef)
         return call.finish(outcome)
@@ -87,14 +100,14 @@ cdef class PackedFactor:
 
 cdef PackedFactor allocate(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k):
     cdef PackedFactor self = PackedFactor.__new__(PackedFactor)
-    self.m, self.size = m, triangle_size(p, k) + 4 * (m + k)
+    self.m, self.size = m, triangle_size(p, k) + 4 * (m + k) + m
     cdef double* memory = <double*>PyMem_RawCalloc(self.size, sizeof(double))
     if memory == NULL:
         raise MemoryError
     self.triangle = triangle_at(memory, p, k)
     memory += triangle_size(p, k)
     self.scaling = Scaling(memory, memory + m + k, memory + 2 * (m + k), 1)
-    self.origins = memory + 3 * (m + k)
+    self.origins, self.precision = memory + 3 * (m + k), memory + 4 * (m + k)
     return self
 
 
@@ -145,6 +158,7 @@ cdef PackedFactor factor_data(const Data* data, Terms terms):
         memcpy(self.triangle.squares, solver.results.rss, k * sizeof(double))
         copy_scaling(&self.scaling, &solver.results.scaling, m, k)
         memcpy(self.origins, solver.results.origins, m * sizeof(double))
+        read_precision(data, self.precision)
     raise_if_interrupted(&call.watch)
     self.tally, self.basis = solver.tally, solver.problem.design.basis
     self.has_constant = terms.design.has_constant
@@ -189,6 +203,35 @@ cdef void rescale(PackedFactor self, Py_ssize_t j, double scale) noexcept:
         self.scaling.offsets[j] *= ratio
         if j >= self.m:
             self.triangle.squares[j - self.m] *= ratio * ratio
+
+
+cdef void fade(PackedFactor self, double share) noexcept:
+    """Multiply the weights. Scales follow, once the rows that they were chosen for have faded."""
+    cdef Triangle* triangle = &self.triangle
+    cdef Py_ssize_t i, j
+    cdef double size, root = sqrt(share)
+    for i in range((triangle.p + triangle.k) * triangle.ld):
+        triangle.r[i] *= root
+    for i in range(triangle.k):
+        triangle.squares[i] *= share
+    self.tally.sum *= share
+    if self.tally.sum < FADED * FADED and self.scaling.root_scale < 1:
+        rescale_weights(self, self.scaling.root_scale / FADED)
+    for j in range(0 if self.basis == COLUMNS else self.m, self.m + triangle.k):
+        size = fabs(self.scaling.offsets[j])
+        if size > FADED or self.scaling.scales[j] >= 1:
+            continue
+        if j >= self.m:
+            size = max(size, sqrt(triangle.squares[j - self.m]))
+        for i in range(triangle.p):
+            size = max(size, fabs(column_of(self, j)[i]))
+        if size < FADED:
+            for i in range(triangle.p):
+                column_of(self, j)[i] /= FADED
+            self.scaling.scales[j] /= FADED
+            self.scaling.offsets[j] /= FADED
+            if j >= self.m:
+                triangle.squares[j - self.m] /= FADED * FADED
 
 
 cdef inline double mean_from(PackedFactor self, Py_ssize_t j, double offset,
@@ -241,13 +284,15 @@ cpdef PackedFactor merged(list factors):
     """The factor of all their rows."""
     factors = scaled_together(factors)
     cdef PackedFactor other, total = factors.pop(0)
-    cdef Py_ssize_t rows = min(<Py_ssize_t>MERGED_ROWS, aligned(total.triangle.p))
+    cdef Py_ssize_t j, rows = min(<Py_ssize_t>MERGED_ROWS, aligned(total.triangle.p))
     cdef cnp.npy_intp size = rows * (total.triangle.p + total.triangle.k) + 8
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
     cdef double* tile = <double*>arena_at(cnp.PyArray_DATA(memory)).base
     for other in factors:
         with nogil:
             merge(active_kernels().factor, &total.triangle, &other.triangle, tile, rows, rows)
+        for j in range(total.m):
+            total.precision[j] = max(total.precision[j], other.precision[j])
         total.tally.count += other.tally.count
         total.tally.sum += other.tally.sum
         total.tally.log_sum += other.tally.log_sum

@@ -2,15 +2,22 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite
-from libc.string cimport memset
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, exp2, fabs, isfinite, log, sqrt
+from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport Kernels, active_kernels, aligned
 from lsqcore._core.data.table cimport (
-    STAGING, UNWEIGHTED, Block, Data, Run, Table, double_block, load_block,
+    STAGING, UNWEIGHTED, WEIGHTS, Block, Data, Run, Table, double_block, load_block,
 )
+from lsqcore._core.linear.solver cimport read_precision
 from lsqcore._core.linear.tile cimport Terms
-from lsqcore._core.batch.factors cimport PackedFactor, factor_data, merged
+from lsqcore._core.linear.triangle cimport back_substitute
+from lsqcore._core.batch.factors cimport PackedFactor, copy_of, factor_data, fade, merged
+
+import numpy as np
+
+from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 
 cnp.import_array()
 
@@ -20,20 +27,35 @@ cdef enum:
     # A merge costs about as much as factoring a few rows for each term.
     ROWS_PER_TERM = 32
     MOST_VALUES = 1 << 21
+    MOST_ROTATED = 16
+    SPARE_ROWS = 4
+
+cdef double ROUNDINGS = NOISE_ROUNDINGS
+cdef double RANGE = 1e30  # of scaled values and weights that can be rotated in
+cdef double OLDEST = 900  # in half-lives, as in _methods/fading.py
 
 
 @cython.final
 cdef class Stream:
-    """Small chunks wait until they are worth a merge. Only one thread may use it at a time."""
+    """Small chunks wait until they are worth a merge. Only one thread may use it at a time.
+
+    A fit after each row rotates that row into a second factor. That one starts anew at each merge,
+    so the rounding errors of single rows never add up.
+    """
 
     cdef Terms terms
-    cdef PackedFactor done
-    cdef cnp.ndarray memory  # the waiting [inputs | target] by columns, then ones and zeros
+    cdef PackedFactor done  # of the rows before those that wait, and as of the last of them
+    cdef PackedFactor current  # of those and the first `n_current` that wait, or None
+    cdef cnp.ndarray memory  # the waiting [inputs | target] by columns, then SPARE_ROWS rows
     cdef double* rows
-    cdef Py_ssize_t width, capacity, ld, n_waiting
+    cdef Py_ssize_t width, capacity, ld, n_waiting, n_current
+    cdef double rate  # half-lives for each row, or 0
+    cdef double precision  # the coarsest among the inputs that have waited
+    cdef readonly Py_ssize_t n_added  # by waiting
 
-    def __cinit__(self, Terms terms not None):
+    def __cinit__(self, Terms terms not None, PackedFactor earlier=None, double halflife=INFINITY):
         self.terms, self.width = terms, terms.design.n_inputs + 1
+        self.done, self.rate = earlier, min(1 / halflife, OLDEST)
         self.capacity = min(ROWS_PER_TERM * self.width, MOST_VALUES // self.width)
         self.capacity = aligned(max(<Py_ssize_t>FEWEST_ROWS, self.capacity))
         self.ld = self.capacity | 8  # to spread over the cache sets
@@ -49,25 +71,63 @@ cdef class Stream:
             raise ValueError("the table does not suit the terms")
         if data.n_rows > self.capacity or data.weighting != UNWEIGHTED:
             return False
-        if self.memory is None:
-            self.make_room()
-        if self.n_waiting + data.n_rows > self.capacity:
-            self.done, self.n_waiting = self.factor(), 0
+        self.make_room(data.n_rows)
         if not self.copy_rows(data):
             return False
+        read_precision(data, self.spare(2))
+        self.precision = max(self.precision, self.spare(2)[0])
         self.n_waiting += data.n_rows
+        self.n_added += data.n_rows
         return True
 
-    cdef make_room(self):
-        cdef cnp.npy_intp j, size = (self.ld + 2) * self.width + 8
-        self.memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
-        self.rows = <double*>cnp.PyArray_DATA(self.memory)
-        for j in range(2 * self.width):
-            self.rows[self.ld * self.width + j] = j < self.width
+    def add_row(self, x, y):
+        """The same for one row of float64 values, without a table."""
+        cdef Py_ssize_t j, m = self.width - 1
+        cdef double value, total
+        cdef const char* start
+        cdef cnp.npy_intp step = 0
+        if not isinstance(y, float):
+            return False
+        if m == 1 and isinstance(x, float):
+            value, start = x, <const char*>&value
+        elif (
+            cnp.PyArray_CheckExact(x) and cnp.PyArray_NDIM(x) == 1 and cnp.PyArray_DIM(x, 0) == m
+            and cnp.PyArray_TYPE(x) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(x)
+        ):
+            start, step = cnp.PyArray_BYTES(x), cnp.PyArray_STRIDE(x, 0)
+        else:
+            return False
+        self.make_room(1)
+        cdef double* row = self.rows + self.n_waiting
+        total = row[m * self.ld] = y
+        for j in range(m):
+            row[j * self.ld] = (<const double*>(start + j * step))[0]
+            total += row[j * self.ld]
+        if not isfinite(total):
+            return False
+        self.n_waiting += 1
+        self.n_added += 1
+        return True
+
+    cdef inline double* spare(self, Py_ssize_t i) noexcept:
+        """Row 0 holds ones, and row 1 zeros."""
+        return self.rows + (self.ld + i) * self.width
+
+    cdef int make_room(self, Py_ssize_t count) except -1:
+        cdef cnp.npy_intp j, size = (self.ld + SPARE_ROWS) * self.width + 8
+        if self.memory is None:
+            self.memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+            self.rows = <double*>cnp.PyArray_DATA(self.memory)
+            for j in range(2 * self.width):
+                self.spare(0)[j] = j < self.width
+        if self.n_waiting + count > self.capacity:
+            self.done = self.current = self.merge_waiting()
+            self.n_waiting = self.n_current = 0
+        return 0
 
     cdef bint copy_rows(self, const Data* data) noexcept:
         cdef const Kernels* kernels = active_kernels()
-        cdef const double* ones = self.rows + self.ld * self.width
+        cdef const double* ones = self.spare(0)
         cdef double[STAGING] staging
         cdef Run run = Run(0, 0, NULL, &staging[0])
         cdef Py_ssize_t i, j
@@ -88,20 +148,148 @@ cdef class Stream:
         return isfinite(total)
 
     def add(self, PackedFactor factor not None):
+        """For rows that do not fade."""
         self.done = factor if self.done is None else merged([self.done, factor])
+        self.current = None
 
     cpdef PackedFactor factor(self):
         """Of all the rows so far, or None if there are none."""
-        cdef Block[2] blocks
-        cdef Data data
+        cdef PackedFactor found = None
         if not self.n_waiting:
             return self.done
+        if self.current is not None and self.n_waiting == self.n_current:
+            return self.current
+        if self.current is not None and self.n_waiting - self.n_current <= MOST_ROTATED:
+            found = self.rotate_waiting()
+        self.current = self.merge_waiting() if found is None else found
+        self.n_current = self.n_waiting
+        return self.current
+
+    def solved(self):
+        """The factor and its coefficients, or None if the solver finds fault."""
+        cdef PackedFactor factor = self.factor()
+        if factor is None:
+            return None
+        self.make_room(0)
+        coef = quick_coefficients(factor, self.spare(2))
+        coef = factor.coefficients(self.terms) if coef is None else coef
+        return None if coef is None else (factor, coef)
+
+    cdef inline double share_at(self, Py_ssize_t age) noexcept:
+        return exp2(-min(age * self.rate, OLDEST))
+
+    cdef PackedFactor rotate_waiting(self):
+        cdef PackedFactor found = copy_of(self.current)
+        cdef Py_ssize_t i
+        for i in range(self.n_current, self.n_waiting):
+            if self.rate:
+                fade(found, self.share_at(1))
+            if not rotate_in(found, self.rows + i, self.ld, self.spare(2)):
+                return None
+        self.note_precision(found)
+        return found
+
+    cdef PackedFactor merge_waiting(self):
+        cdef Block[2] blocks
+        cdef Data data
+        cdef double[::1] shares
+        cdef Py_ssize_t i
         blocks[0] = double_block(self.rows, self.width - 1, 1, self.ld)
         blocks[1] = double_block(self.rows + (self.width - 1) * self.ld, 1, 1, 0)
         memset(&data, 0, sizeof(Data))
         data.blocks, data.n_blocks, data.n_inputs, data.n_targets = blocks, 2, self.width - 1, 1
         data.n_rows = data.line_length = self.n_waiting
+        if self.rate:
+            shares = np.empty(self.n_waiting)
+            for i in range(self.n_waiting):
+                shares[i] = self.share_at(self.n_waiting - 1 - i)
+            data.weights, data.weighting = double_block(&shares[0], 1, 1, 0), WEIGHTS
         waiting = factor_data(&data, self.terms)
         if waiting is None:
             raise ValueError("the data is too large for float64; change its units")
-        return waiting if self.done is None else merged([self.done, waiting])
+        self.note_precision(waiting)
+        if self.done is None:
+            return waiting
+        earlier = self.done.faded(self.share_at(self.n_waiting)) if self.rate else self.done
+        return merged([waiting, earlier] if self.rate else [earlier, waiting])
+
+    cdef void note_precision(self, PackedFactor factor) noexcept:
+        cdef Py_ssize_t j
+        for j in range(factor.m):
+            factor.precision[j] = max(factor.precision[j], self.precision)
+
+
+cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
+                    double* spare) noexcept:
+    """Givens' rotations. False if the row does not suit the scaling, and the factor is spoilt."""
+    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant
+    cdef double* cosines = spare
+    cdef double* sines = spare + p
+    cdef double* column
+    cdef double value, above, root = factor.scaling.root_scale
+    if not 1 / RANGE < root < RANGE:
+        return False
+    for j in range(p + 1):
+        column, value = factor.triangle.r + j * factor.triangle.ld, root
+        if j >= first:
+            value = row[(j - first) * step] * factor.scaling.scales[j - first]
+            if factor.origins[j - first] or not (value == 0 or 1 / RANGE < fabs(value) < RANGE):
+                return False
+            value = (value - factor.scaling.offsets[j - first]) * root
+        for i in range(j):
+            above = column[i]
+            column[i] = cosines[i] * above + sines[i] * value
+            value = cosines[i] * value - sines[i] * above
+        if j == p:
+            factor.triangle.squares[0] += value * value
+        else:
+            above, column[j] = column[j], sqrt(column[j] * column[j] + value * value)
+            cosines[j] = above / column[j] if column[j] else 1
+            sines[j] = value / column[j] if column[j] else 0
+    for j in range(p if first else 0):  # the offsets follow the means
+        column, above = factor.triangle.r + (j + 1) * factor.triangle.ld, factor.scaling.offsets[j]
+        factor.scaling.offsets[j] += column[0] / factor.triangle.r[0]
+        column[0] += factor.triangle.r[0] * (above - factor.scaling.offsets[j])
+    factor.tally.count += 1
+    factor.tally.sum += root * root
+    factor.tally.log_sum += 0 if root == 1 else 2 * log(root)
+    return True
+
+
+cdef quick_coefficients(PackedFactor factor, double* spare):
+    """By back-substitution alone, or None unless a bound on R's inverse clears its rank."""
+    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant, m = factor.m
+    cdef const double* offsets = factor.scaling.offsets
+    cdef const double* column
+    cdef double* bounds = spare
+    cdef double norm, bound, level, total = 0, constant = offsets[m]
+    if factor.tally.count < p:
+        return None
+    for j in range(p):  # the sum of column j of |R⁻¹|, with each row times its term's noise
+        column, norm, bound, level = factor.triangle.r + j * factor.triangle.ld, 0, 0, 0
+        for i in range(j):
+            norm += fabs(column[i])
+            bound += fabs(column[i]) * bounds[i]
+        norm += fabs(column[j])
+        if j >= first:
+            level = fabs(offsets[j - first] * factor.triangle.r[0])
+            bound += factor.precision[j - first] * (norm + level)
+            if factor.origins[j - first]:
+                return None
+        bounds[j] = (bound + DBL_EPSILON * (ROUNDINGS * norm + level)) / fabs(column[j])
+        total += bounds[j]
+    if not total < 1:
+        return None
+    cdef cnp.npy_intp size = p
+    coef = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+    cdef double* beta = <double*>cnp.PyArray_DATA(coef)
+    memcpy(beta, factor.triangle.r + p * factor.triangle.ld, p * sizeof(double))
+    back_substitute(&factor.triangle, beta)
+    for j in range(m):
+        constant -= beta[first + j] * offsets[j]
+        beta[first + j] *= factor.scaling.scales[j] / factor.scaling.scales[m]
+        total += beta[first + j]
+    if first:
+        beta[0] = (beta[0] + constant) / factor.scaling.scales[m]
+    cnp.PyArray_CLEARFLAGS(coef, cnp.NPY_ARRAY_WRITEABLE)
+    return coef if isfinite(total + beta[0]) else None

@@ -1,6 +1,7 @@
 # A whole linear fit, without the GIL, in memory that the caller provides.
 
 from lsqcore._core.runtime.kernels cimport Pair, Tally, Triangle
+from lsqcore._core.data.table cimport Data
 from lsqcore._core.linear.reduce cimport Route
 from lsqcore._core.linear.survey cimport Outcome
 from lsqcore._core.linear.sweep cimport Sweeper
@@ -29,6 +30,7 @@ cdef struct Solver:
     Py_ssize_t sample_size
     Py_ssize_t* sample
     double* norms
+    double* precision  # for each input, as from `read_precision`. Zeros until that is called
     double* guess
     double* scratch
     double* target_squares
@@ -46,4 +48,13 @@ cdef Outcome solve_factor(Solver* solver, double* coef) noexcept nogil
 # The first half of `solve`: sets the triangle, the root and the condition. Set the scaling first.
 cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil
 cdef bint is_deficient(Solver* solver) noexcept nogil
+cdef void read_precision(const Data* data, double* precision) noexcept nogil
 cdef void read_origins(const Problem* problem, double* origins) noexcept nogil
+
+
+cdef inline double stored_noise(double precision, double size, double spread) noexcept nogil:
+    """The rounding in a narrow column of this norm, and of this norm about its mean.
+
+    Its values may be exact, as years are, so their spread alone never passes for rounding.
+    """
+    return min(precision * size, spread / 4)

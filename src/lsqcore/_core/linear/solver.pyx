@@ -5,7 +5,7 @@ to measure the scratch and once to carve it, then solve. A plan serves any fewer
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport hypot, INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport FactorKernels
@@ -26,7 +26,11 @@ from lsqcore._core.linear.triangle cimport (
     back_substitute, cholesky, invert, scaled_norm, triangle_at, triangle_ld, triangle_size,
 )
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_user_units
+from lsqcore._core.runtime.kernels cimport LSQ_F16, LSQ_F32, LSQ_F64
+from lsqcore._core.data.table cimport Table
 from lsqcore._core.runtime.machine cimport take, take_bytes
+
+import numpy as np
 
 # Gram's errors are about eps * condition², Householder's eps * condition. These keep both
 # several times below 1e-13.
@@ -80,10 +84,33 @@ cdef void plan_solver(Solver* solver, int most_threads, Watch* watch, Arena* are
     solver.sample = <Py_ssize_t*>take_bytes(arena, solver.sample_size * sizeof(Py_ssize_t))
     solver.norms, solver.scratch = take(arena, ld), take(arena, 2 * ld)
     solver.guess, solver.target_squares = take(arena, k * ld), take(arena, k)
+    solver.precision = take(arena, design.n_inputs)
     solver.precise_beta = <Pair*>take(arena, 2 * k * p)
     solver.expansions = <Pair*>take(arena, 2 * count_expansions(design))
     if memory != NULL:
         solver.triangle = triangle_at(memory, p, k)
+        memset(solver.precision, 0, design.n_inputs * sizeof(double))
+
+
+cdef void read_precision(const Data* data, double* precision) noexcept nogil:
+    """The largest relative rounding error of each input, or 0 for float64 and exact types."""
+    cdef Py_ssize_t i = 0, j = 0, end
+    cdef int kind
+    while j < data.n_inputs:
+        kind, end = data.blocks[i].format.type, j + data.blocks[i].columns
+        if data.blocks[i].computed != NULL:
+            kind = LSQ_F64
+        while j < end:
+            precision[j] = 2.0 ** -24 if kind == LSQ_F32 else 2.0 ** -11 if kind == LSQ_F16 else 0
+            j += 1
+        i += 1
+
+
+def precision_of(Table table not None):
+    """The same as an array, or None if there are only zeros."""
+    cdef double[::1] precision = np.zeros(table.data.n_inputs + 1)
+    read_precision(&table.data, &precision[0])
+    return np.asarray(precision)[:table.data.n_inputs] if np.any(precision) else None
 
 
 cdef void read_origins(const Problem* problem, double* origins) noexcept nogil:
@@ -293,11 +320,16 @@ cdef bint is_deficient(Solver* solver) noexcept nogil:
     """Whether rounding errors, ours or those in the stored values, could make R singular."""
     cdef const Problem* problem = &solver.problem
     cdef double* noise = solver.results.noise
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, first = problem.design.has_constant
+    cdef double level
     for j in range(solver.triangle.p):
         noise[j] = ROUNDINGS * DBL_EPSILON * solver.norms[j]
         if j and problem.design.basis == COLUMNS and problem.design.centred:
             noise[j] += DBL_EPSILON * fabs(problem.scaling.offsets[j - 1]) * solver.norms[0] / 2
+        if problem.design.basis == COLUMNS and j >= first and solver.precision[j - first]:
+            level = problem.scaling.offsets[j - first] * solver.norms[0] * first
+            noise[j] += stored_noise(solver.precision[j - first], hypot(level, solver.norms[j]),
+                                     solver.norms[j])
     if solver.tally.count < solver.triangle.p:
         return True
     return not scaled_norm(problem.kernels.factor, &solver.triangle, solver.results.root, noise, 1,
@@ -438,6 +470,7 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
     cdef Py_ssize_t j
     solver.problem.scaling = results.scaling
     read_origins(&solver.problem, results.origins)
+    read_precision(&solver.problem.data, solver.precision)
     outcome = find_root(solver, &route)
     if outcome == SOLVED:
         outcome = substitute(solver)

@@ -11,7 +11,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.effects.levels import LevelPasses, Within
 from lsqcore._core.linear.fitting import survey_table
-from lsqcore._core.linear.solver import NOISE_ROUNDINGS
+from lsqcore._core.linear.solver import NOISE_ROUNDINGS, precision_of
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import TermKind, Terms
 from lsqcore._inputs.sources import Source
@@ -111,7 +111,12 @@ class Demeaning:
     def noise(self) -> Floats:
         """The norm of each column's rounding errors."""
         level = np.abs(self.offsets) * self.scaling["weight_sum"] ** 0.5 / 2
-        return _EPS * (NOISE_ROUNDINGS * np.sqrt(self.squares) + level)
+        spread = np.sqrt(self.squares)
+        noise = _EPS * (NOISE_ROUNDINGS * spread + level)
+        if (precision := precision_of(self.table)) is not None:  # as the solver's stored_noise
+            m = len(precision)
+            noise[:m] += np.minimum(precision * np.hypot(spread, 2 * level)[:m], spread[:m] / 4)
+        return noise
 
     def remove_effects(self, system: System | None) -> None:
         """The second step, with the system of any other factors."""
