@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lsqcore._layouts.groups import GroupFits
     from lsqcore._nonlinear.functions import fit_curve
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
+    from lsqcore._results.comparison import compare
 
 __all__ = [
     "Accumulator",
@@ -36,6 +37,7 @@ __all__ = [
     "SurfaceFit",
     "__version__",
     "bayesian_ridge",
+    "compare",
     "elastic_net",
     "fit",
     "fit_curve",
@@ -54,6 +56,7 @@ __all__ = [
 #: The module of each name that loads on first use, which keeps `import lsqcore` quick.
 _LAZY: dict[str, str] = {
     "bayesian_ridge": "lsqcore._penalties.functions",
+    "compare": "lsqcore._results.comparison",
     "elastic_net": "lsqcore._penalties.functions",
     "fit_curve": "lsqcore._nonlinear.functions",
     "gradient_descent": "lsqcore._descent.functions",

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from lsqcore._results.statistics import exponent_of
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
+if TYPE_CHECKING:
+    from lsqcore._results.univariate import Univariate
+
 #: Offsets up to this many spreads can come off after a sparse product, at the cost of 4 bits.
 _NEAR_ZERO = 16
 
@@ -30,6 +33,7 @@ _NEAR_ZERO = 16
 class LinearModel(Model):
     #: Whether dependent terms get the solution of least norm, or else an error.
     may_be_collinear = False
+    is_linear = True
 
     @property
     @abstractmethod
@@ -68,6 +72,26 @@ class LinearModel(Model):
             return scaled_terms.norms(table, solution.root)
 
         return self._evaluate(solution, points, compute)
+
+    def spreads(self, solution: Solution, points: Points) -> Floats:
+        columns = np.asarray(solution.root).T
+        ones = np.ones(len(columns))
+        return self._evaluate(solution, points, lambda f, table: f.values(table, columns, ones)).T
+
+    def _polynomial(self, solution: Solution, powers: list[int]) -> "Univariate":
+        from lsqcore._results.univariate import Polynomial
+
+        return Polynomial(powers, solution)
+
+    @cached_property
+    def known_constant(self) -> Floats | None:
+        """The coefficients that make 1 by the model's design, as a whole set of categories does."""
+        if not self.schema.complete:
+            return None
+        pairs = zip(self.schema.inputs, self.schema.owners, strict=True)
+        levels = {name for name, owner in pairs if owner == self.schema.complete[0]}
+        constant = np.array([name in levels for name in self.names], float)
+        return constant if constant.sum() == len(levels) else None
 
     def _evaluate(
         self,
@@ -108,6 +132,12 @@ class Columns(LinearModel):
     @cached_property
     def terms(self) -> Terms:
         return Terms(len(self.schema.inputs), self.intercept)
+
+    def terms_of(self, variable: str) -> list[int]:
+        return [j for j, own in enumerate(self.schema.owners, self.intercept) if own == variable]
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        return self._polynomial(solution, [0, 1] if self.intercept else [1])
 
     def values(self, solution: Solution, points: Points) -> Floats:
         rows: Any = points.sources[0]
@@ -165,6 +195,13 @@ class Products(LinearModel):
             return " ".join(x if power == 1 else f"{x}^{power}" for x, power in pairs if power)
 
         return tuple(name(powers) or "intercept" for powers in self.powers)
+
+    def terms_of(self, variable: str) -> list[int]:
+        chosen = [owner == variable for owner in self.schema.owners]
+        return np.flatnonzero(np.dot(self.powers, chosen)).tolist()
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        return self._polynomial(solution, [power for (power,) in self.powers])
 
     def over(self, schema: Schema) -> "Products":
         return self if schema is self.schema else Products(schema, self.powers, self.degree)

@@ -89,7 +89,7 @@ class _ProductsFit(Fit):
 
     def plot_degrees(self, *, ax: Any = None) -> Any:
         """Draw a deg="auto" fit's `train_error` and `validation_error` against `degrees`."""
-        from lsqcore._results.plots import plot_degrees
+        from lsqcore._results.plotting.progress import plot_degrees
 
         if not hasattr(self, "degrees"):
             raise ValueError("plot_degrees needs a fit with deg='auto'")

@@ -59,14 +59,24 @@ def name_of(value: Data, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
+def library_of(value: Data) -> str | None:
+    """As `Schema.library`."""
+    module = type(value).__module__.partition(".")[0]
+    return module if module in ("polars", "pyarrow") else None
+
+
 def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Schema, int]:
     """The columns of `X`, its schema, and its length. Categories come from the `usable` rows."""
     if plain := frames.plain_frame(X):
         names, parts = plain
         check_columns(len(X), len(names))
-        return list(map(Source, parts)), Schema(names, {}, by_name=True), len(X)
+        return (
+            list(map(Source, parts)),
+            Schema(names, {}, by_name=True, library=library_of(X)),
+            len(X),
+        )
     if (values := frames.plain_series(X)) is not None:
-        return [Source(values)], Schema((name_of(X, "x"),), {}), len(values)
+        return [Source(values)], Schema((name_of(X, "x"),), {}, library=library_of(X)), len(values)
     is_dense = not is_sparse(X)
     frame = frames.as_frame_or_series(X, "X") if is_dense else None
     if frame is None:
@@ -99,7 +109,14 @@ def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Sch
     check_columns(len(frame), len(columns))
     check_columns(0, sum(map(len, levels.values())))
     units = tuple(source.unit for source in sources)
-    schema = Schema(tuple(columns), levels, by_name, units=units * any(units), left_out=left_out)
+    schema = Schema(
+        tuple(columns),
+        levels,
+        by_name,
+        units=units * any(units),
+        left_out=left_out,
+        library=library_of(X),
+    )
     return sources, schema, len(frame)
 
 

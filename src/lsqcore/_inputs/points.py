@@ -82,10 +82,10 @@ def read_points(X: Sequence[Data], schema: Schema) -> Points:
         return Points([as_source(X[0], names[0], schema.unit_of(0))], X[0].shape)
     if len(X) > 1:
         X = on_one_grid(list(zip(names, X, strict=True)), schema.target_dims)
-    return _elementwise({n: read_array(X[j], n, schema.unit_of(j)) for j, n in enumerate(names)})
+    return elementwise({n: read_array(X[j], n, schema.unit_of(j)) for j, n in enumerate(names)})
 
 
-def _elementwise(parts: dict[str, Source]) -> Points:
+def elementwise(parts: dict[str, Source]) -> Points:
     shape = broadcast_shape(parts)
     like = max((part.values for part in parts.values()), key=np.size)
     sources, transposed = as_lines(list(parts.values()), shape, like)
@@ -122,7 +122,7 @@ def _matrix_points(X: Data, schema: Schema) -> Points:
     if len(shape) == 2 and shape[1] == width:
         return Points([source], shape[:1])
     if width == 1 and len(shape) < 2:
-        return _elementwise({"X": source})
+        return elementwise({"X": source})
     if shape[-1:] != (width,):
         raise ValueError(f"X has shape {shape}, but the fit needs {width} columns")
     return Points([source.apply(lambda a: a.reshape(-1, width))], shape[:-1])

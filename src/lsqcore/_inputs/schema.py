@@ -43,6 +43,9 @@ class Schema:
     #: The categories that occurred only in rows that were left out. Their predictions are NaN.
     left_out: dict[str, tuple[Any, ...]] = field(default_factory=dict)
 
+    #: The module of the data frames that were fitted, unless it is pandas or there were none.
+    library: str | None = None
+
     def unit_of(self, variable: int) -> Unit:
         return self.units[variable] if self.units else NUMBER
 

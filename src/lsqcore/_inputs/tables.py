@@ -9,7 +9,14 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs import frames, pairing
-from lsqcore._inputs.columns import name_of, read_array, read_array_like, read_like, read_matrix
+from lsqcore._inputs.columns import (
+    library_of,
+    name_of,
+    read_array,
+    read_array_like,
+    read_like,
+    read_matrix,
+)
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.factors import RowLabels
 from lsqcore._inputs.pairing import Axis
@@ -281,6 +288,8 @@ def _with_target(schema: Schema, y: Data, axis: int, unit: Unit, weights_unit: U
     if type(y) is not np.ndarray:
         if (name := name_of(y, "y")) != schema.target:
             changes["target"] = name
+        if library := library_of(y):
+            changes["library"] = library
         if not schema.series_labels and (axes := pairing.axes_of(y, axis)).labels:
             changes |= {"target_dims": axes.dims, "series_labels": axes.labels}
     return replace(schema, **changes) if changes else schema

@@ -19,6 +19,7 @@ from lsqcore._layouts.many import Many
 from lsqcore._layouts.members import solve_members
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
+from lsqcore._results.diagnostics import Diagnostics
 from lsqcore._results.effects import with_labels
 from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
@@ -139,8 +140,22 @@ class GroupFits(Fit):
         for alike in np.split(known, np.flatnonzero(np.diff(lengths[known])) + 1):
             places = sites.bounds[alike, None] + np.arange(lengths[alike].max(initial=0))
             own = places if sites.index is None else sites.index[places]
-            scores[sites.members[alike]] = self._r2(*(part[own] for part in rows))
+            is_centred = np.broadcast_to(self._explains_mean, self.shape)[sites.members[alike]]
+            observed, predicted, roots = (part[own] for part in rows)
+            scores[sites.members[alike]] = self._r2(observed, predicted, roots, is_centred)
         return read_only(scores)
+
+    def diagnostics(
+        self, *data: Data, weights: Data = None, sigma: Data = None, groups: Data = None
+    ) -> Diagnostics:
+        """As for one fit. With `groups`, each row's are from its own group."""
+        if groups is None and not self.shape:
+            return super().diagnostics(*data, weights=weights, sigma=sigma)
+        if groups is None:
+            raise TypeError("diagnostics need groups=, to give each row its own group")
+        check_indexes([("y", data[-1] if data else None), ("groups", groups)])
+        sites = self._own_rows(self._split(data)[0], groups)
+        return self._diagnose_rows(sites, sites.owners, data, weights, sigma)
 
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Pass groups= to give each row its own group")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -35,6 +35,9 @@ _MOST_TERMS_FOR_LANES = 32
 #: Fewer members would leave most lanes idle.
 _FEWEST_FOR_LANES = 3
 
+if TYPE_CHECKING:
+    from lsqcore._results.univariate import Univariate
+
 
 @stored("member model")
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,8 @@ class MemberModel(Model):
     """A linear model, for solutions whose members differ in more than their coefficients."""
 
     linear: LinearModel
+
+    is_linear = True
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "linear"), name)
@@ -61,6 +66,12 @@ class MemberModel(Model):
     @property
     def has_intercept(self) -> bool:
         return self.linear.has_intercept
+
+    def terms_of(self, variable: str) -> list[int]:
+        return self.linear.terms_of(variable)
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        return self.linear.univariate(solution)
 
     def with_schema(self, schema: Schema) -> Self:
         return type(self)(self.linear.with_schema(schema))

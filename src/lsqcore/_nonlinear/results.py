@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import exponent_of, row_norms
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
+
+if TYPE_CHECKING:
+    from lsqcore._results.univariate import Univariate
 
 _CONVERGED = int(Ending.CONVERGED)
 _STATUSES = np.full(len(Ending), Status.NOT_CONVERGED)
@@ -148,10 +151,9 @@ class Curve(Model):
                 values[index] = caller.values(solution.coef[index])
         return values
 
-    def leverage(self, solution: Solution, points: Points) -> Floats:
-        """The delta method. It is infinite where a value hangs on what the data leaves free."""
+    def _slopes(self, solution: Solution, points: Points) -> Iterator[tuple[Any, Floats]]:
+        """Each member's index, and the derivatives of its values by its scaled parameters."""
         p, traced = self.bounds.shape[1], None
-        norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
         for index, caller in self._members(solution, points):
             params, values = solution.coef[index], caller.values(solution.coef[index])
             if traced is None and solution.details.traced:
@@ -161,12 +163,32 @@ class Curve(Model):
             else:
                 slopes = caller.as_model(p).slopes_at(params, *self.bounds)[1:]
             slopes = np.where(off_bounds(params, self.bounds), slopes.T, 0) * solution.scales[index]
+            yield index, np.where(np.isnan(values)[:, None], np.nan, slopes)
+
+    def leverage(self, solution: Solution, points: Points) -> Floats:
+        """The delta method. It is infinite where a value hangs on what the data leaves free."""
+        p = self.bounds.shape[1]
+        norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
+        for index, slopes in self._slopes(solution, points):
             found = row_norms(slopes @ solution.root[index])
             if solution.beta is not None:
                 drift = row_norms(slopes @ solution.beta.reshape(p, p))
                 found[drift > 1e-4 * row_norms(slopes)] = np.inf
-            norms[index] = np.where(np.isnan(values), np.nan, found)
+            norms[index] = found
         return norms
+
+    def spreads(self, solution: Solution, points: Points) -> Floats:
+        unknown = np.full((np.prod(points.shape, dtype=int), len(solution.root)), np.nan)
+        return next((own for _, own in self._slopes(solution, points)), unknown) @ solution.root
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        if solution.beta is not None:
+            reach = 1e4 * row_norms(solution.root).max()
+            solution = replace(solution, blind=reach * solution.beta.reshape(solution.root.shape))
+        return super().univariate(solution)
+
+    def is_same_function(self, other: Model) -> bool:
+        return isinstance(other, Curve) and self.function == other.function
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         return solution.root, exponent_of(solution.scales)

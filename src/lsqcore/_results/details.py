@@ -29,6 +29,8 @@ class Details:
     converged: PerFit = None
     history: Floats | None = None
     learning_rate: float | None = None
+    #: The lowest and the highest x of a curve in one variable.
+    span: Floats | None = None
     traced: bool | None = None
 
     scale: PerFit = None

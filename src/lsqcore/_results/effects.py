@@ -96,6 +96,8 @@ class AbsorbedModel(Model):
     inner: Model
     factor_names: tuple[str, ...]
 
+    is_linear = True
+
     @property
     def schema(self) -> Schema:  # type: ignore[override]
         return self.inner.schema
@@ -119,6 +121,15 @@ class AbsorbedModel(Model):
     @property
     def explains_mean(self) -> bool:
         return True
+
+    def terms_of(self, variable: str) -> list[int]:
+        return [j - self.inner.has_intercept for j in self.inner.terms_of(variable)]
+
+    def notes(self, solution: Solution) -> list[str]:
+        within = (
+            "" if solution.shape else f" R-squared within them: {solution.details.within_r2:.6g}."
+        )
+        return [f"Absorbed effects: {', '.join(self.factor_names)}.{within}"]
 
     def without_intercept(self, found: Solution) -> Solution:
         first = int(self.inner.has_intercept)

@@ -3,18 +3,23 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.schema import Schema
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Data, Floats
 
+if TYPE_CHECKING:
+    from lsqcore._results.univariate import Univariate
+
 
 class Model(ABC):
     """A family of functions. A Solution picks one from it, or one for each batch member."""
 
     schema: Schema
+    #: Whether the values are terms times `beta`.
+    is_linear = False
 
     @property
     @abstractmethod
@@ -35,6 +40,23 @@ class Model(ABC):
     def explains_mean(self) -> bool:
         """Whether R² is measured about the mean."""
         return self.has_intercept
+
+    @property
+    def n_listed(self) -> int:
+        """How many of the coefficients a summary lists."""
+        return len(self.names)
+
+    def notes(self, solution: Solution) -> list[str]:
+        """What a summary should add about this kind of model."""
+        return []
+
+    def terms_of(self, variable: str) -> list[int]:
+        """The coefficients whose terms use this column."""
+        return []
+
+    def is_same_function(self, other: "Model") -> bool:
+        """Whether equal coefficients give equal values, as far as that is known."""
+        return False
 
     def with_schema(self, schema: Schema) -> Self:
         """The same functions, with other labels for their inputs or series."""
@@ -58,3 +80,13 @@ class Model(ABC):
     @abstractmethod
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         """(matrix, exponents): matrix * 2**exponents[..., None] is to `coef` as root is to beta."""
+
+    def spreads(self, solution: Solution, points: Points) -> Floats:
+        """For one fit, the rows whose norms are the leverages."""
+        raise TypeError(f"a {self.title.lower()} has no derivatives or integrals")
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        """For a model of one variable."""
+        from lsqcore._results.univariate import Sampled
+
+        return Sampled(self, solution, solution.details.span)

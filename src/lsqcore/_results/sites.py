@@ -1,6 +1,8 @@
 """New points, and the members of a fit that are evaluated at each."""
 
-from typing import Any
+import copy
+from dataclasses import replace
+from typing import Any, Self
 
 from lsqcore._inputs.points import Points
 from lsqcore._results.model import Model
@@ -19,6 +21,12 @@ class Sites:
 
     def leverage(self) -> Floats:
         return self.model.leverage(self.solution, self.points)
+
+    def with_root(self, root: Floats) -> Self:
+        """The same, with leverages from this root."""
+        other = copy.copy(self)
+        other.solution = replace(self.solution, root=root)
+        return other
 
     def by_row(self, per_member: Floats) -> Floats:
         """A number for each member, with a last axis of length 1, to go with those results."""

@@ -36,6 +36,11 @@ class Solution(Scaling):
     robust_noise: PerFit = per_member(0, None)
     #: Which coefficients the data does not determine, or None for none.
     undetermined: Any = per_member(1, None)
+    #: Directions of `beta` that the data leaves open, as columns: a point's terms times these
+    #: outweigh its terms times `root` just if its value is undetermined. None for none.
+    blind: Floats = per_member(2, None)
+    #: Without an intercept, the `beta` whose values are all 1. None or NaN where there is none.
+    constant: Floats = per_member(1, None)
     #: Which coefficients a bound or a constraint holds, or None for none.
     held: Any = per_member(1, None)
     #: The degrees of freedom of tests and intervals, where they are not those of the residuals.
@@ -92,11 +97,21 @@ class Solution(Scaling):
         """The batch axes."""
         return tuple(self.coef.shape[:-1])
 
-    def deferring_root(self, make_root: Callable[[], Floats]) -> "Solution":
-        """The same, with a root that is made only when it is asked for."""
-        other = Solution.deferred(self.coef, lambda _: dataclasses.replace(self, root=make_root()))
+    def deferring_root(
+        self, make_root: Callable[[], Floats], find_blind: Callable[[Floats], Floats] | None = None
+    ) -> "Solution":
+        """The same, with a root that is made only when it is asked for, and `blind` from it."""
+
+        def complete(_: Floats) -> Solution:
+            root = make_root()
+            return dataclasses.replace(
+                self, root=root, blind=find_blind(root) if find_blind else self.blind
+            )
+
+        other = Solution.deferred(self.coef, complete)
         other.__dict__.update(self.__dict__)
-        del other.__dict__["root"]
+        for name in ("root", "blind") if find_blind else ("root",):
+            del other.__dict__[name]
         return other
 
     def settled(self) -> "Solution":

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +12,15 @@ from lsqcore._core.data.table import Weighting
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._results.block_root import BlockRoot
-from lsqcore._results.model import Model
 from lsqcore._results.quick_errors import quick_errors
 from lsqcore._results.scaling import exponent_of as exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._storage import read_only
-from lsqcore._types import Array, Count, Floats, Number, PerFit
+from lsqcore._types import Array, Count, Flags, Floats, Number, PerFit
 
 if TYPE_CHECKING:
+    from lsqcore._results.model import Model
+
     statistic = functools.cached_property
 else:
 
@@ -53,9 +54,17 @@ def row_norms(matrix: Floats) -> Floats:
     return norms[()]
 
 
+def _condition_of_free_terms(root: Floats) -> Floats:
+    """From the root of a fit in which bounds or constraints hold some directions."""
+    factor = np.linalg.pinv(np.nan_to_num(root), rtol=1e-14)
+    norms = np.linalg.norm(factor, axis=-2, keepdims=True) * np.expand_dims(root.any(axis=-1), -2)
+    sizes = np.linalg.svdvals(factor / np.where(norms > 0, norms, np.inf))
+    return sizes.max(axis=-1, initial=1) / sizes.min(axis=-1, initial=1, where=sizes > 1e-14)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Statistics:
-    _model: Model
+    _model: "Model"
     _solution: Solution
 
     if not TYPE_CHECKING:
@@ -143,15 +152,21 @@ class Statistics:
 
     @statistic
     def r2(self) -> Number:
-        """The share of the variation explained: about the mean, or about 0 without an intercept."""
+        """The share of the variation explained: about the mean if the terms span a constant."""
         found = self._solution
         return np.where(found.tss > 0, 1 - np.divide(found.rss, found.tss), np.nan)
 
     @statistic
     def r2_adj(self) -> Number:
         """R², adjusted for the number of terms."""
-        penalty = np.divide(self.nobs - self._model.explains_mean, self.dof)
+        penalty = np.divide(self.nobs - self._explains_mean, self.dof)
         return np.where(self.dof > 0, 1 - (1 - self.r2) * penalty, np.nan)
+
+    @property
+    def _explains_mean(self) -> PerFit:
+        if self._model.explains_mean or (constant := self._solution.constant) is None:
+            return self._model.explains_mean
+        return read_only(~np.isnan(constant[..., 0]))
 
     @property
     def _knows_sigma(self) -> bool:
@@ -162,6 +177,15 @@ class Statistics:
         if self._solution.root is None:
             raise AttributeError("errors have no valid meaning for this kind of fit")
         return self._solution.root
+
+    @property
+    def _classic_root(self) -> Floats:
+        return self._root if (classic := self._solution.classic_root) is None else classic
+
+    def _user_rows(self, root: Floats) -> Floats:
+        """What is to `coef` as this root is to `beta`."""
+        matrix, exponents = self._model.user_root(replace(self._solution, root=root))
+        return np.ldexp(matrix, exponents[..., None])
 
     @statistic
     def _deviance(self) -> PerFit:
@@ -188,17 +212,19 @@ class Statistics:
     def cond(self) -> Number:
         """The condition number of the terms as solved: centred, and scaled to equal norms."""
         first = int(self._model.has_intercept and self._root.shape[-1] > 1)
-        classic = self._solution.classic_root
-        root = self._root if classic is None else classic
+        found, root = self._solution, self._classic_root
         if isinstance(root, BlockRoot):  # the categories were eliminated
             root, first = root.slopes if root.slopes.size else np.eye(1), 0
-        root = root[..., first:, first:]
+        whole, root = root[..., first:, :], root[..., first:, first:]
         cond = np.full(root.shape[:-2], np.inf)
         if root.shape[-1] == root.shape[-2]:
             known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
             factor = np.linalg.inv(root[known])
             cond[known] = lapack.cond(factor / np.linalg.norm(factor, axis=-2, keepdims=True))
-        cond = np.where(self.rank < self.coef.shape[-1], np.inf, cond)
+        if np.any(is_short := self.rank < self.coef.shape[-1]):
+            is_loose = False if found.undetermined is None else found.undetermined.any(axis=-1)
+            free = np.inf if np.all(is_loose) else _condition_of_free_terms(whole)
+            cond = np.where(is_short, np.where(is_loose, np.inf, free), cond)
         return self._per_fit(np.where(np.isnan(self.coef[..., 0]), np.nan, cond))
 
     @statistic
@@ -251,7 +277,18 @@ class Statistics:
     @statistic
     def tvalues(self) -> Floats:
         """coef / stderr"""
-        return self.coef / self.stderr
+        ratios = self.coef / self.stderr
+        return ratios if self._model.is_linear else np.where(self._held, np.nan, ratios)
+
+    @property
+    def _held(self) -> Flags:
+        """Which coefficients are fixed, on a bound, or set by constraints."""
+        found = self._solution
+        held = np.broadcast_to(False if found.held is None else found.held, self.coef.shape)
+        if self._model.is_linear or found.root is None:
+            return held
+        is_still = ~np.asarray(found.root.any(axis=-1))
+        return held | (is_still if found.undetermined is None else is_still & ~found.undetermined)
 
     @property
     def _test_dof(self) -> PerFit:

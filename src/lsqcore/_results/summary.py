@@ -1,22 +1,33 @@
-"""A fit as a table, for terminals and notebooks."""
+"""What a fit's summary says."""
 
-import html
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lsqcore._core.data.table import Weighting
 from lsqcore._errors import Status
+from lsqcore._inputs import units
+from lsqcore._results.reports import Report, Section, number
+from lsqcore._types import Array
 
 if TYPE_CHECKING:
     from lsqcore._results.fit import Fit
 
 _MOST_MEMBERS = 6
-_MOST_TERMS = 200
+#: A categorical column with more terms than this shows only its first few.
+_MOST_LEVELS, _FIRST_LEVELS = 100, 10
+#: Past this many terms, statistics that decompose the covariance would take seconds.
+_MOST_TERMS = 1000
+_STRONG_CORRELATION, _MOST_CORRELATIONS = 0.9, 10
 _STATISTICS = {
     "nobs": "observations",
     "dof": "degrees of freedom",
-    "r2": "R²",
-    "r2_adj": "adjusted R²",
+    "r2": "R-squared",
+    "r2_adj": "adjusted R-squared",
+    "fvalue": "F statistic",
+    "f_pvalue": "p of F",
+    "chi2": "chi-square",
+    "reduced_chi2": "reduced chi-square",
     "rmse": "RMSE",
     "residual_std": "residual std",
     "aic": "AIC",
@@ -27,123 +38,157 @@ _STATISTICS = {
     "n_iter": "iterations",
     "converged": "converged",
 }
+_DECOMPOSING, _ROUGH = ("fvalue", "f_pvalue", "cond"), ("f_pvalue", "cond")
 
 
-class _Section(NamedTuple):
-    title: str
-    #: Starts with the headings.
-    terms: list[list[str]]
-    statistics: list[tuple[str, str]]
-    notes: list[str]
-
-
-class Summary(str):
-    """Text that shows without quotes, and as an HTML table in a notebook."""
-
-    html = ""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self.html
-
-
-def summarise(fit: "Fit") -> Summary:
+def summarise(fit: "Fit", level: float, most_terms: int | None = None) -> Report:
     title = f"{fit._model.title} of {fit._model.schema.target}"
+    shown = _shown_terms(fit, most_terms)
     if not fit.shape:
-        sections = [_one_fit(fit, title)]
-    elif np.prod(fit.shape) <= _MOST_MEMBERS:
-        sections = [_one_fit(fit[i], f"{title} {list(i)}") for i in np.ndindex(fit.shape)]
-    else:
-        sections = [_overview(fit, title)]
-    summary = Summary("\n\n".join(map(_as_text, sections)))
-    summary.html = "".join(map(_as_html, sections))
-    return summary
+        return Report.of([_one_fit(fit, title, level, shown)])
+    if not 0 < np.prod(fit.shape) <= _MOST_MEMBERS:
+        return Report.of([_overview(fit, title, shown)])
+    axes = [labels for _, labels in fit._labels()]
+
+    def name(index: tuple[int, ...]) -> str:
+        return ", ".join(
+            str(i if own is None else own[i]) for own, i in zip(axes, index, strict=True)
+        )
+
+    members = np.ndindex(fit.shape)
+    return Report.of([_one_fit(fit[i], f"{title} [{name(i)}]", level, shown) for i in members])
 
 
-def _number(value: float, digits: int = 6) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
+def _shown_terms(fit: "Fit", most: int | None) -> list[int | str]:
+    """The terms to list, and in place of those left out, what they are."""
+    model, hidden = fit._model, dict[int, str]()
+    for name, levels in model.schema.levels.items():
+        if len(levels) > _MOST_LEVELS:
+            own = [
+                j
+                for j, term in enumerate(model.names)
+                if term.startswith(f"{name}[") and term.endswith("]")
+            ][_FIRST_LEVELS:]
+            hidden |= dict.fromkeys(own, "") | dict.fromkeys(
+                own[:1], f"({len(own):,} more of {name})"
+            )
+    shown = [hidden.get(j, j) for j in range(model.n_listed)]
+    shown = [term for term in shown if term != ""]
+    if most is not None and len(shown) > most:
+        return [*shown[:most], f"({len(shown) - most:,} more in summary())"]
+    return shown
 
 
-def _rows(names: list[str], columns: dict[str, tuple[np.ndarray, int]]) -> list[list[str]]:
-    rows = [["", *columns]]
-    for j, name in enumerate(names[:_MOST_TERMS]):
-        rows.append([name, *(_number(values[j], digits) for values, digits in columns.values())])
-    if len(names) > _MOST_TERMS:
-        rows.append([f"({len(names) - _MOST_TERMS:,} more)", *[""] * len(columns)])
-    return rows
+def _rows(
+    names: list[str], shown: list[int | str], columns: dict[str, tuple[Array, int]]
+) -> list[list[str]]:
+    rows = [
+        [j, *[""] * len(columns)]
+        if isinstance(j, str)
+        else [names[j], *(number(values[j], digits) for values, digits in columns.values())]
+        for j in shown
+    ]
+    return [["", *columns], *rows] if rows else []
 
 
-def _one_fit(fit: "Fit", title: str) -> _Section:
-    columns, notes = {"coef": (fit.coef, 7)}, []
-    if hasattr(fit, "stderr"):
-        low, high = fit.conf_int().T
+def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Section:
+    columns, found = {"coef": (fit.coef, 7)}, fit._solution
+    if shown and hasattr(fit, "stderr"):
+        low, high = fit.conf_int(level).T
         columns["std err"] = fit.stderr, 4
         if hasattr(fit, "tvalues"):
-            columns["z" if fit._knows_sigma else "t"] = fit.tvalues, 4
+            columns["z" if fit._test_dof is None else "t"] = fit.tvalues, 4
             columns["p"] = fit.pvalues, 3
-        columns |= {"2.5%": (low, 5), "97.5%": (high, 5)}
+        columns |= {f"{50 - 50 * level:.8g}%": (low, 5), f"{50 + 50 * level:.8g}%": (high, 5)}
+    rows = _rows(fit.names, shown, columns)
+    held = fit._held
+    for row, j in zip(rows[1:], shown, strict=True):
+        for mark, flags in ("undetermined", found.undetermined), ("held", held):
+            if flags is not None and not isinstance(j, str) and flags[j] and len(row) > 2:
+                row[2:] = [mark, *[""] * (len(row) - 3)]
     statistics = [
-        (label, _number(getattr(fit, name), 3 if name == "cond" else 6))
+        (label, number(getattr(fit, name), 3 if name in _ROUGH else 6))
         for name, label in _STATISTICS.items()
-        if hasattr(fit, name)
+        if (name not in _DECOMPOSING or len(fit.coef) <= _MOST_TERMS) and hasattr(fit, name)
     ]
-    if fit._knows_sigma:
-        statistics.append(("chi-square", _number(float(fit.rss))))
-        notes.append("Errors come from the given sigma, and are not rescaled.")
+    notes = _method(fit)
+    if held.any():
+        notes.append(
+            "A held coefficient is fixed, on a bound or set by constraints, and has no error."
+        )
     if fit.status != Status.OK:
         notes.append(f"Not fitted: {Status(int(fit.status)).name}.")
-    elif np.any(fit._solution.undetermined) or np.any(fit._solution.held):
-        notes.append("An error of nan marks a coefficient that is undetermined or on a bound.")
-    return _Section(title, _rows(fit.names, columns), statistics, notes)
+    elif not fit._model.is_linear and hasattr(fit, "corr"):
+        notes += _correlations(fit)
+    return Section(title, rows, statistics, notes)
 
 
-def _overview(fit: "Fit", title: str) -> _Section:
-    fitted = fit.coef[fit.status == Status.OK]
-    points = {"min": 0, "25%": 25, "median": 50, "75%": 75, "max": 100} if len(fitted) else {}
-    columns = {name: (np.percentile(fitted, q, axis=0), 6) for name, q in points.items()}
-    codes, counts = np.unique(fit.status, return_counts=True)
-    statistics = [(Status(c).name, _number(int(n))) for c, n in zip(codes, counts, strict=True)]
-    title = f"{title}: {' × '.join(map(str, fit.shape))} members"
-    return _Section(title, _rows(fit.names, columns), statistics, ["Index it to see one member."])
+def _method(fit: "Fit") -> list[str]:
+    """How it was fitted, wherever that is not plain least squares on all the rows."""
+    found, schema, details = fit._solution, fit._model.schema, fit._solution.details
+    notes = []
+    if details.loss not in (None, "squared"):
+        notes.append(f"Loss: {details.loss}.")
+    if details.cov not in (None, "classic"):
+        sizes = {"lags": details.lags, "clusters": details.n_clusters}
+        extra = [
+            f"{' and '.join(map(number, np.ravel(n)))} {name}"
+            for name, n in sizes.items()
+            if n is not None and not fit.shape
+        ]
+        notes.append(f"Errors: {', '.join([details.cov, *extra])}.")
+    if found.weighting == Weighting.WEIGHTS:
+        notes.append("The rows have relative weights.")
+    elif fit._knows_sigma:
+        is_known = (
+            found.root is not None and found.classic_root is None and found.robust_noise is None
+        )
+        notes.append(
+            "Errors come from the given sigma, and are not rescaled."
+            if is_known
+            else "The rows are weighted by the given sigma."
+        )
+    if details.n_rows is not None and (count := int(np.sum(details.n_rows - fit.nobs))) > 0:
+        among = "in all" if fit.shape else f"of {int(details.n_rows):,}"
+        notes.append(f"Rows left out as missing, masked or of zero weight: {count:,} {among}.")
+    if not np.any(fit._explains_mean):
+        notes.append("The terms hold no constant, so R-squared is about zero.")
+    for name, unit in zip(schema.variables, schema.units, strict=False):
+        if unit in units.TIMES and unit != units.ANY:
+            since = "" if unit == units.DURATION else " since 1970"
+            notes.append(f"{name} counts in seconds{since}, so slopes are per second.")
+        elif units.is_physical(unit):
+            notes.append(f"{name} is in {units.symbol(unit)}.")
+    if symbol := units.symbol(schema.target_unit):
+        notes.append(f"{schema.target} is in {symbol}.")
+    return notes + fit._model.notes(found)
 
 
-def _align(rows: list[list[str]], left: set[int]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if j in left else cell.rjust(width)
-            for j, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
-
-
-def _in_pairs(statistics: list[tuple[str, str]]) -> list[list[str]]:
-    cells = [*statistics, ("", "")]
-    return [[*cells[i], "", *cells[i + 1]] for i in range(0, len(statistics), 2)]
-
-
-def _as_text(section: _Section) -> str:
-    terms, statistics = _align(section.terms, {0}), _align(_in_pairs(section.statistics), {0, 3})
-    rule = "-" * max(map(len, terms + statistics))
-    return "\n".join([section.title, rule, *terms, rule, *statistics, *section.notes])
-
-
-def _as_html(section: _Section) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    terms = "".join(row(cells, "td") for cells in section.terms[1:])
-    statistics = "".join(row(cells, "td") for cells in _in_pairs(section.statistics))
-    notes = "".join(f"<p>{html.escape(note)}</p>" for note in section.notes)
-    # These classes stop notebooks from typesetting a name with dollar signs as mathematics.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<table><caption>{html.escape(section.title)}</caption>"
-        f"<thead>{row(section.terms[0], 'th')}</thead><tbody>{terms}</tbody></table>"
-        f"<table>{statistics}</table>{notes}</div>"
+def _correlations(fit: "Fit") -> list[str]:
+    corr, names = np.triu(np.nan_to_num(fit.corr), 1), fit.names
+    pairs = sorted(
+        np.argwhere(np.abs(corr) > _STRONG_CORRELATION).tolist(), key=lambda at: -abs(corr[*at])
     )
+    notes = [
+        f"{names[i]} and {names[j]} are strongly correlated: {corr[i, j]:.4f}." for i, j in pairs
+    ]
+    if len(notes) > _MOST_CORRELATIONS:
+        notes[_MOST_CORRELATIONS:] = [
+            f"So are {len(notes) - _MOST_CORRELATIONS:,} more pairs: see corr."
+        ]
+    return notes
+
+
+def _overview(fit: "Fit", title: str, shown: list[int | str]) -> Section:
+    fitted = np.ma.masked_invalid(fit.coef[fit.status == Status.OK][:, : fit._model.n_listed])
+    points = {"min": 0, "25%": 25, "median": 50, "75%": 75, "max": 100} if fitted.size else {}
+    known = (column.compressed() for column in fitted.T)
+    levels = np.transpose(
+        [np.percentile(own if own.size else np.nan, [*points.values()]) for own in known]
+    )
+    columns = {name: (values, 6) for name, values in zip(points, levels, strict=False)}
+    codes, counts = np.unique(fit.status, return_counts=True)
+    statistics = [(Status(c).name, number(n)) for c, n in zip(codes, counts, strict=True)]
+    title = f"{title}: {' x '.join(map(str, fit.shape))} members"
+    notes = [*_method(fit), "Index it to see one member."]
+    return Section(title, _rows(fit.names, shown, columns), statistics, notes)

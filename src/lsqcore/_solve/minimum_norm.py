@@ -4,6 +4,7 @@ Rank is judged in the scaling, where units and offsets play no part. Only the ch
 solutions that fit equally well is made in the user's units.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from lsqcore._types import Floats
 
 #: Up to this condition of wide rows, their pseudo-inverse keeps 13 digits whatever the units.
 _PLAIN_CONDITION = 1e3
+#: A point is off the span of the rows if it misses by this many roundings, and this share.
+_BLUR_ROUNDINGS, _LEAST_BLUR = 100, 1e-9
 
 
 def interpolation(rows: WideRows, coef: Floats, **fields: Any) -> Solution:
@@ -27,7 +30,9 @@ def interpolation(rows: WideRows, coef: Floats, **fields: Any) -> Solution:
     explained = factor.r[int(factor.has_constant) :, p:]
     fields |= {"beta": rows.beta, "rss": factor.rss, "tss": np.vecdot(explained.T, explained.T)}
     found = Solution.within(factor, coef, rank=rows.n_rows, **fields)
-    return found.deferring_root(lambda: _root_of_rows(factor, rows.condition))
+    return found.deferring_root(
+        lambda: _root_of_rows(factor, rows.condition), partial(_blind_directions, factor)
+    )
 
 
 def _root_of_rows(factor: Factor, condition: float) -> Floats:
@@ -72,4 +77,28 @@ def least_norm(factor: Factor, batch: tuple[int, ...], **fields: Any) -> Solutio
         undetermined = np.concatenate([[moves_intercept], undetermined])
     tss = rss + np.vecdot(explained, explained)
     fields |= {"beta": beta, "root": root, "rss": rss, "tss": tss, "undetermined": undetermined}
+    fields["blind"] = _blind_directions(factor, root) if rank < m else None
     return Solution.within(factor, coef.reshape(*batch, -1), rank=rank + first, **fields)
+
+
+def _blind_directions(factor: Factor, root: Floats) -> Floats:
+    """Two directions that change no fitted value, and that no point off the rows' span misses.
+
+    Their length keeps what rounding leaves of them in a row far below that row's leverage.
+    """
+    r = factor.r[:, : len(root)]
+    norms = np.sqrt(np.einsum("ij,ij->j", r, r))
+    blur = np.maximum(_BLUR_ROUNDINGS * factor.rounding, _LEAST_BLUR * norms)
+    blur = np.where(blur > 0, blur, _LEAST_BLUR * factor.weight_sum**0.5)[:, None]
+    blind = askew(len(root)) / blur
+    reached = r @ root
+    for _ in range(2):  # the second takes off the first's error
+        blind -= root @ (reached.T @ (r @ blind))
+    used = norms > 0
+    blind[used] /= max(float(np.linalg.norm((blind * blur)[used])), 1)
+    return blind
+
+
+def askew(size: int) -> Floats:
+    """Two columns that no pattern in any data is orthogonal to."""
+    return np.sin(np.arange(1, size + 1)[:, None] ** 1.5 * [1.0, 2.0**0.5] + 1)

@@ -4,9 +4,10 @@ A polynomial's inputs go to the core as they are, and the core multiplies them i
 well-conditioned scaling. Every other basis is a block of columns that is computed tile by tile.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ from lsqcore._types import Array, Data, Flags, Floats
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis, Family
+    from lsqcore._results.univariate import Univariate
 
 #: The core keeps a power of each input for each term.
 _MOST_POWERS = 2_000_000
@@ -218,6 +220,44 @@ class Expanded(LinearModel):
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         return self.inner.user_root(solution)
+
+    def _named_parts(self) -> Iterator[tuple[_Part, int, list[str]]]:
+        """Each part, the place of its first term, and its terms' names."""
+        start = int(self.intercept)
+        for part in self.parts:
+            yield part, start, (names := part.family._names(part.inputs))
+            start += len(names)
+
+    def terms_of(self, variable: str) -> list[int]:
+        places: list[int] = []
+        for part, start, names in self._named_parts():
+            own = {i for i, j in enumerate(part.chosen) if self.schema.owners[j] == variable}
+            if part.degree:
+                products = part.family._products(part.inputs)
+                uses = [not own.isdisjoint(term) for term in products]
+            else:  # functions of one column each are named after it
+                uses = [bool(own) and (f"({variable})" in n or f" {variable}/" in n) for n in names]
+                uses = uses if any(uses) else [bool(own)] * len(names)
+            places += compress(range(start, start + len(names)), uses)
+        return places
+
+    @cached_property
+    def known_constant(self) -> Floats | None:
+        for part, start, names in self._named_parts():
+            if getattr(part.family, "_is_constant", False):
+                count = sum(name.endswith(f"({part.inputs[0].name})") for name in names)
+                return np.isin(np.arange(len(self.names)), range(start, start + count)).astype(
+                    float
+                )
+        return super().known_constant
+
+    def univariate(self, solution: Solution) -> "Univariate":
+        if self.reads_in_place:
+            return self.inner.univariate(solution)
+        from lsqcore._results.univariate import Sampled
+
+        domains = [own for part in self.basis.parts if (own := getattr(part, "domain", None))]
+        return Sampled(self, solution, np.ravel(domains[0]) if domains else None)
 
     def read(self, X: Sequence[Data]) -> Points:
         points = _ExpandedPoints(*super().read(X))

@@ -1,0 +1,296 @@
+"""Quantities that follow from a fit, each with its standard error."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._inputs import units
+from lsqcore._inputs.columns import read_array
+from lsqcore._inputs.points import Points, elementwise
+from lsqcore._inputs.sources import Source
+from lsqcore._results.predictions import Predictions
+from lsqcore._results.statistics import row_norms
+from lsqcore._types import Data, Floats
+
+if TYPE_CHECKING:
+    from lsqcore._results.univariate import Univariate
+
+#: A polynomial's range is known from a sample of its rows, so a search may go this much further.
+_MARGIN = 0.02
+_BISECTIONS = 64
+#: In standard errors: the step of the differences in `derive`.
+_STEP = 0.005
+
+
+class Calculus(Predictions):
+    def derive(self, function: Callable[..., Any]) -> tuple[Any, Any]:
+        """(value, stderr) of a function of the coefficients, by the delta method.
+
+        Args:
+            function: Takes the coefficients that it names. With `**keywords`, or with one argument
+                that is no coefficient's name, it gets them all, as in `params`. For many fits it
+                gets arrays.
+
+        Raises:
+            TypeError: If it needs a name that the fit does not have.
+
+        Example:
+            >>> half_life, error = fit.derive(lambda rate: np.log(2) / rate)
+        """
+        call, used = _by_name(function, self._model.names)
+        coef = self.coef[..., used]
+        value = np.asarray(call(coef), np.float64)
+        if self._solution.root is None:
+            return value[()], value * np.nan
+        with np.errstate(all="ignore"):
+            spreads = self._user_rows(self._root)[..., used, :]
+            if spreads.shape[-1] > len(used):
+                spreads = np.asarray(np.linalg.qr(np.nan_to_num(spreads).mT, mode="r")).mT
+            noise = np.asarray(self._unit_noise)
+            sizes = np.nan_to_num(row_norms(spreads) * noise[..., None]) + 1e-3 * np.abs(coef)
+            sizes = np.where(sizes > 0, sizes, 1)
+            norms = _slopes(call, coef, spreads, sizes, value.shape)
+            found = self._solution
+            if found.blind is not None:
+                loose = _slopes(
+                    call, coef, self._user_rows(found.blind)[..., used, :], sizes, value.shape
+                )
+                is_blind = loose > 1e3 * norms
+            else:
+                is_blind = found.undetermined is not None and found.undetermined[..., used].any(-1)
+            return value[()], np.where(is_blind, np.inf, norms * noise + 0 * value)[()]
+
+    def derivative(self, x: Data, order: int = 1) -> tuple[Any, Any]:
+        """(value, stderr) of a derivative of a fit in one variable, laid out like `predict(x)`.
+
+        Against dates, it is per second. A fit without errors gives NaN for them.
+
+        Raises:
+            TypeError: If the fit has several variables.
+
+        Example:
+            >>> slope, error = fit.derivative([1.0, 2.0])
+        """
+        if (order := operator.index(order)) < 0:
+            raise ValueError(f"order must be zero or more, not {order}")
+        function = self._univariate("derivative")
+        points, (at,) = _read(function.origin, x=read_array(x, "x", self._unit_of_x))
+        with np.errstate(all="ignore"):
+            return self._arranged(points, *function.derivative(at, order))
+
+    def integral(self, a: Data, b: Data) -> tuple[Any, Any]:
+        """(value, stderr) of the area under a fit in one variable, from `a` to `b`.
+
+        The limits broadcast. Between dates, the width counts in seconds.
+
+        Raises:
+            TypeError: If the fit has several variables.
+
+        Example:
+            >>> area, error = fit.integral(0, 10)
+        """
+        function, unit = self._univariate("integral"), self._unit_of_x
+        points, ends = _read(
+            function.origin, a=read_array(a, "a", unit), b=read_array(b, "b", unit)
+        )
+        with np.errstate(all="ignore"):
+            return self._arranged(points, *function.integral(*ends))
+
+    def inverse(
+        self, y: Data, *, sigma: Data = None, within: tuple[Data, Data] | None = None
+    ) -> tuple[Any, Any]:
+        """(x, stderr) where a fit in one variable takes the value `y`.
+
+        Args:
+            sigma: The error of `y`, which is otherwise exact. For one more reading like those that
+                were fitted, pass `residual_std`.
+            within: Where to look. By default the fitted range, or anywhere on a straight line.
+
+        Raises:
+            ValueError: If there are several solutions, or none. Many fits give NaN instead.
+
+        Example:
+            >>> concentration, error = line.inverse(4.2, sigma=0.1)
+        """
+        function, unit = self._univariate("inverse"), self._model.schema.target_unit
+        points, (wanted, noise) = _read(
+            0.0,
+            y=read_array(y, "y", unit),
+            sigma=read_array(0.0 if sigma is None else sigma, "sigma", units.Difference(unit)),
+        )
+        if (noise < 0).any():
+            raise ValueError("sigma must not be negative")
+        with np.errstate(all="ignore"):
+            x = self._solve(function, wanted, within)
+            spread = (
+                function.derivative(x, 0)[1]
+                * np.asarray(self._unit_noise if self._solution.root is not None else np.nan)[
+                    ..., None
+                ]
+            )
+            error = np.hypot(spread, noise) / np.abs(function.derivative(x, 1)[0])
+        x, error = (points.arrange(a, self._solution.axis) for a in (x, error))
+        if self._unit_of_x not in units.TIMES:
+            return x + function.origin, error
+        start = np.array(
+            int(function.origin), "m8[s]" if self._unit_of_x == units.DURATION else "M8[s]"
+        )
+        return start + _as_duration(x), _as_duration(error)
+
+    @property
+    def _unit_of_x(self) -> units.Unit:
+        return self._model.schema.unit_of(0)
+
+    def _univariate(self, purpose: str) -> "Univariate":
+        schema = self._model.schema
+        if len(schema.variables) != 1 or schema.levels:
+            has = ", ".join(schema.variables) or "none"
+            raise TypeError(f"{purpose} needs a fit in one numeric variable, not {has}")
+        return self._model.univariate(self._solution)
+
+    def _arranged(self, points: Points, values: Floats, norms: Floats) -> tuple[Any, Any]:
+        noise = np.nan if self._solution.root is None else np.asarray(self._unit_noise)[..., None]
+        errors = np.where(np.isinf(norms), np.inf, norms * noise) + 0 * values
+        return points.arrange(values, self._solution.axis), points.arrange(
+            errors, self._solution.axis
+        )
+
+    def _solve(self, function: "Univariate", wanted: Floats, within: Any) -> Floats:
+        span = function.span()
+        if within is not None:
+            ends = [
+                _read(function.origin, within=read_array(end, "within", self._unit_of_x))[1][0]
+                for end in within
+            ]
+            if np.shape(ends) != (2, 1) or not ends[0] < ends[1]:
+                raise ValueError("within must be (low, high), with low below high")
+            span = np.ravel(ends)
+        if span is None:
+            raise ValueError("this fit does not know its range of x: pass within=(low, high)")
+        if is_line := np.isinf(span).all():
+            level, slope = (function.derivative(np.zeros(1), order)[0] for order in (0, 1))
+            x = np.where(slope == 0, np.nan, (wanted - level) / slope)
+            x += (wanted - function.values(x)) / slope
+            count = np.isfinite(x).astype(int)
+        else:
+            x, count = _search(function, span, wanted)
+            if within is None and not count.all():
+                wider = span + _MARGIN * np.ptp(span, axis=-1, keepdims=True) * [-1, 1]
+                further, more = _search(function, wider, wanted)
+                x, count = np.where(count == 0, further, x), np.where(count == 0, more, count)
+        if not self.shape and (is_bad := (count != 1) & ~np.isnan(wanted)).any():
+            i, shift = int(is_bad.argmax()), function.origin
+            where = "" if is_line else f" between {span[0] + shift:.10g} and {span[1] + shift:.10g}"
+            if not count[i]:
+                raise ValueError(f"the fit never takes the value {wanted[i]:g}{where}")
+            raise ValueError(
+                f"the fit takes the value {wanted[i]:g} at {count[i]} places{where}, first near "
+                f"{x[i] + shift:.10g}: choose one with within=(low, high)"
+            )
+        return np.where(count == 1, x, np.nan)
+
+
+def _search(function: "Univariate", span: Floats, wanted: Floats) -> tuple[Floats, Any]:
+    """For each wanted value, its first solution and how many there are."""
+    grid = span[..., :1] + np.ptp(span, axis=-1, keepdims=True) * np.linspace(
+        0, 1, function.resolution + 1
+    )
+    values = function.values(grid)
+    grid, turns = np.broadcast_to(grid, values.shape), np.diff(np.sign(np.diff(values))) != 0
+    # Between its turns, a function takes each value once.
+    kept = np.flatnonzero(np.r_[True, turns.reshape(-1, turns.shape[-1]).any(axis=0), True])
+    low, high = np.full((2, *values.shape[:-1], len(wanted)), np.nan)
+    count, rises = np.zeros(low.shape, int), np.zeros(low.shape, bool)
+    for i, j in zip(kept[-2::-1], kept[:0:-1], strict=True):
+        before, after = values[..., i, None] - wanted, values[..., j, None] - wanted
+        crosses = (np.sign(before) * np.sign(after) < 0) | (after == 0) | ((before == 0) & (i == 0))
+        count += crosses
+        low, high = (
+            np.where(crosses, grid[..., i, None], low),
+            np.where(crosses, grid[..., j, None], high),
+        )
+        rises = np.where(crosses, after > before, rises)
+    for _ in range(_BISECTIONS):
+        middle = low / 2 + high / 2
+        if not ((low < middle) & (middle < high)).any():
+            break
+        is_past = (function.values(middle) > wanted) == rises
+        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+    return low / 2 + high / 2, count
+
+
+def _read(origin: float, **parts: Source) -> tuple[Points, list[Floats]]:
+    """Their common shape, and each as a vector that counts from the origin. Masked is NaN."""
+    points = elementwise(parts)
+    vectors = []
+    for label, source in zip(parts, points.sources, strict=True):
+        values, is_masked = Table([source._replace(origin=origin)]).read(
+            0, int(np.prod(points.shape))
+        )
+        vectors.append(np.where(is_masked, np.nan, values[:, 0]))
+        if np.isinf(vectors[-1]).any():
+            raise ValueError(f"{label} must not be infinite")
+    return points, vectors
+
+
+def _as_duration(seconds: Any) -> Any:
+    """In nanoseconds where those reach, else in microseconds. Infinity is NaT."""
+    is_near = not np.any(np.abs(seconds[np.isfinite(seconds)]) > 1e9)
+    ticks = np.rint(np.where(np.abs(seconds) < 9e12, seconds, np.nan) * (1e9 if is_near else 1e6))
+    with np.errstate(invalid="ignore"):
+        return ticks.astype("m8[ns]" if is_near else "m8[us]")[()]
+
+
+def _by_name(
+    function: Callable[..., Any], names: tuple[str, ...]
+) -> tuple[Callable[[Floats], Any], list[int]]:
+    """The function of an array of the coefficients that it takes, and their places."""
+    arguments = inspect.signature(function).parameters.values()
+    named = [a for a in arguments if a.kind not in (a.VAR_KEYWORD, a.VAR_POSITIONAL)]
+    unknown = [a.name for a in named if a.name not in names and a.default is a.empty]
+    takes_mapping = len(arguments) == len(unknown) == 1
+    if unknown and not takes_mapping:
+        raise TypeError(
+            f"the fit has no coefficient {unknown[0]!r}; it has {', '.join(names[:20])}"
+        )
+    takes_all = takes_mapping or any(a.kind == a.VAR_KEYWORD for a in arguments)
+    used = [j for j, name in enumerate(names) if takes_all or any(a.name == name for a in named)]
+
+    def call(coef: Floats) -> Any:
+        given = dict(zip([names[j] for j in used], np.moveaxis(coef, -1, 0), strict=True))
+        if not takes_mapping:
+            return function(**given)
+        try:
+            return function(MappingProxyType(given))
+        except (TypeError, AttributeError) as error:
+            raise TypeError(
+                f"the fit has no coefficient {unknown[0]!r}, so that argument got a mapping of "
+                f"them all: {error}"
+            ) from error
+
+    return call, used
+
+
+def _slopes(
+    call: Callable[[Floats], Any],
+    coef: Floats,
+    directions: Floats,
+    sizes: Floats,
+    shape: tuple[int, ...],
+) -> Floats:
+    """The norm of the function's slopes along these columns.
+
+    Steps along them, unlike steps in one coefficient, keep the digits that correlations cancel.
+    """
+    norm = np.zeros(shape)
+    for direction in np.moveaxis(directions, -1, 0):
+        reach = np.max(np.abs(direction) / sizes, axis=-1, initial=0)
+        step = np.where(reach > 0, _STEP / reach, 1)
+        at = [np.asarray(call(coef + k * step[..., None] * direction)) for k in (-2, -1, 1, 2)]
+        norm = np.hypot(norm, (8 * (at[2] - at[1]) - (at[3] - at[0])) / (12 * step))
+    return norm

@@ -1,0 +1,149 @@
+"""Which points sway a fit, and whether its residuals follow each other."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqcore._results.predictions import Predictions
+from lsqcore._results.sites import Sites
+from lsqcore._storage import read_only
+from lsqcore._types import Array, Data, Floats, Number, PerFit
+
+#: A leverage nearer to 1 than this is 1: the point fixes its own fitted value.
+_LEAST_SLACK = 1e-10
+
+
+class Diagnostics(NamedTuple):
+    """The first three are laid out like `y`, with NaN at the points that the fit left out."""
+
+    #: How much of its own fitted value a point makes.
+    leverage: Floats
+    #: Each residual over its standard error, with the noise taken from the other points.
+    studentized: Floats
+    #: How far the fit moves without the point.
+    cooks_distance: Floats
+    #: Near 2 if neighbouring residuals are independent, and near 0 if they move together.
+    durbin_watson: Number
+
+
+class Influence(Predictions):
+    def diagnostics(self, *data: Data, weights: Data = None, sigma: Data = None) -> Diagnostics:
+        """diagnostics(X, y) measures the sway of each of the points that were fitted.
+
+        A curve's are those of its linear approximation.
+
+        Args:
+            weights, sigma: The fit's, if its points each had their own.
+
+        Raises:
+            TypeError: For a robust or penalised fit, where the formulas do not hold.
+            ValueError: If these are not the fit's own points.
+
+        Example:
+            >>> suspects = np.flatnonzero(abs(fit.diagnostics(X, y).studentized) > 3)
+        """
+        self._check_influence()
+        observed, predicted = self._compare(data)
+        sites, shape = self._sites(self._split(data)[0]), np.shape(predicted)
+        if self._solution.classic_root is not None:
+            sites = sites.with_root(self._solution.classic_root)
+        norms = sites.leverage()
+        norms = sites.arrange(np.broadcast_to(norms, (*self.shape, norms.shape[-1])))
+        residuals, norms = (self._by_member(_filled(a)) for a in (observed - predicted, norms))
+        options = self._new_noise(weights, sigma, "diagnostics()")
+        is_even = options.weights is None and options.sigma is None
+        roots = None if is_even else self._roots_of(options, data, shape)
+        with np.errstate(all="ignore"):
+            residuals, leverage = self._weigh(sites, residuals, norms, roots)
+            total = leverage.sum(axis=-1)
+            self._check_own_points(np.nansum(leverage, axis=-1) if np.isnan(total).any() else total)
+            by_point = (leverage, *self._influence(sites, residuals, leverage))
+            leverage, studentized, cooks = (
+                self._like_y(a, self._points_shape(shape)) for a in by_point
+            )
+            return Diagnostics(leverage, studentized, cooks, read_only(_durbin_watson(residuals)))
+
+    def _diagnose_rows(
+        self, sites: Sites, owners: Array, data: Sequence[Data], weights: Data, sigma: Data
+    ) -> Diagnostics:
+        """For rows that each belong to one member, or to -1 for none."""
+        self._check_influence()
+        observed, predicted = self._compare(data, lambda *_: sites.arrange(sites.values()))
+        options = self._new_noise(weights, sigma, "diagnostics()")
+        roots = self._roots_of(options, data, (*self.shape, len(owners)))
+        with np.errstate(all="ignore"):
+            norms = sites.with_root(self._classic_root).leverage()
+            residuals, leverage = self._weigh(sites, _filled(observed - predicted), norms, roots)
+            used = np.flatnonzero(~np.isnan(residuals))
+            used = used[np.argsort(owners[used], kind="stable")]
+            members, count = owners[used], self.shape[0]
+            self._check_own_points(np.bincount(members, leverage[used], count))
+            steps = np.diff(residuals[used]) * (members[1:] == members[:-1])
+            ratio = np.bincount(members[1:], steps**2, count) / np.bincount(
+                members, residuals[used] ** 2, count
+            )
+            return Diagnostics(leverage, *self._influence(sites, residuals, leverage), ratio)
+
+    def _check_influence(self) -> None:
+        if self._solution.robust_noise is not None:
+            raise TypeError("a robust fit has set its outliers aside already: see its weights")
+        if self._solution.root is None:
+            raise TypeError("diagnostics need a covariance, which this kind of fit does not have")
+
+    def _of_rows(self, sites: Sites, value: PerFit) -> Floats:
+        return sites.by_row(np.asarray(value)[..., None])
+
+    def _weigh(
+        self, sites: Sites, residuals: Floats, norms: Floats, roots: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """The residuals over their noise, and the leverages."""
+        scale = self._of_rows(sites, self._solution.root_scale)
+        roots = scale if roots is None else np.where(roots > 0, roots * scale, np.nan)
+        leverage = norms * roots
+        leverage *= leverage
+        if np.isnan(residuals.sum()):
+            leverage[np.isnan(residuals)] = np.nan
+        return residuals * (roots / self._of_rows(sites, self._unit_noise)), leverage
+
+    def _influence(
+        self, sites: Sites, residuals: Floats, leverage: Floats
+    ) -> tuple[Floats, Floats]:
+        """The studentized residuals, and Cook's distances."""
+        slack = 1 - leverage
+        slack[slack < _LEAST_SLACK] = np.nan
+        squares = residuals * residuals
+        squares /= slack
+        cooks = squares * leverage
+        cooks /= slack
+        cooks /= self._of_rows(sites, self.rank)
+        if not self._knows_sigma:  # then the other points' share of the noise joins the slack
+            dof = self._of_rows(sites, self.dof)
+            slack *= np.maximum(np.subtract(dof, squares, squares), 0, out=squares)
+            slack /= np.where(dof > 1, dof - 1, np.nan)
+        return np.divide(residuals, np.sqrt(slack, slack), slack), cooks
+
+    def _check_own_points(self, total: PerFit) -> None:
+        """The leverages of a fit's own points add up to its rank."""
+        if np.any(
+            (np.asarray(self.status) == 0) & (np.abs(total - self.rank) > 1e-3 * (1 + self.rank))
+        ):
+            raise ValueError(
+                "this needs the points that were fitted, all of them, with their weights"
+            )
+
+
+def _filled(values: Floats) -> Floats:
+    return np.ma.filled(values, np.nan) if hasattr(values, "mask") else values
+
+
+def _durbin_watson(residuals: Floats) -> Floats:
+    """Over the points that were used, in their order."""
+    is_gap = np.isnan(residuals)
+    if is_gap.any():
+        order = np.argsort(is_gap, axis=-1, kind="stable")
+        residuals = np.take_along_axis(residuals, order, axis=-1)
+        steps, residuals = np.nan_to_num(np.diff(residuals)), np.nan_to_num(residuals)
+    else:
+        steps = np.diff(residuals)
+    return np.einsum("...i,...i", steps, steps) / np.einsum("...i,...i", residuals, residuals)

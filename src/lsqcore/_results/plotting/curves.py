@@ -1,0 +1,202 @@
+"""A fit with its data: against its one variable, by category, or against its own values."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lsqcore._inputs import units
+from lsqcore._inputs.columns import to_floats
+from lsqcore._inputs.indicators import codes_behind
+from lsqcore._inputs.points import Points
+from lsqcore._inputs.tables import Options
+from lsqcore._results.plotting.axes import (
+    AS_TEXT,
+    as_series,
+    count_series,
+    dots,
+    given_axes,
+    label_axes,
+    new_axes,
+    shorten_dates,
+    with_unit,
+    zero_line,
+)
+from lsqcore._results.plotting.images import plot_image
+from lsqcore._types import Array, Data, Floats
+
+if TYPE_CHECKING:
+    from lsqcore._results.predictions import Predictions
+
+#: A curve is drawn at this many even steps, and at as many again among the points.
+_STEPS = 2000
+_MOST_NAMES = 40
+
+
+class _Drawing(NamedTuple):
+    """Arrays are (members, points)."""
+
+    fit: "Predictions"
+    X: Sequence[Data]
+    points: Points
+    observed: Array
+    predicted: Array
+    errors: Array | None
+
+    def dots(self, ax: Any, x: Array, y: Array, member: int, **style: Any) -> Any:
+        errors = None if self.errors is None else self.errors[member]
+        return dots(ax, x, y[member], errors, color=f"C{member}", **style)
+
+    def band(self, *X: Data) -> Array | None:
+        """(2, members, points)"""
+        if self.fit._solution.root is None:
+            return None
+        return np.array([as_series(self.fit, edge) for edge in self.fit.interval(*X)])
+
+    def colour(self, member: int) -> str:
+        return f"C{member}" if len(self.observed) > 1 else "C1"
+
+
+def plot_fit(
+    fit: "Predictions", data: Sequence[Data], ax: Any, sigma: Data, residuals: bool
+) -> Any:
+    count_series(fit)
+    schema, X = fit._model.schema, fit._split(data)[0]
+    (observed, predicted), points = fit._compare(data), fit._model.read(X)
+    if len(schema.arguments) == 2 or (len(schema.variables) == len(points.shape) == 2):
+        if sigma is not None or fit.shape:
+            raise ValueError("an image shows one fit, and has no room for error bars")
+        return plot_image(fit, points, observed, predicted, ax)
+    errors = None
+    if sigma is not None:
+        errors = 1 / fit._roots_of(Options(sigma=sigma), data, np.shape(predicted))
+        errors = np.broadcast_to(errors, (*fit.shape, errors.shape[-1])).reshape(
+            count_series(fit), -1
+        )
+    drawing = _Drawing(fit, X, points, as_series(fit, observed), as_series(fit, predicted), errors)
+    if residuals:
+        axes = new_axes(2, sharex=True, height_ratios=[3, 1]) if ax is None else given_axes(ax, 2)
+    else:
+        axes = [new_axes()] if ax is None else given_axes(ax, 1)
+    if len(schema.variables) != 1:
+        x, name = _against_fitted(drawing, axes[0]), f"fitted {schema.target}"
+    else:
+        draw = _by_category if schema.levels else _against_variable
+        x, name = draw(drawing, axes[0]), with_unit(schema.variables[0], schema.unit_of(0))
+    target = with_unit(schema.target, schema.target_unit)
+    target = target if len(schema.variables) == 1 else f"observed {target}"
+    label_axes(axes[0], "" if residuals else name, target, fit._model.title)
+    if residuals:
+        for member, own in enumerate(np.broadcast_to(x, drawing.observed.shape)):
+            drawing.dots(axes[1], own, drawing.observed - drawing.predicted, member)
+        zero_line(axes[1])
+        label_axes(axes[1], name, "residual")
+    for panel in axes:
+        if x.dtype.kind == "M":
+            shorten_dates(panel.xaxis)
+        elif len(schema.variables) == 1 and schema.levels:
+            _name_ticks(panel, schema.levels[schema.variables[0]])
+    return axes if residuals else axes[0]
+
+
+def _against_fitted(drawing: _Drawing, ax: Any) -> Array:
+    for member, fitted in enumerate(drawing.predicted):
+        drawing.dots(ax, fitted, drawing.observed, member)
+    middle = np.ma.masked_invalid(drawing.predicted).mean()
+    ax.axline((middle, middle), slope=1, color="black", linewidth=1)
+    return drawing.predicted
+
+
+def _by_category(drawing: _Drawing, ax: Any) -> Array:
+    codes = codes_behind(drawing.points.sources[0])
+    levels, firsts = np.unique(codes, return_index=True)
+    levels, firsts = levels[levels >= 0], firsts[levels >= 0]
+    x = np.where(codes < 0, np.nan, codes + 0.5 * (np.arange(len(codes)) * 0.618034 % 1 - 0.5))
+    band = drawing.band(*drawing.X)
+    for member, fitted in enumerate(drawing.predicted[:, firsts]):
+        drawing.dots(ax, x, drawing.observed, member, label="data")
+        style = {"color": drawing.colour(member), "zorder": 3}
+        ax.hlines(fitted, levels - 0.35, levels + 0.35, label="fit", **style)
+        if band is not None:
+            ax.vlines(
+                levels, *band[:, member, firsts], linewidth=3, label="95% confidence", **style
+            )
+    _add_legend(drawing, ax)
+    return x
+
+
+def _name_ticks(ax: Any, levels: tuple[Any, ...]) -> None:
+    places = range(0, len(levels), -(-len(levels) // _MOST_NAMES))
+    names = [str(levels[i]) for i in places]
+    is_crowded = len(names) * (2 + max(map(len, names))) > 70
+    ax.set_xticks(places, names, rotation=90 * is_crowded, **AS_TEXT)
+
+
+def _against_variable(drawing: _Drawing, ax: Any) -> Array:
+    source = drawing.points.sources[0]
+    seconds = drawing.points.arrange(to_floats(source).ravel())
+    seconds = np.ma.filled(seconds, np.nan).ravel()
+    grid, curves, band = _trace(drawing, seconds)
+    is_date = source.values.dtype.kind == "M"
+    x, grid = (_as_dates(a) if is_date else a for a in (seconds, grid))
+    for member, curve in enumerate(curves):
+        drawing.dots(ax, x, drawing.observed, member, label="data")
+        ax.plot(grid, curve, color=drawing.colour(member), label="fit")
+    if band is not None:
+        _draw_band(drawing, ax, grid, band)
+    _add_legend(drawing, ax)
+    return x
+
+
+def _trace(drawing: _Drawing, x: Floats) -> tuple[Floats, Array, Array | None]:
+    """Rising x, and the fit and its band there. They follow every turn that the points show."""
+    fit, order = drawing.fit, np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
+    shown = order[_outline(drawing.predicted[:, order])]
+    among = np.linspace(0, len(shown) - 1, _STEPS)
+    among = np.interp(among, np.arange(len(shown)), x[shown])
+    grid = np.unique(np.concatenate([x[shown], among, np.linspace(among[0], among[-1], _STEPS)]))
+    try:
+        curves = as_series(fit, fit.predict(units.in_fit_units(grid)))
+        misses = curves[:, np.searchsorted(grid, x[shown])] - drawing.predicted[:, shown]
+        spread = np.ma.masked_invalid(drawing.predicted).ptp(axis=1).filled(0)[:, None]
+        if not (np.abs(misses) > 1e-4 * spread + 1e-12 * np.abs(drawing.predicted[:, shown])).any():
+            return grid, curves, drawing.band(units.in_fit_units(grid))
+    except (ValueError, IndexError):
+        pass
+    # A model that convolves, say, means something only on all the points, as they were given.
+    band = drawing.band(*drawing.X)
+    return x[shown], drawing.predicted[:, shown], None if band is None else band[..., shown]
+
+
+def _outline(values: Array) -> Array:
+    """The points that hold the ends, and the highest and lowest values of each short run."""
+    n = values.shape[1]
+    if n <= 4 * _STEPS:
+        return np.arange(n)
+    run = -(-n // _STEPS)
+    runs = np.pad(values, [(0, 0), (0, -n % run)], "edge").reshape(len(values), -1, run)
+    starts = np.arange(runs.shape[1]) * run
+    turns = [(starts + pick(runs, axis=-1)).ravel() for pick in (np.argmin, np.argmax)]
+    return np.unique(np.minimum(np.concatenate([starts, *turns, [n - 1]]), n - 1))
+
+
+def _draw_band(drawing: _Drawing, ax: Any, grid: Array, band: Array) -> None:
+    """Where it is infinite or far wider than the data, it runs out of the picture."""
+    low, high = ax.get_ylim()
+    reach = high - low
+    bottom, top = np.clip(band, low - 50 * reach, high + 50 * reach)
+    for member in range(len(bottom)):
+        style = {"color": drawing.colour(member), "alpha": 0.25, "linewidth": 0}
+        ax.fill_between(grid, bottom[member], top[member], label="95% confidence", **style)
+    if (bottom < low - reach).any() or (top > high + reach).any():
+        ax.set_ylim(low - reach / 4, high + reach / 4)
+
+
+def _add_legend(drawing: _Drawing, ax: Any) -> None:
+    if len(drawing.observed) == 1:
+        ax.legend(loc="best" if drawing.observed.size < 100_000 else "upper left")
+
+
+def _as_dates(seconds: Floats) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.rint(seconds * 1e6).astype("datetime64[us]")

@@ -1,0 +1,268 @@
+"""A fit at points: its values, their intervals, and how they compare with data."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from lsqcore._core.data.table import Weighting
+from lsqcore._inputs import pairing
+from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.frames import plain_series
+from lsqcore._inputs.points import read_noise
+from lsqcore._inputs.sources import Source, as_source
+from lsqcore._inputs.tables import Options
+from lsqcore._inputs.units import in_fit_units
+from lsqcore._results.effects import with_labels
+from lsqcore._results.extras import Extras
+from lsqcore._results.sites import Sites
+from lsqcore._results.statistics import row_norms
+from lsqcore._storage import read_only
+from lsqcore._types import Array, Data, Flags, Floats, Missing, Number, PerFit
+
+
+class Predictions(Extras):
+    @cached_property
+    def _shortcut(self) -> Callable[[Data], Any] | None:
+        return self._model.shortcut(self._solution)
+
+    def predict(self, *X: Data, absorb: Data = None) -> Any:
+        """The model's values. NaN gives NaN, and masked points give masked values.
+
+        A fit with absorbed effects needs their labels: as `absorb`, or as columns of a frame `X`.
+        """
+        if absorb is not None:
+            X = with_labels(self._model, X, absorb)
+        elif len(X) == 1 and (shortcut := self._shortcut):
+            if (values := shortcut(X[0])) is not None:
+                return values
+            # With several variables, a series is one row, whose labels matter.
+            if len(self._model.schema.variables) == 1 and (x := plain_series(X[0])) is not None:
+                return self.predict(x)
+        sites = self._sites(X)
+        return sites.arrange(sites.values())
+
+    __call__ = predict
+
+    def _sites(self, X: Sequence[Data]) -> Sites:
+        return Sites(self._model, self._solution, self._model.read(X))
+
+    def interval(
+        self,
+        *X: Data,
+        kind: Literal["confidence", "prediction"] = "confidence",
+        level: float = 0.95,
+        weights: Data = None,
+        sigma: Data = None,
+    ) -> tuple[Any, Any]:
+        """(low, high) around the model's values, or with kind="prediction", around new points.
+
+        `weights` or `sigma` are those of the new points.
+        """
+        return self._interval(self._sites, X, kind, level, weights, sigma)
+
+    def _interval(
+        self,
+        locate: Callable[[Sequence[Data]], Sites],
+        X: Sequence[Data],
+        kind: str,
+        level: float,
+        weights: Data,
+        sigma: Data,
+    ) -> tuple[Any, Any]:
+        schema = self._model.schema
+        count = len(schema.arguments)
+        if len(X) > count and isinstance(X[count], str):  # interval(X, kind, level)
+            X, kind, level = X[:count], X[count], (*X, level)[count + 1]
+        if kind not in ("confidence", "prediction"):
+            raise ValueError(f"kind must be 'confidence' or 'prediction', not {kind!r}")
+        if kind == "confidence" and not (weights is None and sigma is None):
+            raise ValueError("weights and sigma apply only to kind='prediction'")
+        self._root  # noqa: B018
+        if kind == "prediction":
+            given = [*zip(schema.arguments, X, strict=False), *Options(weights, sigma).noise()]
+            weights, sigma = pairing.on_one_grid(given, schema.target_dims * (count > 1))[-2:]
+        sites = locate(X)
+        points, quantile = sites.points, sites.by_row(self._quantile(level))
+        unit, values = sites.by_row(np.asarray(self._unit_noise)[..., None]), sites.values()
+        with np.errstate(all="ignore"):
+            leverage, blind = sites.leverage(), self._solution.blind
+            spread = unit * leverage
+            if kind == "prediction":
+                noise, weighting = read_noise(
+                    self._new_noise(weights, sigma, "a prediction interval", "the new"),
+                    points.shape,
+                    schema,
+                )
+                noise = noise.ravel("F" if points.transposed else "C")
+                if weighting != Weighting.SIGMAS:
+                    root_scale = sites.by_row(np.asarray(self._solution.root_scale)[..., None])
+                    noise = unit / (np.sqrt(noise) * root_scale)
+                spread = np.hypot(spread, noise)
+            half = quantile * spread
+            if blind is not None:
+                # A bound can leave a point no leverage at all, for rounding to stay below.
+                least = sites.by_row(1e-4 / np.sqrt(self._solution.weight_sum)[..., None])
+                half = np.where(sites.with_root(blind).leverage() > leverage + least, np.inf, half)
+            return sites.arrange(values - half), sites.arrange(values + half)
+
+    def _new_noise(self, weights: Data, sigma: Data, purpose: str, which: str = "these") -> Options:
+        found = self._solution
+        if weights is None and sigma is None and found.weighting != Weighting.UNWEIGHTED:
+            name = "sigma" if self._knows_sigma else "weights"
+            if found.common_noise is None:
+                raise ValueError(
+                    f"this fit's points each had their own {name}, so {purpose} needs {name}= "
+                    f"for {which} points"
+                )
+            return Options(**{name: in_fit_units(found.common_noise)})  # type: ignore[arg-type]
+        if weights is not None and self._knows_sigma:
+            raise ValueError("this fit used sigma, so the new points need sigma=, not weights=")
+        return Options(weights, sigma)
+
+    def _split(self, data: Sequence[Data]) -> tuple[Sequence[Data], Source]:
+        """The arguments of `predict`, and the observed values."""
+        schema = self._model.schema
+        names = (*schema.arguments, schema.target_argument)
+        if len(data) != len(names):
+            raise TypeError(f"this needs {', '.join(names[:-1])} and {names[-1]}")
+        if type(data[-1]) is np.ndarray and len(data) == 2:
+            return data[:1], as_source(data[1], names[1], schema.target_unit)
+        *X, y, _, _ = pairing.observed(data, Options().noise(), schema)
+        return X, read_array(y, names[-1], schema.target_unit)
+
+    def _compare(
+        self, data: Sequence[Data], predict: Callable[..., Any] | None = None
+    ) -> tuple[Any, Any]:
+        """The observed and the predicted values, in the same shape."""
+        X, source = self._split(data)
+        observed, predicted = to_floats(source), (predict or self.predict)(*X)
+        if source.mask is None and observed.shape == predicted.shape:
+            return observed, predicted
+        name = self._model.schema.target_argument
+        is_path = self.shape and self._solution.details.alpha is not None
+        if is_path and observed.shape == predicted.shape[1:]:
+            source = source.apply(lambda a: np.broadcast_to(a, predicted.shape))
+            observed = to_floats(source)
+        if observed.shape != np.shape(predicted):
+            raise ValueError(
+                f"{name} has shape {observed.shape}, and the predictions {np.shape(predicted)}"
+            )
+        if source.mask is not None:
+            return np.ma.masked_array(observed, source.mask.copy()), predicted
+        return observed, predicted
+
+    def residuals(self, *data: Data, absorb: Data = None) -> Any:
+        """residuals(X, y) is y - predict(X)."""
+        observed, predicted = self._compare(data, partial(self.predict, absorb=absorb))
+        if type(observed) is type(predicted) is np.ndarray:
+            return np.subtract(observed, predicted, predicted)
+        return observed - predicted
+
+    def score(
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        missing: Missing = "raise",
+        absorb: Data = None,
+    ) -> Number:
+        """score(X, y) is R² on these points, defined as for `r2`."""
+        pair = self._compare(data, partial(self.predict, absorb=absorb))
+        is_plain = weights is None and sigma is None and missing in ("raise", "drop")
+        if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
+            return r2
+        options, is_fitted = Options(weights, sigma, missing), ~np.isnan(self.coef[..., :1])
+        rows = self._scored_rows(data, pair, options, self.shape, self._solution.axis, is_fitted)
+        return read_only(self._r2(*rows, self._explains_mean))
+
+    def _scored_rows(
+        self,
+        data: Sequence[Data],
+        pair: tuple[Any, Any],
+        options: Options,
+        batch: tuple[int, ...],
+        axis: int,
+        is_fitted: Flags,
+    ) -> tuple[Floats, Floats, Floats]:
+        """The observed and predicted values as (batch..., rows), and the roots of their weights."""
+        schema, missing = self._model.schema, options.missing
+        options = options.with_noise(*pairing.observed(data, options.noise(), schema)[-2:])
+        left_out = np.ma.getmaskarray(pair[0]) | np.ma.getmaskarray(pair[1])
+        extra = left_out.ndim - len(batch)
+        samples = range(axis, axis + extra)
+        shape = left_out.shape[axis : axis + extra]
+        observed, predicted, left_out = (
+            np.moveaxis(np.ma.getdata(a), samples, range(-extra, 0)).reshape(*batch, -1)
+            for a in (*pair, left_out)
+        )
+        noise, weighting = read_noise(options, shape, schema)
+        roots = (1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise)).ravel()
+        left_out = left_out | ~(roots > 0)
+        gaps = np.isnan(observed) | (np.isnan(predicted) & is_fitted)
+        bad = (np.isinf(observed) | (gaps & (missing == "raise"))) & ~left_out
+        if bad.any():
+            row = np.argwhere(bad)[0, -1]
+            raise ValueError(f"row {row} is infinite or missing (which missing='drop' leaves out)")
+        return observed, predicted, np.where(left_out | gaps, 0, roots)
+
+    def _plain_r2(self, observed: Any, predicted: Any) -> float:
+        """NaN if there are masks, gaps or anything else for `score` to look into."""
+        if not (type(observed) is type(predicted) is np.ndarray and observed.size):
+            return np.nan
+        with np.errstate(all="ignore"):
+            room = (observed - predicted).ravel()
+            error = row_norms(room)
+            room[:] = observed.ravel()
+            for _ in range(2 * self._explains_mean):
+                room -= room.sum() / room.size
+            total = row_norms(room)
+            return float(1 - (error / total) ** 2) if total < np.inf else np.nan
+
+    def _r2(self, observed: Floats, predicted: Floats, roots: Floats, is_centred: PerFit) -> PerFit:
+        used = roots > 0
+        if not self.shape and not used.any():
+            raise ValueError("no usable rows: all are masked, missing or of zero weight")
+        with np.errstate(all="ignore"):
+            roots = roots / row_norms(roots)[..., None]
+            observed = np.where(used, observed, 0)
+            error = row_norms(np.where(used, observed - predicted, 0) * roots)
+            shares = roots**2 * np.asarray(is_centred)[..., None]
+            for _ in range(2):  # the second takes off the first's error
+                observed = observed - np.sum(observed * shares, axis=-1, keepdims=True)
+            total = row_norms(observed * roots)
+            return np.where(total > 0, 1 - (error / total) ** 2, np.nan)
+
+    def _by_member(self, values: Array) -> Array:
+        """From the layout of `y` to (batch..., points)."""
+        axis, extra = self._solution.axis, np.ndim(values) - len(self.shape)
+        moved = (
+            np.moveaxis(values, range(axis, axis + extra), range(-extra, 0))
+            if self.shape
+            else values
+        )
+        return np.reshape(moved, (*self.shape, -1))
+
+    def _points_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The part of `y`'s shape that is the points'."""
+        axis = self._solution.axis if self.shape else 0
+        return shape[axis : axis + len(shape) - len(self.shape)]
+
+    def _like_y(self, rows: Array, shape: tuple[int, ...]) -> Array:
+        """The inverse of `_by_member`, for points of this shape."""
+        axis = self._solution.axis if self.shape else 0
+        return np.moveaxis(
+            rows.reshape(self.shape + shape), range(-len(shape), 0), range(axis, axis + len(shape))
+        )
+
+    def _roots_of(self, options: Options, data: Sequence[Data], shape: tuple[int, ...]) -> Floats:
+        """The roots of the weights of a `y` of this shape, as (points,) or (batch..., points)."""
+        schema = self._model.schema
+        options = options.with_noise(*pairing.observed(data, options.noise(), schema)[-2:])
+        given = options.weights if options.sigma is None else options.sigma
+        is_each = bool(self.shape) and np.ndim(given) == len(shape)
+        own = shape if is_each else self._points_shape(shape)
+        noise, weighting = read_noise(options._replace(missing="drop"), own, schema)
+        roots = 1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise)
+        return self._by_member(roots) if is_each else roots.ravel()
