@@ -22,6 +22,7 @@ nav:
   - index.md
   - Tasks:
       - usage.md
+      - data.md
       - options.md
       - bases.md
       - robust.md

@@ -27,6 +27,7 @@ CALLS = {
     "weights": lambda: lsq.fit(X, y, weights=1 + np.arange(600) % 4),
     "series": lambda: lsq.fit(X, np.c_[y, y])[0],
     "huber": lambda: lsq.fit(X, y, loss="huber"),
+    "bounds": lambda: lsq.fit(X, y, bounds=(-1e9, 1e9)),
     "own constant": lambda: lsq.fit(np.c_[X[:, 0] * 0 + 1, X], y, intercept=False),
     "rows": lambda: in_chunks(X, y, 1),
     "chunks": lambda: in_chunks(pd.DataFrame(X), y, 250),

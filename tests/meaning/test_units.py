@@ -182,8 +182,8 @@ def test_dask_beside_other_containers():
     assert_allclose(lsq.fit(x, MASKS["masked"]()).coef, [1, 2])
     found = lsq.fit(x, NOISY * u.V, sigma=100 * u.mV)
     assert_allclose(found.stderr, lsq.fit(k, NOISY, sigma=0.1).stderr)
-    with pytest.raises(TypeError, match="volt"):
-        lsq.fit(x, pint.Quantity(NOISY, "V"))
+    found = lsq.fit(x, pint.Quantity(NOISY, "V"), sigma=pint.Quantity(100, "mV"))
+    assert_allclose(found.stderr, lsq.fit(k, NOISY, sigma=0.1).stderr)
 
 
 def test_a_fit_opens_without_the_library():

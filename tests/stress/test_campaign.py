@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from stress import (
     compiled_cases,
+    container_cases,
     curve_cases,
     estimator_cases,
     linalg_cases,
@@ -19,6 +20,7 @@ from lsqcore._core.runtime import machine
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
 CASES += [*compiled_cases.CASES, *curve_cases.CASES, *estimator_cases.CASES]
+CASES += container_cases.CASES
 IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
 CALLS = 120_000 if IS_FULL else 2_400
 FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))

@@ -49,7 +49,8 @@ def small_call(
         return None
     model: Any = polynomial or array_model(width, bool(intercept))
     if options and (bounds := options.get("bounds")) is not None:
-        if polynomial or (found := _in_box(table, model, y.ndim, bounds)) is None:
+        is_narrow = X.dtype.char in "ef"  # whose rank is judged by its own rounding
+        if polynomial or is_narrow or (found := _in_box(table, model, y.ndim, bounds)) is None:
             return None
     elif y.ndim == 1:
         found = solve_single(table, model)

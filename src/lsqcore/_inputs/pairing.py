@@ -38,9 +38,13 @@ def check_indexes(arguments: Arguments) -> None:
     if cubes:
         _check_dimensions(cubes)
     for name, cube in cubes if indexed else ():
-        index, first = cube.indexes.get(cube.dims[0]) if cube.ndim == 1 else None, indexed[0][1]
-        if index is not None and index.dtype.kind == first.dtype.kind and not _is_default(first):
-            indexed.append((name, index))
+        first = indexed[0][1]
+        own = [cube.indexes[dim] for dim in cube.dims if dim in cube.indexes]
+        is_alike = cube.ndim == 1 and own and own[0].dtype.kind == first.dtype.kind
+        if not any(map(first.equals, own)):
+            if is_alike and not _is_default(first):
+                indexed.append((name, own[0]))
+            indexed += [(name, index) for index in own if _have_same_labels(first, index)]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise ValueError(
@@ -59,7 +63,7 @@ def is_shuffled(one: Data, other: Data) -> bool:
     )
     if first is None or second is None or first.equals(second):
         return False
-    return set(first) == set(second)
+    return _have_same_labels(first, second)
 
 
 def along_rows(
@@ -215,6 +219,8 @@ def _like(value: Data, fitted: Axes, label: str) -> Data:
         if len(fitted.dims) == value.ndim > 1:
             dims = _in_order_of(value.dims, fitted.dims, label)
             value = value if tuple(dims) == value.dims else value.transpose(*dims)
+        elif value.ndim == 2 and (names := _series_names(fitted)) and not fitted.dims:
+            value = _with_labels_last(value, names)
         indexes = [value.indexes.get(dim) for dim in value.dims]
         own = [None if index is None else frames.labels_of(index) for index in indexes]
     elif fitted.labels and frames.column_names(value) is not None:
@@ -254,6 +260,8 @@ def with_fitted_columns(X: Data, schema: Schema) -> Data:
         X = X.transpose(..., schema.column_dim)
     elif X.ndim == 1 and len(schema.variables) == 1:
         return X
+    elif schema.by_name:
+        X = _with_labels_last(X, schema.variables)
     if not schema.by_name or (names := column_labels(X)) in (None, schema.variables):
         return X
     places = {name: j for j, name in enumerate(names or ())}
@@ -277,6 +285,19 @@ def _has_labels(value: Data) -> bool:
     if value is None or type(value) is np.ndarray:
         return False
     return frames.is_pandas(value, "DataFrame", "Series") or is_data_array(value)
+
+
+def _have_same_labels(one: Any, other: Any) -> bool:
+    return len(one) == len(other) and bool(one.isin(other).all() and other.isin(one).all())
+
+
+def _with_labels_last(cube: Data, names: Sequence[str]) -> Data:
+    """For an xarray where the fit had a frame, which did not name its columns' dimension."""
+    for dim in cube.dims[:-1]:
+        index = cube.indexes.get(dim)
+        if index is not None and index.dtype.kind == "O" and set(names) <= set(index):
+            return cube.transpose(..., dim)
+    return cube
 
 
 def _is_default(index: Any) -> bool:

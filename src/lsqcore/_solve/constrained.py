@@ -28,6 +28,7 @@ from lsqcore._solve.plain import (
     raise_for,
     solve_single,
 )
+from lsqcore._solve.rounding import within_precision
 from lsqcore._types import Flags, Floats
 
 _EPS = float(np.finfo(float).eps)
@@ -99,7 +100,7 @@ def feasible(limits: Limits) -> Limits:
 
 def solve_rows(limits: Limits, table: Table, model: LinearModel) -> Solution:
     """For a table with one target."""
-    factor = factor_of(table, model)
+    factor = within_precision(factor_of(table, model))
     search, is_doubtful = _search(limits, factor, model)
     if not (len(limits.equalities) or search.held.any()):
         with muted():  # the plain fit is refined, and has the least norm
@@ -118,6 +119,7 @@ def solve_targets(
     axis: int,
 ) -> Solution:
     """For each of a factor's targets."""
+    factor = within_precision(factor)
     return _finish(*_search(limits, factor, model), limits, factor, model, noise, batch, axis)
 
 

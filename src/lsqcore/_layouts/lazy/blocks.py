@@ -59,7 +59,9 @@ def unwrap(value: Data, label: str) -> Data:
         return value
     if hasattr(value, "tocsr"):
         return value.tocsr()
-    return value if frames.as_frame_or_series(value, label) is not None else in_memory(value, label)
+    if (frame := frames.as_frame_or_series(value, label)) is not None:
+        return value if hasattr(value, "shape") else frame
+    return value if is_quantity(value) else in_memory(value, label)
 
 
 def in_memory(value: Data, label: str = "an argument") -> Data:

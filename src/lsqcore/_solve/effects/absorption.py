@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.data.table import Table
-from lsqcore._core.deficient.pivoting import pivot
 from lsqcore._core.effects.cells import is_nested, remove_singletons
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.fitting import survey_table
@@ -23,7 +22,8 @@ from lsqcore._solve.effects.demeaning import Demeaning
 from lsqcore._solve.effects.iterated import IteratedSystem
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import factorise, raise_for
-from lsqcore._types import Flags, Floats
+from lsqcore._solve.rounding import without_noise
+from lsqcore._types import Flags
 
 #: Iterated effects leave errors up to about this share of a column, which is then its noise.
 _ITERATED_NOISE = 1e-11
@@ -95,7 +95,7 @@ class Absorption:
             assert factor is not None
             r, rss = factor.r[1:, 1:] / factor.scales, factor.rss / factor.scales[k:] ** 2
             own_noise = noise * self._units[:k] * factor.root_scale / columns.scaling["root_scale"]
-            r, lost, inflation = _without_noise(r, np.where(own_noise > 0, own_noise, 1))
+            r, lost, inflation = without_noise(r, np.where(own_noise > 0, own_noise, 1))
             if self._system is None or self._system.is_exact or inflation < _MOST_INFLATION:
                 break
             self._system.is_exact = True
@@ -209,21 +209,3 @@ def _as_columns(table: Table, model: LinearModel) -> tuple[Table, dict[str, Any]
     stored = Table([values], table.targets, table.weights, table.weighting, table.drop_nan)
     is_whole = found["nobs"] == table.n_rows
     return stored if is_whole else without_rows(stored, ~usable_rows(table)), scaling
-
-
-def _without_noise(r: Floats, noise: Floats) -> tuple[Floats, float, float]:
-    """[R | Q'y] in which columns that depend on others within their noise do so exactly.
-
-    Also the squares of y that this gives up, and the most that a column's error is inflated.
-    """
-    k = len(noise)
-    rotated, order, inverse = pivot(r[:, :k].T, noise, r[:, k:].T, k)
-    rank, spreads = len(inverse), np.linalg.norm(inverse, axis=1)
-    if rank == k:
-        return r, 0.0, float(np.max(spreads * np.linalg.norm(rotated[:k], axis=1)))
-    independent, exact = np.triu(rotated[:rank, :rank].T), np.zeros_like(r)
-    shares = inverse @ rotated[rank:k, :rank].T
-    shares[np.abs(shares) <= spreads[:, None]] = 0
-    exact[:rank, order] = np.hstack([independent, independent @ shares]) * noise[order]
-    exact[:rank, k] = rotated[k, :rank]
-    return np.asarray(np.linalg.qr(exact, "r")), float(np.square(rotated[k, rank:]).sum()), np.inf
