@@ -14,7 +14,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"cov": "hc1"}, {"loss": "huber"}],
+    [
+        {},
+        {"cov": "hc1"},
+        {"loss": "huber"},
+        {"bounds": (-1e6, 1e6)},
+        {"bounds": {"intercept": (None, 100)}},
+    ],
 )
 def test_a_gap_in_a_spline(options):
     x = np.r_[np.linspace(0, 3, 60), np.linspace(7, 10, 60)]
@@ -54,3 +60,13 @@ def test_a_stream_knows_it_too():
     fit = lsq.Accumulator().update(np.column_stack([x, 2 * x]), np.sin(x)).fit()
     assert_allclose(fit.interval([3, 6]), lsq.fit(x, np.sin(x)).interval(3))
     assert np.isinf(fit.interval([3, 7])).all()
+
+
+@pytest.mark.parametrize("cov", ["hc0", "hc1", "hc3", "hac"])
+def test_a_sandwich_knows_nothing_of_a_dummy_seen_once(cov):
+    rng = np.random.default_rng(0)
+    X, Y = np.column_stack([rng.normal(size=30), np.arange(30) == 4]), rng.normal(size=(30, 20))
+    for y in Y, Y[:, 0]:
+        low, high = lsq.fit(X, y, cov=cov).interval([[0.5, 0], [0.5, 1]])
+        assert np.isfinite(low[0]).all()
+        assert np.all(high[1] == np.inf)

@@ -26,6 +26,7 @@ from lsqcore._methods.fading import Age, faded, shares_at, with_faded_rows
 from lsqcore._methods.options import ROW_OPTIONS, SolverOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
+from lsqcore._solve.constant import is_settled
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import Noise, noise_of, solve_factor
 from lsqcore._storage import stored
@@ -59,6 +60,8 @@ class Accumulator:
         self._lock = threading.Lock()
         #: While rows come as plain arrays, this holds them all in place of `_reduced`.
         self._recent: tuple[Stream, LinearModel, Noise] | None = None
+        #: Their `Reduced.ones`, which was settled before they came.
+        self._ones: Factor | None = None
 
     @property
     def nobs(self) -> int:
@@ -201,7 +204,9 @@ class Accumulator:
                 recent[0].add(factor)
                 self._recent, self._reduced = recent, None
             else:  # another thread came between
-                self._add(Reduced(recent[1], Factor(**factor.fields()), noise, ()), Age())
+                self._add(
+                    Reduced(recent[1], Factor(**factor.fields()), noise, (), ones=self._ones), Age()
+                )
         return True
 
     # The methods below need the lock.
@@ -212,18 +217,20 @@ class Accumulator:
             schema = known.model.schema
             is_plain = not (known.batch or schema.levels or schema.has_times)
             is_plain = is_plain and schema.target_unit not in TIMES
+            is_plain = is_plain and (known.ones is None or is_settled(known.ones))
             if not is_plain:
                 return None
+            self._ones = known.ones
             stream = Stream(known.model.terms, PackedFactor.of(known.factor), halflife)
             return stream, known.model, known.noise
-        if not 0 < width < LARGEST_TRIANGLE:
+        if not (self.intercept and 0 < width < LARGEST_TRIANGLE):  # its terms may span a constant
             return None
         model = array_model(width, bool(self.intercept))
         return Stream(model.terms, None, halflife), model, noise
 
     def _fit_plain(self) -> Fit | None:
         """If all the rows are in the stream, the statistics can wait."""
-        if not self._recent or (solved := self._recent[0].solved()) is None:
+        if not self._recent or self._ones or (solved := self._recent[0].solved()) is None:
             return None
         stream, model, noise = self._recent
         age = self.halflife and (self._age, stream.n_added, self.halflife)
@@ -253,7 +260,9 @@ class Accumulator:
     def _all_rows(self) -> Reduced | None:
         if not self._recent or not (factor := self._recent[0].factor()):
             return self._reduced
-        return Reduced(self._recent[1], Factor(**factor.fields()), self._recent[2], ())
+        return Reduced(
+            self._recent[1], Factor(**factor.fields()), self._recent[2], (), ones=self._ones
+        )
 
 
 def _age_after(earlier: tuple[int, float], n_added: int, halflife: float) -> Age:

@@ -16,6 +16,7 @@ from lsqcore._methods.options import ROW_OPTIONS
 from lsqcore._results.details import Details
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
+from lsqcore._solve.constant import centre_by_rows, centre_plain
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import Noise, noise_of, solve_single
 from lsqcore._solve.solvers import Constrained
@@ -47,7 +48,8 @@ def small_call(
         return None
     if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
         return None
-    model: Any = polynomial or array_model(width, bool(intercept))
+    columns = polynomial or array_model(width, bool(intercept))
+    model: Any = columns
     if options and (bounds := options.get("bounds")) is not None:
         is_narrow = X.dtype.char in "ef"  # whose rank is judged by its own rounding
         if polynomial or is_narrow or (found := _in_box(table, model, y.ndim, bounds)) is None:
@@ -56,6 +58,9 @@ def small_call(
         found = solve_single(table, model)
     else:
         model, found = _series()(plain_series_data(table), model).least_squares()
+    if not (intercept or polynomial):
+        is_bounded = options.get("bounds") is not None
+        found = (centre_by_rows if is_bounded else centre_plain)(found, table, columns)
     if options:  # nothing else has seen this solution yet
         vars(found)["details"] = _given(len(y))
     return kind._of(model, found)

@@ -83,7 +83,7 @@ def gradient_descent(
         if not polynomial.may_be_collinear and (
             factor := determined_factor(terms.table, polynomial)
         ):
-            return descend(terms, polynomial, settings, factor)
+            return fit_series(partial(descend, settings=settings, factor=factor), terms, polynomial)
     return fit_series(partial(descend, settings=settings), data, model, together=False)
 
 

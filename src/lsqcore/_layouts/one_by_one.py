@@ -11,6 +11,7 @@ from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.series import each_series
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
+from lsqcore._solve.constant import centre_by_rows
 from lsqcore._solve.plain import has_separate_gaps
 from lsqcore._types import Data
 
@@ -42,16 +43,25 @@ def fit_series(
     table = data.table
     if model.terms.n_terms == 0:
         raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+
+    def solve_rows(rows: Dataset) -> Fit:
+        fit = solve(rows, model)
+        return (
+            fit
+            if model.explains_mean
+            else fit._of(model, centre_by_rows(fit._solution, rows.table, model))
+        )
+
     if not data.batch:
-        return solve(data, model)
+        return solve_rows(data)
     if table.n_targets == 0:
         raise ValueError("y has no series to fit")
     if together and data.noise is None and not has_separate_gaps(table):
-        return solve(data, model)
+        return solve_rows(data)
     kinds: list[type[Fit]] = []
 
     def fit_one(own: Table) -> Solution:
-        fit = solve(Dataset(own), model)
+        fit = solve_rows(Dataset(own))
         kinds[:] = [type(fit)]
         return fit._solution
 

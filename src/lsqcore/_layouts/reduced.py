@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Weighting
 from lsqcore._design.models import Columns, LinearModel
 from lsqcore._design.problems import unpenalised
@@ -18,6 +19,14 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._methods.method import Method
 from lsqcore._results.fit import Fit
 from lsqcore._results.scaling import SCALING_FIELDS
+from lsqcore._results.solution import Solution
+from lsqcore._solve.constant import (
+    TOLERANCE,
+    centre_by_factor,
+    constant_of,
+    factor_of_ones,
+    is_settled,
+)
 from lsqcore._solve.factor import Factor, merge_factors, polynomial_rank
 from lsqcore._solve.plain import Noise, check_shared_rows, factorise, noise_of, solve_factor
 from lsqcore._solve.rescaling import in_plain_powers
@@ -35,6 +44,8 @@ class Reduced(Layout):
     batch: tuple[int, ...]
     #: Where y has its samples.
     axis: int = 0
+    #: Without an intercept: the factor of some rows with a target of ones, while the terms fit it.
+    ones: Factor | None = None
 
     @classmethod
     def of(cls, data: Dataset, model: LinearModel) -> Self | None:
@@ -46,7 +57,11 @@ class Reduced(Layout):
             raise ValueError(f"{p:,} coefficients are past the limit of {LARGEST_TRIANGLE:,}")
         check_shared_rows(table)
         factor = factorise(table, model)
-        return None if factor is None else cls(model, factor, noise_of(table), data.batch)
+        if factor is None:
+            return None
+        is_known = model.explains_mean or model.known_constant is not None
+        ones = None if is_known else factor_of_ones(table, model)
+        return cls(model, factor, noise_of(table), data.batch, ones=ones)
 
     @classmethod
     def behind(cls, fit: Fit) -> Self | None:
@@ -82,7 +97,9 @@ class Reduced(Layout):
             return dataclasses.replace(self, model=model)
         names = (getattr(m, "core_inputs", m.schema.inputs) for m in (model, ours))
         inputs, terms = _places(*names), _places(model.names, ours.names)
-        return dataclasses.replace(self, model=model, factor=_of_terms(factor, terms, inputs))
+        return dataclasses.replace(
+            self, model=model, factor=_of_terms(factor, terms, inputs), ones=None
+        )
 
     def solve(self, method: Method) -> Solved:
         """For a method that needs no rows."""
@@ -99,6 +116,13 @@ class Reduced(Layout):
         has_own_roots = self.batch and method.solver != LEAST_SQUARES
         return MemberModel(self.model) if has_own_roots else self.model, found
 
+    def about_constant(self, found: Solution, method: Method | None = None) -> Solution:
+        if self.model.schema.penalised and method is not None:
+            return self.within(unpenalised(self.model)).about_constant(found)
+        if (constant := self.model.known_constant) is None:
+            constant = constant_of(self.ones, self.model)
+        return centre_by_factor(found, self.factor, self.model, constant)
+
     def as_columns(self) -> Self:
         """With a polynomial's plain powers as the inputs, as a penalty needs them."""
         if (powers := self.model.terms.powers) is None:
@@ -108,6 +132,7 @@ class Reduced(Layout):
             self,
             model=dataclasses.replace(model, as_columns=True),
             factor=in_plain_powers(self.factor, powers),
+            ones=self.ones and in_plain_powers(self.ones, powers),
         )
 
     def has_collinear_powers(self) -> bool:
@@ -160,4 +185,14 @@ def join(*parts: Reduced | None) -> Reduced | None:
         raise ValueError("some rows have sigma and others do not; give it for all, or for none")
     factor = merge_factors([part.factor for part in given], first.model.terms.powers)
     noise = first.noise if len(noises) == 1 else (max(kinds), None)
-    return Reduced(first.model, factor, noise, first.batch)
+    ones = [part.ones for part in given if part.ones is not None]
+    if len(ones) < len(given):
+        return Reduced(first.model, factor, noise, first.batch)
+    settled = next(filter(is_settled, ones), None) or merge_factors(ones, first.model.terms.powers)
+    return Reduced(
+        first.model,
+        factor,
+        noise,
+        first.batch,
+        ones=None if PackedFactor.of(settled).misses(TOLERANCE) else settled,
+    )

@@ -24,7 +24,13 @@ def penalise_rows(rows: Reduced, alpha: Any, net: Net | None = None) -> Fit:
     true_rank = None if rows.model.terms.powers is None else partial(polynomial_rank, rows.factor)
     rows = rows.as_columns()
     layout = Layout(rows.model, rows.noise, rows.batch, rows.axis, true_rank)
-    return penalise(from_factor(rows.factor), layout, read_alphas(alpha), net)
+    return about_constant(penalise(from_factor(rows.factor), layout, read_alphas(alpha), net), rows)
+
+
+def about_constant(fit: Fit, rows: Reduced) -> Fit:
+    return (
+        fit if rows.model.explains_mean else fit._of(fit._model, rows.about_constant(fit._solution))
+    )
 
 
 def penalise(problem: Centred, layout: Layout, alphas: Floats, net: Net | None) -> Fit:

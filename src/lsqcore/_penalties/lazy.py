@@ -13,7 +13,7 @@ from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import Options
 from lsqcore._layouts.lazy.calls import penalised_rows
 from lsqcore._layouts.lazy.layouts import ChunkedRows
-from lsqcore._penalties.factors import finish, penalise_rows
+from lsqcore._penalties.factors import about_constant, finish, penalise_rows
 from lsqcore._penalties.folds import choose_among, factors_of, folds_of_factors, leave_each_out
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.results import Layout
@@ -55,7 +55,7 @@ def penalise_lazily(
 
     true_rank = rank if getattr(data[4], "_has_powers", False) else None
     layout = Layout(reduced.model, reduced.noise, reduced.batch, reduced.axis, true_rank)
-    return finish(problem, found, layout, net)
+    return about_constant(finish(problem, found, layout, net), reduced)
 
 
 def _add(*parts: Any) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -151,7 +152,10 @@ class Calculus(Predictions):
         if len(schema.variables) != 1 or schema.levels:
             has = ", ".join(schema.variables) or "none"
             raise TypeError(f"{purpose} needs a fit in one numeric variable, not {has}")
-        return self._model.univariate(self._solution)
+        found = self._solution
+        if found.classic_root is not None and (blind := self._blind) is not None:
+            found = replace(found, blind=blind)
+        return self._model.univariate(found)
 
     def _arranged(self, points: Points, values: Floats, norms: Floats) -> tuple[Any, Any]:
         noise = np.nan if self._solution.root is None else np.asarray(self._unit_noise)[..., None]

@@ -87,7 +87,7 @@ class Predictions(Extras):
         points, quantile = sites.points, sites.by_row(self._quantile(level))
         unit, values = sites.by_row(np.asarray(self._unit_noise)[..., None]), sites.values()
         with np.errstate(all="ignore"):
-            leverage, blind = sites.leverage(), self._solution.blind
+            leverage, blind = sites.leverage(), self._blind
             spread = unit * leverage
             if kind == "prediction":
                 noise, weighting = read_noise(
@@ -106,6 +106,34 @@ class Predictions(Extras):
                 least = sites.by_row(1e-4 / np.sqrt(self._solution.weight_sum)[..., None])
                 half = np.where(sites.with_root(blind).leverage() > leverage + least, np.inf, half)
             return sites.arrange(values - half), sites.arrange(values + half)
+
+    @cached_property
+    def _blind(self) -> Floats | None:
+        """As `Solution.blind`, with the directions in which a sandwich has seen no residual.
+
+        A row that alone determines a term has none, whatever its noise.
+        """
+        found, details = self._solution, self._solution.details
+        has_few_clusters = details.n_clusters is not None and np.min(details.n_clusters) <= np.max(
+            self.rank
+        )
+        if found.classic_root is None or has_few_clusters:
+            return found.blind
+        classic, root = np.nan_to_num(found.classic_root), np.nan_to_num(found.root)
+        norms = row_norms(classic)[..., None]
+        norms = np.where(norms > 0, norms, 1)
+        turns, sizes, _ = np.linalg.svd(np.linalg.pinv(classic / norms) @ (root / norms), False)
+        if not (is_unseen := sizes < 1e-8 * sizes[..., :1]).any():
+            return found.blind
+        unseen = 1e5 * classic @ (turns * is_unseen[..., None, :])
+        return (
+            unseen
+            if found.blind is None
+            else np.concatenate(
+                [np.broadcast_to(found.blind, (*unseen.shape[:-1], found.blind.shape[-1])), unseen],
+                -1,
+            )
+        )
 
     def _new_noise(self, weights: Data, sigma: Data, purpose: str, which: str = "these") -> Options:
         found = self._solution

@@ -20,6 +20,7 @@ from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import row_norms
 from lsqcore._solve.factor import Factor, polynomial_rank
 from lsqcore._solve.limits import Limits, balanced
+from lsqcore._solve.minimum_norm import askew
 from lsqcore._solve.plain import (
     Noise,
     factor_of,
@@ -191,11 +192,11 @@ def _finish(
     if not is_doubtful:
         return Solution.deferred(coef, with_errors)
     roots, ranks, loose = _roots_of(search), search.rank.copy(), np.zeros_like(search.held)
-    doubtful = np.flatnonzero(search.verdicts)
+    doubtful, blind = np.flatnonzero(search.verdicts), np.zeros((len(roots), p, 2))
     patterns, kinds = np.unique(search.held[doubtful], axis=0, return_inverse=True)
     for kind, held in enumerate(patterns):
         members = doubtful[kinds.ravel() == kind]
-        root, loose[members] = _root_of_collinear(limits, factor, model, held)
+        root, loose[members], blind[members] = _root_of_collinear(limits, factor, model, held)
         ranks[members], roots[members] = (
             root.shape[1],
             np.pad(root, [(0, 0), (0, p - root.shape[1])]),
@@ -212,6 +213,7 @@ def _finish(
         root=roots[..., : ranks.max()].reshape(*batch, p, ranks.max()),
         rank=ranks.reshape(batch),
         undetermined=loose.reshape(coef.shape),
+        blind=blind.reshape(*batch, p, 2),
     )
 
 
@@ -224,8 +226,8 @@ def _roots_of(search: Constrainer) -> Floats:
 
 def _root_of_collinear(
     limits: Limits, factor: Factor, model: LinearModel, held: Flags
-) -> tuple[Floats, Flags]:
-    """The root within the limits, and which coefficients the data does not determine there."""
+) -> tuple[Floats, Flags, Floats]:
+    """The root within the limits, and the coefficients and directions left undetermined there."""
     from scipy import linalg
 
     p, powers = len(held), model.terms.powers
@@ -237,7 +239,8 @@ def _root_of_collinear(
         noise[first:] += first * _EPS * np.abs(factor.offsets[: p - first] * r[0, 0]) / 2
     else:
         to_powers, noise = _to_powers(factor, model), np.maximum(noise, noise[0])
-    noise[noise == 0] = 1
+    is_zero = noise == 0
+    noise[is_zero] = 1
     to_powers = to_powers / noise
     tied = np.ldexp(limits.equalities[:, :p], factor.term_exponents(bool(first), powers))
     fixed = np.vstack([to_powers[held], tied @ to_powers])
@@ -246,7 +249,9 @@ def _root_of_collinear(
     known, values = moves @ rows[values > 1].T, values[values > 1]
     reach = to_powers @ moves
     drift = row_norms(reach - to_powers @ known @ rows[: len(values)])
-    return known / values / noise[:, None], ~held & (drift > 1e-7 * row_norms(to_powers))
+    blind = (moves - known @ rows[: len(values)]) @ askew(moves.shape[1])
+    blind /= np.where(is_zero, 1e-9, 1e6 * noise)[:, None]
+    return known / values / noise[:, None], ~held & (drift > 1e-7 * row_norms(to_powers)), blind
 
 
 def constrain_members(

@@ -53,6 +53,11 @@ cdef class PackedFactor:
     def nobs(self):
         return <Py_ssize_t>self.tally.count
 
+    def misses(self, double share):
+        """Whether the first target's root mean square residual is over this, in its own units."""
+        cdef double limit = share * self.scaling.scales[self.m]
+        return self.triangle.squares[0] > limit * limit * self.tally.sum
+
     def fields(self):
         """Those of the Factor."""
         found = {name: view.copy() for name, view in views(self).items()}

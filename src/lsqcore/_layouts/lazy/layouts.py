@@ -79,6 +79,9 @@ class ChunkedRows(Layout):
             return reduced.model, found
         return MemberModel(reduced.model), assemble([(..., found)], reduced.batch, reduced.axis)
 
+    def about_constant(self, found: Solution, method: Method) -> Solution:
+        return self.reduced.about_constant(found, method)
+
     def solve_one(self, solver: Solver, reduced: Reduced) -> Solution:
         """For the triangle of these rows, which have one series, under any weights."""
         return solver.fit_factor(reduced.factor, self.reduced.model, reduced.noise, (), 0)
