@@ -102,11 +102,16 @@ def dependent(n: int, p: int, cov: str) -> Contest:
 WORKLOADS = [
     *(
         Workload(f"{name} {n:,} rows, {levels:,} levels", partial(make, n, levels))
-        for name, make in [("categorical", categorical), ("categorical predict", categorical_predict)]
+        for name, make in [
+            ("categorical", categorical),
+            ("categorical predict", categorical_predict),
+        ]
         for n, levels in [(200_000, 400), (50_000, 2000)]
     ),
     *(
-        Workload(f"absorb {count} factors, {n:,} rows, moves {links}", partial(absorbed, n, count, links))
+        Workload(
+            f"absorb {count} factors, {n:,} rows, moves {links}", partial(absorbed, n, count, links)
+        )
         for n, count, links in [
             (1_000_000, 2, "at random"),
             (1_000_000, 3, "at random"),

@@ -28,52 +28,81 @@ INLINE quad times(quad a, double factor)
     return a;
 }
 
-static void pack(const double *restrict tile, ptrdiff_t ld, int columns, ptrdiff_t count,
-                 quad *restrict rows)
+INLINE void fetch_ahead(const lsq_levels *factor, ptrdiff_t i, ptrdiff_t count)
 {
-    const double *a = tile, *b = a + (columns > 1) * ld, *c = b + (columns > 2) * ld;
-    const double *d = c + (columns > 3) * ld;
-    for (ptrdiff_t i = 0; i < count; i++)
-        rows[i].v[0] = a[i], rows[i].v[1] = b[i], rows[i].v[2] = c[i], rows[i].v[3] = d[i];
+    prefetch(factor->levels + factor->codes[i + AHEAD < count ? i + AHEAD : i]);
 }
 
-static void unpack(const quad *restrict rows, int first, int columns, ptrdiff_t count,
-                   const double *factors, double *restrict tile, ptrdiff_t ld)
-{
-    for (int j = 0; j < columns; j++, tile += ld) {
-        const double factor = factors[j], *lane = (const double *)rows + first + j;
-        for (ptrdiff_t i = 0; i < count; i++) tile[i] = (tile[i] + lane[4 * i]) * factor;
-    }
-}
+/* The compiler keeps a constant number of factors in registers. */
+#define FEW 3
+#define COPY_FEW(few, all, n)                                                                      \
+    lsq_levels few[FEW] = {{0}};                                                                   \
+    for (int f = 0; f < FEW && f < (n); f++) few[f] = (all)[f]
 
-static void subtract(const int32_t *codes, const quad *restrict effects, ptrdiff_t count,
-                     quad *restrict rows)
+INLINE void add_up_as(const lsq_pack *pack, int n_removed, const double *weights,
+                      const lsq_levels *summed, int n_summed, quad *squares)
 {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) prefetch(effects + codes[i + AHEAD]);
-        rows[i] = minus(rows[i], effects[codes[i]]);
-    }
-}
-
-static void weigh(const double *restrict weights, ptrdiff_t count, quad *restrict rows,
-                  quad *restrict squares)
-{
+    const ptrdiff_t ld = pack->ld, count = pack->count;
+    const double *a = pack->values, *b = a + (pack->columns > 1) * ld;
+    const double *c = b + (pack->columns > 2) * ld, *d = c + (pack->columns > 3) * ld;
+    COPY_FEW(off, pack->removed, n_removed);
+    COPY_FEW(into, summed, n_summed);
     quad total = {{0}};
     for (ptrdiff_t i = 0; i < count; i++) {
-        const quad row = rows[i], weighted = times(row, weights[i]);
+        quad row = {{a[i], b[i], c[i], d[i]}};
+        for (int f = 0; f < n_removed; f++) {
+            const lsq_levels *own = n_removed <= FEW ? off + f : pack->removed + f;
+            if (f == 0) fetch_ahead(own, i, count);
+            row = minus(row, own->levels[own->codes[i]]);
+        }
+        const quad weighted = times(row, weights[i]);
         EACH_LANE total.v[lane] += weighted.v[lane] * row.v[lane];
-        rows[i] = weighted;
+        for (int f = 0; f < n_summed; f++) {
+            const lsq_levels *own = n_summed <= FEW ? into + f : summed + f;
+            if (f == 0) fetch_ahead(own, i, count);
+            quad *level = own->levels + own->codes[i];
+            *level = plus(*level, weighted);
+        }
     }
     *squares = plus(*squares, total);
 }
 
-static void scatter(const int32_t *codes, const quad *restrict rows, ptrdiff_t count,
-                    quad *restrict sums)
+static void add_up(const lsq_pack *pack, const double *weights, const lsq_levels *summed,
+                   int n_summed, quad *squares)
 {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) prefetch(sums + codes[i + AHEAD]);
-        sums[codes[i]] = plus(sums[codes[i]], rows[i]);
+    const int n = pack->n_removed;
+    if (n == 0 && n_summed == 1) add_up_as(pack, 0, weights, summed, 1, squares);
+    else if (n == 1 && n_summed == 1) add_up_as(pack, 1, weights, summed, 1, squares);
+    else if (n == 1 && n_summed == 2) add_up_as(pack, 1, weights, summed, 2, squares);
+    else if (n == 2 && n_summed == 1) add_up_as(pack, 2, weights, summed, 1, squares);
+    else if (n == 3 && n_summed == 1) add_up_as(pack, 3, weights, summed, 1, squares);
+    else add_up_as(pack, n, weights, summed, n_summed, squares);
+}
+
+INLINE void remove_as(const lsq_pack *pack, int n_removed, int first, const double *factors)
+{
+    const ptrdiff_t count = pack->count;
+    COPY_FEW(off, pack->removed, n_removed);
+    for (int j = 0; j < pack->columns; j++) {
+        double *restrict column = pack->values + j * pack->ld;
+        const double factor = factors[j];
+        for (ptrdiff_t i = 0; i < count; i++) {
+            double value = column[i];
+            for (int f = 0; f < n_removed; f++) {
+                const lsq_levels *own = n_removed <= FEW ? off + f : pack->removed + f;
+                value -= own->levels[own->codes[i]].v[first + j];
+            }
+            column[i] = value * factor;
+        }
     }
+}
+
+static void remove_effects(const lsq_pack *pack, int first, const double *factors)
+{
+    if (pack->n_removed == 1) remove_as(pack, 1, first, factors);
+    else if (pack->n_removed == 2) remove_as(pack, 2, first, factors);
+    else if (pack->n_removed == 3) remove_as(pack, 3, first, factors);
+    else remove_as(pack, pack->n_removed, first, factors);
 }
 
 INLINE quad total_of(const int32_t *levels, int width, const quad *restrict x)
@@ -116,5 +145,4 @@ static void multiply(const lsq_cells *cells, ptrdiff_t first, ptrdiff_t end, con
     else multiply_as(cells, cells->width, weights, first, end, x, out);
 }
 
-const lsq_effects_kernels KERNEL_TABLE(lsq_effects) = {pack,  unpack,  subtract,
-                                                       weigh, scatter, multiply};
+const lsq_effects_kernels KERNEL_TABLE(lsq_effects) = {add_up, remove_effects, multiply};

@@ -19,18 +19,28 @@ typedef struct {
     int width;
 } lsq_cells;
 
+/* Some rows of a factor, and its effects or sums for four columns. */
 typedef struct {
-    /* rows[i] = row i of the first 1 to 4 columns. The last of them fills any lanes left over. */
-    void (*pack)(const double *tile, ptrdiff_t ld, int columns, ptrdiff_t count, lsq_quad *rows);
-    /* column j = (column j + lane first + j of rows) * factors[j] */
-    void (*unpack)(const lsq_quad *rows, int first, int columns, ptrdiff_t count,
-                   const double *factors, double *tile, ptrdiff_t ld);
-    /* rows[i] -= effects[codes[i]] */
-    void (*subtract)(const int32_t *codes, const lsq_quad *effects, ptrdiff_t count, lsq_quad *rows);
-    /* rows[i] *= weights[i], and squares += weights[i] * rows[i]^2 from before. */
-    void (*weigh)(const double *weights, ptrdiff_t count, lsq_quad *rows, lsq_quad *squares);
-    /* sums[codes[i]] += rows[i] */
-    void (*scatter)(const int32_t *codes, const lsq_quad *rows, ptrdiff_t count, lsq_quad *sums);
+    const int32_t *codes;
+    lsq_quad *levels;
+} lsq_levels;
+
+/* Up to four columns of a tile, and the factors whose effects come off them. */
+typedef struct {
+    double *values;
+    ptrdiff_t ld, count;
+    int columns;
+    const lsq_levels *removed;
+    int n_removed;
+} lsq_pack;
+
+typedef struct {
+    /* Each row less its effects: adds weight * row to its level of each of `summed`, and
+     * weight * row^2 to `squares`. The last column fills any lanes left over. */
+    void (*add_up)(const lsq_pack *pack, const double *weights, const lsq_levels *summed,
+                   int n_summed, lsq_quad *squares);
+    /* column j = (column j - lane first + j of its effects) * factors[j] */
+    void (*remove)(const lsq_pack *pack, int first, const double *factors);
     /* out += the sums by level of weight * (a cell's total of x, less its group's mean of that) */
     void (*multiply)(const lsq_cells *cells, ptrdiff_t first, ptrdiff_t end, const lsq_quad *x,
                      lsq_quad *out);

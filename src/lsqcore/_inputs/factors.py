@@ -125,8 +125,9 @@ def without_gaps(factors: Sequence[Labelled]) -> list[tuple[Array, int]]:
 class RowLabels:
     """An option's columns of labels. They are read when the data is, which tells their length."""
 
-    def __init__(self, argument: str, given: Data) -> None:
-        self.argument, self.given = argument, given
+    def __init__(self, argument: str, given: Data, earlier: "RowLabels | None" = None) -> None:
+        """A column that `earlier` has too is read only once."""
+        self.argument, self.given, self.earlier = argument, given, earlier
         self.factors: list[Labelled] = []
 
     @cached_property
@@ -157,7 +158,7 @@ class RowLabels:
         n_rows, hidden = table.n_rows, None
         if not self.factors:
             self.factors = [
-                read_labels(column, name, self.argument, n_rows)
+                self._read_before(column, name) or read_labels(column, name, self.argument, n_rows)
                 for name, column in self.columns.items()
             ]
         for factor in self.factors:
@@ -172,12 +173,26 @@ class RowLabels:
             hidden = factor.codes < 0 if hidden is None else hidden | (factor.codes < 0)
         return table if hidden is None else without_rows(table, hidden)
 
+    def _read_before(self, column: Data, name: str) -> Labelled | None:
+        if self.earlier is None or (place := _place_of(column)) is None:
+            return None
+        pairs = zip(self.earlier.columns.values(), self.earlier.factors, strict=True)
+        return next(
+            (own._replace(name=name) for other, own in pairs if _place_of(other) == place), None
+        )
+
     def of_rows(self, rows: slice | Array) -> "RowLabels":
         if isinstance(rows, slice) and rows == slice(None):
             return self
         own = RowLabels(self.argument, None)
         own.factors = [factor.of_rows(rows) for factor in self.factors]
         return own
+
+
+def _place_of(column: Data) -> dict[str, Any] | None:
+    """Where and how an array or a pandas series of plain numbers lies in memory."""
+    values = frames.plain_series(column) if frames.is_pandas(column, "Series") else column
+    return values.__array_interface__ if type(values) is np.ndarray else None
 
 
 def may_count(table: Table) -> Flags:

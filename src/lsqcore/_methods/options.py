@@ -71,9 +71,9 @@ def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method
     rows = Options(given["weights"], given["sigma"], given["missing"], per_series=True)
     if options.keys() <= ROW_OPTIONS:
         return rows, PLAIN
-    absorbed, clusters = (
-        None if given[name] is None else RowLabels(name, given[name])
-        for name in ("absorb", "clusters")
+    absorbed = None if given["absorb"] is None else RowLabels("absorb", given["absorb"])
+    clusters = (
+        None if given["clusters"] is None else RowLabels("clusters", given["clusters"], absorbed)
     )
     if absorbed or clusters:
         rows = rows._replace(labels=tuple(filter(None, (absorbed, clusters))))

@@ -12,6 +12,7 @@ import numpy as np
 
 cdef enum:
     MOST_BLOCKS = 8
+    SAMPLE = 64
     CELLS_PER_BLOCK = 1 << 15
 
 cdef struct Product:
@@ -40,8 +41,9 @@ cdef inline int32_t find(int32_t* parents, int32_t level) noexcept nogil:
 cdef class Cells:
     """The equations for the other factors' effects, once the first factor's are eliminated.
 
-    Each level of the first factor is a group of cells. A group of one cell says nothing about the
-    other effects, and is left out. The others' levels are numbered one factor after another.
+    Each level of the first factor is a group of cells. Rows that agree in every factor may be one
+    cell, and a group of one, which says nothing about the other effects, may be left out. The
+    others' levels are numbered one factor after another.
     """
 
     cdef CellView view
@@ -49,14 +51,22 @@ cdef class Cells:
     cdef ptrdiff_t[::1] edges
     cdef double[:, :, ::1] partial
     cdef readonly object bounds, levels, weights
-    #: For each level of the first factor, the other levels of one of its rows, or -1.
+    #: For each level of the first factor, the other levels of one of its rows, if it has any.
     cdef readonly object anchors
 
-    def __init__(self, codes, sizes, weights):
-        """`weights` is None, or 0 for the rows that are left out."""
+    def __init__(self, codes, sizes, counts, weights):
+        """`weights` is None, or 0 for the rows that are left out. `counts` has the groups' rows."""
         self.view.width, self.n_levels = len(codes) - 1, sum(sizes[1:])
-        self.sort(codes, sizes, weights)
-        self.merge(weights is not None)
+        self.sort(codes, sizes, counts, weights)
+        self.n_groups = len(counts)
+        self.anchors = self.levels[np.minimum(self.bounds[:self.n_groups], len(self.levels) - 1)]
+        if counts.min() < 2 or self.has_many_twins():
+            self.merge()
+        cdef const ptrdiff_t[::1] bounds = self.bounds
+        cdef const int32_t[:, ::1] levels = self.levels
+        cdef const double[::1] own = self.weights
+        self.view.bounds, self.view.levels = &bounds[0], &levels[0, 0] if len(levels) else NULL
+        self.view.weights = &own[0] if own is not None and len(own) else NULL
         cdef Py_ssize_t n_cells = len(self.levels), n_blocks = 1
         while n_blocks < MOST_BLOCKS and n_cells > n_blocks * max(
             <Py_ssize_t>CELLS_PER_BLOCK, self.n_levels * n_blocks * 4
@@ -65,71 +75,81 @@ cdef class Cells:
         self.edges = np.searchsorted(self.bounds, np.arange(n_blocks + 1) * n_cells // n_blocks)
         self.partial = np.empty((n_blocks, self.n_levels, 4))
 
-    cdef sort(self, codes, sizes, const double[::1] weights):
+    cdef sort(self, codes, sizes, counts, const double[::1] weights):
         cdef const int32_t[::1] groups = codes[0], own
         cdef Py_ssize_t i, f, at, n = groups.shape[0], width = self.view.width
         cdef int32_t first = 0
         cdef bint weighted = weights is not None
-        self.bounds = np.zeros(sizes[0] + 1, np.intp)
-        cdef ptrdiff_t[::1] bounds = self.bounds, places
-        with nogil:
-            for i in range(n):
-                bounds[groups[i] + 1] += not weighted or weights[i] > 0
-        np.cumsum(self.bounds, out=self.bounds)
+        self.bounds = np.append(0, np.cumsum(counts, dtype=np.intp))
         self.levels = np.empty((self.bounds[sizes[0]], width), np.int32)
-        self.weights = np.empty(len(self.levels))  # untouched, while every weight is one
+        if len(self.levels) == n and (codes[0][1:] >= codes[0][:n - 1]).all():
+            for f in range(width):
+                np.add(codes[f + 1], sum(sizes[1:f + 1]), out=self.levels[:, f])
+            self.weights = np.array(weights) if weighted else None
+            return
+        self.weights = np.empty(len(self.levels)) if weighted else None
         cdef int32_t[:, ::1] levels = self.levels
         cdef double[::1] sorted_weights = self.weights
+        cdef int32_t[::1] places
         for f in range(width):
-            own, places = codes[f + 1], self.bounds.copy()
+            own, places = codes[f + 1], self.bounds.astype(np.int32)
             with nogil:
                 for i in range(n):
                     if not weighted or weights[i] > 0:
                         at = places[groups[i]]
-                        places[groups[i]] = at + 1
+                        places[groups[i]] += 1
                         levels[at, f] = first + own[i]
                         if weighted and f == 0:
                             sorted_weights[at] = weights[i]
             first += sizes[f + 1]
 
-    cdef merge(self, bint given):
+    cdef bint has_many_twins(self):
+        """Whether merging would leave far fewer cells, as a sample of the groups tells."""
+        cdef const ptrdiff_t[::1] bounds = self.bounds
+        cdef const int32_t[:, ::1] levels = self.levels
+        cdef Py_ssize_t sample, group, i, j, count = 0, twins = 0
+        for sample in range(SAMPLE):
+            group = sample * self.n_groups // SAMPLE
+            if bounds[group + 1] - bounds[group] > self.n_levels:
+                return True
+            for i in range(bounds[group], min(bounds[group + 1], bounds[group] + SAMPLE)):
+                count += 1
+                for j in range(bounds[group], i):
+                    if agree(&levels[i, 0], &levels[j, 0], self.view.width):
+                        twins += 1
+                        break
+        return 4 * twins > count
+
+    cdef merge(self):
         cdef ptrdiff_t[::1] bounds = self.bounds, latest = np.full(self.n_levels, -1, np.intp)
         cdef int32_t[:, ::1] table = self.levels
-        cdef double[::1] weights = self.weights
-        cdef Py_ssize_t width = self.view.width, group, i, f, twin, start, stop = 0, end = 0, first
-        self.anchors = np.full((bounds.shape[0] - 1, width), -1, np.int32)
-        cdef int32_t[:, ::1] anchors = self.anchors
+        cdef bint weighted = self.weights is not None
+        merged = self.weights if weighted else np.empty(len(self.levels))
+        cdef double[::1] weights = merged
+        cdef Py_ssize_t width = self.view.width, group, i, f, twin, start, first
+        cdef Py_ssize_t stop = 0, end = 0, n_groups = 0
         cdef int32_t* levels = &table[0, 0]
         cdef double weight
-        cdef bint weighted = given
         with nogil:
-            for group in range(anchors.shape[0]):
+            for group in range(self.n_groups):
                 start, stop, first = stop, bounds[group + 1], end
                 for i in range(start, stop):
-                    twin, weight = latest[levels[i * width]], weights[i] if given else 1
+                    twin, weight = latest[levels[i * width]], weights[i] if weighted else 1
                     if twin >= first and agree(levels + twin * width, levels + i * width, width):
-                        for f in range(0 if weighted else end):
-                            weights[f] = 1
                         weights[twin] += weight
-                        weighted = True
                         continue
-                    latest[levels[i * width]] = end
-                    for f in range(width if end < i else 0):
+                    latest[levels[i * width]], weights[end] = end, weight
+                    for f in range(width):
                         levels[end * width + f] = levels[i * width + f]
-                    if weighted:
-                        weights[end] = weight
                     end += 1
-                for f in range(width if end > first else 0):
-                    anchors[group, f] = levels[first * width + f]
                 if end - first == 1:
                     end, latest[levels[first * width]] = first, -1
                 elif end > first:
-                    self.n_groups += 1
-                    bounds[self.n_groups] = end
-        self.view.bounds, self.view.levels = &bounds[0], levels
-        self.view.weights = &weights[0] if weighted else NULL
-        self.bounds, self.levels = self.bounds[:self.n_groups + 1], self.levels[:end]
-        self.weights = self.weights[:end] if weighted else None
+                    n_groups += 1
+                    bounds[n_groups] = end
+        self.n_groups, self.bounds = n_groups, self.bounds[:n_groups + 1]
+        self.levels = self.levels[:end]
+        self.weights = merged[:end] if weighted or (merged[:end] != 1).any() else None
 
     def multiply(self, const double[:, ::1] x not None):
         """The system's matrix times four columns."""
@@ -189,7 +209,7 @@ cdef class Cells:
 
 cdef inline bint agree(const int32_t* ours, const int32_t* theirs, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t f
-    for f in range(1, width):
+    for f in range(width):
         if ours[f] != theirs[f]:
             return False
     return True

@@ -68,7 +68,7 @@ cdef class Laplacian:
         self.near = <Neighbour*>self.resize("near", n_vertices * sizeof(Neighbour))
         for v in range(n_vertices):
             self.vertices[v] = Vertex(-1, 0, -1, -1, 0, 0)
-        self.room, self.shift = 1 << 9, 64 - 9
+        self.room, self.shift = 1 << 9, 64 - 11  # four chains for each edge, so that few hold two
         self.reserve(8 * n_vertices + self.room + 1)
 
     cdef void* resize(self, name, Py_ssize_t size) except NULL:
@@ -91,7 +91,7 @@ cdef class Laplacian:
         if self.room > 1 << 30:
             raise MemoryError("these factors have too many pairs of levels")
         self.edges = <Edge*>self.resize("edges", self.room * sizeof(Edge))
-        self.chains = <int32_t*>self.resize("chains", self.room * sizeof(int32_t))
+        self.chains = <int32_t*>self.resize("chains", 4 * self.room * sizeof(int32_t))
         self.arrays["chains"][:] = 255
         for e in range(self.n_edges):
             chain = self.chain_of(self.edges[e].low, self.edges[e].high)

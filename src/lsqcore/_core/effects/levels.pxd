@@ -8,6 +8,18 @@ cdef extern from "kernels/effects/effects.h" nogil:
     ctypedef struct Quad "lsq_quad":
         double v[4]
 
+    ctypedef struct Levels "lsq_levels":
+        const int32_t* codes
+        Quad* levels
+
+    ctypedef struct Pack "lsq_pack":
+        double* values
+        ptrdiff_t ld
+        ptrdiff_t count
+        int columns
+        const Levels* removed
+        int n_removed
+
     ctypedef struct CellView "lsq_cells":
         const ptrdiff_t* bounds
         const int32_t* levels
@@ -15,16 +27,9 @@ cdef extern from "kernels/effects/effects.h" nogil:
         int width
 
     ctypedef struct EffectsKernels "lsq_effects_kernels":
-        void (*pack)(const double* tile, ptrdiff_t ld, int columns, ptrdiff_t count,
-                     Quad* rows) noexcept nogil
-        void (*unpack)(const Quad* rows, int first, int columns, ptrdiff_t count,
-                       const double* factors, double* tile, ptrdiff_t ld) noexcept nogil
-        void (*subtract)(const int32_t* codes, const Quad* effects, ptrdiff_t count,
-                         Quad* rows) noexcept nogil
-        void (*weigh)(const double* weights, ptrdiff_t count, Quad* rows,
-                      Quad* squares) noexcept nogil
-        void (*scatter)(const int32_t* codes, const Quad* rows, ptrdiff_t count,
-                        Quad* sums) noexcept nogil
+        void (*add_up)(const Pack* pack, const double* weights, const Levels* summed, int n_summed,
+                       Quad* squares) noexcept nogil
+        void (*remove)(const Pack* pack, int first, const double* factors) noexcept nogil
         void (*multiply)(const CellView* cells, ptrdiff_t first, ptrdiff_t end, const Quad* x,
                          Quad* out) noexcept nogil
 

@@ -8,9 +8,8 @@ lie below its factor's number of levels, and not below zero, even in a row that 
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int8_t, int16_t, int64_t
-from libc.string cimport memset
 
-from lsqcore._core.data.table cimport STAGING, Computed, Data, Run, Table, load_block
+from lsqcore._core.data.table cimport STAGING, Computed, Data, Run, Table, load_block, run_length
 from lsqcore._core.linear.sweep cimport add_up_blocks
 from lsqcore._core.linear.tile cimport Problem, Tile, clear_unusable, expand, load_rows
 from lsqcore._core.robust.residuals cimport Passes
@@ -30,7 +29,8 @@ ctypedef fused Code:
     int64_t
 
 cdef enum:
-    PIECE = 512  # no tile has more rows
+    PIECE = 512
+    MOST = 64
 
 cdef struct Factor:
     const int32_t* codes
@@ -64,6 +64,8 @@ cdef class Factors:
         cdef const double[:, :, ::1] effects
         cdef unsigned char[::1] room = np.zeros((len(pairs) + 1) * sizeof(Factor), np.uint8)
         self.each, self.count, self.owners = <Factor*>&room[0], len(pairs), [room, *pairs]
+        if self.count > MOST:
+            raise ValueError(f"there may be at most {<int>MOST} columns of labels")
         for f, (codes, levels) in enumerate(pairs):
             if codes.shape[0] != n_rows:
                 raise ValueError("needs a code for each row")
@@ -74,6 +76,14 @@ cdef class Factors:
             if effects.shape[0] < n_packs or effects.shape[2] != 4:
                 raise ValueError("the effects do not suit the columns")
             self.each[f] = Factor(&codes[0], <const Quad*>&effects[0, 0, 0], effects.shape[1])
+
+
+cdef inline void aim_at(const Factor* factors, Py_ssize_t count, Py_ssize_t pack, Py_ssize_t start,
+                        Levels* out) noexcept nogil:
+    cdef Py_ssize_t f
+    for f in range(count):
+        out[f] = Levels(factors[f].codes + start,
+                        <Quad*>factors[f].effects + pack * factors[f].n_levels)
 
 
 cdef inline const double* load_terms(const Problem* problem, Tile* tile, Tally* tally,
@@ -102,25 +112,20 @@ cdef void add_sums(const Problem* problem, Tile* tile, Tally* tally, double* sum
                    void* argument) noexcept nogil:
     # For each pack: the squares, then the levels of each summed factor.
     cdef const Summing* job = <Summing*>argument
-    cdef const EffectsKernels* kernels = effects_kernels()
     cdef const double* weights = load_terms(problem, tile, tally, job)
-    cdef Py_ssize_t pack, f, start = tile.run.start, count = tile.run.count
-    cdef Py_ssize_t columns = problem.design.n_terms + (weights == tile.weights)
-    cdef const Factor* factor
-    cdef Quad[PIECE] rows
-    cdef Quad* out = <Quad*>sums
-    for pack in range(job.n_packs):
-        kernels.pack(tile.terms + 4 * pack * tile.ld, tile.ld, <int>min(4, columns - 4 * pack),
-                     count, rows)
-        for f in range(job.n_removed):
-            factor = &job.removed[f]
-            kernels.subtract(factor.codes + start, factor.effects + pack * factor.n_levels, count,
-                             rows)
-        kernels.weigh(weights, count, rows, out)
-        out += 1
+    cdef Py_ssize_t k, f, columns = problem.design.n_terms + (weights == tile.weights)
+    cdef Levels[MOST] removed, summed
+    cdef Pack pack = Pack(NULL, tile.ld, tile.run.count, 0, &removed[0], <int>job.n_removed)
+    cdef Quad* out
+    for k in range(job.n_packs):
+        pack.values, pack.columns = tile.terms + 4 * k * tile.ld, <int>min(4, columns - 4 * k)
+        aim_at(job.removed, job.n_removed, k, tile.run.start, removed)
+        out = <Quad*>sums + k * job.n_levels + 1
         for f in range(job.n_summed):
-            kernels.scatter(job.summed[f].codes + start, rows, count, out)
+            summed[f] = Levels(job.summed[f].codes + tile.run.start, out)
             out += job.summed[f].n_levels
+        effects_kernels().add_up(&pack, weights, summed, <int>job.n_summed,
+                                 <Quad*>sums + k * job.n_levels)
 
 
 cdef void write_scores(const Problem* problem, Tile* tile, Tally* tally, double* sums,
@@ -148,7 +153,6 @@ cdef class LevelPasses(Passes):
         self.run(add_sums, &job, n_sums, job.n_packs * (2 + known.count + wanted.count), offset)
         add_up_blocks(&self.sweeper, n_sums)
         sums = np.array(<double[:n_sums]>self.sweeper.sums)
-        self.scratch = np.empty(1, np.uint8)  # it holds every level for each block
         return sums.reshape(job.n_packs, job.n_levels, 4)
 
     def sums(self, removed, summed, Py_ssize_t n_packs):
@@ -220,44 +224,37 @@ cdef class Within(Computed):
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
-        cdef Py_ssize_t piece
-        for piece in range((count + PIECE - 1) // PIECE):
-            self.load(index, start + piece * PIECE, min(<Py_ssize_t>PIECE, count - piece * PIECE),
-                      out + piece * PIECE, ld)
+        cdef Py_ssize_t i, step = 1 if index != NULL else PIECE  # an index is only ever a sample
+        for i in range((count + step - 1) // step):
+            self.load(start + i * step if index == NULL else index[start + i],
+                      min(step, count - i * step), out + i * step, ld)
 
-    cdef void load(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
+    cdef void load(self, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
-        cdef const EffectsKernels* kernels = effects_kernels()
         cdef ptrdiff_t[PIECE] offsets
-        cdef int32_t[PIECE] chosen
-        cdef Quad[PIECE] rows
         cdef double[STAGING] staging
-        cdef Run run = Run(start, count, &offsets[0], &staging[0])
-        cdef Data data = self.table.data
-        cdef Py_ssize_t i, f, j = 0, lane, width
-        cdef const Factor* factor
-        data.index = index
-        for i in range(data.n_blocks):
-            if data.blocks[i].columns:
-                load_block(active_kernels().load, &data, &data.blocks[i], &run, &self.scales[j],
-                           &self.offsets[j], out + j * ld, ld)
-            j += data.blocks[i].columns
+        cdef Levels[MOST] removed
+        cdef Run run = Run(start, 0, &offsets[0], &staging[0])
+        cdef const Data* data = &self.table.data
+        cdef Pack pack = Pack(NULL, ld, count, 0, &removed[0], <int>self.removed.count)
+        cdef Py_ssize_t i, j, lane
+        while run.start < start + count:
+            run.count, j = run_length(data, run.start, start + count, PIECE), 0
+            for i in range(data.n_blocks):
+                if data.blocks[i].columns:
+                    load_block(active_kernels().load, data, &data.blocks[i], &run, &self.scales[j],
+                               &self.offsets[j], out + j * ld + run.start - start, ld)
+                j += data.blocks[i].columns
+            run.start += run.count
         j = 0
         while j < self.n_columns:
             lane = (self.first + j) % 4
-            width = min(4 - lane, self.n_columns - j)
-            memset(rows, 0, count * sizeof(Quad))
-            for f in range(self.removed.count):
-                factor = &self.removed.each[f]
-                for i in range(count if index != NULL else 0):
-                    chosen[i] = factor.codes[index[start + i]]
-                kernels.subtract(factor.codes + start if index == NULL else &chosen[0],
-                                 factor.effects + (self.first + j) // 4 * factor.n_levels, count,
-                                 rows)
-            kernels.unpack(rows, <int>lane, <int>width, count, &self.factors[j], out + j * ld, ld)
-            j += width
+            pack.values, pack.columns = out + j * ld, <int>min(4 - lane, self.n_columns - j)
+            aim_at(self.removed.each, self.removed.count, (self.first + j) // 4, start, removed)
+            effects_kernels().remove(&pack, <int>lane, &self.factors[j])
+            j += pack.columns
         for i in range(count if self.skipped is not None else 0):
-            if self.skipped[start + i if index == NULL else index[start + i]]:
+            if self.skipped[start + i]:
                 out[i] = NAN
 
 

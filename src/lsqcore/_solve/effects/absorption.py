@@ -15,6 +15,7 @@ from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import TooFewRowsError
 from lsqcore._inputs.factors import Labelled, without_gaps, without_rows
 from lsqcore._inputs.rows import usable_rows
+from lsqcore._inputs.sources import Source
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.effects import Effects
 from lsqcore._results.solution import Solution
@@ -51,7 +52,9 @@ class Absorption:
         weights = columns.row_weights()
         self._find_singletons(columns.unusable_rows(weights))
         columns.remove_means()
-        self._system = IteratedSystem(self._codes, weights) if len(factors) > 1 else None
+        self._system = (
+            IteratedSystem(self._codes, self._counts[0], weights) if len(factors) > 1 else None
+        )
         del weights
         columns.remove_effects(self._system)
         #: From the columns as demeaned, to the model's terms and the target in the scaling.
@@ -70,7 +73,7 @@ class Absorption:
         """A row alone in a level is fitted exactly, and does not count. Its effect still does."""
         usable = None if skipped is None else ~skipped
         counts = [self.factors[f].counts_among(usable) for f in self._order]
-        self._has_rows = [own > 0 for own in counts]
+        self._counts, self._has_rows = counts, [own > 0 for own in counts]
         self._has_singletons = any((own == 1).any() for own in counts)
         if self._has_singletons:
             starts = np.cumsum([0, *map(len, counts)], dtype=np.int32)
@@ -119,7 +122,10 @@ class Absorption:
         return sum(
             size - 1
             for (codes, n_levels), size in zip(self._codes, self._sizes, strict=True)
-            if any(is_nested(codes, n_levels, way.codes, skipped) for way in clusters)
+            if any(
+                codes is way.codes or is_nested(codes, n_levels, way.codes, skipped)
+                for way in clusters
+            )
         )
 
     def on_rows(self, found: Solution) -> Solution:
@@ -170,7 +176,7 @@ class Absorption:
         for f in range(1, n):
             assert self._system is not None
             own = self._system.sets[start : start + len(values[f])] - start
-            of_largest = own[(self._system.cells.anchors[:, f - 1] - start).clip(0)]
+            of_largest = own[(self._system.cells.anchors[:, f - 1] - start)]
             values[0] += values[f][of_largest]
             values[f] -= values[f][own]
             if np.ptp(own[self._has_rows[f]]):
@@ -203,9 +209,10 @@ def _as_columns(table: Table, model: LinearModel) -> tuple[Table, dict[str, Any]
     }
     terms = ScaledTerms(model.terms, *(scaling[name] for name in ("basis", *_BY_INPUT[:3])))
     values = terms.matrix(Table(table.inputs))[:, int(model.has_intercept) :]
-    target = table.targets[0]
-    if np.ndim(shaped := getattr(target, "values", target)) == 3:
-        values = values.reshape(*shaped.shape[:2], -1)
-    stored = Table([values], table.targets, table.weights, table.weighting, table.drop_nan)
+    target, weights = (
+        part.apply(np.ravel) if isinstance(part, Source) else part
+        for part in (*table.targets, table.weights)
+    )
+    stored = Table([values], [target], weights, table.weighting, table.drop_nan)
     is_whole = found["nobs"] == table.n_rows
     return stored if is_whole else without_rows(stored, ~usable_rows(table)), scaling

@@ -26,9 +26,12 @@ _FEW_LEVELS = 16
 class IteratedSystem:
     """Preconditioned by the diagonal, and once that proves slow, by each factor's graph."""
 
-    def __init__(self, factors: Sequence[tuple[Array, int]], weights: Floats | None) -> None:
+    def __init__(
+        self, factors: Sequence[tuple[Array, int]], counts: Array, weights: Floats | None
+    ) -> None:
+        """`counts` has the usable rows of each level of the first factor."""
         codes, sizes = zip(*factors, strict=True)
-        self.cells = Cells(codes, sizes, weights)
+        self.cells = Cells(codes, sizes, counts, weights)
         #: For each level, the first of its connected set. A set's common shift is not determined.
         self.sets = self.cells.connected_sets(sizes)
         self._set_sizes = np.bincount(self.sets)[self.sets]
