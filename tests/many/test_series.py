@@ -167,7 +167,8 @@ def test_a_category_counts_if_any_series_has_it():
     y = np.array([[1, 1, 2, 2, 4, 4], [1, 1, 2, 2, np.nan, np.nan]]).T
     fits = lsq.fit(frame, y, missing="drop")
     assert_allclose(fits.coef[0], [1, 1, 3])
-    assert fits.status[1] == lsq.Status.RANK_DEFICIENT
+    assert not fits.status.any()
+    assert np.isnan(fits.coef).sum(axis=1).tolist() == [0, 1]
 
 
 def test_long_and_ill_conditioned_series():

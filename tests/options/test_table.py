@@ -133,7 +133,7 @@ CALLS = {
 
 
 def pending(call, options):
-    if "absorb" in options and call not in ("fit", "polyfit", "polyfit2d", "Accumulator"):
+    if "absorb" in options and call in ("fit_curve", "Dask"):
         pytest.xfail("not built yet")
     if call in ("fit_curve", "Dask") and {"loss", "cov"} & set(options):
         pytest.xfail("not built yet")

@@ -212,3 +212,23 @@ def test_memory_and_threads():
     tracemalloc.stop()
     assert peak < 3 * 4 * n + X.nbytes + y.nbytes
     assert np.array_equal(fit.conf_int(), alone.conf_int())
+
+
+def test_members_have_their_own_labels(panel):
+    X, own = panel[["u", "v"]], {"absorb": panel[["person", "firm"]]}
+    panel["half"] = np.where(panel.index < 3, 2, panel.year % 2)
+    fits = pickle.loads(pickle.dumps(lsq.fit_groups(X, panel.y, panel.half, **own)))
+    assert fits.status.tolist() == [0, 0, lsq.Status.TOO_FEW_ROWS]
+    for half, rows in panel[3:].groupby("half"):
+        alone = lsq.fit(rows[["u", "v"]], rows.y, absorb=rows[["person", "firm"]])
+        assert (fits.nobs[half], fits[half].effects) == (alone.nobs, alone.effects)
+        assert_allclose(fits.within_r2[half], alone.within_r2)
+        assert_allclose(fits(panel, groups=panel.half)[rows.index], alone(rows))
+        assert_allclose(fits(rows)[half], alone(rows))
+    with pytest.warns(lsq.RankWarning, match="determine e$"):
+        lsq.fit(X.assign(e=panel.firm), panel[["y", "z"]], **own)
+    labels = np.arange(300) % 7
+    fits = lsq.fit_stack(
+        stack := X.to_numpy().reshape(2, 300, 2), stack.sum(axis=2) + labels, absorb=labels
+    )
+    assert_allclose(fits(stack, absorb=labels), stack.sum(axis=2) + labels)

@@ -38,6 +38,7 @@ EXAMPLES = {
     "fit": (lambda: lsq.fit(X, y, sigma=0.5), X),
     "frame": (lambda: lsq.fit(FRAME, y, weights=1 + k), FRAME),
     "levels": (lambda: lsq.fit(LEVELS, np.sin(LEVELS.index**2)), LEVELS[:9]),
+    "absorbed": (lambda: lsq.fit(FRAME[["u"]], y, absorb=FRAME.kind), FRAME),
     "dates": (lambda: lsq.polyfit(DAYS, y, 2), DAYS),
     "degree": (lambda: lsq.polyfit(x, y, "auto", max_degree=3), x),
     "surface": (lambda: lsq.polyfit2d(*X.T, y, 2), *X.T),
@@ -81,7 +82,7 @@ def read(thing, *points):
         return {"solve": thing.solve(*points)}
     names = STATISTICS.split() if isinstance(thing, lsq.Fit) else ["coef_", "n_features_in_"]
     found = {name: getattr(thing, name) for name in names if hasattr(thing, name)}
-    if "stderr" in found:
+    if "stderr" in found and not hasattr(thing, "effects"):
         found["interval"] = thing.interval(*points)
     evaluate = thing.predict if hasattr(thing, "predict") else thing.transform
     found["values"] = evaluate(*points)

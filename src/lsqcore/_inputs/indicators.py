@@ -36,12 +36,17 @@ def width_of(part: Any) -> int:
     return int(values.shape[-1]) if values.ndim > 1 else 1
 
 
+def columns_of(part: Any, start: int, stop: int) -> Any:
+    """A view of some columns of an array or a Source."""
+    if not isinstance(part, Source):
+        return part[..., start:stop] if part.ndim > 1 else part
+    cut = part.apply(lambda a: columns_of(a, start, stop))
+    return cut._replace(level=part.level + start) if is_indicators(part) else cut
+
+
 def first_indicators(parts: Sequence[Any]) -> list[Any]:
     """These parts with one column for each categorical, which shows its gaps as well as all do."""
-    return [
-        part.apply(lambda a: a[..., :1]) if is_indicators(part) and part.values.ndim > 1 else part
-        for part in parts
-    ]
+    return [columns_of(part, 0, 1) if is_indicators(part) else part for part in parts]
 
 
 def joined_indicators(parts: Sequence[Any]) -> list[Any]:

@@ -23,7 +23,11 @@ def accelerate(
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
     every = np.ones(members.count, bool)
-    if plain.undetermined is not None or not isinstance(plain.root, np.ndarray):
+    if (
+        method.absorbed is not None
+        or plain.undetermined is not None
+        or not isinstance(plain.root, np.ndarray)
+    ):
         return None, every
     if weights is not None and method == Method(method.loss):
         from lsqcore._layouts.reweighted import reweight_members

@@ -40,8 +40,8 @@ class Single(Layout):
 
 
 def run(layout: Layout, method: Method, kind: type[F]) -> F:
-    if method.absorbed is not None and not isinstance(layout, Single):
-        raise TypeError("absorb takes one series, in memory")
+    if method.absorbed is not None and not hasattr(layout, "model"):
+        raise TypeError("absorb takes data in memory")
     model, found = layout.solve(method)
     if method.absorbed is not None:
         model = AbsorbedModel(model, tuple(method.absorbed.columns))

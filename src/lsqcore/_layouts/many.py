@@ -1,10 +1,13 @@
 """Any method on many members: by an accelerator where one will, and otherwise one by one."""
 
+import contextlib
+import copy
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +23,9 @@ from lsqcore._errors import (
     muted,
     warn,
 )
+from lsqcore._inputs.rows import usable_rows
 from lsqcore._layouts.accelerators import accelerate
+from lsqcore._layouts.lacking import Narrowing, by_pattern, find_indicators, mark_lacking
 from lsqcore._layouts.layout import Layout, Solved
 from lsqcore._layouts.members import MemberModel, cut_rows
 from lsqcore._methods.method import Method
@@ -33,6 +38,10 @@ from lsqcore._types import Array, Flags, Floats, PerFit
 
 #: How many solutions wait to be assembled. Each takes far more memory than its numbers.
 _BLOCK = 512
+#: With fewer members, looking for one that failed costs less than looking for categories.
+_FEW_MEMBERS = 4096
+#: One member fitted alone costs about as much as this many in a batch.
+_WORK_ALONE = 200
 
 
 class Many(Layout):
@@ -42,6 +51,11 @@ class Many(Layout):
     model: LinearModel
     shape: tuple[int, ...]
     axis: int
+
+    @property
+    def n_filling(self) -> int:
+        """How many of the first members have too few rows."""
+        return 0
 
     @abstractmethod
     def least_squares(self) -> Solved:
@@ -84,55 +98,126 @@ class Many(Layout):
     ) -> tuple[Solution | None, Flags]:
         return accelerate(self.members, self.model, method, plain, weights)
 
+    def narrowed(self, narrowing: Narrowing) -> Self:
+        """The same members, with fewer inputs."""
+        own = copy.copy(self)
+        own.members, own.model = (
+            self.members.over(narrowing.table(self.members.table)),
+            narrowing.model,
+        )
+        return own
+
+    def spans_of(self, chosen: Array) -> tuple[Array | None, Array]:
+        """(index, spans): member chosen[i] has the rows index[spans[i, 0]:spans[i, 1]]."""
+        return self.members.spans_of(chosen)
+
+    def counter(self, chosen: Array) -> Callable[[Flags], Array]:
+        """Given a flag for each of the table's rows, counts each of these members' usable ones."""
+        (index, spans), usable = self.spans_of(chosen), usable_rows(self.members.table)
+
+        def count(flags: Flags) -> Array:
+            counted = flags & usable
+            totals = np.append(0, np.cumsum(counted if index is None else counted[index]))
+            return totals[spans[:, 1]] - totals[spans[:, 0]]
+
+        return count
+
+    def _lacking(self, plain: Solution) -> Array | None:
+        """Solution.lacking, if any member has failed for want of a category."""
+        table, firsts = self.members.table, plain.coef[..., 0]
+        if firsts.size < _FEW_MEMBERS and not np.isnan(firsts.flat[self.n_filling :]).any():
+            return None
+        blocks = find_indicators(table, self.model.has_intercept)
+        if not blocks or not len(failed := np.flatnonzero(np.isnan(firsts))):
+            return None
+        count, nobs = self.counter(failed), np.zeros(firsts.size, np.intp)
+        nobs[failed] = count(np.ones(table.n_rows, bool))
+        counts = (count(column) for block in blocks for column in block.columns())
+        marks = np.zeros((firsts.size, table.n_inputs), np.int8)
+        marks[failed] = mark_lacking(blocks, counts, nobs[failed], table.n_inputs)
+        marks[
+            ~self.has_enough_rows(nobs) | (marks.all(axis=1) & (not self.model.has_intercept))
+        ] = 0
+        return marks if marks.any() else None
+
     def solve(self, method: Method) -> Solved:
-        if method.is_plain:
-            return self.least_squares()
+        with contextlib.nullcontext() if method.is_plain else muted():
+            solved = self.least_squares()
+        lacking = self._lacking(solved[1])
+        if method.is_plain and lacking is None:
+            return solved
         with muted():
-            plain = self.least_squares()[1].reshaped((prod(self.shape),), 0)
+            plain = solved[1].reshaped((prod(self.shape),), 0)
             weights = None if method.loss == Loss.SQUARED else self.new_weights()
             found, declined = self.accelerated(method, plain, weights)
             # Bounds and constraints may supply what the rows lack.
             retried = self.has_enough_rows(plain.nobs) & (method.solver != LEAST_SQUARES)
             declined = np.where(plain.status != 0, retried, declined)
-            if found is None or declined.any():
-                found = self._one_by_one(method, plain, found, np.flatnonzero(declined), weights)
-        if plain.undetermined is not None and np.any(found.undetermined):
-            names = name_terms(self.model, found.undetermined)
+            if found is None or declined.any() or lacking is not None:
+                found = self._the_rest(method, plain, found, declined, weights, lacking)
+        if (plain.undetermined is not None or method.absorbed) and np.any(found.undetermined):
+            is_shown = np.arange(found.coef.shape[-1]) >= bool(
+                method.absorbed and self.model.has_intercept
+            )
+            names = name_terms(self.model, found.undetermined & is_shown)
             warn(f"the columns are collinear, so the data does not determine {names}", RankWarning)
         found = found.reshaped(self.shape, self.axis)
         if weights is not None:
             found = found.adding(**self.weight_details(weights))
         return self.evaluator(), found
 
-    def _one_by_one(
+    def _the_rest(
         self,
         method: Method,
         plain: Solution,
         others: Solution | None,
-        chosen: Array,
+        declined: Flags,
         weights: Floats | None,
+        lacking: Array | None,
     ) -> Solution:
+        """`others`, with the members that were declined and those that lack a category."""
         before = np.broadcast_to(plain.status, plain.shape)
 
-        def fit_member(member: int) -> Solution | Status:
-            own = method._replace(covariance=method.covariance.of_rows(self.rows_of(member)))
-            found = own.fit(self.table_of(member), self.model)
+        def fit_member(narrowing: Narrowing | None, member: int) -> Solution | Status:
+            table, model = self.table_of(member), self.model
+            if narrowing is not None:
+                table, model = narrowing.table(table), narrowing.model
+            found = method.of_rows(self.rows_of(member)).fit(table, model)
             if found.details.converged is False:
                 return Status.NOT_CONVERGED
             if not self.shares_rows and _is_collinear(found):
                 return Status(before[member] or Status.RANK_DEFICIENT)
+            found = found if narrowing is None else narrowing.widen(found)
             if weights is None:
                 return found
             self.put_weights(weights, member, found.details.weights)
             return found.adding(weights=None, history=None)
 
         status = np.array(before if others is None else np.broadcast_to(others.status, plain.shape))
-        parts = fit_each(fit_member, chosen, status)
-        if others is not None:
-            kept = np.setdiff1d(np.flatnonzero(status == 0), chosen)
-            parts += [(kept, others.take(kept))] if len(kept) else []
-        parts = parts or [(chosen[:0], plain.take(chosen[:0]))]
-        return assemble(parts, plain.shape, 0, status=status, nobs=plain.nobs)
+        lacks = np.zeros(plain.shape, bool) if lacking is None else lacking.any(axis=1)
+        kept = np.flatnonzero((status == 0) & ~declined & ~lacks)
+        parts = fit_each(partial(fit_member, None), np.flatnonzero(declined & ~lacks), status)
+        parts += [(kept, others.take(kept))] if others is not None and len(kept) else []
+        for marks, chosen in by_pattern(lacking) if lacking is not None else ():
+            narrowing = Narrowing(self.model, marks)
+            if (
+                method.is_plain
+                and len(chosen) * _WORK_ALONE > len(status) + self.members.table.n_rows / 20
+            ):
+                found = (
+                    self.narrowed(narrowing)
+                    .least_squares()[1]
+                    .reshaped(plain.shape, 0)
+                    .take(chosen)
+                )
+                status[chosen] = found.status
+                parts.append((chosen, narrowing.widen(found)))
+            else:
+                method.solver.prepare_for(narrowing.model, self.model, narrowing.terms)
+                parts += fit_each(partial(fit_member, narrowing), chosen, status)
+        parts = parts or [(kept[:0], plain.take(kept[:0]))]
+        found = assemble(parts, plain.shape, 0, status=status, lacking=lacking)
+        return dataclasses.replace(found, nobs=np.where(status == 0, found.nobs, plain.nobs))
 
 
 def _is_collinear(found: Solution) -> bool:
@@ -140,7 +225,7 @@ def _is_collinear(found: Solution) -> bool:
     if not np.any(found.undetermined):
         return False
     free = len(found.coef) - (0 if found.held is None else np.count_nonzero(found.held))
-    return bool(found.rank < free)
+    return bool(found.rank < free + (found.effects.rank if found.effects else 0))
 
 
 def fit_each(

@@ -46,6 +46,8 @@ class OwnRows(Sites):
         values, scales = self._evaluate(False), np.asarray(self.solution.target_scale)
         if (scales != 1).any() or (self.members < 0).any():
             values /= self.by_row(scales[..., None])
+        for is_lacking, levels in () if self.solution.lacking is None else self.lacking_levels():
+            values[is_lacking[self.owners, levels]] = np.nan
         return values
 
     def _with_effects(self, model: AbsorbedModel, points: LabelledPoints) -> Floats:

@@ -105,6 +105,9 @@ class Panel(Windows):
         places = slice(*self.ranges[member])
         return places if self.spans.index is None else self.spans.index[places]
 
+    def spans_of(self, chosen: Array) -> tuple[Array | None, Array]:
+        return self.spans.index, self.ranges[chosen]
+
     def table_of(self, member: int) -> Table:
         table = super().table_of(member)
         if not self.fades:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from lsqcore._errors import Status
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._layouts.lacking import Narrowing
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.many import Many, fit_each
 from lsqcore._layouts.members import MemberModel, collect, new_batch, solve_pending
@@ -31,6 +32,7 @@ from lsqcore._solve.plain import (
     solve_targets,
 )
 from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size, solve_by_codes
+from lsqcore._types import Array, Flags
 
 #: Fewer series do not repay the preparation of the lanes.
 _FEWEST_FOR_LANES, _FEWEST_SHORT_FOR_LANES = 32, 6
@@ -56,6 +58,15 @@ class Series(Many):
 
     def table_of(self, member: int) -> Table:
         return one_series(self.data, member)
+
+    def narrowed(self, narrowing: Narrowing) -> Self:
+        return type(self)(
+            self.data._replace(table=narrowing.table(self.data.table)), narrowing.model
+        )
+
+    def counter(self, chosen: Array) -> Callable[[Flags], Array]:
+        usable = np.array([usable_rows(self.table_of(member)) for member in chosen])
+        return lambda flags: np.count_nonzero(usable[:, flags], axis=1)
 
     @cached_property
     def shares_rows(self) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lsqcore._core.data.table import Table
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.factors import MASKED, Labelled, RowLabels, describe, read_labels
 from lsqcore._inputs.labels import label_items
@@ -17,9 +18,11 @@ from lsqcore._inputs.points import Points
 from lsqcore._inputs.schema import Schema
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
+from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
 
+@stored("effects")
 @dataclass(frozen=True, eq=False, repr=False)
 class Effects:
     """One fit's. They add to the values of a model that still has its intercept."""
@@ -80,6 +83,9 @@ class LabelledPoints(Points):
     inner: Points
     factors: list[Labelled]
 
+    def table(self, origins: Sequence[float] | Floats = ()) -> Table:
+        return self.inner.table(origins)
+
     def arrange(self, rows: Floats, axis: int = 0) -> Any:
         values = self.inner.arrange(rows, axis)
         hidden = [factor.codes == MASKED for factor in self.factors if factor.has_gaps]
@@ -89,6 +95,7 @@ class LabelledPoints(Points):
         return np.ma.masked_array(values, np.ma.filled(mask, True))
 
 
+@stored("absorbed model")
 @dataclass(frozen=True, eq=False)
 class AbsorbedModel(Model):
     """`inner` with effects. A solution's `beta` keeps the intercept, which its `coef` lacks."""
@@ -130,6 +137,9 @@ class AbsorbedModel(Model):
             "" if solution.shape else f" R-squared within them: {solution.details.within_r2:.6g}."
         )
         return [f"Absorbed effects: {', '.join(self.factor_names)}.{within}"]
+
+    def with_schema(self, schema: Schema) -> Self:
+        return dataclasses.replace(self, inner=self.inner.with_schema(schema))
 
     def without_intercept(self, found: Solution) -> Solution:
         first = int(self.inner.has_intercept)

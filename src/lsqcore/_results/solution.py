@@ -45,6 +45,8 @@ class Solution(Scaling):
     held: Any = per_member(1, None)
     #: The degrees of freedom of tests and intervals, where they are not those of the residuals.
     test_dof: PerFit = per_member(0, None)
+    #: For each input, whether a member lacks the category that it indicates: see sites.py.
+    lacking: Any = per_member(1, None)
     #: Absorbed `Effects`: one object, or an array of them.
     effects: Any = per_member(0, None)
     #: A Weighting value.

@@ -12,6 +12,7 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import Noise, solve_factor, solve_single
+from lsqcore._types import Flags
 
 if TYPE_CHECKING:
     from lsqcore._solve.limits import Limits
@@ -50,6 +51,9 @@ class Solver:
         """For each of a factor's targets, which are laid out as `batch`."""
         return solve_factor(factor, model, noise, batch, axis)
 
+    def prepare_for(self, narrow: LinearModel, whole: LinearModel, terms: Flags) -> None:
+        """Learn of a model that has only these of the terms that the user's options speak of."""
+
 
 @dataclass(frozen=True, eq=False)
 class Constrained(Solver):
@@ -70,6 +74,17 @@ class Constrained(Solver):
             limits = read_limits(self.bounds, self.constraints, shown)
             self._read[model] = feasible(limits if shown is model else _after_intercept(limits))
         return self._read[model]
+
+    def prepare_for(self, narrow: LinearModel, whole: LinearModel, terms: Flags) -> None:
+        """An equality with a term that is left out no longer binds the rest."""
+        from lsqcore._solve.constrained import feasible
+
+        low, high, equalities, start = limits = self.limits(whole)
+        binds = ~equalities[:, :-1][:, ~terms].any(axis=1)
+        equalities = equalities[np.ix_(binds, np.append(terms, True))]
+        self._read[narrow] = feasible(
+            type(limits)(low[terms], high[terms], equalities, start[terms])
+        )
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
         check_dense_size(table)

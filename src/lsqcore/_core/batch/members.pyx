@@ -61,6 +61,24 @@ cdef class Members:
         """Member i has the rows index[spans[i, 0]:spans[i, 1]], as the caller has checked."""
         return make(table, SPANS, len(spans), longest, index, spans.reshape(-1))
 
+    def over(self, Table table not None):
+        """The same members of another table with the same rows and targets."""
+        if (table.n_rows, table.n_targets) != (self.table.n_rows, self.table.n_targets):
+            raise ValueError("the table does not suit the members")
+        return make(table, self.layout.kind, self.count, self.most_rows, self.arrays[0],
+                    self.arrays[1])
+
+    def spans_of(self, const Py_ssize_t[::1] chosen not None):
+        """(index, spans) for these members, as `spans` takes them. Not for series."""
+        cdef Py_ssize_t i
+        cdef Range rows
+        spans = np.empty((chosen.shape[0], 2), np.intp)
+        cdef Py_ssize_t[:, ::1] out = spans
+        for i in range(chosen.shape[0]):
+            rows = rows_of(&self.layout, chosen[i])
+            out[i, 0], out[i, 1] = rows.start, rows.stop
+        return self.arrays[0], spans
+
     def indexed(self):
         """The same members, in a form that view_member takes."""
         index, bounds = self.arrays
