@@ -2,9 +2,11 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import re
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,17 +21,19 @@ from benchmarks.report import duration
 from benchmarks.sweep import draws
 from benchmarks.sweep.draw import Draw
 from benchmarks.sweep.timing import limits, peak_bytes, seconds
-from lsqcore._core.runtime import machine
 
 Maker = Callable[[Draw], Contest]
 #: A draw that comes out below this ratio is timed again, since a first timing can be unlucky.
 DOUBTFUL = 1.5
+#: The goal is that no draw of over these seconds comes out below this ratio.
+LONG, LEAST = 50e-6, 0.9
 
 
 class Row(NamedTuple):
     #: Lower is worse.
     score: float
     text: str
+    seconds: float = 0
 
 
 def makers(pattern: str) -> list[Maker]:
@@ -47,19 +51,13 @@ class Sweep:
 
     @contextmanager
     def drawn(self, number: int, growth: int = 1) -> Iterator[tuple[Contest, Draw, int]]:
-        """This draw's contest, while its kernel set and its number of threads are in force."""
-        make, best = self.makers[number % len(self.makers)], machine.kernel_set()
+        """This draw's contest, while its number of threads is in force."""
+        make = self.makers[number % len(self.makers)]
         draw = Draw(np.random.default_rng([self.seed, number]), self.budget, growth)
         draw.notes.append(f"{number}: {make.__name__}")
         threads = 1 if draw.sometimes("one thread", 0.5) else 2
-        if draw.rng.random() < 0.5 and best == "avx512":
-            draw.notes.append("AVX2")
-            machine.use_kernel_set("avx2")
-        try:
-            with self.pools.limit(limits=threads):
-                yield make(draw), draw, threads
-        finally:
-            machine.use_kernel_set(best)
+        with self.pools.limit(limits=threads):
+            yield make(draw), draw, threads
 
     def race(self, number: int) -> Row:
         with self.drawn(number) as (contest, draw, threads):
@@ -75,6 +73,7 @@ class Sweep:
             theirs / ours,
             f"| {', '.join(draw.notes)} | {duration(ours)} | {peer}, {duration(theirs)} "
             f"| {theirs / ours:.2f} | {share / ours:.0%} of {limit} |",
+            ours,
         )
 
     def grow(self, number: int) -> Row:
@@ -101,11 +100,27 @@ def parse_options() -> argparse.Namespace:
     add("--size", type=float, default=1e8, help="the most values in a draw; 1e6 is quick")
     add("--seconds", type=float, default=np.inf, help="start no draw after this long")
     add("--growth", action="store_true", help="compare each draw with ten times its rows")
+    add("--avx2", action="store_true", help="hold lsqcore and its peers alike to AVX2")
     return parser.parse_args()
+
+
+def restart_with_avx2() -> None:
+    """Each library picks its instructions as it loads."""
+    dispatched = np._core._multiarray_umath.__cpu_dispatch__
+    settings = {
+        "LSQCORE_SIMD": "avx2",
+        "OPENBLAS_CORETYPE": "Haswell",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "NPY_DISABLE_CPU_FEATURES": " ".join(filter(re.compile("512|V4").search, dispatched)),
+    }
+    if not settings.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | settings)
 
 
 def main() -> None:
     options = parse_options()
+    if options.avx2:
+        restart_with_avx2()
     end = time.monotonic() + options.seconds
     sweep = Sweep(options.seed, options.size, options.pattern)
     warnings.simplefilter("ignore")  # collinear columns and fixed numbers of steps are on purpose
@@ -130,6 +145,8 @@ def main() -> None:
         mean = statistics.geometric_mean(row.score for row in rows)
         losses = sum(row.score < 1 for row in rows)
         print(f"\nSeed {options.seed}: {len(rows)} draws, {losses} lost, geometric mean {mean:.2f}")
+        short = sum(row.score < LEAST and row.seconds > LONG for row in rows)
+        print(f"{short} took over {duration(LONG)} and came out below {LEAST}")
     if failed:
         raise SystemExit(f"these draws failed: {failed}")
 

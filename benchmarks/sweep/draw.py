@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import xarray
 
 from benchmarks.harness import Call, Contest
 
 MOST_ROWS, MOST_COLUMNS = 10**7, 2000
 LAYOUTS = "C", "C", "Fortran", "strided"
 FRAMES = "pandas", "Polars"
+#: What few peers take as it is.
+OTHER_CONTAINERS = "Arrow", "xarray", "lists", "masked"
 
 
 class Sample(NamedTuple):
@@ -97,10 +101,12 @@ class Draw:
             return np.rint(1000 * array).astype(dtype)
         return array.astype(dtype, copy=False)
 
-    def held(self, *arrays: np.ndarray, frames: bool = True) -> list[Any]:
+    def held(
+        self, *arrays: np.ndarray, frames: bool = True, any_container: bool = False
+    ) -> list[Any]:
         """The arrays, all in one drawn layout or kind of data frame."""
         self.traffic += sum(array.nbytes for array in arrays)
-        form = self.choose(*LAYOUTS, *(FRAMES if frames else ()))
+        form = self.choose(*LAYOUTS, *FRAMES * frames, *OTHER_CONTAINERS * any_container)
         return [hold(array, form) for array in arrays]
 
     def response(self, X: np.ndarray) -> np.ndarray:
@@ -119,6 +125,12 @@ class Draw:
 def hold(array: np.ndarray, form: str) -> Any:
     if form == "strided":
         return np.repeat(array, 2, axis=-1)[..., ::2]
+    if form == "Arrow":
+        return pa.array(array) if array.ndim == 1 else pa.table(hold(array, "Polars").to_arrow())
+    if form in OTHER_CONTAINERS:
+        return {"xarray": xarray.DataArray, "lists": np.ndarray.tolist}.get(form, np.ma.array)(
+            array
+        )
     if form not in FRAMES:
         return np.asarray(array, order=form[0])
     library = pd if form == "pandas" else pl

@@ -70,8 +70,11 @@ def one_triangle(draw: Draw) -> Contest:
     name = draw.choose("cholesky", "solve", "solve_triangular")
     draw.products = a.size / 2 * (1 if name == "solve_triangular" else n / 3)
     if name == "cholesky":
-        return contest(partial(linalg.cholesky, a), {"NumPy": partial(np.linalg.cholesky, a)})
+        upper = draw.sometimes("upper")
+        peers = {"NumPy": partial(np.linalg.cholesky, a, upper=upper)}
+        return contest(partial(linalg.cholesky, a, upper=upper), peers)
     options = {"assume_a": "pos"} if name == "solve" else {"trans": draw.choose("N", "T")}
+    options["lower"] = draw.sometimes("lower")
     peer = partial(getattr(scipy.linalg, name), a, b, check_finite=False, **options)
     return contest(partial(getattr(linalg, name), a, b, **options), {"SciPy": peer})
 
