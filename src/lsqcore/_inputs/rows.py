@@ -49,7 +49,7 @@ def check_values(table: Table, schema: Schema, allow_nan: bool = False) -> None:
         bad &= usable[:, None]
         if bad.any():
             row, column = (int(i) for i in np.argwhere(bad)[0])
-            value, where = values[row, column], _describe_row(table, start + row)
+            value, where = values[row, column], describe_row(table, start + row)
             message = f"{_describe_column(table, schema, column)} {_describe(value)} at {where}"
             hint = ". Pass missing='drop' to leave out such rows" if np.isnan(value) else ""
             raise ValueError(message + hint)
@@ -91,7 +91,7 @@ def _describe_column(table: Table, schema: Schema, column: int) -> str:
     return schema.target_argument if table.n_targets == 1 else f"column {column} of y"
 
 
-def _describe_row(table: Table, row: int) -> str:
+def describe_row(table: Table, row: int) -> str:
     if table.points is None or len(table.points[0]) < 2:
         return f"row {row}"
     shape, transposed = table.points

@@ -14,6 +14,7 @@ from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.absorption import Absorption
 from lsqcore._solve.plain import name_terms, noise_of
 from lsqcore._solve.solvers import Solver
+from lsqcore._types import Floats
 
 
 def fit_absorbed(
@@ -24,9 +25,32 @@ def fit_absorbed(
     covariance: Covariance,
 ) -> Solution:
     """The solution keeps the model's intercept, and has `effects` that add to it."""
+    problem, found = solve_absorbed(table, model, factors, solver)
+    warn_of_absorbed_rank(model, found)
+    return finish_absorbed(problem, found, covariance)
+
+
+def solve_absorbed(
+    table: Table, model: LinearModel, factors: Sequence[Labelled], solver: Solver
+) -> tuple[Absorption, Solution]:
     problem = Absorption(table, model, factors)
     with muted():
         found = solver.fit_factor(problem.factor, model, noise_of(table), (), 0)
+    return problem, dataclasses.replace(found, rank=found.rank + problem.rank)
+
+
+def absorbed_values(
+    problem: Absorption, table: Table, model: LinearModel, found: Solution
+) -> Floats:
+    """The fitted values of the problem's rows. Those of a level without weight are NaN."""
+    terms, effects = model.scaled_terms(found), problem.finish(found).effects
+    values = terms.values(Table(table.inputs), found.beta, 1 / found.target_scale)[0].ravel()
+    for factor, own in zip(problem.factors, effects.values, strict=True):
+        values += own.take(factor.codes, mode="clip")
+    return values
+
+
+def warn_of_absorbed_rank(model: LinearModel, found: Solution) -> None:
     if found.undetermined is not None and found.undetermined.any():
         slopes = found.undetermined & (np.arange(len(found.coef)) >= model.has_intercept)
         warn(
@@ -34,7 +58,9 @@ def fit_absorbed(
             f"does not determine {name_terms(model, slopes)}; this is the solution of least norm",
             RankWarning,
         )
-    found = dataclasses.replace(found, rank=found.rank + problem.rank)
+
+
+def finish_absorbed(problem: Absorption, found: Solution, covariance: Covariance) -> Solution:
     if covariance != CLASSIC:
         errors = covariance.after_absorbing(problem.nested_rank).apply(
             problem.rows, problem.rows_model, problem.on_rows(found), None

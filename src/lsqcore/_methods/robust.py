@@ -11,7 +11,8 @@ from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, weights_of
-from lsqcore._core.robust.start import THIN_LEVERAGE, find_start, sample_places
+from lsqcore._core.robust.sample import THIN_LEVERAGE, sample_places
+from lsqcore._core.robust.start import find_start
 from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn

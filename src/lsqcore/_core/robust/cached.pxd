@@ -13,7 +13,7 @@ cdef class Cached(Linear):
     cdef double* target
     cdef double* gaps  # NaN where a row is to be left out, else 0
     cdef bint has_gaps
-    cdef double* weighted  # room for the terms
+    cdef double* weighted  # room for a few of the terms
     cdef double* gradient
     cdef double* inverse  # the root
     cdef Triangle factor

@@ -18,6 +18,9 @@ from lsqcore._core.robust.losses cimport loss_kernels
 from lsqcore._core.runtime.kernels cimport Tally, aligned
 from lsqcore._core.runtime.machine cimport interrupted, take
 
+cdef enum:
+    GROUP = 12  # terms that are weighted at a time
+
 
 @cython.final
 cdef class Cached(Linear):
@@ -25,7 +28,8 @@ cdef class Cached(Linear):
         cdef double* triangle = take(arena, triangle_size(p, 1))
         self.p, self.root_ld, self.ld = p, triangle_ld(p), aligned(most_rows) | 8
         self.plan_rounds(most_rows, p, False, arena)
-        self.terms, self.weighted = take(arena, (p + 1) * self.ld), take(arena, p * self.ld)
+        self.terms = take(arena, (p + 1) * self.ld)
+        self.weighted = take(arena, min(p, <Py_ssize_t>GROUP) * self.ld)
         self.target, self.gaps = take(arena, self.ld), take(arena, self.ld)
         self.solution, self.against = take(arena, p), take(arena, p)
         self.gradient = take(arena, p + 4)
@@ -87,15 +91,18 @@ cdef class Cached(Linear):
         """Moves `against` by the weighted fit of [terms | residuals]. False if there is none."""
         cdef Triangle* gram = &self.factor
         cdef double* change = gram.r + self.p * gram.ld
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, count, first = 0
         if interrupted(self.watch, 0, 0.05 * rows * self.p * self.p):
             return False
-        for j in range(self.p):
-            memcpy(self.weighted + j * ld, columns + j * ld, rows * sizeof(double))
-        self.problem.kernels.load.scale_rows(self.weighted, self.p, rows, ld, weights)
         memset(gram.squares, 0, triangle_size(self.p, 1) * sizeof(double))
-        self.kernels.cross(self.weighted, self.p, columns, self.p + 1, rows, ld, gram.r, gram.ld,
-                           True, NULL)
+        while first < self.p:
+            count = min(<Py_ssize_t>GROUP, self.p - first)
+            for j in range(count):
+                memcpy(self.weighted + j * ld, columns + (first + j) * ld, rows * sizeof(double))
+            self.problem.kernels.load.scale_rows(self.weighted, count, rows, ld, weights)
+            self.kernels.cross(self.weighted, count, columns + first * ld, self.p + 1 - first, rows,
+                               ld, gram.r + first * (gram.ld + 1), gram.ld, True, NULL)
+            first += count
         for j in range(self.p if self.damping else 0):
             gram.r[j * gram.ld + j] += self.damping * gram.r[j * gram.ld + j] + 1e-100
         if not cholesky(self.kernels, gram):

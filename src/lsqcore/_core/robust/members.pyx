@@ -17,7 +17,8 @@ from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_u
 from lsqcore._core.robust.cached cimport Cached
 from lsqcore._core.robust.losses cimport TUKEY, Loss
 from lsqcore._core.robust.reweighting cimport SETTLED
-from lsqcore._core.robust.start cimport Start, sample_size, thin_out
+from lsqcore._core.robust.sample cimport sample_size, thin_out
+from lsqcore._core.robust.start cimport Start
 from lsqcore._core.runtime.kernels cimport Pair, Tally, active_kernels
 from lsqcore._core.runtime.machine cimport (
     Arena, Watch, arena_at, interrupted, raise_if_interrupted, run_tasks, take, take_bytes,

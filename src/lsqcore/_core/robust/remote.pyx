@@ -62,10 +62,11 @@ cdef class Remote(Linear):
             self.solution[j] = beta[j]
         self.gauge_rounding(weight, 0)
 
-    def observe(self, double mass, double cost_before, bint may_separate, double goal):
+    def observe(self, double mass, double cost_before, bint may_separate, double goal,
+                double near_goal):
         """As Streamed.observe."""
         self.mass, self.cost_before = mass, cost_before
-        self.may_separate, self.goal = may_separate, goal
+        self.may_separate, self.goal, self.near_goal = may_separate, goal, near_goal
 
     def settle(self, rows, bint is_solved):
         cdef Stop stop

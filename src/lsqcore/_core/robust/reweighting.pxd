@@ -20,6 +20,7 @@ cdef class Reweighted:
     cdef Py_ssize_t n_rows, nobs
     cdef public Py_ssize_t most_rounds
     cdef double goal
+    cdef double near_goal  # for Anderson steps; larger if the solve after them is Newton's
     cdef const double* y  # a family's, with its rows' own weights, or NULL for ones
     cdef const double* own_weights
     cdef bint may_separate

@@ -52,7 +52,7 @@ cdef class Reweighted:
 
     cdef void begin(self, Loss loss) noexcept nogil:
         self.loss, self.goal, self.n_looks, self.penalty = loss, SETTLED_SIZE, 0, 0
-        self.most_rounds = 200 if is_family(loss) else 3000
+        self.near_goal, self.most_rounds = SETTLED_SIZE, 200 if is_family(loss) else 3000
         self.holds_scale, self.scale, self.first_scale = is_family(loss), 1, 0
         self.cost_before, self.penalty_before = INFINITY, 0
 
@@ -284,7 +284,7 @@ cdef Stop iterate(Reweighted fit) noexcept nogil:
         elif fit.has_steps and rest < 0 and not collapsed and (
             size < near or done > 10 * PATIENCE and size == size
         ):
-            if not accelerate(fit, max(fit.goal, fit.rounding / fit.scale)):
+            if not accelerate(fit, max(fit.near_goal, fit.rounding / fit.scale)):
                 return FAILED
             # Steps that settle nothing come ever more rarely, unless the scale is collapsing.
             tries = 0 if fit.measured < fit.scale / 2 else min(tries + 1, 7)

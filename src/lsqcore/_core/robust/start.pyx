@@ -8,26 +8,22 @@ line of their own. The earlier fit wins unless a later one is clearly better.
 
 cimport cython
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, isnan, ldexp, log, log1p, pow, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, log, log1p, pow, sqrt
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.data.table cimport Data, run_length
-from lsqcore._core.linear.survey cimport spread_sample
-from lsqcore._core.linear.tile cimport CHEBYSHEV, Scaling, Terms, load_rows, plan_tile
-from lsqcore._core.linear.triangle cimport invert
+from lsqcore._core.linear.tile cimport Scaling, Terms
+from lsqcore._core.robust.cached cimport Cached
 from lsqcore._core.robust.losses cimport HUBER, HUBER_CUTOFF, TUKEY, TUKEY_CUTOFF, loss_kernels
 from lsqcore._core.robust.residuals cimport Passes
-from lsqcore._core.robust.scale cimport as_scale, median, median_size, select
-from lsqcore._core.runtime.kernels cimport Tally, aligned
+from lsqcore._core.robust.sample cimport sample_size
+from lsqcore._core.robust.scale cimport as_scale, select
+from lsqcore._core.runtime.kernels cimport aligned
 from lsqcore._core.runtime.machine cimport Watch, arena_at, raise_if_interrupted, take
 
 import numpy as np
 
 cdef double OUTLYING = 3  # in scales
 cdef double MISS_RATE = 1e-4  # of the subsets, if 45% of the rows are bad
-# A row of this leverage in the sample has too few like it to outvote it.
-cdef double THIN = 1 / 12.0
-THIN_LEVERAGE = THIN
 
 cdef enum:
     MOST_SUBSETS = 250
@@ -40,149 +36,18 @@ cdef enum Slot:  # of `candidates`
 
 
 @cython.final
-cdef class Start:
-    def __cinit__(self):
-        self.rows = Cached()
-        self.rows.damping = 1e-11
-
+cdef class Start(Sample):
     cdef void plan(self, const Problem* problem, Py_ssize_t most_rows, Arena* arena) noexcept nogil:
-        cdef Py_ssize_t p = problem.design.n_terms, width = problem.data.n_inputs + 1
-        self.p, self.problem = p, problem[0]
-        self.problem.data.n_rows = most_rows
-        self.problem.scaling = Scaling(take(arena, width), take(arena, width), take(arena, width),
-                                       1)
-        plan_tile(&self.problem, arena, &self.tile)
-        self.rows.plan(most_rows, p, arena)
-        self.inputs, self.spreads = take(arena, width * self.rows.ld), take(arena, width)
-        self.distances, self.far = take(arena, self.rows.ld), take(arena, self.rows.ld)
+        cdef Py_ssize_t p = problem.design.n_terms
+        self.plan_sample(problem, most_rows, arena)
         self.subset = take(arena, (p + 2) * aligned(p) if p <= MOST_TERMS_FOR_SUBSETS else 0)
         self.beta, self.candidates = take(arena, p), take(arena, N_SLOTS * p)
 
     cdef bint find(self, const Problem* whole, const Py_ssize_t* sample,
                    Py_ssize_t m) noexcept nogil:
         """From m usable rows, numbered as in a Data's index. False if their values overflow."""
-        self.problem.data, self.problem.design = whole.data, whole.design
-        self.problem.data.index, self.problem.data.n_rows = sample, m
-        self.problem.scaling.root_scale = whole.scaling.root_scale
-        self.m, self.h, self.random = m, min(m, (m + self.p + 1) // 2), 0
-        choose_scaling(self)
-        self.rows.load(&self.problem, &self.tile)
-        return compete(self, find_far_rows(self))
-
-    cdef bint is_thin(self) noexcept nogil:
-        """Whether some category has few rows in the sample. If so, `rows` has the sample's root."""
-        cdef Py_ssize_t j
-        if not self.has_flags:
-            return False
-        self.problem.kernels.load.fill(1, self.rows.rows, self.rows.weights)
-        if not find_leverages(self):
-            return False
-        for j in range(self.p):
-            if self.rows.factor.r[j * self.rows.root_ld + j] < 1e-4 * self.rows.typical_root:
-                return True
-        return loss_kernels().split(self.distances, self.m, THIN).count < self.m
-
-
-cdef Py_ssize_t thin_out(Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t p) noexcept nogil:
-    """Moves a spread sample of the rows to the front, and returns its size."""
-    cdef Problem listed
-    if count <= sample_size(p):
-        return count
-    listed.data.index, listed.data.n_rows = rows, count
-    spread_sample(&listed, sample_size(p), rows)
-    return sample_size(p)
-
-
-cdef void choose_scaling(Start start) noexcept nogil:
-    """By medians, where a survey takes means and ranges. Fills `inputs` and `spreads`."""
-    cdef Problem* problem = &start.problem
-    cdef const Data* data = &problem.data
-    cdef Tile* tile = &start.tile
-    cdef Tally tally = Tally(0, 0, 0, INFINITY, 0)
-    cdef Py_ssize_t block, j, top = 0, ld = start.rows.ld, n_inputs = data.n_inputs
-    for j in range(n_inputs + 1):
-        problem.scaling.scales[j] = 1
-    while top < start.m:
-        tile.run.start, tile.run.count = top, run_length(data, top, start.m, tile.capacity)
-        load_rows(problem, tile, &tally, False)
-        for j in range(n_inputs + 1):
-            memcpy(start.inputs + j * ld + top,
-                   tile.inputs + j * tile.ld if j < n_inputs else tile.targets,
-                   tile.run.count * sizeof(double))
-        top += tile.run.count
-    j, start.has_flags = 0, False
-    for block in range(data.n_blocks):
-        for _ in range(data.blocks[block].columns):
-            start.spreads[j] = scale_column(start, j)
-            start.has_flags |= j < n_inputs and start.spreads[j] == 0
-            if j == n_inputs or data.blocks[block].computed or data.blocks[block].level >= 0:
-                start.spreads[j] = 0
-            j += 1
-
-
-cdef double scale_column(Start start, Py_ssize_t j) noexcept nogil:
-    """Returns the column's median deviation, in its new units."""
-    cdef const Problem* problem = &start.problem
-    cdef double* x = start.inputs + j * start.rows.ld
-    cdef double centre = median(x, start.m, start.distances)
-    cdef double low = 0, high = 0, spread, reach, scale
-    cdef bint is_input = j < problem.data.n_inputs
-    cdef Py_ssize_t i
-    cdef int exponent
-    for i in range(start.m):
-        x[i] -= centre
-    spread = median_size(x, start.m, start.m, 0)
-    reach = 30 * spread if spread > 0 else INFINITY
-    for i in range(start.m):
-        if fabs(x[i]) <= reach:
-            low, high = min(low, x[i]), max(high, x[i])
-    if is_input and problem.design.basis == CHEBYSHEV:
-        centre, reach = centre + (low / 2 + high / 2), high / 2 - low / 2
-    elif problem.design.centred or (problem.design.has_constant and not is_input):
-        reach = max(high, -low)
-    else:
-        centre, reach = 0, max(fabs(centre + low), fabs(centre + high))
-    frexp(reach if reach > 0 else centre, &exponent)
-    scale = ldexp(1, max(-1000, min(-exponent, 1000)))
-    problem.scaling.scales[j], problem.scaling.offsets[j] = scale, centre * scale
-    problem.scaling.stretches[j] = 1 / (reach * scale) if reach > 0 else 1
-    problem.kernels.load.pack_column(x, start.m, scale, 0, x)
-    return spread * scale
-
-
-cdef Py_ssize_t find_far_rows(Start start) noexcept nogil:
-    """Sets `far` by the distance from the centre of the nearest half, and counts those rows."""
-    cdef Py_ssize_t i, j, step, count, used = 0, m = start.m
-    cdef double* nearest = start.rows.weights
-    cdef double* x
-    cdef double half = 0, mean, square, stretch, a
-    memset(start.far, 0, start.rows.rows * sizeof(double))
-    for step in range(3):
-        memset(start.distances, 0, m * sizeof(double))
-        used = 0
-        for j in range(start.problem.data.n_inputs):
-            if start.spreads[j] == 0:
-                continue
-            x, mean, square, count = start.inputs + j * start.rows.ld, 0, 0, 0
-            for i in range(m if step else 0):
-                a = x[i] if nearest[i] else 0
-                mean, square, count = mean + a, square + a * a, count + (nearest[i] != 0)
-            mean, square = (mean / count, square / count) if step else (0.0, 0.0)
-            stretch = 1 / max(sqrt(max(square - mean * mean, 0.0)), start.spreads[j] / 4)
-            for i in range(m):
-                start.distances[i] += ((x[i] - mean) * stretch) * ((x[i] - mean) * stretch)
-            used += 1
-        if used == 0:
-            return 0
-        half = select(start.distances, m, start.h - 1, half).first
-        for i in range(m):
-            nearest[i] = start.distances[i] <= half
-    a, count = 2.0 / (9 * used), 0
-    half *= pow(1 + 3.1 * sqrt(a) / (1 - a), 3)  # from chi-square's median to its 99.9% point
-    for i in range(m):
-        if start.distances[i] > half:
-            start.far[i], count = NAN, count + 1
-    return count
+        self.random = 0
+        return compete(self, self.load(whole, sample, m))
 
 
 cdef void bar_far_rows(Start start, bint barred) noexcept nogil:
@@ -256,11 +121,11 @@ cdef void try_halves(Start start, Slot base, Slot slot) noexcept nogil:
     """From the rows on either side of the target's median, and of each input's."""
     cdef Py_ssize_t i, j, n_inputs = start.problem.data.n_inputs
     cdef double work = 0, sign
-    cdef const double* x
+    cdef const signed char* x
     for j in range(n_inputs, -1, -1):
         if j < n_inputs and (start.spreads[j] == 0 or work > MOST_PRODUCTS_FOR_HALVES):
             continue
-        x = start.inputs + j * start.rows.ld
+        x = start.sides + j * start.rows.ld
         sign = 1
         for _ in range(2):
             recall(start, base)
@@ -320,23 +185,6 @@ cdef double fit_trimmed(Start start, Slot base, Slot slot) noexcept nogil:
     return start.best_size
 
 
-cdef bint find_leverages(Start start) noexcept nogil:
-    """Of every row, against those with weight, into `distances`."""
-    cdef Py_ssize_t i, j, p = start.p, ld = start.rows.root_ld
-    cdef double* columns = start.rows.weighted  # which has as many rows as terms, or more
-    memcpy(start.rows.solution, start.rows.against, p * sizeof(double))
-    if not start.rows.improve(start.rows.terms, start.rows.weights, start.rows.rows, start.rows.ld):
-        return False
-    memcpy(start.rows.against, start.rows.solution, p * sizeof(double))
-    invert(start.rows.kernels, &start.rows.factor, start.rows.inverse)
-    for j in range(p):
-        for i in range(p):
-            columns[j * p + i] = start.rows.inverse[i * ld + j]
-    start.rows.kernels.squared_norms(start.rows.terms, p, start.rows.rows, start.rows.ld, columns,
-                                     p, start.distances)
-    return True
-
-
 cdef void readmit(Start start, double scale) noexcept nogil:
     """Takes back the rows that miss only because the others say little about them."""
     cdef double size, limit = OUTLYING * scale
@@ -344,7 +192,7 @@ cdef void readmit(Start start, double scale) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(start.m):
         start.rows.weights[i] = fabs(start.rows.values[i]) <= limit
-    if not find_leverages(start):
+    if not start.find_leverages():
         return
     for i in range(start.m):
         size = fabs(start.rows.values[i]) / limit
@@ -423,16 +271,6 @@ cdef bint compete(Start start, Py_ssize_t n_far) noexcept nogil:
             for j in range(p):
                 start.beta[j] = -start.rows.against[j]
     return least < INFINITY
-
-
-def sample_places(Py_ssize_t count, Py_ssize_t p):
-    """Which of `count` usable rows a start takes."""
-    cdef Py_ssize_t[::1] places = np.arange(min(count, sample_size(p)))
-    cdef Problem listed
-    listed.data.index, listed.data.n_rows = NULL, count
-    if places.shape[0] < count:
-        spread_sample(&listed, places.shape[0], &places[0])
-    return places.base
 
 
 def find_start(Passes passes not None, Terms terms not None, const Py_ssize_t[::1] sample not None):

@@ -93,13 +93,14 @@ cdef class Streamed(Linear):
     def values_before(self):
         return self.view(self.before, self.n_rows)
 
-    def observe(self, family, double mass, double cost_before, bint may_separate, double goal):
+    def observe(self, family, double mass, double cost_before, bint may_separate, double goal,
+                double near_goal):
         """A Family's rows, the sum of their working weights, and the cost at `values_before`."""
         if len(family.y) != self.n_rows or family.loss != self.loss:
             raise ValueError("the family does not suit the problem")
         self.family, self.y, self.own_weights = family, first_of(family.y), first_of(family.weights)
         self.offsets, self.mass, self.cost_before = first_of(family.offsets), mass, cost_before
-        self.may_separate, self.goal = may_separate, goal
+        self.may_separate, self.goal, self.near_goal = may_separate, goal, near_goal
 
     def penalise(self, const double[::1] ridge not None):
         """Add sum(ridge * beta ** 2) to a family's cost, for the adopted solution's beta."""

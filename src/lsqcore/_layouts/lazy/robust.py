@@ -11,7 +11,8 @@ from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.remote import MEDIAN_PER_SCALE, Remote, moments_of, tied_scale_of
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, weights_of
-from lsqcore._core.robust.start import find_start, sample_places
+from lsqcore._core.robust.sample import sample_places
+from lsqcore._core.robust.start import find_start
 from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import muted
