@@ -27,6 +27,7 @@ nav:
       - bases.md
       - robust.md
       - panels.md
+      - measurements.md
       - penalties.md
       - gradient-descent.md
       - curves.md

@@ -45,23 +45,37 @@ OPTIONS = {
     'cov="cluster"': {"cov": "cluster", "clusters": np.arange(N) % 7},
     'cov="hac"': {"cov": "hac", "lags": 2},
     "absorb": {"absorb": np.arange(N) // 2 % 5},
+    "sigma_x": {"sigma": 0.1 + 0.1 * x, "sigma_x": 0.02 + 0.01 * x},
+    "noise_cov": {"noise_cov": 0.02 * np.eye(N) + 0.05 * np.exp(-abs(x - x[:, None]))},
 }
 EXCLUSIVE = [{"weights", "sigma"}, {"absorb", "loss"}]
+EXCLUSIVE += [
+    {"noise_cov", name} for name in ("weights", "sigma", "loss", "family", "cov", "absorb")
+]
 #: Absorbed effects give no leverage, and leave no intercept to bound.
 REFUSED = [{"absorb", 'cov="hc3"'}]
 ON_SLOPES = {"bounds": ([0, -np.inf], [np.inf, 0.15]), "constraints": ([1, 1], 2.2)}
 
 
 def by_rows(options, change):
-    return {
+    changed = {
         name: change(value) if isinstance(value, np.ndarray) and len(value) == N else value
         for name, value in options.items()
     }
+    if "noise_cov" in options:
+        rows = change(np.arange(N))
+        changed["noise_cov"] = options["noise_cov"][rows[..., None], rows[..., None, :]]
+    return changed
 
 
-def single(rows, options, X=X):
-    options = by_rows(options, lambda values: values[rows])
-    return lsq.fit(X[rows], options.pop("y"), **options)
+def design(options):
+    """X and its basis. An error in x moves both of the columns, so they must be made from it."""
+    return (x[:, None], lsq.basis.Polynomial(2)) if "sigma_x" in options else (X, None)
+
+
+def single(rows, options):
+    (X, basis), options = design(options), by_rows(options, lambda values: values[rows])
+    return lsq.fit(X[rows], options.pop("y"), basis=basis, **options)
 
 
 # Each call gives pairs of a member and the single fit of its rows.
@@ -78,7 +92,8 @@ def on_every_row(call):
 def series(options):
     targets = options["y"][:, None] + np.sin(np.outer(np.arange(N), np.arange(MEMBERS))) / 9
     rest = {name: value for name, value in options.items() if name != "y"}
-    fits = lsq.fit(X, targets.reshape(N, 3, -1), **rest)
+    X, basis = design(options)
+    fits = lsq.fit(X, targets.reshape(N, 3, -1), basis=basis, **rest)
     return [
         (fits[divmod(i, MEMBERS // 3)], single(slice(None), options | {"y": targets[:, i]}))
         for i in (0, 4, 8)
@@ -87,19 +102,22 @@ def series(options):
 
 def stack(options):
     stacked = by_rows(options, lambda values: values.reshape(MEMBERS, LENGTH, *values.shape[1:]))
-    fits = lsq.fit_stack(X.reshape(MEMBERS, LENGTH, 2), stacked.pop("y"), **stacked)
+    X, basis = design(options)
+    fits = lsq.fit_stack(X.reshape(MEMBERS, LENGTH, -1), stacked.pop("y"), basis=basis, **stacked)
     return [(fits[i], single(slice(i * LENGTH, (i + 1) * LENGTH), options)) for i in (0, 4, 8)]
 
 
 def groups(options):
     labels, rest = np.arange(N) % MEMBERS, dict(options)
-    fits = lsq.fit_groups(X, rest.pop("y"), labels, **rest)
+    X, basis = design(options)
+    fits = lsq.fit_groups(X, rest.pop("y"), labels, basis=basis, **rest)
     return [(fits[i], single(labels == i, options)) for i in (0, 4, 8)]
 
 
 def windows(options):
     rest = by_rows(options, lambda values: values[: LENGTH + 12])
-    fits = lsq.fit_rolling(X[: LENGTH + 12], rest.pop("y"), LENGTH, **rest)
+    X, basis = design(options)
+    fits = lsq.fit_rolling(X[: LENGTH + 12], rest.pop("y"), LENGTH, basis=basis, **rest)
     assert np.isnan(fits.coef[: LENGTH - 1]).all()
     return [(fits[i + LENGTH - 1], single(slice(i, i + LENGTH), options)) for i in (0, 5, 12)]
 
@@ -112,6 +130,12 @@ def accumulate(y, options):
     return total.fit(**options)
 
 
+def surface(y, options):
+    if "sigma_x" in options:
+        return lsq.polyfit2d(x, x**2, y, (2, 0), **options | {"sigma_x": (options["sigma_x"], 0)})
+    return lsq.polyfit2d(x, x**2, y, 1, **options)
+
+
 def quadratic(x, a, b, c):
     return a + b * x + c * x**2
 
@@ -119,7 +143,7 @@ def quadratic(x, a, b, c):
 CALLS = {
     "fit": on_every_row(lambda y, options: lsq.fit(x, y, basis=lsq.basis.Polynomial(2), **options)),
     "polyfit": on_every_row(lambda y, options: lsq.polyfit(x, y, 2, **options)),
-    "polyfit2d": on_every_row(lambda y, options: lsq.polyfit2d(x, x**2, y, 1, **options)),
+    "polyfit2d": on_every_row(surface),
     "N-D y": series,
     "fit_stack": stack,
     "fit_groups": groups,
@@ -133,6 +157,8 @@ CALLS = {
 
 
 def pending(call, options):
+    if call == "fit_curve" and {"sigma_x", "noise_cov"} & set(options):
+        pytest.xfail("not built yet")
     if "absorb" in options and call in ("fit_curve", "Dask"):
         pytest.xfail("not built yet")
     if call in ("fit_curve", "Dask") and {"loss", "cov"} & set(options):
@@ -142,7 +168,9 @@ def pending(call, options):
 
 
 def check(call, options):
-    tolerance = 1e-6 if call == "fit_curve" or {"loss", "family"} & set(options) else 1e-10
+    tolerance = (
+        1e-6 if call == "fit_curve" or {"loss", "family", "sigma_x"} & set(options) else 1e-10
+    )
     for member, alone in CALLS[call](options):
         assert (member.nobs, member.dof) == (alone.nobs, alone.dof)
         for name in "coef", "stderr", "cov", "rss", "r2":

@@ -205,6 +205,11 @@ def _with_best_degree(
             "there are: choose the degree first"
         )
 
+    if method.measurement is not None:
+        raise ValueError(
+            "deg='auto' predicts each point from the others at its own x, as if that were exact "
+            f"and its error independent. With {method.measurement.name}, compare degrees by chi2"
+        )
     if method.absorbed is not None:
         raise ValueError(
             "deg='auto' needs each row's leverage, which absorbed effects do not give: choose the "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Difference, Unit
 from lsqcore._limits import check_columns
 from lsqcore._types import Array, Data, Flags, Missing
 
+if TYPE_CHECKING:
+    from lsqcore._inputs.errors import KnownErrors
+
 #: Shorter lines would make tiles too small to be worth reading an array in place.
 _SHORTEST_LINE = 32
 
@@ -40,8 +43,9 @@ class Options(NamedTuple):
     missing: Missing = "raise"
     #: Whether the caller handles weights that differ among the series of y: see Dataset.noise.
     per_series: bool = False
-    #: Those of `absorb` and `clusters`. A row that lacks one is left out, or is an error.
-    labels: tuple[RowLabels, ...] = ()
+    #: The other options that have a value for each row. A row that lacks one is left out, or is
+    #: an error.
+    labels: "tuple[RowLabels | KnownErrors, ...]" = ()
 
     @property
     def absorbs(self) -> bool:

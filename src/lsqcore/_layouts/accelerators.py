@@ -23,6 +23,8 @@ def accelerate(
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
     every = np.ones(members.count, bool)
+    if method.measurement is not None:
+        return None, every
     if (
         method.absorbed is not None
         or plain.undetermined is not None

@@ -5,6 +5,7 @@ A column of zeros and ones counts as a categorical with two levels, whose first 
 
 import dataclasses
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from lsqcore._core.data.labels import code_by_bytes
 from lsqcore._core.data.table import Computed, Table
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs.indicators import columns_of, is_indicators, width_of
-from lsqcore._inputs.schema import array_schema
+from lsqcore._inputs.schema import Schema
 from lsqcore._results.sites import LACKS_BASELINE, LACKS_LEVEL
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Flags
@@ -89,14 +90,15 @@ class Narrowing:
 
     def __init__(self, whole: LinearModel, marks: Array) -> None:
         self.whole, self.inputs = whole, marks == 0
-        count, powers = int(self.inputs.sum()), whole.terms.powers
+        names, powers = getattr(whole, "core_inputs", whole.schema.inputs), whole.terms.powers
+        schema = Schema(tuple(compress(names, self.inputs)), {})
         if powers is None:
             self.terms = np.append(np.ones(int(whole.has_intercept), bool), self.inputs)
-            self.model: LinearModel = Columns(array_schema(count), whole.has_intercept)
+            self.model: LinearModel = Columns(schema, whole.has_intercept)
             return
         self.terms = ~powers[:, ~self.inputs].any(axis=1)
         kept = tuple(map(tuple, powers[np.ix_(self.terms, self.inputs)].tolist()))
-        self.model = Products(array_schema(count), kept, None)
+        self.model = Products(schema, kept, None)
 
     def table(self, whole: Table) -> Table:
         parts, start = [], 0

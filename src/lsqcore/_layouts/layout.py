@@ -47,7 +47,11 @@ def run(layout: Layout, method: Method, kind: type[F]) -> F:
         model = AbsorbedModel(model, tuple(method.absorbed.columns))
         found = model.without_intercept(found)
     loss, cov = "squared" if method is PLAIN else method.loss.name.lower(), method.covariance.name
+    if method.measurement is not None:
+        found = found.adding(errors=method.measurement.name)
     fit = kind._of(model, found.adding(loss=loss, cov=cov, n_rows=layout.rows_given()))
     if found.details.converged is False:
-        raise ConvergenceError(f"the {loss} fit's weights did not settle", fit)
+        raise ConvergenceError(
+            f"the {found.details.errors or loss} fit's weights did not settle", fit
+        )
     return fit

@@ -134,6 +134,11 @@ class Panel(Windows):
                 "loss cannot go with halflife: faded rows would pass for precise ones, and shrink "
                 "the scale that outliers are judged by"
             )
+        if self.fades and method.measurement is not None:
+            raise ValueError(
+                f"{method.measurement.name} cannot go with halflife, which would change the known "
+                "errors of a row as it ages"
+            )
         if not method.is_plain:
             self.members = self._members(self.ranges)
         model, found = super().solve(method)

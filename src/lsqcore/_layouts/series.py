@@ -23,6 +23,7 @@ from lsqcore._layouts.members import MemberModel, collect, new_batch, solve_pend
 from lsqcore._limits import check_columns
 from lsqcore._methods.method import Method
 from lsqcore._results.assembly import assemble
+from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import (
     factor_of,
@@ -80,18 +81,24 @@ class Series(Many):
         return bool(usable_rows(first).all())
 
     def solve(self, method: Method) -> Solved:
-        if method.is_plain or method.needs_rows or self._lanes[1] or not self.shares_rows:
-            model, found = super().solve(method)
-        else:
+        model: Model
+        if self._takes_one_factor(method):
             model, found = MemberModel(self.model), self._from_one_factor(method)
+        else:
+            model, found = super().solve(method)
         if (transposed := self.data.transposed) is not None:
             found = found.rearranged(lambda array, _: transposed.restore(array), self.axis)
         return model, found
 
+    def _takes_one_factor(self, method: Method) -> bool:
+        if method.measurement is not None:
+            return method.measurement.has_factor and self.shares_rows
+        return not (method.is_plain or method.needs_rows or self._lanes[1]) and self.shares_rows
+
     def _from_one_factor(self, method: Method) -> Solution:
         table = self.data.table
         check_dense_size(table)
-        factor = factor_of(table, self.model)
+        factor = (method.measurement.factor if method.measurement else factor_of)(table, self.model)
         return method.solver.fit_factor(factor, self.model, noise_of(table), self.shape, self.axis)
 
     def least_squares(self) -> Solved:

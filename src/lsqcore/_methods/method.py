@@ -7,6 +7,7 @@ from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import CLASSIC, Covariance
 from lsqcore._inputs.factors import RowLabels
+from lsqcore._methods.measurement import Measurement
 from lsqcore._results.solution import Solution
 from lsqcore._solve.solvers import LEAST_SQUARES, Solver, check_dense_size
 from lsqcore._types import Array
@@ -17,10 +18,13 @@ class Method(NamedTuple):
     solver: Solver = LEAST_SQUARES
     covariance: Covariance = CLASSIC
     absorbed: RowLabels | None = None
+    measurement: Measurement | None = None
 
     @property
     def needs_rows(self) -> bool:
         """Whether the triangle of the rows is not enough."""
+        if self.measurement is not None:
+            return True
         return self.loss != Loss.SQUARED or self.covariance != CLASSIC or self.absorbed is not None
 
     @property
@@ -30,13 +34,17 @@ class Method(NamedTuple):
     def of_rows(self, rows: slice | Array) -> "Method":
         """The same, for a member that has only these rows."""
         absorbed = self.absorbed and self.absorbed.of_rows(rows)
-        return self._replace(covariance=self.covariance.of_rows(rows), absorbed=absorbed)
+        measurement = self.measurement and self.measurement.of_rows(rows)
+        covariance = self.covariance.of_rows(rows)
+        return self._replace(covariance=covariance, absorbed=absorbed, measurement=measurement)
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
         """The solution for a table with one target."""
         if self is PLAIN or not self.needs_rows:
             return self.solver.fit(table, model)
         check_dense_size(table)
+        if self.measurement is not None:
+            return self.measurement.fit(self._replace(measurement=None), table, model)
         if self.absorbed is not None:
             from lsqcore._methods.absorbed import fit_absorbed
 

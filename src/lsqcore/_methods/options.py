@@ -8,6 +8,7 @@ from lsqcore._core.robust.losses import loss_named
 from lsqcore._inference.covariances import Covariance, read_covariance
 from lsqcore._inputs.factors import RowLabels
 from lsqcore._inputs.tables import Options
+from lsqcore._methods.measurement import Measurement
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._solve.solvers import read_solver
 from lsqcore._types import Cov, Data, Loss, Missing
@@ -36,12 +37,16 @@ class FitOptions(RowOptions, SolverOptions, total=False):
     clusters: Data
     lags: int | None
     absorb: Data
+    sigma_x: Data
+    noise_cov: Data
 
 
 #: Each option's default, and its line in every docstring.
 _DECLARED: dict[str, tuple[Any, str]] = {
     "weights": (None, "Relative weights, which multiply the squared residuals."),
     "sigma": (None, "Known standard deviations, instead of weights. Errors are not rescaled."),
+    "sigma_x": (None, "Known standard deviations of x, beside `sigma`: an orthogonal fit."),
+    "noise_cov": (None, "The known covariance matrix of y, dense or sparse, instead of `sigma`."),
     "missing": ("raise", 'Whether NaN, NaT and null "raise" an error or "drop" their row.'),
     "loss": ("squared", '"huber" limits the pull of outliers, and "tukey" ignores them.'),
     "bounds": (None, "(low, high): each a number, aligned with `coef`, or a dict by name."),
@@ -84,7 +89,26 @@ def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method
             f"cov={covariance.name!r} needs each row's leverage, which absorbed effects do not "
             "give: use 'hc1', or pass the labels as categorical columns of X"
         )
-    return rows, Method(loss_named(given["loss"]), solver, covariance, absorbed)
+    method = Method(loss_named(given["loss"]), solver, covariance, absorbed)
+    if given["sigma_x"] is None and given["noise_cov"] is None:
+        return rows, method
+    return _with_measurement(rows, method, given["sigma_x"], given["noise_cov"])
+
+
+def _with_measurement(
+    rows: Options, method: Method, sigma_x: Data, noise_cov: Data
+) -> tuple[Options, Method]:
+    if noise_cov is None:
+        from lsqcore._inputs.errors import InputErrors
+        from lsqcore._methods.orthogonal import Orthogonal
+
+        measurement: Measurement = Orthogonal(InputErrors(sigma_x))
+    else:
+        from lsqcore._methods.correlated import read_noise_cov
+
+        measurement = read_noise_cov(noise_cov, sigma_x, rows, method)
+    rows = rows._replace(labels=(*rows.labels, measurement.errors))
+    return rows, method._replace(measurement=measurement)
 
 
 def _read_errors(cov: Any, clusters: RowLabels | None, lags: Any) -> Covariance:

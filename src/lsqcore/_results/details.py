@@ -19,6 +19,8 @@ class Details:
     loss: str | None = None
     cov: str | None = None
     n_rows: PerFit = None
+    #: The option of known errors beyond `sigma`: "sigma_x" or "noise_cov".
+    errors: str | None = None
     #: For `cov`: the lags of "hac", and the number of clusters in each way.
     lags: PerFit = None
     n_clusters: Array | None = None

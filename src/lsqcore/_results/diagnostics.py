@@ -86,6 +86,8 @@ class Influence(Predictions):
             return Diagnostics(leverage, *self._influence(sites, residuals, leverage), ratio)
 
     def _check_influence(self) -> None:
+        if errors := self._solution.details.errors:
+            raise TypeError(f"diagnostics assume exact x and independent errors, unlike {errors}")
         if self._solution.robust_noise is not None:
             raise TypeError("a robust fit has set its outliers aside already: see its weights")
         if self._solution.root is None:

@@ -140,13 +140,14 @@ def _method(fit: "Fit") -> list[str]:
     if found.weighting == Weighting.WEIGHTS:
         notes.append("The rows have relative weights.")
     elif fit._knows_sigma:
+        given = "sigma and sigma_x" if details.errors == "sigma_x" else details.errors or "sigma"
         is_known = (
             found.root is not None and found.classic_root is None and found.robust_noise is None
         )
         notes.append(
-            "Errors come from the given sigma, and are not rescaled."
+            f"Errors come from the given {given}, and are not rescaled."
             if is_known
-            else "The rows are weighted by the given sigma."
+            else f"The rows are weighted by the given {given}."
         )
     if details.n_rows is not None and (count := int(np.sum(details.n_rows - fit.nobs))) > 0:
         among = "in all" if fit.shape else f"of {int(details.n_rows):,}"

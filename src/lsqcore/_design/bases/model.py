@@ -260,7 +260,11 @@ class Expanded(LinearModel):
         return Sampled(self, solution, np.ravel(domains[0]) if domains else None)
 
     def read(self, X: Sequence[Data]) -> Points:
-        points = _ExpandedPoints(*super().read(X))
+        return self.expanded(super().read(X))
+
+    def expanded(self, inputs: Points) -> Points:
+        """Points whose table has the core's inputs, from those of the user's."""
+        points = _ExpandedPoints(*inputs)
         points.model = self
         return points
 

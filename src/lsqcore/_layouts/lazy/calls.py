@@ -82,6 +82,8 @@ def penalised_rows(
 
 def _gather(options: Options, **arguments: Data) -> dict[str, Data]:
     """The arguments with any weights or sigmas. Checks what needs no data."""
+    for name in {own.argument for own in options.labels} & {"sigma_x", "noise_cov"}:
+        raise TypeError(f"{name} needs all of a fit's rows in memory: compute them first")
     given = {name: getattr(options, name) for name in ("weights", "sigma")}
     given = {name: value for name, value in given.items() if value is not None}
     Options(**dict.fromkeys(given, 1), missing=options.missing).read()  # type: ignore[arg-type]

@@ -1,0 +1,7 @@
+from typing import Any
+
+from lsqcore._types import Array, Floats
+
+def correlations_of(
+    matrix: Floats, rows: Array, scales: Floats, tolerance: float
+) -> tuple[Floats | None, Any]: ...

@@ -1,0 +1,168 @@
+"""Correlated noise becomes independent noise when the rows are divided by a Cholesky factor."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack as routines
+
+from lsqcore._core.data.correlations import correlations_of
+from lsqcore._core.runtime import lapack
+from lsqcore._types import Array, Floats
+
+_EPS = float(np.finfo(float).eps)
+#: A band is factored as such if it is under this share of a dense matrix's side, or if a sparse
+#: matrix fills this share of it.
+_NARROW = 1 / 8
+
+
+class Whitening(ABC):
+    """For a correlation matrix L @ L.T, which must be positive definite."""
+
+    #: The logarithm of the matrix's determinant.
+    log_determinant: float
+
+    @abstractmethod
+    def whiten(self, columns: Floats) -> Floats:
+        """inv(L) @ columns, for a matrix that it may overwrite."""
+
+    @abstractmethod
+    def _solve(self, vector: Floats) -> Floats:
+        """inv(L @ L.T) @ vector"""
+
+    def _check(self, roots: Floats, width: int, label: str) -> None:
+        """Rounding can leave a singular matrix positive pivots, but not a fair least eigenvalue."""
+        probe = np.sin(np.arange(1.0, len(roots) + 1) ** 2)
+        with np.errstate(all="ignore"):
+            solved = self._solve(probe) if len(roots) > 1 else probe
+            least = (probe @ solved) / (solved @ solved)
+        if not least > 4 * _EPS * width**0.5:
+            _refuse(label, "it is singular to within rounding")
+        self.log_determinant = 2 * float(np.log(roots).sum())
+
+
+def _refuse(label: str, reason: str) -> NoReturn:
+    raise ValueError(
+        f"{label} must be positive definite, but {reason}. Every combination of the points needs "
+        "a positive variance: check the matrix, or add their own variances to its diagonal"
+    )
+
+
+def _check_pivots(info: int, rows: Array, label: str) -> None:
+    if info:
+        _refuse(label, f"stops being so at row {rows[info - 1]}")
+
+
+class _Dense(Whitening):
+    def __init__(self, lower: Floats, rows: Array, label: str) -> None:
+        self.upper, info = lapack.run(routines.dpotrf, lower.T, clean=False, overwrite_a=True)
+        _check_pivots(info, rows, label)
+        self._check(self.upper.diagonal(), len(rows), label)
+
+    def whiten(self, columns: Floats) -> Floats:
+        found: Floats = routines.dtrtrs(self.upper, columns, trans=1, overwrite_b=True)[0]
+        return found
+
+    def _solve(self, vector: Floats) -> Floats:
+        found: Floats = routines.dpotrs(self.upper, vector)[0]
+        return found
+
+
+class _Banded(Whitening):
+    """From LAPACK's storage, where row k holds the k-th diagonal below the main one."""
+
+    def __init__(self, band: Floats, rows: Array, label: str) -> None:
+        self.band, info = lapack.run(routines.dpbtrf, band, lower=True, overwrite_ab=True)
+        _check_pivots(info, rows, label)
+        self._check(self.band[0], len(band), label)
+
+    def whiten(self, columns: Floats) -> Floats:
+        found: Floats = routines.dtbtrs(self.band, columns, uplo="L", overwrite_b=True)[0]
+        return found
+
+    def _solve(self, vector: Floats) -> Floats:
+        found: Floats = routines.dpbtrs(self.band, vector, lower=True)[0]
+        return found
+
+
+class _Sparse(Whitening):
+    """Elimination without pivoting, in an order that keeps the fill low, gives L D L.T."""
+
+    def __init__(self, matrix: Any, label: str) -> None:
+        from scipy.sparse.linalg import splu
+
+        symmetric = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        try:
+            self.lu = lu = lapack.run(splu, matrix.tocsc(), "MMD_AT_PLUS_A", **symmetric)
+        except RuntimeError:
+            _refuse(label, "it is singular")
+        pivots = lu.U.diagonal()
+        if not (np.array_equal(lu.perm_r, lu.perm_c) and pivots.min() > 0):
+            _refuse(label, "it has an eigenvalue that is not positive")
+        self.lower, self.roots, self.order = lu.L, np.sqrt(pivots), np.argsort(lu.perm_r)
+        self._check(self.roots, self.lower.nnz // len(pivots), label)
+
+    def whiten(self, columns: Floats) -> Floats:
+        from scipy.sparse.linalg import spsolve_triangular
+
+        found: Floats = spsolve_triangular(self.lower, columns[self.order], unit_diagonal=True)
+        return found / self.roots[:, None]
+
+    def _solve(self, vector: Floats) -> Floats:
+        found: Floats = self.lu.solve(vector)
+        return found
+
+
+def whitening_of(matrix: Any, rows: Array, sigma: Floats, label: str) -> Whitening:
+    """For these rows of a dense or CSR covariance matrix, once they are divided by `sigma`."""
+    n, scales = len(rows), 1 / sigma
+    tolerance = float(np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps) ** 0.5
+    if sparse.issparse(matrix):
+        return _of_sparse(matrix, rows, scales, tolerance, label)
+    if matrix.dtype == np.float64:
+        lower, found = correlations_of(matrix, rows, scales, tolerance)
+    else:
+        own = matrix[np.ix_(rows, rows)].astype(np.float64)
+        lower, found = correlations_of(own, np.arange(n), scales, tolerance)
+    if lower is None:
+        _explain(matrix, rows[found[0]], rows[found[1]], label)
+    if found >= _NARROW * n:
+        return _Dense(lower, rows, label)
+    band = np.zeros((found + 1, n), order="F")
+    for k in range(found + 1):
+        band[k, : n - k] = lower.diagonal(-k)
+    return _Banded(band, rows, label)
+
+
+def _of_sparse(matrix: Any, rows: Array, scales: Floats, tolerance: float, label: str) -> Whitening:
+    n = len(rows)
+    is_whole = n == matrix.shape[0] and bool((rows[1:] > rows[:-1]).all())
+    own = (matrix if is_whole else matrix[rows][:, rows]).tocoo()
+    (i, j), values = own.coords, own.data * scales[own.row] * scales[own.col]
+    width = int(np.abs(i - j).max()) + 1
+    if is_band := len(values) >= _NARROW * width * n:
+        halves = np.zeros((2, n, width))
+        halves.ravel()[((i < j) * n + np.minimum(i, j)) * width + np.abs(i - j)] = values
+        halves[1, :, 0] = halves[0, :, 0]
+        column, below = np.nonzero(~(np.abs(halves[0] - halves[1]) <= tolerance))
+        bad = column + below, column
+    else:
+        own = sparse.csr_array((values, (i, j)), own.shape)
+        gaps = (own - own.T).tocoo()
+        bad = tuple(index[~(np.abs(gaps.data) <= tolerance)] for index in gaps.coords)
+    if len(bad[0]):
+        _explain(matrix, rows[bad[0][0]], rows[bad[1][0]], label)
+    if is_band:
+        return _Banded((halves[0] + halves[1]).T / 2, rows, label)
+    return _Sparse((own + own.T) / 2, label)
+
+
+def _explain(matrix: Any, i: int, j: int, label: str) -> NoReturn:
+    for a, b in (i, j), (j, i):
+        if not np.isfinite(matrix[a, b]):
+            raise ValueError(f"{label}[{a}, {b}] is {matrix[a, b]}, and both its rows are in use")
+    raise ValueError(
+        f"{label} must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
+        f"{matrix[j, i]:g}"
+    )

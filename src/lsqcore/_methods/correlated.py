@@ -1,0 +1,99 @@
+"""Generalised least squares: any solver, on the triangle of the whitened rows."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._core.linear.evaluation import ScaledTerms
+from lsqcore._core.linear.fitting import survey_table
+from lsqcore._core.robust.losses import Loss
+from lsqcore._core.runtime import lapack
+from lsqcore._design.models import LinearModel
+from lsqcore._design.whitening import Whitening, whitening_of
+from lsqcore._inference.covariances import CLASSIC
+from lsqcore._inputs.errors import NoiseMatrix
+from lsqcore._inputs.rows import no_rows_error, usable_rows
+from lsqcore._inputs.tables import Options
+from lsqcore._methods.measurement import Measurement
+from lsqcore._results.scaling import Scaling
+from lsqcore._results.solution import Solution
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import noise_of, raise_for
+from lsqcore._types import Data, Flags
+
+if TYPE_CHECKING:
+    from lsqcore._methods.method import Method
+
+_ADVICE = {
+    "loss": "Find the outliers with sigma, the root of its diagonal, and then mask them",
+    "absorb": "Pass the labels as categorical columns of X",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Correlated(Measurement):
+    errors: NoiseMatrix
+    #: By the rows that they are for. Members often have the same, or all but a few have.
+    _kept: dict[bytes, Whitening] = field(default_factory=dict)
+
+    has_factor = True
+
+    def whitening(self, usable: Flags) -> Whitening:
+        """For these rows, once they are divided by their sigmas."""
+        matrix, places = self.errors.matrix, self.errors.places[usable]
+        if (found := self._kept.get(key := places.tobytes())) is None:
+            block, rows = np.divmod(places, matrix.shape[-1])
+            matrix = matrix if matrix.ndim == 2 else matrix[block[0]]
+            if len(self._kept) > 1:
+                del self._kept[min(self._kept, key=len)]
+            found = whitening_of(matrix, rows, self.errors.roots[places], self.name)
+            self._kept[key] = found
+        return found
+
+    def factor(self, table: Table, model: LinearModel) -> Factor:
+        if (p := model.terms.n_terms) == 0:
+            raise ValueError("there is nothing to fit: X has no columns and intercept is False")
+        if table.n_rows == 0:
+            raise no_rows_error(table)
+        outcome, fields = survey_table(table, model.terms)
+        raise_for(outcome, table, model)
+        at = Scaling(**fields)
+        terms = ScaledTerms(
+            model.terms, at.basis, at.scales, at.offsets, at.stretches, at.root_scale
+        )
+        rows, usable = terms.matrix(table), np.ones(table.n_rows, bool)
+        if at.nobs < table.n_rows:
+            rows = rows[usable := usable_rows(table)]
+        whitening = self.whitening(usable)
+        rows = whitening.whiten(rows)
+        q, upper = lapack.qr(rows[:, :p])
+        signs = np.where(upper.diagonal() < 0, -1, 1)[:, None]
+        projected, r = q.T @ rows[:, p:], np.zeros((p, rows.shape[1]))
+        left = rows[:, p:] - q @ projected
+        r[: len(upper)] = np.hstack([upper, projected + q.T @ left]) * signs
+        fields["log_weight_sum"] -= whitening.log_determinant
+        rss = np.einsum("ij,ij->j", left, left) * (len(rows) > p)
+        return Factor(**fields, r=r, rss=rss, has_constant=model.has_intercept)
+
+    def fit(self, rest: "Method", table: Table, model: LinearModel) -> Solution:
+        return rest.solver.fit_factor(self.factor(table, model), model, noise_of(table), (), 0)
+
+
+def read_noise_cov(given: Data, sigma_x: Data, rows: Options, rest: "Method") -> Correlated:
+    if rows.weights is not None or rows.sigma is not None:
+        raise ValueError("noise_cov holds each point's variance, so pass no weights or sigma")
+    others = {
+        "loss": rest.loss in (Loss.HUBER, Loss.TUKEY),
+        "family": rest.loss not in (Loss.SQUARED, Loss.HUBER, Loss.TUKEY),
+        "cov": rest.covariance != CLASSIC,
+        "absorb": rest.absorbed is not None,
+        "sigma_x": sigma_x is not None,
+    }
+    for name in filter(others.get, others):
+        raise ValueError(
+            f"noise_cov cannot go with {name}, which takes each row on its own: whitening mixes "
+            f"the rows, in a way that their order decides. {_ADVICE.get(name, '')}".rstrip()
+        )
+    return Correlated(NoiseMatrix(given))
