@@ -6,24 +6,24 @@ import numba
 import numpy as np
 
 from benchmarks.harness import Contest, Workload
-from lsqcore import numba_api
+from lsqcore import numba_api as nb
 
 
-def over_members(function):
-    """A compiled loop that gives the first value of each member's answer."""
+def over_members(function, shape):
+    """A compiled loop that gives the first value of each member's answer, of this shape."""
     compiled = numba.njit(function, inline="always")
 
     @numba.njit
     def loop(a, b):
-        firsts = np.empty(len(a))
+        firsts, out = np.empty(len(a)), np.empty(shape)
         for i in range(len(a)):
-            firsts[i] = compiled(a[i], b[i]).flat[0]
+            firsts[i] = compiled(a[i], b[i], out).flat[0]
         return firsts
 
     return loop
 
 
-def numba_cubic(x, y):
+def numba_cubic(x, y, _):
     powers = np.empty((4, len(x)))
     powers[0] = 1
     for k in range(1, 4):
@@ -33,13 +33,14 @@ def numba_cubic(x, y):
 
 CUBIC = np.array([1.0, -2, 3, 0.5])
 PAIRS = {
-    "solve": (lambda a, b: numba_api.solve(a, b), lambda a, b: np.linalg.solve(a, b)),
-    "inv": (lambda a, _: numba_api.inv(a), lambda a, _: np.linalg.inv(a)),
-    "lstsq": (lambda a, b: numba_api.lstsq(a, b), lambda a, b: np.linalg.lstsq(a, b)[0]),
-    "polyfit": (lambda x, y: numba_api.polyfit(x, y, 3), numba_cubic),
+    "solve": (lambda a, b, out: nb.solve(a, b, out=out), lambda a, b, _: np.linalg.solve(a, b)),
+    "inv": (lambda a, b, out: nb.inv(a, out=out), lambda a, b, _: np.linalg.inv(a)),
+    "cholesky": (lambda a, b, out: nb.cholesky(a, out=out), lambda a, b, _: np.linalg.cholesky(a)),
+    "lstsq": (lambda a, b, out: nb.lstsq(a, b, out=out), lambda a, b, _: np.linalg.lstsq(a, b)[0]),
+    "polyfit": (lambda x, y, out: nb.polyfit(x, y, 3, out=out), numba_cubic),
     "polyval": (
-        lambda x, _: numba_api.polyval(x, CUBIC),
-        lambda x, _: np.polynomial.polynomial.polyval(x, CUBIC),
+        lambda x, y, out: nb.polyval(x, CUBIC, out=out),
+        lambda x, y, _: np.polynomial.polynomial.polyval(x, CUBIC),
     ),
 }
 
@@ -47,7 +48,10 @@ PAIRS = {
 def contest(name: str, shape: tuple[int, ...], target: float) -> Contest:
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=shape), rng.normal(size=shape[:2])
-    ours, theirs = (partial(over_members(function), a, b) for function in PAIRS[name])
+    if name == "cholesky":
+        a = a @ a.mT + np.eye(shape[-1])
+    answer = {"inv": shape[1:], "cholesky": shape[1:], "polyfit": (4,)}.get(name, shape[-1:])
+    ours, theirs = (partial(over_members(function, answer), a, b) for function in PAIRS[name])
     return Contest(ours, {"Numba": theirs}, {("Numba",): target})
 
 
@@ -58,9 +62,13 @@ WORKLOADS = [
     )
     for name, shape, target in [
         ("solve", (1000, 4, 4), 3),
-        ("solve", (1000, 8, 8), 2),
+        ("solve", (1000, 6, 6), 3),
+        ("solve", (1000, 8, 8), 3),
         ("solve", (100, 32, 32), 2),
         ("inv", (1000, 3, 3), 3),
+        ("inv", (1000, 8, 8), 3),
+        ("cholesky", (1000, 3, 3), 3),
+        ("cholesky", (1000, 8, 8), 3),
         ("lstsq", (1000, 25, 2), 2),
         ("lstsq", (10, 10_000, 10), 2),
         ("polyfit", (1000, 50), 2),

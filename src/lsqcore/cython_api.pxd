@@ -17,6 +17,14 @@ cdef enum:
     OVERFLOW = 3
     BAD_ARGUMENT = 4
     SMALL_WORKSPACE = 5
+    NOT_DEFINITE = 6
+    UNSETTLED = 7
+
+cdef enum:
+    LOWER = 1
+    UPPER = 2
+    UNIT_DIAGONAL = 4
+    TRANSPOSED = 8
 
 cdef const char* message(int status) noexcept nogil
 
@@ -47,4 +55,40 @@ cdef int polyfit(
 
 cdef int polyval(
     ptrdiff_t n, ptrdiff_t degree, const double* coef, const double* x, double* y
+) noexcept nogil
+
+cdef size_t cholesky_work_bytes(ptrdiff_t n) noexcept nogil
+cdef int cholesky(
+    int layout, ptrdiff_t n, const double* a, ptrdiff_t lda, double* x, ptrdiff_t ldx, void* work,
+    size_t work_bytes,
+) noexcept nogil
+
+cdef size_t solve_definite_work_bytes(ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil
+cdef int solve_definite(
+    int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double* a, ptrdiff_t lda, const double* b,
+    ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
+) noexcept nogil
+
+cdef size_t solve_triangular_work_bytes(ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil
+cdef int solve_triangular(
+    int layout, int triangle, ptrdiff_t n, ptrdiff_t n_rhs, const double* a, ptrdiff_t lda,
+    const double* b, ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
+) noexcept nogil
+
+cdef size_t weighted_lstsq_work_bytes(ptrdiff_t m, ptrdiff_t n) noexcept nogil
+cdef int weighted_lstsq(
+    int layout, ptrdiff_t m, ptrdiff_t n, const double* a, ptrdiff_t lda, const double* b,
+    const double* weights, double* x, double* errors, double* rss, void* work, size_t work_bytes,
+) noexcept nogil
+
+cdef size_t nnls_work_bytes(ptrdiff_t m, ptrdiff_t n) noexcept nogil
+cdef int nnls(
+    int layout, ptrdiff_t m, ptrdiff_t n, const double* a, ptrdiff_t lda, const double* b,
+    double* x, double* rss, void* work, size_t work_bytes,
+) noexcept nogil
+
+cdef size_t polyfit2d_work_bytes(ptrdiff_t n, ptrdiff_t degree) noexcept nogil
+cdef int polyfit2d(
+    ptrdiff_t n, ptrdiff_t degree, const double* x, const double* y, const double* z,
+    const double* weights, double* coef, double* rss, void* work, size_t work_bytes,
 ) noexcept nogil

@@ -2,29 +2,23 @@
 # distutils: include_dirs = src/lsqcore/include
 """The entries for compiled callers: `cimport` this module, or include lsqcore.h.
 
-They check their arguments, then take the routes that the Python calls take. Answers are made in the
-workspace and copied out last, so that a failure leaves the outputs as they were.
+They check their arguments, and leave the work to `_core/direct`.
 """
 
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport ilogb, isfinite, ldexp
-from libc.stdint cimport int32_t
-from libc.string cimport memset
 
-from lsqcore._core.elimination cimport factoring
-from lsqcore._core.elimination.blocked cimport Crew
-from lsqcore._core.elimination.factoring cimport Factorization, factor, take_factorization
-from lsqcore._core.elimination.kernels cimport MOST_LANES, Lockstep, LockstepKernels
-from lsqcore._core.elimination.solving cimport block_size, solve_factored
-from lsqcore._core.elimination.jobs cimport SOLVE, lockstep_for
-from lsqcore._core.elimination.strided cimport Strided, entry, from_entry, read, row_major
-from lsqcore._core.runtime.kernels cimport MAX_DEGREE, active_kernels
-from lsqcore._core.linear cimport survey
-from lsqcore._core.linear.solver cimport Solver, plan_results, plan_solver, solve as solve_problem
-from lsqcore._core.data.table cimport WEIGHTS, Block, Data, double_block
-from lsqcore._core.linear.tile cimport CHEBYSHEV, COLUMNS, Design
-from lsqcore._core.runtime.machine cimport Arena, active_isa, arena_at, take
+from lsqcore._core.direct.fitting cimport (
+    Fitting, describe_columns, describe_polynomial, fitting_work_bytes, run_fitting,
+)
+from lsqcore._core.direct.nonnegative cimport nonnegative_work_bytes, run_nonnegative
+from lsqcore._core.direct.square cimport run_square, square_work_bytes
+from lsqcore._core.elimination.jobs cimport (
+    CHOLESKY, SOLVE, SOLVE_DEFINITE, SOLVE_TRIANGULAR, Operation,
+)
+from lsqcore._core.elimination.strided cimport Strided, row_major, transposed
+from lsqcore._core.runtime.kernels cimport MAX_DEGREE
+from lsqcore._core.runtime.machine cimport active_isa
 
 
 cdef extern from "kernels/horner.h" nogil:
@@ -55,10 +49,26 @@ cdef extern from "lsqcore.h":
         int (*polyfit)(ptrdiff_t, ptrdiff_t, const double*, const double*, const double*, double*,
                        double*, void*, size_t) noexcept nogil
         int (*polyval)(ptrdiff_t, ptrdiff_t, const double*, const double*, double*) noexcept nogil
-
-
-cdef enum:
-    SLACK = 63  # what aligning a workspace can cost
+        size_t (*cholesky_work_bytes)(ptrdiff_t) noexcept nogil
+        int (*cholesky)(int, ptrdiff_t, const double*, ptrdiff_t, double*, ptrdiff_t, void*,
+                        size_t) noexcept nogil
+        size_t (*solve_definite_work_bytes)(ptrdiff_t, ptrdiff_t) noexcept nogil
+        int (*solve_definite)(int, ptrdiff_t, ptrdiff_t, const double*, ptrdiff_t, const double*,
+                              ptrdiff_t, double*, ptrdiff_t, void*, size_t) noexcept nogil
+        size_t (*solve_triangular_work_bytes)(ptrdiff_t, ptrdiff_t) noexcept nogil
+        int (*solve_triangular)(int, int, ptrdiff_t, ptrdiff_t, const double*, ptrdiff_t,
+                                const double*, ptrdiff_t, double*, ptrdiff_t, void*,
+                                size_t) noexcept nogil
+        size_t (*weighted_lstsq_work_bytes)(ptrdiff_t, ptrdiff_t) noexcept nogil
+        int (*weighted_lstsq)(int, ptrdiff_t, ptrdiff_t, const double*, ptrdiff_t, const double*,
+                              const double*, double*, double*, double*, void*,
+                              size_t) noexcept nogil
+        size_t (*nnls_work_bytes)(ptrdiff_t, ptrdiff_t) noexcept nogil
+        int (*nnls)(int, ptrdiff_t, ptrdiff_t, const double*, ptrdiff_t, const double*, double*,
+                    double*, void*, size_t) noexcept nogil
+        size_t (*polyfit2d_work_bytes)(ptrdiff_t, ptrdiff_t) noexcept nogil
+        int (*polyfit2d)(ptrdiff_t, ptrdiff_t, const double*, const double*, const double*,
+                         const double*, double*, double*, void*, size_t) noexcept nogil
 
 
 cdef const char* message(int status) noexcept nogil:
@@ -71,9 +81,13 @@ cdef const char* message(int status) noexcept nogil:
     if status == OVERFLOW:
         return "the answer is too large for float64; change the units of the data"
     if status == BAD_ARGUMENT:
-        return "a size, the layout or a leading dimension is invalid, or an array is NULL"
+        return "a size, the layout, a flag or a leading dimension is invalid, or an array is NULL"
     if status == SMALL_WORKSPACE:
         return "the workspace is too small"
+    if status == NOT_DEFINITE:
+        return "the matrix is not positive definite"
+    if status == UNSETTLED:
+        return "the search for the coefficients that are zero did not settle"
     return "unknown status"
 
 
@@ -99,227 +113,121 @@ cdef inline bint is_matrix(
 
 
 cdef inline Strided laid_out(int layout, const double* a, ptrdiff_t ld) noexcept nogil:
-    cdef Strided matrix = row_major(a, ld)
-    if layout == COLUMN_MAJOR:
-        matrix.row_step, matrix.column_step = matrix.column_step, matrix.row_step
-    return matrix
+    return row_major(a, ld) if layout == ROW_MAJOR else transposed(row_major(a, ld))
 
 
-cdef inline void copy_out(
-    Strided answer, ptrdiff_t rows, ptrdiff_t columns, Strided x
+cdef inline bint is_regression(
+    int layout, ptrdiff_t m, ptrdiff_t n, const double* a, ptrdiff_t lda, const double* b,
+    const double* x,
 ) noexcept nogil:
-    cdef ptrdiff_t i, j
-    if rows * columns <= 16:
-        for j in range(columns):
-            for i in range(rows):
-                (<double*>from_entry(x, i, j).data)[0] = entry(answer, i, j)
-    elif x.column_step == sizeof(double):
-        read(answer, rows, columns, <double*>x.data, x.row_step // 8)
-    else:
-        answer.row_step, answer.column_step = answer.column_step, answer.row_step
-        read(answer, columns, rows, <double*>x.data, x.column_step // 8)
-
-
-# Square systems
-
-cdef struct Square:
-    Factorization s
-    double* block
-    double* answer  # row-major; the lockstep kernel writes one for each lane
-    const LockstepKernels* lockstep  # NULL, or what to try first
-    double* lanes
-    double* copies
-
-
-cdef inline void plan_square(
-    Square* square, ptrdiff_t n, ptrdiff_t n_rhs, Arena* arena
-) noexcept nogil:
-    square.lockstep = lockstep_for(SOLVE, n, n_rhs, 1)
-    square.answer = take(arena, n * n_rhs * (1 if square.lockstep == NULL else <int>MOST_LANES))
-    if square.lockstep != NULL:
-        square.lanes = take(arena, n * (n + n_rhs + 1) * MOST_LANES)
-        square.copies = take(arena, n * (n + n_rhs))
-    square.s = take_factorization(arena, n)
-    square.block = take(arena, block_size(n, n_rhs))
-
-
-cdef inline const double* packed(
-    Strided a, ptrdiff_t rows, ptrdiff_t columns, double* copy
-) noexcept nogil:
-    if a.data == NULL or (a.row_step == 8 * columns and (a.column_step == 8 or columns == 1)):
-        return <double*>a.data
-    read(a, rows, columns, copy, columns)
-    return copy
-
-
-cdef inline bint solve_in_lanes(
-    const Square* square, ptrdiff_t n, ptrdiff_t n_rhs, Strided a, Strided b
-) noexcept nogil:
-    """Every lane solves the same system. False if it needs more care."""
-    cdef int32_t[MOST_LANES] doubtful
-    cdef Lockstep batch = Lockstep(
-        square.lockstep.lanes, n, n_rhs, packed(a, n, n, square.copies),
-        packed(b, n, n_rhs, square.copies + n * n), 0, 0, square.answer, square.lanes, &doubtful[0],
-        0, n, NULL,
+    """Of a vector b on the columns of a."""
+    return (
+        are_rows(m) and n > 0 and are_sizes(n, 1) and is_matrix(layout, a, m, n, lda)
+        and (b != NULL or m == 0) and x != NULL
     )
-    return square.lockstep.eliminate(&batch) == 0
 
 
-cdef inline int solve_with_care(
-    Square* square, ptrdiff_t n, ptrdiff_t n_rhs, Strided a, Strided b
+# Square matrices
+
+cdef inline size_t square_size(Operation operation, ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil:
+    return square_work_bytes(operation, n, n_rhs) if are_sizes(n, n_rhs) else 0
+
+
+cdef inline int solve_as(
+    Operation operation, int flags, int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double* a,
+    ptrdiff_t lda, const double* b, ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work,
+    size_t work_bytes,
 ) noexcept nogil:
-    cdef Crew alone = Crew(1, 0, NULL)
-    cdef factoring.Verdict outcome = factor(&square.s, a, alone)
-    cdef bint finite = True
-    cdef ptrdiff_t i
-    if outcome == factoring.SOLVED:
-        outcome = solve_factored(
-            &square.s, b, n_rhs, row_major(square.answer, n_rhs), square.block, alone
-        )
-    if outcome != factoring.SOLVED:
-        return SINGULAR if outcome == factoring.SINGULAR else BAD_VALUE
-    for i in range(n * n_rhs):
-        finite &= isfinite(square.answer[i]) != 0
-    return OK if finite else OVERFLOW
+    cdef Strided matrix = laid_out(layout, a, lda), sides = laid_out(layout, b, ldb)
+    cdef Strided answer = laid_out(layout, x, ldx)
+    if not (
+        are_sizes(n, n_rhs) and is_matrix(layout, a, n, n, lda)
+        and is_matrix(layout, b, n, n_rhs, ldb) and is_matrix(layout, x, n, n_rhs, ldx)
+    ):
+        return BAD_ARGUMENT
+    return run_square(operation, flags, n, n_rhs, &matrix, &sides, &answer, work, work_bytes)
 
 
-cdef int solve_square(
-    ptrdiff_t n, ptrdiff_t n_rhs, Strided a, Strided b, Strided x, void* work, size_t work_bytes
+cdef inline int transform(
+    Operation operation, int flags, int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double* a,
+    ptrdiff_t lda, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
 ) noexcept nogil:
-    """A b without data is the identity."""
-    cdef Arena arena = arena_at(work)
-    cdef Square square
-    cdef int status = OK
-    if n == 0 or n_rhs == 0:
-        return OK
-    plan_square(&square, n, n_rhs, &arena)  # which writes nothing there yet
-    if work == NULL or work_bytes < arena.used + SLACK:
-        return SMALL_WORKSPACE
-    if square.lockstep == NULL or not solve_in_lanes(&square, n, n_rhs, a, b):
-        status = solve_with_care(&square, n, n_rhs, a, b)
-    if status == OK:
-        copy_out(row_major(square.answer, n_rhs), n, n_rhs, x)
-    return status
+    cdef Strided matrix = laid_out(layout, a, lda), answer = laid_out(layout, x, ldx)
+    cdef Strided no_sides = row_major(NULL, 0)
+    if not (
+        are_sizes(n, n) and is_matrix(layout, a, n, n, lda) and is_matrix(layout, x, n, n, ldx)
+    ):
+        return BAD_ARGUMENT
+    return run_square(operation, flags, n, n_rhs, &matrix, &no_sides, &answer, work, work_bytes)
 
 
 cdef size_t solve_work_bytes(ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil:
-    cdef Arena arena = Arena(NULL, SLACK)
-    cdef Square square
-    if not are_sizes(n, n_rhs):
-        return 0
-    plan_square(&square, n, n_rhs, &arena)
-    return arena.used
+    return square_size(SOLVE, n, n_rhs)
 
 
 cdef int solve(
     int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double* a, ptrdiff_t lda, const double* b,
     ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
 ) noexcept nogil:
-    if not (
-        are_sizes(n, n_rhs) and is_matrix(layout, a, n, n, lda)
-        and is_matrix(layout, b, n, n_rhs, ldb) and is_matrix(layout, x, n, n_rhs, ldx)
-    ):
+    return solve_as(SOLVE, 0, layout, n, n_rhs, a, lda, b, ldb, x, ldx, work, work_bytes)
+
+
+cdef size_t solve_definite_work_bytes(ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil:
+    return square_size(SOLVE_DEFINITE, n, n_rhs)
+
+
+cdef int solve_definite(
+    int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double* a, ptrdiff_t lda, const double* b,
+    ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
+) noexcept nogil:
+    return solve_as(SOLVE_DEFINITE, LOWER, layout, n, n_rhs, a, lda, b, ldb, x, ldx, work,
+                    work_bytes)
+
+
+cdef size_t solve_triangular_work_bytes(ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil:
+    return square_size(SOLVE_TRIANGULAR, n, n_rhs)
+
+
+cdef int solve_triangular(
+    int layout, int triangle, ptrdiff_t n, ptrdiff_t n_rhs, const double* a, ptrdiff_t lda,
+    const double* b, ptrdiff_t ldb, double* x, ptrdiff_t ldx, void* work, size_t work_bytes,
+) noexcept nogil:
+    if triangle & ~(UNIT_DIAGONAL | TRANSPOSED) not in (LOWER, UPPER):
         return BAD_ARGUMENT
-    return solve_square(n, n_rhs, laid_out(layout, a, lda), laid_out(layout, b, ldb),
-                        laid_out(layout, x, ldx), work, work_bytes)
+    return solve_as(SOLVE_TRIANGULAR, triangle, layout, n, n_rhs, a, lda, b, ldb, x, ldx, work,
+                    work_bytes)
 
 
 cdef size_t inv_work_bytes(ptrdiff_t n) noexcept nogil:
-    return solve_work_bytes(n, n)
+    return square_size(SOLVE, n, n)
 
 
 cdef int inv(
     int layout, ptrdiff_t n, const double* a, ptrdiff_t lda, double* x, ptrdiff_t ldx, void* work,
     size_t work_bytes,
 ) noexcept nogil:
-    if not (
-        are_sizes(n, n) and is_matrix(layout, a, n, n, lda) and is_matrix(layout, x, n, n, ldx)
-    ):
-        return BAD_ARGUMENT
-    return solve_square(n, n, laid_out(layout, a, lda), row_major(NULL, 0),
-                        laid_out(layout, x, ldx), work, work_bytes)
+    return transform(SOLVE, 0, layout, n, n, a, lda, x, ldx, work, work_bytes)
+
+
+cdef size_t cholesky_work_bytes(ptrdiff_t n) noexcept nogil:
+    return square_size(CHOLESKY, n, 0)
+
+
+cdef int cholesky(
+    int layout, ptrdiff_t n, const double* a, ptrdiff_t lda, double* x, ptrdiff_t ldx, void* work,
+    size_t work_bytes,
+) noexcept nogil:
+    return transform(CHOLESKY, LOWER, layout, n, 0, a, lda, x, ldx, work, work_bytes)
 
 
 # Least squares
-
-cdef struct Fitting:
-    Solver solver
-    Block[2] blocks
-    int degree
-    double* coef  # (n_targets, n_terms)
-
-cdef int[MAX_DEGREE + 1] RISING_POWERS = [power for power in range(MAX_DEGREE + 1)]
-
-
-cdef void describe(Fitting* f, Design design, ptrdiff_t m, ptrdiff_t n_rhs) noexcept nogil:
-    """Everything but where the values are."""
-    cdef Data* data = &f.solver.problem.data
-    memset(&f.solver, 0, sizeof(Solver))
-    f.solver.problem.kernels, f.solver.problem.design = active_kernels(), design
-    data.blocks, data.n_blocks = f.blocks, 2
-    data.n_inputs, data.n_targets, data.n_rows, data.line_length = design.n_inputs, n_rhs, m, m
-
-
-cdef void describe_lstsq(
-    Fitting* f, ptrdiff_t m, ptrdiff_t n, ptrdiff_t n_rhs, Strided a, Strided b
-) noexcept nogil:
-    describe(f, Design(COLUMNS, n, n, False, False, NULL, NULL), m, n_rhs)
-    f.blocks[0] = double_block(<double*>a.data, n, a.row_step // 8, a.column_step // 8)
-    f.blocks[1] = double_block(<double*>b.data, n_rhs, b.row_step // 8, b.column_step // 8)
-
-
-cdef void describe_polyfit(
-    Fitting* f, ptrdiff_t n, ptrdiff_t degree, const double* x, const double* y
-) noexcept nogil:
-    f.degree = <int>degree
-    describe(f, Design(CHEBYSHEV, 1, degree + 1, True, True, &RISING_POWERS[0], &f.degree), n, 1)
-    f.blocks[0], f.blocks[1] = double_block(x, 1, 1, 0), double_block(y, 1, 1, 0)
-
-
-cdef size_t plan_fitting(Fitting* f, Arena arena) noexcept nogil:
-    """The bytes that it takes. Only an arena with memory is written to."""
-    cdef const Design* design = &f.solver.problem.design
-    cdef ptrdiff_t n_targets = f.solver.problem.data.n_targets
-    f.coef = take(&arena, n_targets * design.n_terms)
-    f.solver.results = plan_results(design.n_inputs, design.n_terms, n_targets, &arena)
-    plan_solver(&f.solver, 1, NULL, &arena)
-    return arena.used + SLACK
-
-
-cdef int run_fitting(
-    Fitting* f, bint needs_errors, Strided x, double* rss, void* work, size_t work_bytes
-) noexcept nogil:
-    cdef const Data* data = &f.solver.problem.data
-    cdef ptrdiff_t j, p = f.solver.problem.design.n_terms
-    cdef survey.Outcome outcome
-    cdef double scale, root_scale
-    if data.n_rows < p:
-        return SINGULAR
-    if work == NULL or work_bytes < plan_fitting(f, Arena(NULL, 0)):
-        return SMALL_WORKSPACE
-    plan_fitting(f, arena_at(work))
-    f.solver.needs_errors = needs_errors
-    outcome = solve_problem(&f.solver, f.coef)
-    if outcome == survey.BAD_VALUE or outcome == survey.OVERFLOW:
-        return BAD_VALUE if outcome == survey.BAD_VALUE else OVERFLOW
-    if outcome != survey.SOLVED:
-        return SINGULAR
-    copy_out(laid_out(COLUMN_MAJOR, f.coef, p), p, data.n_targets, x)
-    for j in range(data.n_targets if rss != NULL else 0):
-        scale = f.solver.results.scaling.scales[data.n_inputs + j]
-        root_scale = f.solver.results.scaling.root_scale
-        rss[j] = ldexp(f.solver.results.rss[j], -2 * (ilogb(scale) + ilogb(root_scale)))
-    return OK
-
 
 cdef size_t lstsq_work_bytes(ptrdiff_t m, ptrdiff_t n, ptrdiff_t n_rhs) noexcept nogil:
     cdef Fitting f
     if not (are_rows(m) and n > 0 and are_sizes(n, n_rhs)):
         return 0
-    if m < n:
-        return SLACK
-    describe_lstsq(&f, m, n, n_rhs, row_major(NULL, n), row_major(NULL, n_rhs))
-    return plan_fitting(&f, Arena(NULL, 0))
+    describe_columns(&f, m, n, n_rhs, row_major(NULL, n), row_major(NULL, n_rhs), NULL)
+    return fitting_work_bytes(&f)
 
 
 cdef int lstsq(
@@ -335,33 +243,93 @@ cdef int lstsq(
         return BAD_ARGUMENT
     if n_rhs == 0:
         return OK
-    describe_lstsq(&f, m, n, n_rhs, laid_out(layout, a, lda), laid_out(layout, b, ldb))
-    return run_fitting(&f, False, laid_out(layout, x, ldx), rss, work, work_bytes)
+    describe_columns(&f, m, n, n_rhs, laid_out(layout, a, lda), laid_out(layout, b, ldb), NULL)
+    return run_fitting(&f, laid_out(layout, x, ldx), NULL, rss, work, work_bytes)
 
 
-cdef size_t polyfit_work_bytes(ptrdiff_t n, ptrdiff_t degree) noexcept nogil:
+cdef size_t weighted_lstsq_work_bytes(ptrdiff_t m, ptrdiff_t n) noexcept nogil:
+    return lstsq_work_bytes(m, n, 1)
+
+
+cdef int weighted_lstsq(
+    int layout, ptrdiff_t m, ptrdiff_t n, const double* a, ptrdiff_t lda, const double* b,
+    const double* weights, double* x, double* errors, double* rss, void* work, size_t work_bytes,
+) noexcept nogil:
+    cdef Fitting f
+    if not is_regression(layout, m, n, a, lda, b, x):
+        return BAD_ARGUMENT
+    describe_columns(&f, m, n, 1, laid_out(layout, a, lda), row_major(b, 1), weights)
+    return run_fitting(&f, row_major(x, 1), errors, rss, work, work_bytes)
+
+
+cdef size_t nnls_work_bytes(ptrdiff_t m, ptrdiff_t n) noexcept nogil:
+    return nonnegative_work_bytes(m, n, 1) if are_rows(m) and n > 0 and are_sizes(n, 1) else 0
+
+
+cdef int nnls(
+    int layout, ptrdiff_t m, ptrdiff_t n, const double* a, ptrdiff_t lda, const double* b,
+    double* x, double* rss, void* work, size_t work_bytes,
+) noexcept nogil:
+    cdef double norm
+    cdef int status
+    if not is_regression(layout, m, n, a, lda, b, x):
+        return BAD_ARGUMENT
+    if work == NULL or work_bytes < nonnegative_work_bytes(m, n, 1):
+        return SMALL_WORKSPACE
+    status = run_nonnegative(m, n, laid_out(layout, a, lda), row_major(b, 1), x, &norm, 1, NULL,
+                             work)
+    if status == OK and rss != NULL:
+        rss[0] = norm * norm
+    return status
+
+
+# Polynomials
+
+cdef size_t polynomial_size(ptrdiff_t n, int n_inputs, ptrdiff_t degree) noexcept nogil:
+    cdef const double* columns[3]
     cdef Fitting f
     if not (are_rows(n) and 0 <= degree <= MAX_DEGREE):
         return 0
-    describe_polyfit(&f, n, degree, NULL, NULL)
-    return plan_fitting(&f, Arena(NULL, 0))
+    columns[:] = [NULL, NULL, NULL]
+    describe_polynomial(&f, n, n_inputs, degree, columns, NULL)
+    return fitting_work_bytes(&f)
+
+
+cdef inline int fit_polynomial(
+    ptrdiff_t n, int n_inputs, ptrdiff_t degree, const double* x, const double* y, const double* z,
+    const double* weights, double* coef, double* rss, void* work, size_t work_bytes,
+) noexcept nogil:
+    cdef const double* columns[3]
+    cdef Fitting f
+    if not (are_rows(n) and 0 <= degree <= MAX_DEGREE) or coef == NULL:
+        return BAD_ARGUMENT
+    if n > 0 and (x == NULL or y == NULL or z == NULL):
+        return BAD_ARGUMENT
+    columns[:] = [x, y, z]
+    describe_polynomial(&f, n, n_inputs, degree, columns, weights)
+    return run_fitting(&f, row_major(coef, 1), NULL, rss, work, work_bytes)
+
+
+cdef size_t polyfit_work_bytes(ptrdiff_t n, ptrdiff_t degree) noexcept nogil:
+    return polynomial_size(n, 1, degree)
 
 
 cdef int polyfit(
     ptrdiff_t n, ptrdiff_t degree, const double* x, const double* y, const double* weights,
     double* coef, double* rss, void* work, size_t work_bytes,
 ) noexcept nogil:
-    cdef Fitting f
-    if not (are_rows(n) and 0 <= degree <= MAX_DEGREE) or coef == NULL:
-        return BAD_ARGUMENT
-    if n > 0 and (x == NULL or y == NULL):
-        return BAD_ARGUMENT
-    describe_polyfit(&f, n, degree, x, y)
-    if weights != NULL:
-        f.solver.problem.data.weighting = WEIGHTS
-        f.solver.problem.data.weights = double_block(weights, 1, 1, 0)
-    # Refinement leans on the errors' factor, so the bits are Python's only with it.
-    return run_fitting(&f, True, row_major(coef, 1), rss, work, work_bytes)
+    return fit_polynomial(n, 1, degree, x, y, y, weights, coef, rss, work, work_bytes)
+
+
+cdef size_t polyfit2d_work_bytes(ptrdiff_t n, ptrdiff_t degree) noexcept nogil:
+    return polynomial_size(n, 2, degree)
+
+
+cdef int polyfit2d(
+    ptrdiff_t n, ptrdiff_t degree, const double* x, const double* y, const double* z,
+    const double* weights, double* coef, double* rss, void* work, size_t work_bytes,
+) noexcept nogil:
+    return fit_polynomial(n, 2, degree, x, y, z, weights, coef, rss, work, work_bytes)
 
 
 cdef int polyval(
@@ -376,6 +344,9 @@ cdef int polyval(
 cdef lsqcore_api table = lsqcore_api(
     LSQCORE_API_VERSION, 1, message, solve_work_bytes, solve, inv_work_bytes, inv,
     lstsq_work_bytes, lstsq, polyfit_work_bytes, polyfit, polyval,
+    cholesky_work_bytes, cholesky, solve_definite_work_bytes, solve_definite,
+    solve_triangular_work_bytes, solve_triangular, weighted_lstsq_work_bytes, weighted_lstsq,
+    nnls_work_bytes, nnls, polyfit2d_work_bytes, polyfit2d,
 )
 _table = PyCapsule_New(&table, LSQCORE_CAPSULE, NULL)
 API_VERSION = LSQCORE_API_VERSION

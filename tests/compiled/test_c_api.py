@@ -35,9 +35,9 @@ def assert_only_inside(view, expected):
 def test_header_and_pxd_agree():
     pxd = Path(lsqcore.__file__).with_name("cython_api.pxd").read_text()
     assert {name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", pxd)} == CONSTANTS
-    assert [CONSTANTS[name] for name in list(CONSTANTS)[2:]] == list(range(6))
+    assert [CONSTANTS[name] for name in list(CONSTANTS)[2:10]] == list(range(8))
     assert api.oldest_version <= api.version == lsqcore.cython_api.API_VERSION
-    assert len({api.message(status) for status in range(7)}) == 7
+    assert len({api.message(status) for status in range(9)}) == 9
 
 
 @pytest.mark.parametrize("order", "CF")

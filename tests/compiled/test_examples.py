@@ -86,3 +86,26 @@ def test_a_header_of_another_version_is_refused_at_import(tmp_path, version, adv
     build(tmp_path, "-c", BUILD_ONE.format(source="circles.c", include="."))
     with pytest.raises(ImportError, match=f"built for version {version} .*: {advice}"):
         load(tmp_path, "circles")
+
+
+def test_extensions_built_against_version_1_keep_working(tmp_path):
+    """The compilers find that release's header and declarations first."""
+    old = Path(__file__).with_name("version_1")
+    for name in "smoothing.pyx", "circles.c":
+        shutil.copy(EXAMPLES / name, tmp_path)
+    (tmp_path / "old" / "lsqcore").mkdir(parents=True)
+    (tmp_path / "old" / "lsqcore" / "__init__.pxd").touch()
+    marked = (old / "cython_api.pxd").read_text() + "cdef enum:\n    IS_OLD\n"
+    (tmp_path / "old" / "lsqcore" / "cython_api.pxd").write_text(marked)
+    with open(tmp_path / "smoothing.pyx", "a") as source:
+        source.write("is_old = lsq.IS_OLD\n")
+    (tmp_path / "setup.py").write_text(
+        "from Cython.Build import cythonize; from setuptools import Extension, setup\n"
+        "smoothing = cythonize('smoothing.pyx', include_path=['old'])\n"
+        f"circles = Extension('circles', ['circles.c'], [{str(old)!r}])\n"
+        "setup(py_modules=[], ext_modules=[*smoothing, circles])"
+    )
+    build(tmp_path, "setup.py")
+    check_circles(load(tmp_path, "circles"))
+    x = np.arange(20.0)
+    assert_allclose(load(tmp_path, "smoothing").smooth(x, x**2, 5, 2), x**2, atol=1e-12)

@@ -19,6 +19,7 @@ def compiled_calls(trial):
     given, sides = disguise(trial, A * unit), disguise(trial, y * unit)
     if (expected := solve(A, y, np.ones(n))).is_clear:
         assert_coef(trial.call(numba_api.lstsq, given, sides), expected)
+        assert_coef(trial.call(numba_api.weighted_lstsq, given, sides)[0], expected)
     if (expected := solve(A[:p], y[:p], np.ones(p))).is_clear:
         assert_coef(trial.call(numba_api.solve, given[:p], sides[:p]), expected)
         assert_coef(trial.call(numba_api.inv, given[:p]) * unit @ y[:p], expected, looser=100)

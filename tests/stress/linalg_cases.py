@@ -89,7 +89,10 @@ def factors(trial):
     a, unit = draw_matrices(trial, *stack, m, n), draw_unit(trial, 900)
     q, r = trial.call(linalg.qr, disguise(trial, a * unit), trial.pick("reduced", "complete"))
     assert_close(q @ (r / unit), a, 1, "qr")
-    assert_near(q.conj().mT @ q - np.eye(q.shape[-1]), 0, 1e-12, "orthonormal columns")
+    products = q.conj().mT @ q
+    assert_near(
+        products, np.broadcast_to(np.eye(q.shape[-1]), products.shape), 1e-12, "orthonormal columns"
+    )
     gram = a.conj().mT @ a + (1 + abs(a).max() ** 2) * np.eye(n)
     units, b = draw_unit(trial, 400, (n, 1)), draw_matrices(trial, *stack, n, trial.between(0, 9))
     given, lower = disguise(trial, gram * units * units.T), np.linalg.cholesky(gram)

@@ -19,7 +19,7 @@
 #include <stddef.h>
 
 /* Rises when functions are added to the end of the table. */
-#define LSQCORE_API_VERSION 1
+#define LSQCORE_API_VERSION 2
 
 enum { LSQCORE_ROW_MAJOR = 101, LSQCORE_COLUMN_MAJOR = 102 }; /* the values of CBLAS and LAPACKE */
 
@@ -29,8 +29,12 @@ enum {
     LSQCORE_BAD_VALUE = 2,      /* NaN, infinity or a negative weight */
     LSQCORE_OVERFLOW = 3,       /* the answer is too large for a double */
     LSQCORE_BAD_ARGUMENT = 4,   /* a size, layout, leading dimension or NULL pointer */
-    LSQCORE_SMALL_WORKSPACE = 5
+    LSQCORE_SMALL_WORKSPACE = 5,
+    LSQCORE_NOT_DEFINITE = 6,   /* the matrix is not positive definite */
+    LSQCORE_UNSETTLED = 7       /* the search for the coefficients that are zero did not end */
 };
+
+enum { LSQCORE_LOWER = 1, LSQCORE_UPPER = 2, LSQCORE_UNIT_DIAGONAL = 4, LSQCORE_TRANSPOSED = 8 };
 
 #ifdef __cplusplus
 extern "C" {
@@ -73,6 +77,47 @@ typedef struct {
     /* y[i] = coef[0] + coef[1] x[i] + ... at n points. NaN and infinity pass through. y may be x
      * itself, but may not otherwise overlap x or coef. */
     int (*polyval)(ptrdiff_t n, ptrdiff_t degree, const double *coef, const double *x, double *y);
+
+    /* Since version 2. */
+
+    /* Sets x to the lower triangular factor with x x' = a, and zeros above its diagonal. Only the
+     * lower triangle of a is read. */
+    size_t (*cholesky_work_bytes)(ptrdiff_t n);
+    int (*cholesky)(int layout, ptrdiff_t n, const double *a, ptrdiff_t lda, double *x,
+                    ptrdiff_t ldx, void *work, size_t work_bytes);
+
+    /* As solve, for a positive definite a. Only its lower triangle is read. */
+    size_t (*solve_definite_work_bytes)(ptrdiff_t n, ptrdiff_t n_rhs);
+    int (*solve_definite)(int layout, ptrdiff_t n, ptrdiff_t n_rhs, const double *a, ptrdiff_t lda,
+                          const double *b, ptrdiff_t ldb, double *x, ptrdiff_t ldx, void *work,
+                          size_t work_bytes);
+
+    /* As solve, for a triangular a. `triangle` is LSQCORE_LOWER or LSQCORE_UPPER, plus any of the
+     * other two flags. Only a zero on the diagonal is LSQCORE_SINGULAR. */
+    size_t (*solve_triangular_work_bytes)(ptrdiff_t n, ptrdiff_t n_rhs);
+    int (*solve_triangular)(int layout, int triangle, ptrdiff_t n, ptrdiff_t n_rhs, const double *a,
+                            ptrdiff_t lda, const double *b, ptrdiff_t ldb, double *x, ptrdiff_t ldx,
+                            void *work, size_t work_bytes);
+
+    /* As lstsq for one vector b, with weights as in polyfit. errors, unless NULL, gets the n
+     * standard errors, which are NaN if no degree of freedom is left. */
+    size_t (*weighted_lstsq_work_bytes)(ptrdiff_t m, ptrdiff_t n);
+    int (*weighted_lstsq)(int layout, ptrdiff_t m, ptrdiff_t n, const double *a, ptrdiff_t lda,
+                          const double *b, const double *weights, double *x, double *errors,
+                          double *rss, void *work, size_t work_bytes);
+
+    /* Minimises |a x - b| for a vector x >= 0, where a is m by n with n > 0. Any m will do, and so
+     * will dependent columns. rss, unless NULL, gets the residual sum of squares. */
+    size_t (*nnls_work_bytes)(ptrdiff_t m, ptrdiff_t n);
+    int (*nnls)(int layout, ptrdiff_t m, ptrdiff_t n, const double *a, ptrdiff_t lda,
+                const double *b, double *x, double *rss, void *work, size_t work_bytes);
+
+    /* As polyfit, for a surface z(x, y) of total `degree`. coef gets (degree + 1) (degree + 2) / 2
+     * values, for the terms 1, x, y, x^2, x y, y^2, ... */
+    size_t (*polyfit2d_work_bytes)(ptrdiff_t n, ptrdiff_t degree);
+    int (*polyfit2d)(ptrdiff_t n, ptrdiff_t degree, const double *x, const double *y,
+                     const double *z, const double *weights, double *coef, double *rss, void *work,
+                     size_t work_bytes);
 } lsqcore_api;
 
 #ifdef __cplusplus

@@ -77,6 +77,12 @@ def as_cutoff(value: ArrayLike, name: str, stack: tuple[int, ...] = ()) -> Array
         raise ValueError(f"{name} must be one number{each}, not {array.shape}") from None
 
 
+def as_flag(value: object, name: str) -> bool:
+    if not (value is None or isinstance(value, (int, np.bool_, np.integer))):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def require_one_matrix(a: Array, function: str) -> None:
     if a.ndim != 2:
         raise LinAlgError(f"{function} takes one matrix, but a has shape {a.shape}")

@@ -11,6 +11,7 @@ from lsqcore._core.elimination.factoring import Verdict
 from lsqcore._core.runtime import lapack
 from lsqcore._types import Array
 from lsqcore.linalg._arguments import (
+    as_flag,
     as_matrices,
     as_squares,
     in_triangle,
@@ -44,7 +45,7 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
         [[2.0, 0.0], [1.0, 3.0]]
     """
     matrices = as_squares(a)
-    flags = stack.UPPER if upper else stack.LOWER
+    flags = stack.UPPER if as_flag(upper, "upper") else stack.LOWER
     if matrices.dtype.kind == "c":
         return wrapped_like(a, complex_cholesky(matrices, flags))
     lower = np.empty(matrices.shape, matrices.dtype)
@@ -94,6 +95,8 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
         >>> qr([[3], [4]]).R.tolist()
         [[-5.0]]
     """
+    if not isinstance(mode, str):
+        raise TypeError(f"mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
     matrices = as_matrices(a)
     shape, dtype = matrices.shape, matrices.dtype
     if mode not in ("reduced", "complete", "r") or dtype.kind == "c" or not matrices.size:

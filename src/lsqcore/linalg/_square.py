@@ -12,6 +12,7 @@ from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
     as_array,
+    as_flag,
     as_squares,
     in_triangle,
     raise_failure,
@@ -67,6 +68,15 @@ def fill_solution(
         raise_failure(failure, stack_of(x, b), in_triangle(a, triangle) if triangle else a, b)
 
 
+def triangle_of(assume_a: str, lower: bool) -> int:
+    """The flag of the triangle that holds a positive definite matrix, or 0 for a general one."""
+    if isinstance(assume_a, str) and assume_a in ("gen", "general"):
+        return 0
+    if isinstance(assume_a, str) and assume_a in ("pos", "positive definite"):
+        return stack.LOWER if as_flag(lower, "lower") else stack.UPPER
+    raise ValueError(f"assume_a must be 'general' or 'pos', not {assume_a!r}")
+
+
 def solve(
     a: ArrayLike,
     b: ArrayLike,
@@ -94,12 +104,7 @@ def solve(
         >>> solve([[4, 2], [2, 10]], [8, 22], assume_a="pos").tolist()
         [1.0, 2.0]
     """
-    if assume_a is None or assume_a in ("gen", "general"):
-        triangle = 0
-    elif assume_a in ("pos", "positive definite"):
-        triangle = stack.LOWER if lower else stack.UPPER
-    else:
-        raise ValueError(f"assume_a must be 'general' or 'pos', not {assume_a!r}")
+    triangle = 0 if assume_a is None else triangle_of(assume_a, lower)
     if singular == "raise" and (x := stack.quick_solve(a, b, triangle)) is not None:
         return x
     matrices, sides, x = read_system(a, b)

@@ -7,7 +7,7 @@ from lsqcore._core.elimination import stack
 from lsqcore._core.elimination.jobs import Operation
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
-from lsqcore.linalg._arguments import in_triangle, raise_failure, stack_of, wrapped_like
+from lsqcore.linalg._arguments import as_flag, in_triangle, raise_failure, stack_of, wrapped_like
 from lsqcore.linalg._square import read_system
 
 _TRIANGULAR = int(Operation.SOLVE_TRIANGULAR)
@@ -41,10 +41,11 @@ def solve_triangular(
         >>> solve_triangular([[2, 0], [1, 4]], [2, 9], lower=True).tolist()
         [1.0, 2.0]
     """
-    if trans not in (0, "N", 1, "T", 2, "C"):
+    if isinstance(trans, np.ndarray) or trans not in (0, "N", 1, "T", 2, "C"):
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     matrices, sides, x = read_system(a, b)
-    stored = (stack.LOWER if lower else stack.UPPER) | (stack.UNIT if unit_diagonal else 0)
+    stored = stack.LOWER if as_flag(lower, "lower") else stack.UPPER
+    stored |= stack.UNIT if as_flag(unit_diagonal, "unit_diagonal") else 0
     flags = stored if trans in (0, "N") else stored | stack.TRANSPOSED
     if x.dtype.kind == "c":
         failure = solve_complex(matrices.conj() if trans in (2, "C") else matrices, sides, x, flags)

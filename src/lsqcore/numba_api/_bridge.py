@@ -22,9 +22,10 @@ from lsqcore._types import Floats
 from lsqcore.linalg._arguments import as_array
 
 ROW_MAJOR, COLUMN_MAJOR = 101, 102
-OK, SINGULAR, BAD_VALUE, OVERFLOW, BAD_ARGUMENT, SMALL_WORKSPACE = range(6)
+OK, SINGULAR, BAD_VALUE, OVERFLOW, BAD_ARGUMENT, SMALL_WORKSPACE, NOT_DEFINITE, UNSETTLED = range(8)
+LOWER, UPPER, UNIT_DIAGONAL, TRANSPOSED = 1, 2, 4, 8
 NULL = 0
-STACK_BYTES = 8192
+STACK_BYTES = 16384
 
 _C_TYPES = {
     "i": (ctypes.c_int, types.intc),
@@ -59,6 +60,18 @@ lstsq = CFunction("lstsq", "i", "innn" + "pn" * 3 + "ppz")
 polyfit_work_bytes = CFunction("polyfit_work_bytes", "z", "nn")
 polyfit = CFunction("polyfit", "i", "nn" + "p" * 5 + "pz")
 polyval = CFunction("polyval", "i", "nnppp")
+cholesky_work_bytes = CFunction("cholesky_work_bytes", "z", "n")
+cholesky = CFunction("cholesky", "i", "in" + "pn" * 2 + "pz")
+solve_definite_work_bytes = CFunction("solve_definite_work_bytes", "z", "nn")
+solve_definite = CFunction("solve_definite", "i", "inn" + "pn" * 3 + "pz")
+solve_triangular_work_bytes = CFunction("solve_triangular_work_bytes", "z", "nn")
+solve_triangular = CFunction("solve_triangular", "i", "iinn" + "pn" * 3 + "pz")
+weighted_lstsq_work_bytes = CFunction("weighted_lstsq_work_bytes", "z", "nn")
+weighted_lstsq = CFunction("weighted_lstsq", "i", "innpn" + "p" * 5 + "pz")
+nnls_work_bytes = CFunction("nnls_work_bytes", "z", "nn")
+nnls = CFunction("nnls", "i", "innpn" + "p" * 3 + "pz")
+polyfit2d_work_bytes = CFunction("polyfit2d_work_bytes", "z", "nn")
+polyfit2d = CFunction("polyfit2d", "i", "nn" + "p" * 6 + "pz")
 
 
 def run(function: Any, arguments: Any, work_bytes: Any, sizes: Any) -> int:
@@ -84,7 +97,7 @@ lower_builtin(_stack_space)(
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _borrow(typing_context: Any, array: Any) -> Any:
+def borrow(typing_context: Any, array: Any) -> Any:
     """The same array with no owner, which spares an atomic count at each use."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -110,7 +123,7 @@ def _compile_dense(array: Any) -> Any:
     if not isinstance(array, types.Array) or not isinstance(array.dtype, real):
         raise TypingError(f"lsqcore.numba_api takes real arrays, not {array}")
     if array.dtype == types.float64 and array.is_contig and array.aligned:
-        return lambda array: _borrow(array)
+        return lambda array: borrow(array)
     return lambda array: array.astype(np.float64)
 
 

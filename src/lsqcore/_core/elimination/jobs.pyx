@@ -1,4 +1,4 @@
-# distutils: sources = csrc/kernels/lockstep.c csrc/kernels/lockstep_factors.c
+# distutils: extra_objects = csrc/kernels/lockstep
 """The members of a stack.
 
 Small ones go through a lockstep kernel, one per vector lane. Larger ones, and any that the kernel
@@ -14,8 +14,8 @@ from lsqcore._core.elimination.factoring cimport (
 )
 from lsqcore._core.elimination.householder cimport qr
 from lsqcore._core.elimination.kernels cimport (
-    Lockstep, lsq_lockstep, lsq_lockstep_cholesky, lsq_lockstep_definite, lsq_lockstep_qr,
-    lsq_lockstep_triangular,
+    SINGLE_SIZE, Lockstep, lsq_lockstep, lsq_lockstep_cholesky, lsq_lockstep_definite,
+    lsq_lockstep_qr, lsq_lockstep_triangular, lsq_single, lsq_single_cholesky,
 )
 from lsqcore._core.elimination.scaling cimport times_power_of_two
 from lsqcore._core.elimination.solving cimport solve_factored
@@ -180,8 +180,12 @@ cdef const LockstepKernels* lockstep_for(
 ) noexcept nogil:
     # Lanes beyond the members only add work, and AVX2 rounds as AVX-512 does.
     cdef int isa = AVX2 if active_isa() == AVX512 and count == 1 else active_isa()
-    if not (0 < n <= LOCKSTEP_SIZE and n_rhs <= LOCKSTEP_SIZE and (n <= 8 or count >= 4)):
+    if not 0 < n <= (LOCKSTEP_SIZE if count >= 4 else <int>SINGLE_SIZE) or n_rhs > LOCKSTEP_SIZE:
         return NULL
+    if count == 1 and n > 1 and operation == CHOLESKY:
+        return lsq_single_cholesky(isa)
+    if count == 1 and n > 1 and operation == SOLVE and 0 < n_rhs <= SINGLE_SIZE:
+        return lsq_single(active_isa())
     if operation == SOLVE_DEFINITE:
         return lsq_lockstep_definite(isa)
     if operation == SOLVE_TRIANGULAR:

@@ -31,9 +31,10 @@ cdef extern from "kernels/elimination.h" nogil:
     const EliminationKernels* lsq_complex_elimination(int isa)
 
 
-cdef extern from "kernels/lockstep.h" nogil:
+cdef extern from "kernels/lockstep/lockstep.h" nogil:
     enum:
         MOST_LANES "LSQ_MOST_LANES"
+        SINGLE_SIZE "LSQ_SINGLE_SIZE"
     const double SAFE_CONDITION "LSQ_SAFE_CONDITION"
     const double SAFE_MAGNITUDE "LSQ_SAFE_MAGNITUDE"
     double probe_entry "lsq_probe"(Py_ssize_t i)
@@ -61,6 +62,8 @@ cdef extern from "kernels/lockstep.h" nogil:
     const LockstepKernels* lsq_lockstep_triangular(int isa)
     const LockstepKernels* lsq_lockstep_cholesky(int isa)
     const LockstepKernels* lsq_lockstep_qr(int isa)
+    const LockstepKernels* lsq_single(int isa)
+    const LockstepKernels* lsq_single_cholesky(int isa)
 
 
 cdef extern from "kernels/factorisations.h" nogil:

@@ -5,9 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "elimination.h"
+#include "kernels/elimination.h"
 
-enum { LSQ_MOST_LANES = 8 };
+enum { LSQ_MOST_LANES = 8, LSQ_SINGLE_SIZE = 8 };
 
 /* No matrix that passes these is singular to working precision, or near the ends of the range. */
 #define LSQ_SAFE_CONDITION 1e11
@@ -51,5 +51,9 @@ LSQ_FAMILY(LockstepKernels, lsq_lockstep_definite)   /* positive definite system
 LSQ_FAMILY(LockstepKernels, lsq_lockstep_triangular) /* triangular systems */
 LSQ_FAMILY(LockstepKernels, lsq_lockstep_cholesky)   /* lower factors */
 LSQ_FAMILY(LockstepKernels, lsq_lockstep_qr)
+
+/* For one member, with 2 to LSQ_SINGLE_SIZE rows and 1 to as many right-hand sides. */
+LSQ_FAMILY(LockstepKernels, lsq_single)
+LSQ_FAMILY(LockstepKernels, lsq_single_cholesky)
 
 #endif

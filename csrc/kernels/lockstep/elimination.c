@@ -1,5 +1,5 @@
 /* Both routes eliminate on the rows of [a | b | probe], which need no multipliers kept. */
-#include "lockstep_lanes.h"
+#include "lanes.h"
 
 INLINE vec v_negate_if(mask m, vec a) { return v_select(m, v_sub(v_zero(), a), a); }
 INLINE vec pushed(vec a) { return v_add(a, v_select(v_lt(a, v_zero()), v_set(-1), v_set(1))); }

@@ -1,5 +1,5 @@
 /* Cholesky and QR factors, and triangular and positive definite systems, one in each lane. */
-#include "lockstep_lanes.h"
+#include "lanes.h"
 
 INLINE vec sum_of_sizes(const vec *values, const int count)
 {

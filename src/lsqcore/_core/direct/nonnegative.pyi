@@ -1,0 +1,3 @@
+from lsqcore._types import Floats
+
+def solve(a: Floats, b: Floats) -> tuple[Floats, float] | None: ...
