@@ -95,11 +95,18 @@ def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Se
     columns, found = {"coef": (fit.coef, 7)}, fit._solution
     if shown and hasattr(fit, "stderr"):
         low, high = fit.conf_int(level).T
+        with np.errstate(all="ignore"):  # enough digits to tell an interval's ends apart
+            digits = 2 + np.log10(np.abs(fit.coef) / (high - low))
+        digits = int(np.ceil(digits[digits < 12].max(initial=5)))
+        columns["coef"] = fit.coef, max(digits, 7)
         columns["std err"] = fit.stderr, 4
         if hasattr(fit, "tvalues"):
             columns["z" if fit._test_dof is None else "t"] = fit.tvalues, 4
             columns["p"] = fit.pvalues, 3
-        columns |= {f"{50 - 50 * level:.8g}%": (low, 5), f"{50 + 50 * level:.8g}%": (high, 5)}
+        columns |= {
+            f"{50 - 50 * level:.8g}%": (low, digits),
+            f"{50 + 50 * level:.8g}%": (high, digits),
+        }
     rows = _rows(fit.names, shown, columns)
     held = fit._held
     for row, j in zip(rows[1:], shown, strict=True):

@@ -52,19 +52,24 @@ def plot_residuals(
     label_axes(axes[1], "normal quantile", name, "Q-Q")
     if has_leverage:
         zero_line(axes[2])
-        _draw_cooks_distances(axes[2], float(np.max(fit.rank)))
+        _draw_cooks_distances(
+            axes[2], float(np.max(fit.rank)), None if fit._knows_sigma else float(np.max(fit.dof))
+        )
         label_axes(axes[2], "leverage", name, "Leverage")
     return axes
 
 
-def _draw_cooks_distances(ax: Any, rank: float) -> None:
+def _draw_cooks_distances(ax: Any, rank: float, dof: float | None) -> None:
     """Those that pass through the picture."""
     right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
     leverage = np.linspace(0, min(right, 1), 200)[1:]
     for distance, style in zip(_COOKS_DISTANCES, (":", "--"), strict=True):
-        edge = np.sqrt(distance * rank * (1 - leverage) / leverage)
+        squares = distance * rank * (1 - leverage) / leverage
+        if dof is not None:  # the residuals are externally studentized
+            squares *= (dof - 1) / np.where(squares < dof, dof - squares, np.nan)
+        edge = np.sqrt(squares)
         if edge[-1] < max(top, -bottom):
             ax.plot(leverage, edge, style, color="C3", label=f"Cook's distance {distance:g}")
             ax.plot(leverage, -edge, style, color="C3")
-            ax.legend(loc="lower left")
+            ax.legend(loc="best" if len(ax.lines[0].get_xdata()) < 100_000 else "lower right")
     ax.set(xlim=(0, right), ylim=(bottom, top))
