@@ -107,6 +107,28 @@ def rolling(n: int, window: int) -> Contest:
     )
 
 
+def rolling_betas(n_groups: int, length: int, by_date: bool) -> Contest:
+    import polars as pl
+    import polars_ds
+
+    rng, rows, window = np.random.default_rng(0), np.arange(n_groups * length), 250
+    x = rng.standard_normal(len(rows))
+    labels, age = (rows % n_groups, rows // n_groups) if by_date else np.divmod(rows, length)
+    frame = pl.DataFrame({"x": x, "y": x + rng.standard_normal(len(rows)), "g": labels})
+    shown = np.flatnonzero(age >= window - 1)[::101]
+
+    def with_polars_ds() -> np.ndarray:
+        fits = polars_ds.rolling_lin_reg("x", target="y", window_size=window, add_bias=True)
+        coef = frame.select(fits.over("g").alias("fit"))["fit"].struct.field("coeffs")
+        return coef.gather(shown).list.first().to_numpy()
+
+    return Contest(
+        lambda: lsq.fit_rolling(frame["x"], frame["y"], window, groups=frame["g"]).coef[shown, 1],
+        {"polars-ds": with_polars_ds},
+        {("polars-ds",): 5},
+    )
+
+
 def rolling_beside_statsmodels(n: int, window: int) -> Contest:
     from statsmodels.regression.rolling import RollingOLS
 
@@ -128,5 +150,8 @@ WORKLOADS = [
     Workload("many: 10⁶ × 3 in 10⁴ groups", partial(groups, 10**6, 10**4)),
     Workload("many: rolling 10⁶ × 3, window 100", partial(rolling, 10**6, 100)),
     Workload("many: rolling 10⁶ × 3, window 10⁴", partial(rolling, 10**6, 10**4)),
+    Workload(
+        "many: rolling betas, 3,000 groups of 2,500", partial(rolling_betas, 3000, 2500, True)
+    ),
     Workload("many: rolling 10⁵ × 3, window 100", partial(rolling_beside_statsmodels, 10**5, 100)),
 ]

@@ -30,6 +30,34 @@ def accumulator(n: int, p: int, size: int) -> Contest:
     return Contest(stream, peers, {tuple(peers): 8})
 
 
+def row_by_row(p: int, halflife: float | None) -> Contest:
+    X, y = rows(2000 + 2 * p, p)
+    (first, rest), kept = (slice(2 * p), slice(2 * p, None)), 0.5 ** (1 / (halflife or np.inf))
+
+    def ours() -> np.ndarray:
+        total = lsq.Accumulator(intercept=False, halflife=halflife).update(X[first], y[first])
+        for row, value in zip(X[rest], y[rest], strict=True):
+            coef = total.update(row, value).fit().coef
+        return coef
+
+    def recursive() -> np.ndarray:
+        weighted = X[first].T * kept ** np.arange(2 * p)[::-1]
+        inverse = np.linalg.inv(weighted @ X[first])
+        inverse = (inverse + inverse.T) / 2
+        coef = inverse @ weighted @ y[first]
+        for row, value in zip(X[rest], y[rest], strict=True):
+            step = inverse @ row
+            gain = step / (kept + row @ step)
+            coef = coef + gain * (value - row @ coef)
+            inverse -= gain[:, None] * step
+            if halflife:
+                inverse /= kept
+        return coef
+
+    peers = {"recursive least squares": recursive}
+    return Contest(ours, peers, {tuple(peers): 2})
+
+
 def with_dask(n: int, p: int, size: int) -> Contest:
     import dask.array as da
 
@@ -40,6 +68,8 @@ def with_dask(n: int, p: int, size: int) -> Contest:
 
 WORKLOADS = [
     Workload("streaming: 10 chunks of 10⁵ × 20", partial(accumulator, 10**6, 20, 10**5)),
+    Workload("streaming: a fit after each row, 5 columns", partial(row_by_row, 5, None)),
+    Workload("streaming: the same with 50 columns, forgetting", partial(row_by_row, 50, 500)),
     Workload("streaming: Dask, 10⁷ × 20", partial(with_dask, 10**7, 20, 250_000)),
 ]
 

@@ -59,6 +59,7 @@ EXAMPLES = {
     "panel": (lambda: lsq.fit_rolling(x[:9], y[:9], 6, times=k[:9] ** 1.1, center=True), x),
     "curve": (lambda: lsq.fit_curve(lsq.models.exponential, k, np.exp(-k / 5) + y / 99), k),
     "accumulator": (lambda: lsq.Accumulator().update(X, y), X),
+    "forgetting": (lambda: lsq.Accumulator(halflife=9).update(X, y), X),
     "lu": (lambda: linalg.lu(X[:2]), y[:2]),
     "complex_lu": (lambda: linalg.lu(X[:2] + 1j), y[:2]),
 }

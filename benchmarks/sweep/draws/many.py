@@ -79,4 +79,34 @@ def fit_rolling(draw: Draw) -> Contest:
     )
 
 
-DRAWS = [series, fit_stack, fit_groups, fit_rolling]
+def panel(draw: Draw) -> Contest:
+    """Rolling slopes in groups. The peer takes them from Polars' moving moments."""
+    n = draw.shape(1, effort=20, rows=400)[0]
+    x, count = draw.normal(n), draw.between(1, n // draw.growth // 200)
+    window, kind = draw.between(20, 100), draw.choose("rows", "center", "times", "halflife")
+    draw.notes.append(f"{count:,} groups, window {window}")
+    rows = np.arange(n)
+    frame = pl.DataFrame({"x": x, "y": x + draw.normal(n), "g": rows % count, "t": rows // count})
+    options = {"center": {"center": True}, "times": {"times": frame["t"]}}.get(kind, {})
+    if kind == "halflife":
+        options, window = {"halflife": window}, None
+
+    def mean(column: pl.Expr) -> pl.Expr:
+        if kind == "halflife":
+            return column.ewm_mean(half_life=options["halflife"])
+        if kind == "times":
+            return column.rolling_mean_by("t", f"{window}i")
+        return column.rolling_mean(window, center=kind == "center")
+
+    u, v = pl.col("x"), pl.col("y")
+    slope = (mean(u * v) - mean(u) * mean(v)) / (mean(u * u) - mean(u) ** 2)
+    shown = slice(100 * count, n - 50 * count)
+
+    def ours() -> np.ndarray:
+        fits = lsq.fit_rolling(frame["x"], frame["y"], window, groups=frame["g"], **options)
+        return fits.coef[shown, 1]
+
+    return contest(ours, {"polars": lambda: frame.select(slope.over("g")).to_numpy()[shown, 0]})
+
+
+DRAWS = [panel, series, fit_stack, fit_groups, fit_rolling]

@@ -45,4 +45,26 @@ def dask(draw: Draw) -> Contest:
     )
 
 
-DRAWS = [accumulator, dask]
+def forgetting(draw: Draw) -> Contest:
+    X, y, step = chunked(draw, 100)
+    halflife = draw.between(10 * X.shape[1], 10**5)
+
+    def ours() -> np.ndarray:
+        total = lsq.Accumulator(halflife=halflife)
+        for i in range(0, len(y), step):
+            total.update(X[i : i + step], y[i : i + step])
+        return total.fit().coef
+
+    def peer() -> np.ndarray:
+        gram = moments = 0
+        for i in range(0, len(y), step):
+            A, b = design(Sample(X[i : i + step], y[i : i + step]))
+            weighted = A.T * np.exp2(-np.minimum(np.arange(len(b))[::-1] / halflife, 900))
+            kept = 0.5 ** (len(b) / halflife)
+            gram, moments = kept * gram + weighted @ A, kept * moments + weighted @ b
+        return np.linalg.solve(gram, moments)
+
+    return contest(ours, {"summed normal equations": peer})
+
+
+DRAWS = [forgetting, accumulator, dask]

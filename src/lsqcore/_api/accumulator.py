@@ -44,11 +44,14 @@ class Accumulator:
     `intercept` and `basis` are as for `fit`. The first chunk settles the columns, their
     categories, and the range of a basis that was given none. Several threads may update one
     accumulator, and it pickles without any of the rows.
+
+    With `halflife`, a row's weight halves for each so many rows that come after it, as in
+    `fit_rolling`.
     """
 
     intercept: bool = True
     basis: "Basis | None" = None
-    halflife: float | None = field(default=None, init=False)
+    halflife: float | None = None
     _reduced: Reduced | None = field(default=None, repr=False)
     #: With a halflife, the fields of an Age: of all the rows but those that `_recent` has added.
     _age: tuple[int, float] = field(default=(0, 0.0), repr=False)

@@ -101,6 +101,7 @@ def fit_rolling(
     min_rows: int | None = None,
     groups: Data = None,
     times: Data = None,
+    halflife: Length | None = None,
     center: bool = False,
     intercept: bool = True,
     basis: "Basis | None" = None,
@@ -117,6 +118,8 @@ def fit_rolling(
             coefficient, and one that is a number of rows needs its full length.
         groups: A label for each row, as for `fit_groups`. A window stays within its row's group.
         times: A date, duration or number for each row, in any order.
+        halflife: Halves a row's weight for each so many rows of age, or with `times` for each
+            such length of time. Errors count a faded row as that share of a row.
         center: Whether each window has its own row in the middle.
         intercept: Whether to fit a constant term.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
@@ -134,7 +137,6 @@ def fit_rolling(
         [nan, 1.0, 3.0]
     """
     rows, method = read_options("fit_rolling", options)
-    halflife = None
     if basis is not None:
         _check_domain(basis)
     rows = rows._replace(per_series=True)

@@ -49,6 +49,8 @@ class Solution(Scaling):
     lacking: Any = per_member(1, None)
     #: Absorbed `Effects`: one object, or an array of them.
     effects: Any = per_member(0, None)
+    #: How many rows the statistics count, where rows have faded with age and so are not `nobs`.
+    effective_nobs: PerFit = per_member(0, None)
     #: A Weighting value.
     weighting: int = shared(0)
     #: The one weight or sigma of all the points, or None if they had their own.

@@ -122,8 +122,13 @@ class Statistics:
 
     @statistic
     def dof(self) -> Count:
-        """The residual degrees of freedom, nobs - rank."""
-        return self.nobs - self.rank
+        """The residual degrees of freedom, nobs - rank. A faded row counts as its share."""
+        return self._counted_rows - self.rank
+
+    @property
+    def _counted_rows(self) -> PerFit:
+        rows = self._solution.effective_nobs
+        return self.nobs if rows is None else self._per_fit(rows)
 
     @property
     def _residual_exponent(self) -> PerFit:
@@ -159,7 +164,7 @@ class Statistics:
     @statistic
     def r2_adj(self) -> Number:
         """R², adjusted for the number of terms."""
-        penalty = np.divide(self.nobs - self._explains_mean, self.dof)
+        penalty = np.divide(self._counted_rows - self._explains_mean, self.dof)
         return np.where(self.dof > 0, 1 - (1 - self.r2) * penalty, np.nan)
 
     @property
@@ -190,7 +195,7 @@ class Statistics:
     @statistic
     def _deviance(self) -> PerFit:
         """-2 log-likelihood, for normal errors."""
-        found, n = self._solution, self.nobs
+        found, n = self._solution, self._counted_rows
         if found.robust_noise is not None:
             raise AttributeError("a robust fit has no likelihood")
         shared = n * np.log(2 * np.pi) - found.log_weight_sum
@@ -206,7 +211,7 @@ class Statistics:
     @statistic
     def bic(self) -> Number:
         """The Bayesian information criterion, as in statsmodels."""
-        return self._deviance + np.log(self.nobs) * self.rank
+        return self._deviance + np.log(self._counted_rows) * self.rank
 
     @statistic
     def cond(self) -> Number:

@@ -144,6 +144,8 @@ def _method(fit: "Fit") -> list[str]:
             if n is not None and not fit.shape
         ]
         notes.append(f"Errors: {', '.join([details.cov, *extra])}.")
+    if found.effective_nobs is not None:
+        notes.append("Rows fade with age, and each counts as the share of its weight that is left.")
     if found.weighting == Weighting.WEIGHTS:
         notes.append("The rows have relative weights.")
     elif fit._knows_sigma:

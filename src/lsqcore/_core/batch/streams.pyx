@@ -28,9 +28,13 @@ cdef enum:
     ROWS_PER_TERM = 32
     MOST_VALUES = 1 << 21
     MOST_ROTATED = 16
-    SPARE_ROWS = 4
+    TOGETHER = 4
+    SPARE_ROWS = 5
 
 cdef double ROUNDINGS = NOISE_ROUNDINGS
+# Each rotation rounds the whole factor. The condition times the root of their number stays below
+# this, and the error near 1e-13; but a few are allowed at any condition.
+cdef double MOST_GROWTH = 1000, FEWEST_ROTATIONS = 3
 cdef double RANGE = 1e30  # of scaled values and weights that can be rotated in
 cdef double OLDEST = 900  # in half-lives, as in _methods/fading.py
 
@@ -49,13 +53,15 @@ cdef class Stream:
     cdef cnp.ndarray memory  # the waiting [inputs | target] by columns, then SPARE_ROWS rows
     cdef double* rows
     cdef Py_ssize_t width, capacity, ld, n_waiting, n_current
+    cdef Py_ssize_t n_rotated  # into `current`, since it was made by a merge
+    cdef double condition  # roughly, at the last fit
     cdef double rate  # half-lives for each row, or 0
     cdef double precision  # the coarsest among the inputs that have waited
     cdef readonly Py_ssize_t n_added  # by waiting
 
     def __cinit__(self, Terms terms not None, PackedFactor earlier=None, double halflife=INFINITY):
         self.terms, self.width = terms, terms.design.n_inputs + 1
-        self.done, self.rate = earlier, min(1 / halflife, OLDEST)
+        self.done, self.rate, self.condition = earlier, min(1 / halflife, OLDEST), INFINITY
         self.capacity = min(ROWS_PER_TERM * self.width, MOST_VALUES // self.width)
         self.capacity = aligned(max(<Py_ssize_t>FEWEST_ROWS, self.capacity))
         self.ld = self.capacity | 8  # to spread over the cache sets
@@ -122,7 +128,7 @@ cdef class Stream:
                 self.spare(0)[j] = j < self.width
         if self.n_waiting + count > self.capacity:
             self.done = self.current = self.merge_waiting()
-            self.n_waiting = self.n_current = 0
+            self.n_waiting = self.n_current = self.n_rotated = 0
         return 0
 
     cdef bint copy_rows(self, const Data* data) noexcept:
@@ -159,10 +165,13 @@ cdef class Stream:
             return self.done
         if self.current is not None and self.n_waiting == self.n_current:
             return self.current
-        if self.current is not None and self.n_waiting - self.n_current <= MOST_ROTATED:
+        cdef Py_ssize_t count = self.n_waiting - self.n_current, total = self.n_rotated + count
+        if self.current is not None and count <= MOST_ROTATED and (
+            total <= FEWEST_ROTATIONS or self.condition * sqrt(total) <= MOST_GROWTH
+        ):
             found = self.rotate_waiting()
         self.current = self.merge_waiting() if found is None else found
-        self.n_current = self.n_waiting
+        self.n_current, self.n_rotated = self.n_waiting, 0 if found is None else total
         return self.current
 
     def solved(self):
@@ -171,7 +180,7 @@ cdef class Stream:
         if factor is None:
             return None
         self.make_room(0)
-        coef = quick_coefficients(factor, self.spare(2))
+        coef = quick_coefficients(factor, self.spare(2), &self.condition)
         coef = factor.coefficients(self.terms) if coef is None else coef
         return None if coef is None else (factor, coef)
 
@@ -219,27 +228,44 @@ cdef class Stream:
             factor.precision[j] = max(factor.precision[j], self.precision)
 
 
+cdef inline double turn(double* above, double value, double cosine, double sine) noexcept:
+    cdef double before = above[0]
+    above[0] = cosine * before + sine * value
+    return cosine * value - sine * before
+
+
 cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
                     double* spare) noexcept:
-    """Givens' rotations. False if the row does not suit the scaling, and the factor is spoilt."""
-    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant
+    """Givens' rotations. False if the row does not suit the scaling, and nothing has changed."""
+    cdef Py_ssize_t i, j, k, top, p = factor.triangle.p, first = factor.has_constant
+    cdef Py_ssize_t ld = factor.triangle.ld
     cdef double* cosines = spare
     cdef double* sines = spare + p
+    cdef double* values = spare + 2 * p
     cdef double* column
+    cdef double[TOGETHER] own
     cdef double value, above, root = factor.scaling.root_scale
     if not 1 / RANGE < root < RANGE:
         return False
+    values[0] = root
+    for j in range(factor.m + 1):
+        value = row[j * step] * factor.scaling.scales[j]
+        if factor.origins[j] or not (value == 0 or 1 / RANGE < fabs(value) < RANGE):
+            return False
+        values[first + j] = (value - factor.scaling.offsets[j]) * root
     for j in range(p + 1):
-        column, value = factor.triangle.r + j * factor.triangle.ld, root
-        if j >= first:
-            value = row[(j - first) * step] * factor.scaling.scales[j - first]
-            if factor.origins[j - first] or not (value == 0 or 1 / RANGE < fabs(value) < RANGE):
-                return False
-            value = (value - factor.scaling.offsets[j - first]) * root
-        for i in range(j):
-            above = column[i]
-            column[i] = cosines[i] * above + sines[i] * value
-            value = cosines[i] * value - sines[i] * above
+        column, top = factor.triangle.r + j * ld, j - j % TOGETHER
+        if top + TOGETHER > p + 1:
+            top = 0
+        elif j == top:  # several columns at once, since each is one long chain of products
+            memcpy(own, values + j, sizeof(own))
+            for i in range(j):
+                for k in range(TOGETHER):
+                    own[k] = turn(column + k * ld + i, own[k], cosines[i], sines[i])
+            memcpy(values + j, own, sizeof(own))
+        value = values[j]
+        for i in range(top, j):
+            value = turn(column + i, value, cosines[i], sines[i])
         if j == p:
             factor.triangle.squares[0] += value * value
         else:
@@ -256,21 +282,31 @@ cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
     return True
 
 
-cdef quick_coefficients(PackedFactor factor, double* spare):
+cdef quick_coefficients(PackedFactor factor, double* spare, double* condition):
     """By back-substitution alone, or None unless a bound on R's inverse clears its rank."""
-    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant, m = factor.m
+    cdef Py_ssize_t i, j, k, p = factor.triangle.p, first = factor.has_constant, m = factor.m
     cdef const double* offsets = factor.scaling.offsets
     cdef const double* column
     cdef double* bounds = spare
     cdef double norm, bound, level, total = 0, constant = offsets[m]
+    cdef double[TOGETHER] norms, sums
+    condition[0] = 1
     if factor.tally.count < p:
         return None
     for j in range(p):  # the sum of column j of |R⁻¹|, with each row times its term's noise
         column, norm, bound, level = factor.triangle.r + j * factor.triangle.ld, 0, 0, 0
-        for i in range(j):
-            norm += fabs(column[i])
-            bound += fabs(column[i]) * bounds[i]
+        for k in range(TOGETHER):
+            norms[k] = sums[k] = 0
+        for i in range(0, j - TOGETHER + 1, TOGETHER):
+            for k in range(TOGETHER):
+                norms[k] += fabs(column[i + k])
+                sums[k] += fabs(column[i + k]) * bounds[i + k]
+        for i in range(j - j % TOGETHER, j):
+            norm, bound = norm + fabs(column[i]), bound + fabs(column[i]) * bounds[i]
+        for k in range(TOGETHER):
+            norm, bound = norm + norms[k], bound + sums[k]
         norm += fabs(column[j])
+        condition[0] = max(condition[0], norm / fabs(column[j]))
         if j >= first:
             level = fabs(offsets[j - first] * factor.triangle.r[0])
             bound += factor.precision[j - first] * (norm + level)

@@ -1,0 +1,104 @@
+"""An accumulator that forgets, and fits after every row."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import lsqcore as lsq
+from lsqcore import basis
+
+
+def rows(n, p=2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + 5
+    return X, 1 + X @ np.arange(1, p + 1) + rng.normal(size=n)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_any_chunks_give_the_expanding_window(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rows(3000, rng.choice([1, 3, 9]), seed)
+    X, y = X * 2.0 ** rng.choice([0, 0, 300, -300]), y * 2.0 ** rng.choice([0, 0, 200])
+    y[rng.random(3000) < rng.choice([0, 0.02])] = np.nan
+    shared = {"halflife": rng.choice([None, 12.5, 400]), "intercept": rng.random() < 0.7}
+    expected = lsq.fit_rolling(X, y, None, missing="drop", **shared)
+    total, done = lsq.Accumulator(**shared), 0
+    for _ in range(60):
+        stop = min(done + rng.choice([1, 1, 1, 1, 1, 3, 30, 30, 600]), 3000)
+        part, how = slice(done, stop), rng.random()
+        if stop - done == 1 and not np.isnan(y[done]):
+            total.update(X[done], y[done])
+        elif how < 0.2:
+            total.merge(lsq.Accumulator(**shared).update(X[part], y[part], missing="drop"))
+        else:
+            total.update(X[part], y[part], missing="drop")
+        total, done = pickle.loads(pickle.dumps(total)) if how > 0.9 else total, stop
+        if done > 30:
+            found = total.fit()
+            for name in "coef", "stderr", "nobs", "dof", "rmse", "aic":
+                wanted = getattr(expected, name)[done - 1]
+                assert_allclose(getattr(found, name), wanted, rtol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("every", [1, 1000])
+def test_nothing_lingers_or_drifts(every):
+    X, y = rows(20_000, 1)
+    X[:, 0] += 1e9 + np.arange(20_000)
+    X[100], y[200] = 1e250, -1e250
+    total = lsq.Accumulator(halflife=5)
+    for i in range(20_000):
+        total.update(X[i], y[i])
+        if i > 300 and i % every == 0:
+            total.fit()
+    expected = lsq.fit(X[-900:], y[-900:], weights=0.5 ** (np.arange(900)[::-1] / 5))
+    assert_allclose(total.fit().coef, expected.coef, rtol=1e-10)
+    assert_allclose(total.fit().rss, expected.rss, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_fit_after_every_row_is_as_accurate_as_one_at_the_end(seed):
+    X, y = rows(5000, 3, seed)
+    X[:, 2] = X[:, 0] + 1e-4 * X[:, 2]
+    total = lsq.Accumulator().update(X[:4], y[:4])
+    for i in range(4, 5000):
+        found = total.update(X[i], y[i]).fit()
+    assert_allclose(found.coef, lsq.fit(X, y).coef, rtol=2e-10)  # QR's error at this condition
+
+
+def test_single_rows_that_are_collinear_or_bad():
+    X, y = rows(20)
+    X[:, 1] = 2 * X[:, 0] + 1
+    total = lsq.Accumulator()
+    for i in range(20):
+        with pytest.warns(lsq.RankWarning):
+            total.update(X[i], y[i]).fit()
+    with pytest.raises(ValueError, match="missing"):
+        total.update(X[0], np.nan)
+    assert total.nobs == 20
+
+
+@pytest.mark.parametrize("noise", ["weights", "sigma"])
+def test_weights_bases_series_and_penalties(noise):
+    X, y = rows(200)
+    Y, given = np.c_[y, y**2], 1 + np.arange(200) % 3
+    total = lsq.Accumulator(basis=basis.Polynomial(2), halflife=30)
+    for part in slice(70), slice(70, None):
+        total.update(X[part], Y[part], **{noise: given[part]})
+    weights = (given if noise == "weights" else given**-2.0) * 0.5 ** (np.arange(200)[::-1] / 30)
+    shared = {"basis": basis.Polynomial(2), "weights": weights}
+    assert_allclose(total.fit().coef, lsq.fit(X, Y, **shared).coef, rtol=1e-8)
+    assert_allclose(total.fit(3.0).coef, lsq.ridge(X, Y, 3.0, **shared).coef, rtol=1e-8)
+
+
+def test_bad_halflives():
+    with pytest.raises(ValueError, match="halflife must be positive"):
+        lsq.Accumulator(halflife=-1)
+    with pytest.raises(TypeError, match="halflife must be a number"):
+        lsq.Accumulator(halflife=np.timedelta64(1, "D"))
+    with pytest.raises(ValueError, match="cannot merge the halflives"):
+        lsq.Accumulator(halflife=3).merge(lsq.Accumulator())
