@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lsqcore._api.many import fit_groups, fit_rolling, fit_stack
     from lsqcore._descent.functions import gradient_descent
     from lsqcore._layouts.groups import GroupFits
-    from lsqcore._nonlinear.functions import fit_curve
+    from lsqcore._nonlinear.functions import fit_curve, fit_residuals
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
     from lsqcore._results.comparison import compare
 
@@ -42,6 +42,7 @@ __all__ = [
     "fit",
     "fit_curve",
     "fit_groups",
+    "fit_residuals",
     "fit_rolling",
     "fit_stack",
     "get_include",
@@ -59,6 +60,7 @@ _LAZY: dict[str, str] = {
     "compare": "lsqcore._results.comparison",
     "elastic_net": "lsqcore._penalties.functions",
     "fit_curve": "lsqcore._nonlinear.functions",
+    "fit_residuals": "lsqcore._nonlinear.functions",
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",

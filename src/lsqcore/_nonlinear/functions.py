@@ -1,31 +1,38 @@
-"""fit_curve."""
+"""fit_curve and fit_residuals."""
 
-from typing import Any, Literal
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 
-from lsqcore._core.nonlinear.driver import Ending
-from lsqcore._core.robust.losses import loss_named
-from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status, warn
+from lsqcore._core.robust.losses import Loss as LossKind
+from lsqcore._inference.covariances import CLASSIC, White
+from lsqcore._inputs.containers import is_instance
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import Options
-from lsqcore._nonlinear.parameters import read_parameters
-from lsqcore._nonlinear.predictors import Curves, read_curves
-from lsqcore._nonlinear.records import Record, read_records
-from lsqcore._nonlinear.results import Curve, as_solution, statuses
-from lsqcore._nonlinear.settings import TOLERANCE, Settings, make_settings
-from lsqcore._nonlinear.shapes import Peaks
-from lsqcore._nonlinear.signatures import Function, names_of
-from lsqcore._nonlinear.solving import Run, solve
-from lsqcore._nonlinear.starts import is_built_in
+from lsqcore._methods.method import PLAIN, Method
+from lsqcore._methods.options import FitOptions, read_options, takes
+from lsqcore._nonlinear.assembly import report, solution_of
+from lsqcore._nonlinear.fits import OwnPointsFit, StackedFit
+from lsqcore._nonlinear.parameters import Parameters, move_inside, read_parameters
+from lsqcore._nonlinear.predictors import Curves
+from lsqcore._nonlinear.reading import read_data
+from lsqcore._nonlinear.residuals import ResidualModel, of_keywords, of_vector, pose
+from lsqcore._nonlinear.results import Curve
+from lsqcore._nonlinear.settings import TOLERANCE, make_settings
+from lsqcore._nonlinear.shared import fit_jointly, read_shared
+from lsqcore._nonlinear.signatures import Function, default_start, names_of
+from lsqcore._nonlinear.solving import solve
 from lsqcore._results.fit import Fit
-from lsqcore._results.solution import Solution
-from lsqcore._solve.plain import noise_of
 from lsqcore._solve.stopping import read_count, read_number
-from lsqcore._types import Data, Floats, Missing
+from lsqcore._types import Cov, Data, Floats, Loss, Missing
 
-_UNDETERMINED = int(Ending.UNDETERMINED)
+_ON_CURVES = {"weights", "sigma", "missing", "loss", "cov", "clusters", "lags"}
 
 
+@takes(FitOptions)
 def fit_curve(
     model: Function,
     x: Data,
@@ -33,130 +40,190 @@ def fit_curve(
     start: Data = None,
     *,
     jac: Function | None = None,
-    bounds: Any = None,
-    fixed: Any = None,
-    loss: Literal["squared", "huber", "tukey"] = "squared",
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    fixed: Mapping[str, Data] | None = None,
+    shared: Sequence[str] | None = None,
+    axis: Axis = 0,
     trace: bool = True,
     max_iter: int | None = None,
     tol: float = TOLERANCE,
+    **options: Unpack[FitOptions],
 ) -> Fit:
     """Nonlinear least squares: y ≈ model(x, *coef).
 
     Args:
         model: A function of `x` and the parameters. Plain NumPy code is traced, which gives exact
             derivatives and compiled speed. Anything else is called, and differenced.
-        x: A vector, or several predictors: a tuple, (k, n), (n, k), a data frame or a dict.
-        y: One value for each point. More dimensions hold many curves, with samples along `axis`.
+        x: A vector, or several predictors: a tuple, (k, n), (n, k), a data frame or a dict. In
+            the shape of `y`, it gives each curve its own vector.
+        y: Real or complex, with one value for each point or as many as the model returns. More
+            dimensions hold many curves, with samples along `axis`.
         start: The first guess: a sequence, a row for each curve, a dict of any of the parameters,
             or `lmfit.Parameters`. For the rest, the curves of `lsqcore.models` find their own,
             and others take their defaults or 1.
         jac: jac(x, *params) gives the derivatives, (n, parameters). The model is then not traced.
-        bounds: (low, high), each a number, one for each parameter (in order or by name), or such
-            a row for each curve. Or a dict of pairs, by name.
         fixed: Parameters to hold, as a dict from name to value. They stay in `coef`.
-        loss: "huber" and "tukey" resist outliers.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights. Errors are then not rescaled.
-        missing: Whether NaN, NaT and null raise an error or drop their row.
+        shared: The names of parameters that have one value for all the curves.
         axis: The axis of `y` that holds the samples.
         trace: False makes the model only ever get real numbers.
         max_iter: Stop after this many steps with a warning, where the default limit would raise.
         tol: Stop when the next step would move the parameters by about this share.
 
+    Returns:
+        A `Fit`, whose `coef` is in the order of the model's parameters.
+
     Raises:
-        ConvergenceError: If a single fit stalls or runs out of steps. Many fits get a `status`.
+        ConvergenceError: If a single or a global fit stalls or runs out of steps. Many separate
+            fits get a `status`.
+
+    Example:
+        >>> t = np.linspace(0, 5, 50)
+        >>> fit_curve(lambda t, a, k: a * np.exp(-k * t), t, 3 * np.exp(-t / 2)).coef
+        array([3. , 0.5])
     """
-    if not callable(model) or not (jac is None or callable(jac)):
-        raise TypeError(f"{'jac' if callable(model) else 'model'} must be a function")
+    max_iter = _check_controls(model, "model", jac, trace, max_iter, tol)
+    bounds = options.pop("bounds", None)
+    rows, method = _read_options("fit_curve", options)
+    curves = read_data(model, x, y, rows, axis, partial(_any_start, model, start, bounds, fixed))
+    parameters = read_parameters(model, curves.batch, start, bounds, fixed)
+    settings = make_settings(model, curves, parameters, method.loss, max_iter, tol)
+    which = (
+        ()
+        if shared is None
+        else read_shared(shared, model, settings.bounds.shape[-1], curves.batch)
+    )
+    if method is not PLAIN:
+        _check_covariance(method, curves, len(which) > 0)
+    if len(which):
+        run = solve(model, jac, curves, settings, trace, partial(fit_jointly, np.asarray(which)))
+    else:
+        run = solve(model, jac, curves, settings, trace)
+    curve, is_cut = Curve.of(model, curves, settings.bounds), max_iter is not None
+    found = solution_of(run, curve, settings, method, is_cut)
+    kind = StackedFit if curves.outputs else OwnPointsFit if curves.own_x else Fit
+    report(fit := kind._of(curve, found), run, settings, is_cut)
+    return fit
+
+
+def fit_residuals(
+    function: Function,
+    start: Data,
+    *,
+    jac: Function | None = None,
+    bounds: Any = None,
+    loss: Loss = "squared",
+    fixed: Mapping[Any, float] | None = None,
+    cov: Cov = "classic",
+    missing: Missing = "raise",
+    trace: bool = True,
+    max_iter: int | None = None,
+    tol: float = TOLERANCE,
+    **options: Any,
+) -> Fit:
+    """Minimises the sum of the squares of function(params).
+
+    Args:
+        function: Gives the residuals, real or complex, in an array of any shape.
+        start: A sequence, and the function gets a vector, whose entries are named p0, p1 and so
+            on. Or a dict or `lmfit.Parameters`, and it gets keywords.
+        jac: Called like `function`. It gives the residuals' shape, and then an axis of parameters.
+        bounds: As for `fit_curve`, like `loss`, `cov`, `trace`, `max_iter` and `tol`.
+        fixed: Parameters to hold, as a dict from a name or a position to a value.
+        missing: "drop" leaves out the residuals that are NaN at the start.
+        options: `clusters` or `lags`, for `cov`.
+
+    Returns:
+        A `Fit` with the coefficients and their errors, but no `predict` and no R².
+
+    Raises:
+        ConvergenceError: If the search stalls or runs out of steps.
+
+    Example:
+        >>> fit_residuals(lambda a, b: [10 * (b - a**2), 1 - a], {"a": -1.2, "b": 1}).coef
+        array([1., 1.])
+    """
+    max_iter = _check_controls(function, "function", jac, trace, max_iter, tol)
+    for name in options.keys() - {"clusters", "lags"}:
+        raise TypeError(f"fit_residuals() got an unexpected keyword argument {name!r}")
+    given = {"loss": loss, "cov": cov, "missing": missing, **options}
+    rows, method = _read_options("fit_residuals", given)
+    rows.read()
+    if start is None:
+        raise ValueError("start must give each parameter a first guess")
+    if hasattr(start, "keys") and all(isinstance(name, str) for name in list(start.keys())):
+        is_derived = is_instance(start, "lmfit", "Parameters")
+        names = [
+            name
+            for name in list(start.keys())
+            if not (is_derived and _is_unused(start, name, function))
+        ]
+        names += (
+            [name for name in fixed or () if name not in names] if hasattr(fixed, "keys") else []
+        )
+        model, jac = of_keywords(function, names), jac and of_keywords(jac, names)
+    else:
+        model, jac = of_vector(function), jac and of_vector(jac)
+        if isinstance(fixed, Mapping):
+            fixed = {key if isinstance(key, str) else f"p{key}": fixed[key] for key in fixed}
+            for name in fixed.keys() - set(names_of(model, np.size(start))):
+                raise ValueError(f"fixed names {name!r}, and there are {np.size(start)} parameters")
+    parameters = read_parameters(model, (), start, bounds, fixed)
+    if parameters.unset is not None:
+        raise ValueError("start must give each parameter a first guess")
+    with np.errstate(all="ignore"):
+        posed = pose(model((), *parameters.start), missing == "drop")
+    curves = posed.curves
+    for labels in rows.labels:
+        curves = curves._replace(table=labels.read(curves.table))
+    settings = make_settings(model, curves, parameters, method.loss, max_iter, tol)
+    run, is_cut = solve(model, jac, curves, settings, trace), max_iter is not None
+    names_only = ResidualModel(names_of(model, len(parameters.start)))
+    found = solution_of(run, names_only, settings, method, is_cut)
+    if found.details.weights is not None:
+        found = found.adding(weights=posed.shaped(found.details.weights))
+    report(fit := Fit._of(names_only, found), run, settings, is_cut)
+    return fit
+
+
+def _is_unused(params: Any, name: str, function: Function) -> bool:
+    """Whether an lmfit parameter is derived from others, and the function does not take it."""
+    return bool(params[name].expr) and name not in inspect.signature(function).parameters
+
+
+def _check_controls(
+    function: Any, label: str, jac: Any, trace: Any, max_iter: Any, tol: Any
+) -> int | None:
+    if not callable(function) or not (jac is None or callable(jac)):
+        raise TypeError(f"{'jac' if callable(function) else label} must be a function")
     if trace is not True and not isinstance(trace, bool | np.bool_):
         raise TypeError(f"trace must be True or False, not {trace!r}")
     if tol is not TOLERANCE and read_number(tol, "tol") >= 1:
         raise ValueError(f"tol must be below 1, not {tol}")
-    max_iter = None if max_iter is None else read_count(max_iter, "max_iter")
-    curves = read_curves(x, y, Options(weights, sigma, missing), axis)
-    parameters = read_parameters(model, curves.batch, start, bounds, fixed)
-    settings = make_settings(model, curves, parameters, loss_named(loss), max_iter, tol)
-    run = solve(model, jac, curves, settings, trace)
-    record = read_records(run.records, settings.bounds.shape[-1], curves.batch)
-    box = settings.bounds
-    box = box if box.ndim == 2 else box.reshape(*curves.batch, *box.shape[1:])
-    if is_built_in(model):
-        record = _in_standard_form(model, record, box)
-    fit = _as_fit(model, curves, box, run, record, max_iter is not None)
-    if loss != "squared":
-        fit = Fit._of(
-            fit._model, fit._solution.adding(scale=record.robust_scale / record.root_scale)
-        )
-    if curves.batch:
-        n_cut = np.sum(record.ending == Ending.OUT_OF_STEPS)
-        if max_iter is not None and tol > 0 and n_cut:
-            warn(f"{n_cut} of the curves did not converge in {max_iter} steps", ConvergenceWarning)
-    elif ending := int(record.ending):
-        if ending == Ending.UNDETERMINED:
-            names = np.array(fit.names)[fit._solution.undetermined]
-            warn(f"the data does not determine {', '.join(names)}", RankWarning)
-        elif ending == Ending.RUNAWAY:
-            warn(explain(ending, settings, jac is not None), ConvergenceWarning)
-        elif ending != Ending.OUT_OF_STEPS or max_iter is None:
-            raise ConvergenceError(explain(ending, settings, jac is not None), fit)
-        elif tol > 0:
-            warn(explain(ending, settings, jac is not None), ConvergenceWarning)
-    return fit
+    return None if max_iter is None else read_count(max_iter, "max_iter")
 
 
-def _in_standard_form(model: Function, record: Record, bounds: Floats) -> Record:
-    """Widths positive and peaks in order, where the bounds leave that open."""
-    params, p = record.params, record.params.shape[-1]
-    is_negative = (params < 0) & (-params < bounds[..., 1, :]) & (params > bounds[..., 0, :])
-    if is_negative.any():
-        is_negative &= [name.startswith(("sigma", "width")) for name in names_of(model, p)]
-    if type(model) is Peaks:
-        order = model.order_of(params, bounds)
-    elif is_negative.any():
-        order = np.broadcast_to(np.arange(p), params.shape)
-    else:
-        return record
-    return record.reordered(order, np.where(is_negative, -1, 1))
+def _read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method]:
+    found = read_options(call, options)
+    for name in options.keys() - _ON_CURVES if options else ():
+        if options[name] is not None:
+            raise ValueError(f"{name} is for linear models; write it into the curve's model")
+    return found
 
 
-def explain(ending: int, settings: Settings, has_jac: bool) -> str:
-    if ending == Ending.OUT_OF_STEPS:
-        return f"the fit did not converge in {settings.most_steps} steps"
-    if ending == Ending.RUNAWAY:
-        return (
-            "the fit found no minimum: it improves ever more slowly as parameters grow without "
-            "end; the data may need a simpler model, or bounds"
-        )
-    if ending == Ending.FLAT:
-        return (
-            "the fit stalled where the model does not respond to a small change in some "
-            "parameter; try another start, or a model that is smooth in each parameter"
-        )
-    return "the fit stalled short of a minimum; try another start or bounds" + (
-        ", and check jac" if has_jac else ""
-    )
+def _check_covariance(method: Method, curves: Curves, is_global: bool) -> None:
+    covariance = method.covariance
+    is_white = covariance == CLASSIC or isinstance(covariance, White)
+    if curves.outputs is not None and not is_white:
+        raise ValueError(f"cov={covariance.name!r} takes one real value for each point")
+    if is_global and covariance != CLASSIC and not (is_white and method.loss == LossKind.SQUARED):
+        raise ValueError("with shared=, cov may be 'hc0' to 'hc3', and only for the squared loss")
 
 
-def _as_fit(
-    model: Function, curves: Curves, bounds: Floats, run: Run, record: Record, keep_iterates: bool
-) -> Fit:
-    coef = record.params
-    details: dict[str, Any] = {"traced": run.traced}
-    if curves.batch:
-        fitted = statuses(record, bounds) == Status.OK
-        kept = fitted | (keep_iterates & (record.ending == Ending.OUT_OF_STEPS))
-        coef = np.where(kept[..., None], coef, np.nan)
-        details |= {"n_iter": record.n_steps.astype(int), "converged": fitted}
-    else:
-        converged = record.ending <= _UNDETERMINED
-        details |= {"n_iter": int(record.n_steps), "converged": converged, "history": run.history}
-    coef.setflags(write=False)
-    noise = noise_of(curves.members(0))
-    solution = Solution.deferred(coef, as_solution, record, bounds, noise, curves.axis)
-    return Fit._of(
-        Curve.of(model, curves.schema, curves.layout, bounds), solution.adding(**details)
-    )
+def _any_start(
+    model: Function, start: Data, bounds: Any, fixed: Any, batch: tuple[int, ...]
+) -> Floats:
+    found: Parameters = read_parameters(model, batch, start, bounds, fixed)
+    p = found.start.shape[-1]
+    starts, box = found.start.reshape(-1, p), found.bounds.reshape(-1, 2, p)
+    first = np.argmax(np.isfinite(starts).all(axis=1))
+    own = move_inside(default_start(model, p), *box[first % len(box)])
+    return np.where(found.unset is not None and found.unset, own, starts[first])

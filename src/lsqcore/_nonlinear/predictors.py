@@ -8,13 +8,14 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting, plain_table
 from lsqcore._inputs import frames, pairing
-from lsqcore._inputs.columns import name_of, read_array
+from lsqcore._inputs.columns import name_of, read_array, to_floats
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options, broadcast_shape, paired, with_targets
 from lsqcore._inputs.units import ANY, require_radians
+from lsqcore._nonlinear.outputs import Outputs
 from lsqcore._types import Array, Data, Floats
 
 #: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
@@ -39,6 +40,24 @@ class Curves(NamedTuple):
     layout: Layout = "vector"
     batch: tuple[int, ...] = ()
     axis: int = 0
+    #: For a model with more than one real value for each point, whose rows are stacked.
+    outputs: Outputs | None = None
+    #: Whether x has a column for each curve.
+    own_x: bool = False
+
+    def one(self, index: int) -> "Curves":
+        return self._replace(table=self.members(index), batch=(), own_x=False)
+
+    def observed(self, curves: slice, rows: Any = slice(None)) -> tuple[Floats, Floats]:
+        """(curves, rows): y, and the roots of its weights, which are 0 where it is not used."""
+        table = self.table
+        y = as_rows(table.targets[0], rows, curves)
+        if table.weights is None:
+            return y, np.isfinite(y).astype(float, order="C")
+        given = as_rows(table.weights, rows, curves)
+        with np.errstate(all="ignore"):
+            roots = 1 / given if table.weighting == Weighting.SIGMAS else np.sqrt(given)
+        return y, np.where(np.isfinite(y) & np.isfinite(roots), np.abs(roots), 0)
 
     def members(self, index: Any) -> Table:
         """The table of some of the curves."""
@@ -48,11 +67,14 @@ class Curves(NamedTuple):
         if weights is not None and weights.values.ndim == 2:
             weights = weights.apply(lambda a: a[:, index])
         target = table.targets[0].apply(lambda a: a[:, index])
-        return Table(table.inputs, [target], weights, table.weighting, table.drop_nan)
+        inputs = [table.inputs[0].apply(lambda a: a[:, index])] if self.own_x else table.inputs
+        return Table(inputs, [target], weights, table.weighting, table.drop_nan)
 
     def inputs(self, start: int, stop: int) -> tuple[Floats, Any]:
         """These rows of x as (k, rows), and which of them x has values for, or None for all."""
         first = self.table.inputs[0]
+        if self.outputs is not None:
+            stop = min(stop, self.table.n_rows // self.outputs.size)
         if self.layout == "vector" and type(first) is Source and first.mask is None:
             first = first.values
         if type(first) is np.ndarray and first.dtype.kind in "fiu":
@@ -60,6 +82,14 @@ class Curves(NamedTuple):
             if np.count_nonzero(np.isfinite(columns)) == columns.size:
                 return columns, None
         return read_inputs(Table(self.table.inputs), start, stop)
+
+
+def as_rows(part: Any, rows: Any, curves: slice = slice(None)) -> Floats:
+    """Some rows of a table's part as (columns, rows), with NaN where it is masked."""
+    source = part if isinstance(part, Source) else Source(part)
+    source = source.apply(lambda a: a[:, curves][rows].T if a.ndim == 2 else a[rows][None])
+    values = to_floats(source)
+    return values if source.mask is None else np.where(source.mask, np.nan, values)
 
 
 def read_inputs(table: Table, start: int, stop: int) -> tuple[Floats, Any]:
@@ -114,8 +144,6 @@ def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, S
     shape = source.values.shape
     if len(shape) == 1:
         return {name_of(x, "x"): source}, "vector"
-    if shape == y_shape and min(shape, default=0) > 1 and shape[1:] != (n_rows,):
-        raise ValueError(f"x and y both have shape {shape}: ravel them, or give the curves one x")
     if shape[1:] == (n_rows,) or (len(shape) > 2 and shape[1:] == y_shape):
         return {f"x[{j}]": part for j, part in enumerate(split(source, 0))}, "rows"
     if len(shape) == 2 and shape[0] == n_rows:
@@ -176,8 +204,8 @@ def _plain_curve(x: Data, y: Data, options: Options) -> Table | None:
     return Table((x,), (y,), shared, Weighting.SIGMAS, table.drop_nan)
 
 
-def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
-    if axis == 0 and (plain := _plain_curve(x, y, options)) is not None:
+def read_curves(x: Data, y: Data, options: Options, axis: Axis, own_x: bool = False) -> Curves:
+    if axis == 0 and not options.labels and (plain := _plain_curve(x, y, options)) is not None:
         return Curves(plain, CURVE_SCHEMA)
     x, options, axis = _paired(x, y, options, axis)
     target, name = read_array(y, "y", ANY), name_of(y, "y")
@@ -185,13 +213,23 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
     if not shape:
         raise ValueError("y must have a value for each row, not be a single number")
     axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "y")
-    parts, layout = _read_x(x, shape, shape[axis])
+    layout: Layout
+    if own_x:
+        x = read_array(x, "x", ANY).apply(
+            lambda a: np.moveaxis(a, axis, 0).reshape(shape[axis], -1)
+        )
+    parts, layout = (
+        _read_x(x, shape, shape[axis])
+        if not own_x
+        else ({"x": x.apply(lambda a: a[:, 0])}, "vector")
+    )
     if not parts:
         raise ValueError("x has no columns")
     _refuse_bare_grid([part.values for part in parts.values()], layout, shape)
     for label, part in parts.items():
         require_radians(part.unit, label)
     schema = _schema(tuple(parts), layout, name).with_units(part.unit for part in parts.values())
+    points = None
     if any(part.values.ndim > 1 for part in parts.values()):  # a surface, with y as its image
         if broadcast_shape(parts | {"y": target}) != shape:
             raise ValueError(f"the parts of x have shape {broadcast_shape(parts)}, and y {shape}")
@@ -201,7 +239,9 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
             noise = noise.apply(lambda a: np.broadcast_to(a, shape).ravel())
             options = options._replace(**{label: noise})  # type: ignore[arg-type]
         schema = replace(schema, target_dims=pairing.axes_of(y, 0).dims)
-        target, axis = target.apply(np.ravel), 0
+        for labels in options.labels:
+            labels.lay_out(shape)
+        target, axis, points = target.apply(np.ravel), 0, (shape, False)
     elif (axes := pairing.axes_of(y, axis)).labels:
         schema = replace(schema, target_dims=axes.dims, series_labels=axes.labels)
     lengths = {part.values.shape for part in parts.values()}
@@ -217,8 +257,10 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis) -> Curves:
     schema = table.schema.named(schema.variables, name)
     if own_noise is not None:
         table = Table(table.inputs, table.targets, *own_noise, table.drop_nan)
-    table.schema = schema
-    return Curves(table, schema, layout, batch, axis)
+    if own_x:
+        table = Table([x], table.targets, table.weights, table.weighting, table.drop_nan)
+    table.schema, table.points = schema, points
+    return Curves(table, schema, layout, batch, axis, None, own_x)
 
 
 def _schema(variables: Sequence[str], layout: Layout, target: str) -> Schema:

@@ -10,21 +10,22 @@ import numpy as np
 
 from lsqcore._core.data.table import Weighting
 from lsqcore._core.nonlinear.driver import Ending
-from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._inputs.columns import read_array, shared_unit
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
 from lsqcore._nonlinear.calling import Caller
+from lsqcore._nonlinear.outputs import Outputs
 from lsqcore._nonlinear.predictors import (
+    Curves,
     Layout,
     is_several,
     named_parts,
     read_inputs,
     split,
 )
-from lsqcore._nonlinear.records import Record
+from lsqcore._nonlinear.records import Record, deficient_root, off_bounds
 from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.tracing import agrees_on_data, trace_on_data
 from lsqcore._results.model import Model
@@ -55,15 +56,19 @@ class Curve(Model):
     stored_function: bytes | None
     function_name: str
     parameter_names: tuple[str, ...]
+    outputs: Outputs | None = None
+    own_x: bool = False
 
     @classmethod
-    def of(cls, function: Function, schema: Schema, layout: Layout, bounds: Floats) -> "Curve":
+    def of(cls, function: Function, curves: Curves, bounds: Floats) -> "Curve":
         """Leaves the other fields until they are asked for."""
         if bounds.ndim > 2:
             bounds = bounds.reshape(-1, *bounds.shape[-2:])
             bounds = np.array([bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)])
         self = cls.__new__(cls)
-        self.__dict__.update(function=function, schema=schema, layout=layout, bounds=bounds)
+        state = self.__dict__
+        state.update(function=function, schema=curves.schema, layout=curves.layout, bounds=bounds)
+        state["outputs"], state["own_x"] = curves.outputs, curves.own_x
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -140,12 +145,16 @@ class Curve(Model):
         columns, known = read_inputs(table, 0, table.n_rows)
         if known is not None:
             check_values(table, self.schema, allow_nan=True)
-        caller = Caller(self.function, columns, known, self.layout, self.schema)
+        caller = Caller(self.function, columns, known, self.layout, self.schema, self.outputs)
         for index in np.argwhere(~np.isnan(solution.coef[..., 0])) if caller.n_known else ():
             yield tuple(index), caller
 
+    def _unknown(self, solution: Solution, points: Points) -> Floats:
+        n_rows = np.prod(points.shape, dtype=int) * (self.outputs.size if self.outputs else 1)
+        return np.full((*solution.shape, n_rows), np.nan)
+
     def values(self, solution: Solution, points: Points) -> Floats:
-        values = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
+        values = self._unknown(solution, points)
         with np.errstate(all="ignore"):
             for index, caller in self._members(solution, points):
                 values[index] = caller.values(solution.coef[index])
@@ -168,7 +177,7 @@ class Curve(Model):
     def leverage(self, solution: Solution, points: Points) -> Floats:
         """The delta method. It is infinite where a value hangs on what the data leaves free."""
         p = self.bounds.shape[1]
-        norms = np.full((*solution.shape, np.prod(points.shape, dtype=int)), np.nan)
+        norms = self._unknown(solution, points)
         for index, slopes in self._slopes(solution, points):
             found = row_norms(slopes @ solution.root[index])
             if solution.beta is not None:
@@ -198,23 +207,6 @@ def statuses(record: Record, bounds: Floats) -> Array:
     status = _STATUSES[record.ending.astype(int)]
     too_few = record.nobs < np.sum(bounds[..., 0, :] < bounds[..., 1, :], axis=-1)
     return np.where(too_few & (status != Status.NOT_FINITE), Status.TOO_FEW_ROWS, status)
-
-
-def off_bounds(params: Floats, bounds: Floats) -> Array:
-    return ~((params <= bounds[..., 0, :]) | (params >= bounds[..., 1, :]))
-
-
-def deficient_root(record: Record, free: Array) -> dict[str, Any]:
-    """The pseudo-inverse of R, and in `beta`, the directions in which the fit does not change."""
-    factor, tolerance, p = record.factors()[2], record.rank_tolerance, len(free)
-    _, sizes, directions = lapack.svd(factor[:, free])
-    rank = int(np.sum(sizes > 2 * tolerance))
-    root, loose = np.zeros((2, p, p))
-    root[free, :rank] = directions[:rank].T / sizes[:rank]
-    loose[free, : len(sizes) - rank] = directions[rank:].T
-    blur = min(0.01, tolerance / sizes[rank - 1]) if rank else 0
-    undetermined = np.linalg.norm(loose, axis=1) > blur
-    return {"root": root, "rank": rank, "undetermined": undetermined, "beta": loose.ravel()}
 
 
 def as_solution(

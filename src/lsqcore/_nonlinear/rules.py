@@ -48,6 +48,23 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
+def _pieces(arrays: Any, axis: Any = 0) -> Any:
+    """Arrays that are joined stay apart, for `Outputs.join`. Nothing else can be done to them."""
+    return _Pieces(part for item in arrays for part in (item if type(item) in _LISTS else [item]))
+
+
+class _Pieces(list[Any]):
+    @property
+    def T(self) -> "_Pieces":
+        return self
+
+    def ravel(self) -> "_Pieces":
+        return self
+
+
+_LISTS = list, tuple, _Pieces
+
+
 def _filled(value: float) -> Rule:
     return lambda a, dtype=None: a.filled(value)
 
@@ -80,6 +97,8 @@ _REWRITES: dict[Any, Rule] = {
     np.clip: _clip,
     np.sinc: _sinc,
     np.polyval: _polyval,
+    **dict.fromkeys([np.stack, np.vstack, np.hstack, np.column_stack, np.concatenate], _pieces),
+    np.append: lambda arr, values: _pieces([arr, values]),
     np.copy: lambda a: +a,
     np.real: lambda a: a,
     np.ravel: lambda a: a,

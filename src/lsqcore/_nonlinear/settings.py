@@ -30,11 +30,16 @@ class Settings(NamedTuple):
         """(p,), or (curves, p)."""
         return self.start[:, 0] if self.start.ndim == 3 else self.start
 
-    def of(self, curves: Any) -> "Settings":
+    def of(self, first: int, stop: int) -> "Settings":
         """Those of some of the curves."""
+        curves = slice(first, stop)
         start = self.start if self.start.ndim == 1 else self.start[curves]
         bounds = self.bounds if self.bounds.ndim == 2 else self.bounds[curves]
         return self._replace(start=start, bounds=bounds)
+
+
+def default_steps(p: int) -> int:
+    return min(1500 + 100 * p, 5000)
 
 
 def make_settings(
@@ -53,7 +58,7 @@ def make_settings(
         is_guess = bool((unset | (bounds[..., 0, :] == bounds[..., 1, :])).all()) and not (
             is_built_in(model) and is_unbounded(bounds, model)
         )
-    steps = min(1500 + 100 * start.shape[-1], 5000) if max_iter is None else max_iter
+    steps = default_steps(start.shape[-1]) if max_iter is None else max_iter
     return Settings(start, bounds, loss, tol, steps, is_guess)
 
 

@@ -7,25 +7,15 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
-from lsqcore._inputs.columns import to_floats
-from lsqcore._inputs.sources import Source
 from lsqcore._nonlinear import shapes as models
 from lsqcore._nonlinear.guesses import GUESSES, Sample
 from lsqcore._nonlinear.peaks import guess_peaks
-from lsqcore._nonlinear.predictors import Curves
+from lsqcore._nonlinear.predictors import Curves, as_rows
 from lsqcore._nonlinear.signatures import Function, names_of, signature_of
 from lsqcore._types import Floats
 
 _MOST_ROWS = 16384
 _VALUES_AT_ONCE = 1 << 17
-
-
-def _floats(part: Any, rows: Any, curves: slice = slice(None)) -> Floats:
-    """Some rows of a table's part as (columns, rows), with NaN where it is masked."""
-    source = part if isinstance(part, Source) else Source(part)
-    source = source.apply(lambda a: a[:, curves][rows].T if a.ndim == 2 else a[rows][None])
-    values = to_floats(source)
-    return values if source.mask is None else np.where(source.mask, np.nan, values)
 
 
 def _without_spikes(y: Floats) -> Floats:
@@ -43,27 +33,18 @@ def _bursts(y: Floats) -> Any:
     return (high > low) & (np.abs(y - (low + high) / 2) > high - low)
 
 
-def _weights(table: Table, y: Floats, rows: Any, curves: slice) -> Floats:
-    if table.weights is None:
-        return np.isfinite(y).astype(float, order="C")
-    given = _floats(table.weights, rows, curves)
-    roots = 1 / given if table.weighting == Weighting.SIGMAS else np.sqrt(given)
-    roots = np.where(np.isfinite(y) & np.isfinite(roots), np.abs(roots), 0)
-    return np.ascontiguousarray((roots / np.fmax(roots.max(axis=1, keepdims=True), 1e-300)) ** 2)
-
-
 def _rows_in_order(model: Function, table: Table) -> tuple[Any, Floats]:
     """The rows to look at, and their inputs. Only a sine needs them all."""
     rows: Any = slice(None)
     if table.n_rows > _MOST_ROWS and model is not models.sine:
         ticks = np.arange(_MOST_ROWS)  # jittered, so as not to fall in step with an image's lines
         rows = ((ticks + ticks * 0.6180339887 % 1) * (table.n_rows / _MOST_ROWS)).astype(np.intp)
-    inputs = np.concatenate([_floats(part, rows) for part in table.inputs])
+    inputs = np.concatenate([as_rows(part, rows) for part in table.inputs])
     order = np.lexsort(inputs)
     known = np.isfinite(inputs).all(axis=0)
     if table.weights is not None or not known.all():
         if table.weighting == Weighting.WEIGHTS and table.n_targets == 1:
-            known &= _floats(table.weights, rows)[0] > 0
+            known &= as_rows(table.weights, rows)[0] > 0
         order = order[known[order]]
     return order if isinstance(rows, slice) else rows[order], inputs.take(order, axis=1)
 
@@ -82,7 +63,7 @@ def check_layout(model: Function, curves: Curves) -> None:
         return
     model = _underneath(model)
     if model in models.SURFACES:
-        if curves.table.n_inputs != 2 or curves.layout not in ("tuple", "rows"):
+        if curves.own_x or curves.table.n_inputs != 2 or curves.layout not in ("tuple", "rows"):
             raise ValueError(f"{model.__name__} takes a pair (x, y) as x, with one array for each")
     elif curves.layout != "vector":
         raise ValueError(f"{model.__name__} takes a vector as x, with one value for each point")
@@ -115,6 +96,11 @@ def _linear(model: Function) -> Any:
 
 
 def _searched(model: Function, curves: Curves, bounds: Floats, robust: bool) -> Floats:
+    if curves.own_x:
+        bounds = np.broadcast_to(bounds, (curves.table.n_targets, *bounds.shape[1:]))
+        return _joined(
+            [_searched(model, curves.one(i), box[None], robust) for i, box in enumerate(bounds)]
+        )
     table, guess = curves.table, GUESSES.get(model, guess_peaks)
     rows, inputs = _rows_in_order(model, table)
     if not len(rows) or inputs[-1, 0] == inputs[-1, -1]:
@@ -123,8 +109,10 @@ def _searched(model: Function, curves: Curves, bounds: Floats, robust: bool) -> 
     with np.errstate(all="ignore"):
         for first in range(0, table.n_targets, step):
             some = slice(first, first + step)
-            y = _floats(table.targets[0], rows, some)
-            weights = _weights(table, y, rows, some)
+            y, roots = curves.observed(some, rows)
+            weights = np.ascontiguousarray(
+                (roots / np.fmax(roots.max(axis=1, keepdims=True), 1e-300)) ** 2
+            )
             if robust:
                 y = _without_spikes(np.where(weights > 0, y, np.nan))
             if robust and model in GUESSES and model not in models.PEAKS + models.SURFACES:
@@ -136,6 +124,10 @@ def _searched(model: Function, curves: Curves, bounds: Floats, robust: bool) -> 
             found = guess(Sample(model, inputs, y / size, weights, limits))
             found[..., _linear(model)] *= size[..., None]
             starts.append(found)
+    return _joined(starts)
+
+
+def _joined(starts: list[Floats]) -> Floats:
     if len(starts) == 1:
         return starts[0]
     most = max(found.shape[1] for found in starts)

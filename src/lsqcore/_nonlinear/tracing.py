@@ -16,6 +16,7 @@ from lsqcore._core.nonlinear.tape import Symbol, Tape
 from lsqcore._inputs.schema import Schema
 from lsqcore._nonlinear import rules
 from lsqcore._nonlinear.calling import Caller
+from lsqcore._nonlinear.outputs import Residuals
 from lsqcore._nonlinear.predictors import Curves, Layout, pack
 from lsqcore._nonlinear.signatures import Function, positional
 from lsqcore._types import Floats
@@ -42,11 +43,22 @@ class _Matrix:
         return self.symbols[which]
 
 
-def _record(tape: Tape, function: Function, x: Any, known: Any) -> TracedModel | None:
+def _on_every_row(tape: Tape, result: Any, caller: Caller) -> Any:
+    """Spreads what was captured on the known points over all the rows of the table."""
+    n = caller.n_rows // (1 if caller.outputs is None else caller.outputs.size)
+    rows = np.arange(n) if caller.known is None else np.cumsum(caller.known[:n]) - 1
+    if caller.outputs is not None:
+        return caller.outputs.join(tape, result, rows)
+    result = tape.symbol_for(result)
+    tape.take(rows)
+    return result
+
+
+def _record(tape: Tape, function: Function, x: Any, caller: Caller | None) -> TracedModel | None:
     try:
-        result = tape.symbol_for(function(x, *tape.parameters()))
-        if known is not None:
-            tape.take(np.cumsum(known) - 1)
+        result = function(x, *tape.parameters())
+        if caller is not None and (caller.outputs is not None or caller.known is not None):
+            result = _on_every_row(tape, result, caller)
         program = Program(tape, result)
     except Exception:  # a real call will raise it again, if it is not the symbols' doing
         return None
@@ -58,8 +70,9 @@ def trace_on_data(caller: Caller, n_params: int) -> TracedModel | None:
 
     A model that stores a symbol gets back what it held before, and is called instead.
     """
-    tape, state = Tape(n_params, caller.n_known, rules), Snapshot(caller.function)
-    traced = _record(tape, caller.function, caller.x(), caller.known) if state.is_whole else None
+    n_rows = -1 if isinstance(caller.outputs, Residuals) else caller.n_known
+    tape, state = Tape(n_params, n_rows, rules), Snapshot(caller.function)
+    traced = _record(tape, caller.function, caller.x(), caller) if state.is_whole else None
     return None if tape.n_symbols and state.restore() else traced
 
 

@@ -31,12 +31,12 @@ cdef Py_ssize_t CURVES_PER_TASK = 8  # neighbours in a row-major y share cache l
 cdef Py_ssize_t FIRST_STEPS = 200  # a longer search is crawling, so other starts get a turn
 cdef Py_ssize_t HISTORY_START = 64
 
-# What is kept of a curve, all as doubles, followed by its parameters, their scales, a root and R'.
-# R is of the Jacobian times the scales, powers of two that bring its columns to about unit length.
-# The root is the inverse of R without the parameters on a bound, and is zero for those.
+# What is kept of a curve, all as doubles, followed by its parameters, their scales, a root, R'
+# and Q'r. R is of the Jacobian times the scales, powers of two that bring its columns to about
+# unit length. The root is R's inverse without the parameters on a bound, and is zero for those.
 cdef struct Record:
     double ending, n_steps, nobs, weight_sum, log_weight_sum, root_scale
-    double norm, spread, robust_scale, robust_std, rank_tolerance
+    double norm, spread, robust_scale, robust_std, rank_tolerance, lowest, highest
 
 cdef struct Batch:
     PyObject** explorers  # one for each thread
@@ -62,14 +62,15 @@ cdef void store_factors(Driver driver, double* scales, double* root,
             columns[j * p + i] = driver.here.triangle[j * ld + i] * scales[j] if i <= j else 0
         if is_on_bound(driver, j):
             factor.r[j * ld + j] = INFINITY
+    memcpy(columns + p * p, driver.here.triangle + p * ld, p * sizeof(double))
     invert(driver.sub.kernels, &factor, driver.sub.work)
     for j in range(p):
         memcpy(root + j * p, driver.sub.work + j * ld, p * sizeof(double))
 
 
 cdef Ending search_from(Driver driver, const double* start, Loss loss, Py_ssize_t most_steps,
-                        Record* record, bint is_rival) noexcept nogil:
-    """One search, which goes into the record. A rival's does only if it reaches a minimum."""
+                        Record* record, double rival) noexcept nogil:
+    """One search, which goes into the record. A robust one with a `rival` scale must beat it."""
     cdef double* params = <double*>(record + 1)
     cdef double[2] noise = [NAN, NAN]
     cdef Py_ssize_t p = driver.p
@@ -82,7 +83,7 @@ cdef Ending search_from(Driver driver, const double* start, Loss loss, Py_ssize_
         ran_away(driver, ending)
     ):
         ending = RUNAWAY
-    if is_rival and not (ending == CONVERGED and noise[0] <= 1.1 * record.robust_scale):
+    if rival == rival and not (ending == CONVERGED and noise[0] <= rival):
         return UNFINISHED
     record.norm, record.spread = driver.here.norm, driver.objective.spread
     record.robust_scale, record.robust_std = noise[0], noise[1]
@@ -104,8 +105,10 @@ cdef Ending find_minimum(Explorer explorer, const Batch* batch, const double* st
     starts = explorer.choose_start(starts, batch.n_starts)
     memcpy(explorer.driver.anchor, starts, explorer.size)
     ending = search_from(explorer.driver, starts, batch.loss,
-                         most if is_robust else min(most, FIRST_STEPS), record, False)
-    while ending < BAD_START and record.n_steps < most and not (is_robust and ending == CONVERGED):
+                         most if is_robust else min(most, FIRST_STEPS), record, NAN)
+    while ending < BAD_START and record.n_steps < most:
+        if is_robust and ending == CONVERGED and not batch.is_guess:
+            break
         explorer.driver.objective.model.exploring = True
         is_better = explorer.has_doubts(ending, batch.is_guess) and explorer.finds_better(ending)
         explorer.driver.objective.model.exploring = False
@@ -115,7 +118,7 @@ cdef Ending find_minimum(Explorer explorer, const Batch* batch, const double* st
             break
         explorer.driver.n_steps += 1
         again = search_from(explorer.driver, explorer.best if is_better else params, batch.loss,
-                            most, record, is_robust)
+                            most, record, record.robust_scale * (1.1 if ending else 0.8))
         if again >= BAD_START:
             record.n_steps = explorer.driver.n_steps - 1
             return STOPPED if again == STOPPED else ending
@@ -136,6 +139,8 @@ cdef Ending fit_one(Explorer explorer, const Batch* batch, Py_ssize_t curve,
     record.weight_sum = explorer.driver.objective.tally.sum
     record.log_weight_sum = explorer.driver.objective.tally.log_sum
     record.root_scale = explorer.driver.objective.problem.scaling.root_scale
+    record.lowest = explorer.driver.objective.lowest
+    record.highest = explorer.driver.objective.highest
     explorer.driver.low = batch.bounds + curve * batch.bounds_step
     explorer.driver.high = explorer.driver.low + explorer.driver.p
     return find_minimum(explorer, batch, batch.starts + curve * batch.start_step, record)
@@ -171,7 +176,7 @@ def fit_curves(Evaluator model not None, Table table not None, starts, bounds, L
     """
     cdef cnp.ndarray first = doubles(starts), limits = doubles(bounds)
     cdef Py_ssize_t p = model.n_params, k = table.data.n_targets
-    cdef cnp.npy_intp[2] shape = [k, sizeof(Record) // sizeof(double) + 2 * p * (p + 1)]
+    cdef cnp.npy_intp[2] shape = [k, sizeof(Record) // sizeof(double) + p * (2 * p + 3)]
     cdef cnp.ndarray records = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
     cdef double sweep_cost = 1000 + table.data.n_rows * (model.row_cost + p)
     # Between calls of the user's function our threads would only spin, and slow down its own.

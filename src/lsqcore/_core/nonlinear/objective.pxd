@@ -40,6 +40,7 @@ cdef class Objective:
 
     cdef Tally tally
     cdef double data_norm, spread  # of the target, and of the target less its mean
+    cdef double lowest, highest  # of the first input
     cdef bint has_values  # at the last point, whatever the derivatives
     cdef object reweighted  # for robust fits: what owns the next two
     cdef double* residuals  # NaN where a row is not used

@@ -33,11 +33,18 @@ cdef inline void pick_column(Block* block, Py_ssize_t column) noexcept nogil:
 
 @cython.final
 cdef class Objective:
-    """Each target of the table is a curve. Weights have one column, or one for each curve."""
+    """Each target of the table is a curve. Weights have one column, or one for each curve.
+
+    Each input is a block of one column, unless the only block has a column for each curve.
+    """
 
     def __cinit__(self, Evaluator model not None, Table table not None, int most_threads):
         cdef Arena arena = Arena(NULL, 0)
         cdef Py_ssize_t p = model.n_params, m = table.data.n_inputs
+        if table.data.blocks[0].columns > 1:
+            if not m == table.data.blocks[0].columns == table.data.n_targets:
+                raise ValueError("the inputs do not suit the targets")
+            m = 1
         model.check_rows(m, table.data.n_rows)
         if table.data.weighting != UNWEIGHTED:
             if table.data.weights.columns not in (1, table.data.n_targets):
@@ -45,7 +52,7 @@ cdef class Objective:
         self.model, self.table, self.p, self.ld = model, table, p, triangle_ld(p)
         self.row_cost = model.row_cost + 0.5 * (m + p + 1) + 0.05 * p * (p + 2)
         self.problem.kernels, self.problem.data = active_kernels(), table.data
-        self.problem.data.n_targets = 1
+        self.problem.data.n_inputs, self.problem.data.n_targets = m, 1
         # Inputs take the place of terms, but each block's triangle is that of the parameters.
         self.problem.design = Design(COLUMNS, m, max(m, p), False, False, NULL, NULL)
         self.plan(&arena, most_threads)
@@ -88,6 +95,8 @@ cdef class Objective:
             data.blocks[i] = whole.blocks[i]
             n_inputs += whole.blocks[i].columns
             i += 1
+        if whole.blocks[0].columns > 1:
+            pick_column(&data.blocks[0], member)
         data.n_blocks = i + 1
         while column >= whole.blocks[i].columns:
             column -= whole.blocks[i].columns
@@ -104,6 +113,8 @@ cdef class Objective:
         if outcome != SOLVED:
             return outcome
         self.tally = self.sweeper.tally
+        self.lowest = self.sweeper.sums[1] + data.blocks[0].origin
+        self.highest = self.sweeper.sums[2] + data.blocks[0].origin
         for i in range(data.n_blocks):  # the model takes the user's own units
             for _ in range(data.blocks[i].columns):
                 scaling.scales[at], scaling.offsets[at] = 1, -data.blocks[i].origin

@@ -70,27 +70,28 @@ cdef class Explorer:
         """Whether to look beyond the driver's point, which becomes `best`."""
         cdef double spread = min(self.driver.objective.spread, self.driver.objective.data_norm)
         cdef double norm = self.driver.here.norm, good
+        cdef bint is_trusted
         self.best_norm = norm
         memcpy(self.best, self.driver.here.params, self.size)
-        if self.driver.objective.model.is_random or (
-            ending <= UNDETERMINED and norm <= min(100 * self.driver.rounding, 1e-6 * spread)
+        if self.driver.objective.model.is_random or ending <= UNDETERMINED and (
+            norm <= min(100 * self.driver.rounding, 1e-6 * spread or INFINITY)
         ):
             return False
-        good = (1 - GOOD_START) + GOOD_START * (norm / spread) ** 2
-        is_guess |= not norm < spread  # and so no better than a constant
-        if ending == CONVERGED and not is_guess and (self.driver.first_norm / spread) ** 2 <= good:
+        # The share of the spread that a good start leaves, if the fit explains any of it.
+        good = (1 - GOOD_START) + GOOD_START * (norm / spread) ** 2 if norm < spread else 0
+        is_trusted = ending == CONVERGED and not is_guess
+        if is_trusted and (spread == 0 or (self.driver.first_norm / spread) ** 2 <= good):
             return False
         self.pattern = find_pattern(self.driver.objective, self.best)
         if ending == CONVERGED and self.pattern.is_noise:
             return False
         self.tell_apart()
-        if ending != CONVERGED or is_guess:
+        if self.n_nonlinear == 0 or not is_trusted:
             return self.n_nonlinear > 0
+        memcpy(self.candidate, self.start, self.size)
         if self.stayed_near():
             return False
-        memcpy(self.candidate, self.start, self.size)
-        norm = self.projector.project(self.candidate, True)
-        return self.n_nonlinear > 0 and not (norm / spread) ** 2 <= good
+        return not (self.projector.project(self.candidate, True) / spread) ** 2 <= good
 
     cdef bint stayed_near(self) noexcept nogil:
         cdef Py_ssize_t j

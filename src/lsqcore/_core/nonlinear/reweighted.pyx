@@ -10,7 +10,7 @@ from lsqcore._core.nonlinear.driver cimport (
     AT_ITS_BEST, CONVERGED, OUT_OF_STEPS, STALLED, STOPPED, UNFINISHED, Pin,
 )
 from lsqcore._core.nonlinear.memory cimport allocate
-from lsqcore._core.nonlinear.search cimport has_pin, settle, start_afresh
+from lsqcore._core.nonlinear.search cimport has_pin, is_on_bound, settle, start_afresh
 from lsqcore._core.robust.losses cimport HUBER, TUKEY, loss_kernels
 from lsqcore._core.robust.reweighting cimport SETTLED, UNSETTLED, Reweighted, Stop
 from lsqcore._core.robust.scale cimport as_scale, median_size
@@ -166,6 +166,9 @@ cdef Ending fit_curve(Curve curve, Driver driver, const double* start, Loss loss
                 ending = try_rival(curve, driver, start if j else NULL, ending)
     if ending == STOPPED:
         return STOPPED
+    curve.rank = 0
+    for j in range(driver.p):
+        curve.rank += not is_on_bound(driver, j)
     curve.look(NULL, 1)
     noise[0], noise[1] = curve.scale, curve.noise(False)
     if curve.problem.data.weighting == SIGMAS:

@@ -324,6 +324,10 @@ cdef class Symbol:
     def real(self):
         return self
 
+    @property
+    def imag(self):
+        return 0.0
+
     def ravel(self):
         return self
 

@@ -9,25 +9,23 @@ import numpy as np
 
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.robust.losses import Loss
-from lsqcore._errors import ConvergenceError, warn
+from lsqcore._errors import ConvergenceError
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.containers import bare, contents_of
 from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import ANY, UNITLESS, Difference, is_quantity, require_radians
-from lsqcore._nonlinear.functions import explain
+from lsqcore._nonlinear.assembly import explain
 from lsqcore._nonlinear.parameters import Parameters, is_unbounded, read_bounds, read_parameters
 from lsqcore._nonlinear.predictors import plain_list, read_curves
-from lsqcore._nonlinear.records import Record, read_records
-from lsqcore._nonlinear.results import deficient_root
+from lsqcore._nonlinear.records import Record, deficient_root, read_records
 from lsqcore._nonlinear.settings import TOLERANCE, make_settings
 from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.solving import Run, solve
 from lsqcore._nonlinear.starts import is_built_in
 from lsqcore._solve.stopping import read_number
 from lsqcore._types import Data, Floats
-
-__all__ = ["curve_fit"]
+from lsqcore.optimize._losses import RobustLoss, read_loss, warn_as_scipy
 
 _UNBOUNDED = (-np.inf, np.inf)
 _ARRAYS = (list, tuple, np.ndarray)
@@ -36,15 +34,6 @@ _TOLERANCES = ("ftol", "xtol", "gtol")
 _IGNORED = {"epsfcn", "factor", "diag", "x_scale", "diff_step", "jac_sparsity", "workers"}
 _IGNORED |= {"tr_solver", "tr_options", "verbose"}
 _OPTIONS = _IGNORED | {*_TOLERANCES, "maxfev", "max_nfev", "col_deriv", "loss", "f_scale"}
-#: rho(z) and its first two derivatives, where z is a squared residual.
-_LOSSES: dict[str, Callable[[Floats], Any]] = {
-    "soft_l1": lambda z: (2 * (np.sqrt(1 + z) - 1), (1 + z) ** -0.5, -0.5 * (1 + z) ** -1.5),
-    "huber": lambda z: np.where(
-        z <= 1, (z, z**0, 0 * z), (2 * np.sqrt(z) - 1, z**-0.5, -0.5 * z**-1.5)
-    ),
-    "cauchy": lambda z: (np.log1p(z), 1 / (1 + z), -1 / (1 + z) ** 2),
-    "arctan": lambda z: (np.arctan(z), 1 / (1 + z**2), -2 * z / (1 + z**2) ** 2),
-}
 _MOST_REWEIGHTINGS = 2000
 _UNDETERMINED = int(Ending.UNDETERMINED)
 
@@ -71,6 +60,7 @@ def curve_fit(
     """
     if method or jac or nan_policy or kwargs:
         _check_options(method, jac, nan_policy, kwargs)
+    robust = read_loss(kwargs.get("loss", "linear"), kwargs.get("f_scale", 1)) if kwargs else None
     parameters = _read_parameters(f, p0, None if bounds is _UNBOUNDED else bounds)
     p, limits = len(parameters.start), parameters.bounds
     is_bounded = bounds is not _UNBOUNDED and not is_unbounded(limits, f)
@@ -108,24 +98,24 @@ def curve_fit(
     def residuals(params: Floats) -> Any:
         return (np.ravel(f(x.copy(), *params)) - y) / (1 if sigma is None else sigma)
 
-    if kwargs.get("loss", "linear") == "linear":
+    if robust is None:
         record, run = fit(None, sigma)
         norm = record.norm / record.root_scale
     else:
         start = parameters.start if parameters.unset is None else fit(None, sigma, 0)[0].params
-        (record, run), norm = _fit_robustly(fit, residuals, start, sigma, kwargs)
+        (record, run), norm = _fit_robustly(fit, residuals, start, sigma, robust)
     if doubts:
-        _warn(doubts[-1])
+        warn_as_scipy(doubts[-1])
     popt, pcov = record.params.copy(), _covariance(record, limits, None if absolute_sigma else norm)
     if not full_output:
         return popt, pcov
-    nfev = run.n_calls or int(record.n_steps) + 1
+    nfev = run.engine.n_calls or int(record.n_steps) + 1
     info: dict[str, Any] = {"nfev": nfev, "fvec": np.ma.filled(residuals(popt), 0)}
     if is_lm:  # MINPACK's layout: R in the upper triangle of fjac.T, and pivots counted from 0
         scales, _, factor = record.factors()
         info["fjac"] = np.zeros((p, max(p, len(y))))
         info["fjac"][:, :p] = (factor / scales).T / record.root_scale
-        info |= {"ipvt": np.arange(p, dtype=np.int32), "qtf": np.zeros(p)}
+        info |= {"ipvt": np.arange(p, dtype=np.int32), "qtf": -record.explained / record.root_scale}
     return popt, pcov, info, "The next step would not change the parameters.", 2
 
 
@@ -140,10 +130,6 @@ def _check_options(method: Any, jac: Any, nan_policy: Any, options: dict[str, An
         raise ValueError("'args' is not a supported keyword argument")
     for name in options.keys() - _OPTIONS:
         raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
-    loss = options.get("loss", "linear")
-    if not callable(loss) and loss not in ("linear", *_LOSSES):
-        raise ValueError(f"loss must be a function, 'linear', or one of {', '.join(_LOSSES)}")
-    read_number(options.get("f_scale", 1), "f_scale", may_be_zero=loss == "linear")
     for name in options.keys() & {"maxfev", "max_nfev", *_TOLERANCES}:
         if options[name] not in (None, math.inf):
             read_number(options[name], name)
@@ -338,27 +324,20 @@ def _fit_robustly(
     residuals: Callable[[Floats], Floats],
     params: Floats,
     sigma: Data,
-    options: dict[str, Any],
+    robust: RobustLoss,
 ) -> tuple[tuple[Record, Run], float]:
     """SciPy's losses have a fixed scale, and their covariance weighs rows by the curvature."""
-    loss, scale = options["loss"], options.get("f_scale", 1.0)
-    rho, sigma = loss if callable(loss) else _LOSSES[loss], 1 if sigma is None else sigma
+    sigma = 1 if sigma is None else sigma
     with np.errstate(all="ignore"):
         for _ in range(_MOST_REWEIGHTINGS):
-            z = np.ma.filled((residuals(params) / scale) ** 2, 0)
-            cost, slope, bend = rho(np.nan_to_num(z))
+            values = np.nan_to_num(np.ma.filled(residuals(params), 0))
+            cost, slope, _ = robust.rho(values)
             record, _ = fit(params, sigma / np.sqrt(np.maximum(slope, 1e-200)))
             params, before = record.params, params
             if np.array_equal(params, before):
-                curvature = np.maximum(slope + 2 * bend * z, np.finfo(float).eps)
-                return fit(params, sigma / np.sqrt(curvature), 0), scale * math.sqrt(np.sum(cost))
+                sigma = sigma / np.sqrt(robust.curvatures(values))
+                return fit(params, sigma, 0), math.sqrt(np.sum(cost))
     raise ConvergenceError("Optimal parameters not found: the robust weights did not settle")
-
-
-def _warn(message: str) -> None:
-    from scipy.optimize import OptimizeWarning
-
-    warn(message, OptimizeWarning)
 
 
 def _covariance(record: Record, limits: Floats, norm: float | None) -> Floats:
@@ -379,8 +358,10 @@ def _covariance(record: Record, limits: Floats, norm: float | None) -> Floats:
         covariance: Floats = rows.T.dot(rows)
         if not math.isnan(sum(covariance.diagonal().tolist())):
             if loose is not None and loose.any():
-                _warn("Covariance of the parameters could not be estimated for some of them")
+                warn_as_scipy(
+                    "Covariance of the parameters could not be estimated for some of them"
+                )
                 covariance[loose] = covariance[:, loose] = np.inf
             return covariance
-    _warn("Covariance of the parameters could not be estimated")
+    warn_as_scipy("Covariance of the parameters could not be estimated")
     return np.full(root.shape, np.inf)
