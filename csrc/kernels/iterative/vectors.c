@@ -149,50 +149,86 @@ static double held_out(const double *residual, const double *more_residual, cons
     return v_sum(sum);
 }
 
-enum { ROWS_AHEAD = 16, MOST_AHEAD = 256 };
+enum { ROWS_AHEAD = 24, MOST_AHEAD = 256 };
 
-/* Plain steps on a point of one vector. Each row's error needs the last one's step, so it is found
- * from the point before that step and then corrected, which keeps the sums out of the chain. */
-static void step_narrow(const double *rows, ptrdiff_t width, const ptrdiff_t *order, ptrdiff_t count,
-                        ptrdiff_t known, double factor, double *w)
+INLINE void fetch_row(const double *row, ptrdiff_t width)
 {
-    vec point = v_load_n(w, width), last = v_zero();
-    double step = 0;
-    for (ptrdiff_t k = 0; k < count; k++) {
-        const double *row = rows + order[k] * (width + 1);
-        const vec x = v_load_n(row, width);
-        const double error = v_sum(v_mul(x, point)) - row[width], overlap = v_sum(v_mul(x, last));
-        if (k + ROWS_AHEAD < known) {
-            prefetch(rows + order[k + ROWS_AHEAD] * (width + 1));
-            prefetch(rows + order[k + ROWS_AHEAD] * (width + 1) + width);
-        }
-        point = v_fma(last, v_set(step), point);
-        step = factor * error + factor * overlap * step;
-        last = x;
+    for (ptrdiff_t at = 0; at < width && at < MOST_AHEAD; at += 8) prefetch(row + at);
+    prefetch(row + width);
+}
+
+/* Sums of four rows' products: with the point, with each other in two sets, and with the drift. */
+INLINE void add_overlaps(vec (*sums)[4], const double *const *rows, const double *w,
+                         const double *drift, ptrdiff_t j, const int count)
+{
+#define PART(p) (count == LANES ? v_load((p) + j) : v_load_n((p) + j, count))
+    const vec x[4] = {PART(rows[0]), PART(rows[1]), PART(rows[2]), PART(rows[3])}, point = PART(w);
+    UNROLL for (int i = 0; i < 4; i++) {
+        sums[0][i] = v_fma(x[i], point, sums[0][i]);
+        if (i) sums[1][i] = v_fma(x[i], x[0], sums[1][i]);
+        if (i > 1) sums[2][i] = v_fma(x[i], x[1], sums[2][i]);
+        if (i && drift) sums[3][i] = v_fma(x[i], PART(drift), sums[3][i]);
     }
-    v_store_n(w, v_fma(last, v_set(step), point), width);
+    sums[1][0] = v_fma(x[3], x[2], sums[1][0]);
+}
+
+INLINE void add_steps(const double *const *rows, const double *steps, const double *drift,
+                      double share, double *w, ptrdiff_t j, const int count)
+{
+    vec point = drift ? v_fma(PART(drift), v_set(4 * share), PART(w)) : PART(w);
+    UNROLL for (int i = 0; i < 4; i++) point = v_fma(PART(rows[i]), v_set(steps[i]), point);
+    if (count == LANES) v_store(w + j, point);
+    else v_store_n(w + j, point, count);
+#undef PART
+}
+
+/* Four steps of one row each. A row's error needs the steps before it, so all four are found from
+ * the same point and then corrected, which keeps the long sums out of the chain. */
+INLINE void step_four(const double *const *rows, ptrdiff_t width, int has_targets, double factor,
+                      const double *drift, double *w)
+{
+    const ptrdiff_t whole = width / LANES * LANES;
+    double dots[4][4] = {{0}}, steps[4];
+    vec sums[4][4];
+    UNROLL for (int i = 0; i < 16; i++) sums[i / 4][i % 4] = v_zero();
+    for (ptrdiff_t j = 0; j < whole; j += LANES) add_overlaps(sums, rows, w, drift, j, LANES);
+    if (LANES > 4 && whole < width) add_overlaps(sums, rows, w, drift, whole, 4);
+    UNROLL for (int i = 0; i < 4; i++)
+        if (i < 3 || drift) v_add_sums4(dots[i], sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
+    UNROLL for (int i = 0; i < 4; i++) {
+        double error = dots[0][i] - (has_targets ? rows[i][width] : 0);
+        if (drift) error += dots[3][i] * (i * factor / 2);
+        steps[i] = factor * error;
+        UNROLL for (int l = 0; l < 3; l++)
+            if (l < i) steps[i] += factor * (l < 2 ? dots[1 + l][i] : dots[1][0]) * steps[l];
+    }
+    for (ptrdiff_t j = 0; j < whole; j += LANES) add_steps(rows, steps, drift, factor / 2, w, j, LANES);
+    if (LANES > 4 && whole < width) add_steps(rows, steps, drift, factor / 2, w, whole, 4);
 }
 
 static void add_errors(const double *rows, ptrdiff_t width, const ptrdiff_t *order, ptrdiff_t count,
                        ptrdiff_t known, const double *w, int has_targets, double factor,
                        const double *drift, double *out)
 {
-    const ptrdiff_t whole = width / LANES * LANES, reach = width < MOST_AHEAD ? width : MOST_AHEAD;
+    const ptrdiff_t whole = width / LANES * LANES;
     const vec share = v_set(factor / 2);
-    if (width <= LANES && out == w && has_targets && !drift) {
-        step_narrow(rows, width, order, count, known, factor, out);
-        return;
+    ptrdiff_t k = 0;
+    for (; out == w && k + 4 <= count; k += 4) {
+        const double *four[4];
+        UNROLL for (int i = 0; i < 4; i++) {
+            four[i] = rows + order[k + i] * (width + 1);
+            if (k + i + ROWS_AHEAD < known)
+                fetch_row(rows + order[k + i + ROWS_AHEAD] * (width + 1), width);
+        }
+        if (drift) step_four(four, width, has_targets, factor, drift, out);
+        else step_four(four, width, has_targets, factor, NULL, out);
     }
-    for (ptrdiff_t k = 0; k < count; k++) {
+    for (; k < count; k++) {
         const double *x = rows + order[k] * (width + 1);
         double error = has_targets ? -x[width] : 0;
         vec even = v_zero(), odd = v_zero(), step;
         ptrdiff_t j = 0;
-        if (k + ROWS_AHEAD < known) {
-            const double *next = rows + order[k + ROWS_AHEAD] * (width + 1);
-            for (ptrdiff_t at = 0; at < reach; at += 8) prefetch(next + at);
-            prefetch(next + width);
-        }
+        if (k + ROWS_AHEAD < known) fetch_row(rows + order[k + ROWS_AHEAD] * (width + 1), width);
         for (; j + 2 * LANES <= width; j += 2 * LANES) {
             even = v_fma(v_load(x + j), v_load(w + j), even);
             odd = v_fma(v_load(x + j + LANES), v_load(w + j + LANES), odd);

@@ -12,7 +12,16 @@ from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel
 from lsqcore._solve.factor import Factor
 
-_FEWEST_TARGETS, _MOST_TERMS, _MOST_VALUES = 256, 48, 1 << 17
+_FEWEST_TARGETS, _MOST_TERMS = 256, 48
+
+
+def repays_lanes(n_rows: int, n_terms: int, n_series: int) -> bool:
+    """Whether series without gaps are enough to repay the orthogonal terms that the lanes need.
+
+    The formula follows where the tiles stopped being quicker, from 300 to 30,000 rows.
+    """
+    fewest = (n_rows * (n_terms + 2)) ** 0.5 * (1 + n_rows * (n_terms + 4) / 80_000) - 10
+    return 0 < n_terms <= min(_MOST_TERMS, n_rows) and n_series >= max(fewest, 6)
 
 
 def factorise_in_lanes(table: Table, model: LinearModel) -> Factor | None:
@@ -20,8 +29,7 @@ def factorise_in_lanes(table: Table, model: LinearModel) -> Factor | None:
     if (k := table.n_targets) < _FEWEST_TARGETS or len(table.targets) > 1:
         return None
     terms, p = model.terms, model.terms.n_terms
-    is_small = 0 < p <= min(_MOST_TERMS, table.n_rows) and table.n_rows * p <= _MOST_VALUES
-    if not (is_small and terms.basis == TermKind.COLUMNS):
+    if not (repays_lanes(table.n_rows, p, k) and terms.basis == TermKind.COLUMNS):
         return None
     if not ((shared := SharedTerms.of(table, terms)) and shared.factorise()):
         return None
