@@ -106,6 +106,7 @@ def extensions() -> list[Extension]:
     )
     return cythonize(
         modules,
+        quiet=True,
         build_dir="build/cython-checked" if CHECKS else "build/cython",
         include_path=["src"],
         shared_utility_qualified_name=SHARED_UTILITY,

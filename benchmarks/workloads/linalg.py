@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 
 from benchmarks.harness import Contest, Workload
-from lsqcore import linalg
+from lsqcore import linalg, optimize
 
 
 def square(function: str, shape: tuple[int, ...], target: float) -> Contest:
@@ -61,6 +62,13 @@ def solve_complex(n: int) -> Contest:
         "SciPy": lambda: scipy.linalg.solve(a, b, check_finite=False),
     }
     return Contest(lambda: linalg.solve(a, b), peers, {tuple(peers): 1.5})
+
+
+def nnls(shape: tuple[int, int]) -> Contest:
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=shape), rng.normal(size=shape[0])
+    peers = {"SciPy": lambda: scipy.optimize.nnls(a, b)[0]}
+    return Contest(lambda: optimize.nnls(a, b)[0], peers, {tuple(peers): 2})
 
 
 def tall_lstsq(shape: tuple[int, int], target: float) -> Contest:
@@ -129,6 +137,10 @@ WORKLOADS = [
     *(
         Workload(f"linalg.solve, complex {describe((n, n))}", partial(solve_complex, n))
         for n in (60, 250, 800)
+    ),
+    *(
+        Workload(f"optimize.nnls, {describe(shape)}", partial(nnls, shape))
+        for shape in [(40, 6), (2000, 100)]
     ),
     *(
         Workload(f"linalg.lstsq, {describe(shape)}", partial(tall_lstsq, shape, 15))

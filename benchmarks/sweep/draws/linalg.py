@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 
 from benchmarks.harness import Contest
 from benchmarks.sweep.draw import Draw, contest
-from lsqcore import linalg
+from lsqcore import linalg, optimize
 
 
 def matrices(draw: Draw, *shape: int) -> np.ndarray:
@@ -101,6 +102,13 @@ def lstsq(draw: Draw) -> Contest:
     return contest(lambda: linalg.lstsq(a, b)[0], peers, 1e-3)
 
 
+def nnls(draw: Draw) -> Contest:
+    m, n = draw.shape(500, effort=8, spare=1)
+    a, b = draw.held(draw.normal(m, n), draw.normal(m), frames=False)
+    peers = {"SciPy": lambda: scipy.optimize.nnls(a, b, maxiter=30 * n)[0]}
+    return contest(lambda: optimize.nnls(a, b)[0], peers)
+
+
 def pinv(draw: Draw) -> Contest:
     a = matrices(draw, *draw.shape(effort=4, spare=0.3))
     peers = {
@@ -110,4 +118,4 @@ def pinv(draw: Draw) -> Contest:
     return contest(partial(linalg.pinv, a), peers, 1e-3)
 
 
-DRAWS = [square, stack_of_squares, lu, one_triangle, qr, lstsq, pinv]
+DRAWS = [square, stack_of_squares, lu, one_triangle, qr, lstsq, nnls, pinv]
