@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lsqcore import numba_api as numba_api
     from lsqcore import optimize as optimize
     from lsqcore._api.accumulator import Accumulator
+    from lsqcore._api.instrumental import fit_iv
     from lsqcore._api.many import fit_groups, fit_rolling, fit_stack
     from lsqcore._descent.functions import gradient_descent
     from lsqcore._layouts.groups import GroupFits
@@ -42,6 +43,7 @@ __all__ = [
     "fit",
     "fit_curve",
     "fit_groups",
+    "fit_iv",
     "fit_residuals",
     "fit_rolling",
     "fit_stack",
@@ -67,6 +69,7 @@ _LAZY: dict[str, str] = {
     "Accumulator": "lsqcore._api.accumulator",
     "GroupFits": "lsqcore._layouts.groups",
     "fit_groups": "lsqcore._api.many",
+    "fit_iv": "lsqcore._api.instrumental",
     "fit_rolling": "lsqcore._api.many",
     "fit_stack": "lsqcore._api.many",
 }

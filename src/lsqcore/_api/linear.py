@@ -70,7 +70,7 @@ def fit(
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
     problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.is_plain)
     try:
-        return run(_layout_of(*problem), method, Fit)
+        return run(layout_of(*problem), method, Fit)
     except UndeterminedError:
         from lsqcore._layouts.reduced import Reduced
 
@@ -78,7 +78,7 @@ def fit(
         if not (rows.absorbs or (reduced and reduced.has_collinear_powers())):
             raise
     problem = matrix_problem(X, y, rows, intercept, basis, axis, as_columns=True)
-    return run(_layout_of(*problem), method, Fit)
+    return run(layout_of(*problem), method, Fit)
 
 
 @takes(FitOptions)
@@ -126,7 +126,7 @@ def polyfit(
 
         return run(polynomial_layout(x, y, rows, model, axis), method, PolynomialFit)
     data = curve_data(x, y, rows, axis, model.centred)
-    return run(_layout_of(data, model.over(data.table.schema)), method, PolynomialFit)
+    return run(layout_of(data, model.over(data.table.schema)), method, PolynomialFit)
 
 
 @takes(FitOptions)
@@ -176,7 +176,7 @@ def polyfit2d(
     return run(Single(table, model.over(table.schema)), method, SurfaceFit)
 
 
-def _layout_of(data: Dataset, model: LinearModel) -> Layout:
+def layout_of(data: Dataset, model: LinearModel) -> Layout:
     if not data.batch:
         return Single(data.table, model)
     from lsqcore._layouts.series import Series

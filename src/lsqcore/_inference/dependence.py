@@ -1,6 +1,7 @@
 """Errors that hold when rows are not independent: within clusters, or near each other in time.
 
-Each is a sandwich whose filling is the Gram matrix of sums of the rows' scores.
+Each is a sandwich whose filling is the Gram matrix of sums of the rows' scores. Blocks of rows give
+shares of those sums, which add up in the order of the rows.
 """
 
 import dataclasses
@@ -8,6 +9,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -34,44 +36,123 @@ class Scores(NamedTuple):
     """Each row's weighted terms, times its weighted residual or else its factor."""
 
     passes: LevelPasses
-    found: Solution
+    beta: Floats
     factors: Floats | None
-    #: Makes the terms orthonormal.
-    root: Floats
+    #: From those to the user's units.
+    size: float
     #: None if all the rows are.
     usable: Flags | None
 
-    def filling(self, sums: Any) -> Floats:
-        """R of the QR factorisation of sums @ root, for one part of a table."""
-        n_rows = len(sums) if isinstance(sums, np.ndarray) else sums.n_rows
-        model = array_model(width_of(sums), False)
-        factor = factor_of(Table([sums], [np.broadcast_to(0.0, n_rows)]), model)
-        whitened = factor.r[:, :-1] / factor.scales[:-1] @ self.root
-        filling = np.zeros((self.root.shape[1],) * 2)
-        filling[: len(whitened)] = np.linalg.qr(whitened, "r")
-        return filling
+
+@dataclass(frozen=True)
+class Share:
+    """What some rows give. The covariance's root is outer @ (filling @ root).T."""
+
+    root: Floats
+    outer: Floats
+    sums: tuple[Any, ...]
+
+    def __add__(self, other: "Share") -> "Share":
+        return Share(self.root, self.outer, tuple(map(operator.add, self.sums, other.sums)))
+
+
+#: Takes scores and the rows' clusters to the sums of a Share.
+Summing = Callable[[Scores, Sequence[Labelled]], tuple[Any, ...]]
+
+
+def share_of_rows(
+    summing: Summing,
+    found: Solution,
+    ways: Sequence[Labelled],
+    table: Table,
+    model: LinearModel,
+    robust: Any,
+    is_all: bool = False,
+) -> Share:
+    """`is_all` says that the table has all the rows of the fit."""
+    passes = passes_over(table, model, found, found.root_scale, LevelPasses)
+    usable = None if is_all and found.nobs == table.n_rows else passes.weights() > 0
+    root, outer, size, factors = bread_of(passes, found, robust)
+    # Only the target's scale keeps a sum of residuals within range.
+    scores = Scores(passes, found.beta, factors, size * found.target_scale, usable)
+    return Share(root, outer / found.target_scale, summing(scores, ways))
+
+
+def _triangle(sums: Any) -> Floats:
+    """R of the QR factorisation of one part of a table."""
+    n_rows = len(sums) if isinstance(sums, np.ndarray) else sums.n_rows
+    if n_rows == 0:
+        return np.zeros((0, width_of(sums)))
+    factor = factor_of(
+        Table([sums], [np.broadcast_to(0.0, n_rows)]), array_model(width_of(sums), False)
+    )
+    return factor.r[:, :-1] / factor.scales[:-1]
 
 
 @dataclass(frozen=True)
 class Dependence(Covariance):
+    @property
+    def ways(self) -> Sequence[Labelled]:
+        """The clusters that the sums go by."""
+        return ()
+
     @abstractmethod
-    def fill(self, scores: Scores) -> tuple[Floats, Solution]:
-        """The root of the filling, with its corrections; and the solution, with what it records."""
+    def summing(self, found: Solution) -> Summing: ...
+
+    @abstractmethod
+    def fill(self, share: Share, found: Solution) -> tuple[Floats, Solution]:
+        """The corrected filling times the root, and the solution with what it records."""
 
     def apply(
         self, table: Table, model: LinearModel, found: Solution, robust: "Reweighting | None"
     ) -> Solution:
-        passes = passes_over(table, model, found, found.root_scale, LevelPasses)
-        usable = passes.weights() > 0 if found.nobs < table.n_rows else None
-        unit = Statistics(model, found)._unit_noise
         if not found.root.size:
             return found
-        bread = bread_of(passes, found, robust)
-        filling, found = self.fill(Scores(passes, found, bread.scores, bread.root, usable))
-        if not unit > 0:
+        share = share_of_rows(self.summing(found), found, self.ways, table, model, robust, True)
+        return self.finish(model, found, share)
+
+    def finish(self, model: LinearModel, found: Solution, share: Share) -> Solution:
+        """From the share of all the rows."""
+        filling, found = self.fill(share, found)
+        if not (unit := Statistics(model, found)._unit_noise) > 0:
             return found
-        root = bread.outer @ filling.T * (bread.size / unit)
-        return dataclasses.replace(found, root=root, classic_root=found.root)
+        square = np.zeros((filling.shape[1],) * 2)
+        square[: len(filling)] = (
+            np.linalg.qr(filling, "r") if len(filling) > len(square) else filling
+        )
+        return dataclasses.replace(
+            found, root=share.outer @ square.T / unit, classic_root=found.root
+        )
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    #: The clusters that have usable rows.
+    labels: Array
+    sums: Floats
+
+    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+        labels = np.union1d(self.labels, other.labels)
+        sums = np.zeros((len(labels), self.sums.shape[1]))
+        for part in self, other:
+            sums[labels.searchsorted(part.labels)] += part.sums
+        return ClusterSums(labels, sums)
+
+
+def _sum_clusters(scores: Scores, ways: Sequence[Labelled]) -> tuple[ClusterSums, ...]:
+    found = []
+    for way in ways:
+        packs = scores.passes.score_sums(without_gaps([way]), scores.beta, scores.factors)
+        sums = packs.transpose(1, 0, 2).reshape(packs.shape[1], -1)[
+            : len(way.labels), : len(scores.beta)
+        ]
+        kept = slice(None) if scores.usable is None else way.counts_among(scores.usable) > 0
+        found.append(
+            ClusterSums(
+                way.labels[kept], sums[kept] if scores.size == 1 else sums[kept] * scores.size
+            )
+        )
+    return tuple(found)
 
 
 @dataclass(frozen=True)
@@ -83,37 +164,86 @@ class Clustered(Dependence):
     nested_rank: int = 0
 
     def of_rows(self, rows: slice | Array) -> "Clustered":
-        return dataclasses.replace(self, labels=self.labels.of_rows(rows))
+        own = self.labels.of_rows(rows)
+        return self if own is self.labels else dataclasses.replace(self, labels=own)
 
     def after_absorbing(self, nested_rank: Callable[[Sequence[Labelled]], int]) -> "Clustered":
         return dataclasses.replace(self, nested_rank=nested_rank(self.labels.factors))
 
-    def fill(self, scores: Scores) -> tuple[Floats, Solution]:
-        ways, found, fillings, counts = self.labels.factors, scores.found, [], []
-        if len(ways) > 2:
-            raise ValueError(f"clusters takes one or two columns of labels, not {len(ways)}")
-        for way in ways if len(ways) == 1 else [*ways, pairs_of(*ways)]:
-            count = np.count_nonzero(way.counts_among(scores.usable))
+    @cached_property
+    def ways(self) -> Sequence[Labelled]:
+        return with_pairs(self.labels.factors)
+
+    def summing(self, found: Solution) -> Summing:
+        return _sum_clusters
+
+    def fill(self, share: Share, found: Solution) -> tuple[Floats, Solution]:
+        counts = [len(own.labels) for own in share.sums]
+        for way, count in zip(self.labels.factors, counts, strict=False):
             if count < 2:
                 raise TooFewRowsError(
                     f"{describe(way.name, 'clusters')} puts all the usable rows in one cluster, "
                     "and errors need at least two"
                 )
-            sums = scores.passes.score_sums(without_gaps([way]), found.beta, scores.factors)
-            columns = sums.transpose(1, 0, 2).reshape(sums.shape[1], -1)[:, : len(scores.root)]
-            fillings.append(scores.filling(columns) * (count / (count - 1)) ** 0.5)
-            counts.append(count)
+        fillings = [
+            _triangle(own.sums) @ share.root * (count / (count - 1)) ** 0.5
+            for own, count in zip(share.sums, counts, strict=True)
+        ]
         dof = found.nobs - found.rank + self.nested_rank
-        filling = fillings[0] if len(ways) == 1 else _less_their_overlap(*fillings)
+        filling = fillings[0] if len(fillings) == 1 else _less_their_overlap(*fillings)
         found = dataclasses.replace(found, test_dof=min(counts) - 1)
         correction = ((found.nobs - 1) / dof) ** 0.5 if dof > 0 else np.nan
         return filling * correction, found.adding(n_clusters=np.array(counts[:2]))
+
+
+def with_pairs(ways: Sequence[Labelled]) -> Sequence[Labelled]:
+    if len(ways) > 2:
+        raise ValueError(f"clusters takes one or two columns of labels, not {len(ways)}")
+    return ways if len(ways) == 1 else [*ways, pairs_of(*ways)]
 
 
 def _less_their_overlap(first: Floats, second: Floats, both: Floats) -> Floats:
     """The difference can be negative in some directions, which then count as zero."""
     values, vectors = np.linalg.eigh(first.T @ first + second.T @ second - both.T @ both)
     return (vectors * np.sqrt(values.clip(0))).T
+
+
+@dataclass(frozen=True)
+class WindowSums:
+    """Consecutive rows' scores, as (terms, rows), summed over each lags + 1 of them."""
+
+    lags: int
+    #: That of the sums that lie wholly within the rows.
+    triangle: Floats
+    #: The first and the last `lags` scores, which have further sums with their neighbours.
+    head: Floats
+    tail: Floats
+
+    @classmethod
+    def of(cls, lags: int, scores: Floats) -> "WindowSums":
+        ends = scores[:, :lags].copy(), scores[:, max(scores.shape[1] - lags, 0) :].copy()
+        return cls(lags, _triangle(MovingSums(scores, lags + 1)), *ends)
+
+    def __add__(self, other: "WindowSums") -> "WindowSums":
+        lags, seam = (
+            self.lags,
+            _triangle(MovingSums(np.hstack([self.tail, other.head]), self.lags + 1)),
+        )
+        triangle = np.asarray(np.linalg.qr(np.vstack([self.triangle, seam, other.triangle]), "r"))
+        tail = np.hstack([self.tail, other.tail])
+        head = np.hstack([self.head, other.head])[:, :lags]
+        return WindowSums(lags, triangle, head, tail[:, max(tail.shape[1] - lags, 0) :])
+
+    def whole(self) -> Floats:
+        """A root of the Gram matrix of all the sums, with those that overhang an end."""
+        overhangs = self.head.cumsum(axis=1).T, self.tail[:, ::-1].cumsum(axis=1).T
+        return np.vstack([self.triangle, *overhangs])
+
+
+def _sum_windows(lags: int, scores: Scores, ways: Sequence[Labelled]) -> tuple[WindowSums]:
+    rows = scores.passes.scores(scores.beta, scores.factors)
+    rows = rows if scores.usable is None else np.compress(scores.usable, rows, axis=1)
+    return (WindowSums.of(lags, rows if scores.size == 1 else rows * scores.size),)
 
 
 @dataclass(frozen=True)
@@ -131,16 +261,22 @@ class NeweyWest(Dependence):
             )
         return super().apply(table, model, found, robust)
 
-    def fill(self, scores: Scores) -> tuple[Floats, Solution]:
-        found = scores.found
-        n, dof = int(found.nobs), found.nobs - found.rank
-        lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if self.lags is None else self.lags
-        if lags >= n:
-            raise TooFewRowsError(f"lags is {lags:,}, and must be less than the {n:,} usable rows")
-        rows = scores.passes.scores(found.beta, scores.factors)
-        rows = rows if scores.usable is None else np.compress(scores.usable, rows, axis=1)
-        correction = (n / dof / (lags + 1)) ** 0.5 if dof > 0 else np.nan
-        return scores.filling(MovingSums(rows, lags + 1)) * correction, found.adding(lags=lags)
+    def lags_for(self, nobs: Any) -> Any:
+        if self.lags is not None:
+            return self.lags
+        return np.minimum(4 * (nobs / 100) ** (2 / 9), nobs - 1).astype(int)[()]
+
+    def summing(self, found: Solution) -> Summing:
+        if (lags := int(self.lags_for(found.nobs))) >= found.nobs:
+            raise TooFewRowsError(
+                f"lags is {lags:,}, and must be less than the {found.nobs:,} usable rows"
+            )
+        return partial(_sum_windows, lags)
+
+    def fill(self, share: Share, found: Solution) -> tuple[Floats, Solution]:
+        (sums,), dof = share.sums, found.nobs - found.rank
+        correction = (found.nobs / dof / (sums.lags + 1)) ** 0.5 if dof > 0 else np.nan
+        return sums.whole() @ share.root * correction, found.adding(lags=sums.lags)
 
 
 def read_dependence(cov: Any, clusters: RowLabels | None, lags: Any) -> Dependence:

@@ -162,16 +162,23 @@ class RowLabels:
                 for name, column in self.columns.items()
             ]
         for factor in self.factors:
+            if len(factor.codes) != n_rows:
+                raise ValueError(
+                    f"X has {n_rows} rows, but {self.argument} has {len(factor.codes)}"
+                )
             if not factor.has_gaps:
                 continue
-            missing = factor.codes == MISSING
-            if not table.drop_nan and (missing := missing & may_count(table)).any():
-                raise ValueError(
-                    f"{describe(factor.name, self.argument)} is missing at row {missing.argmax()}. "
-                    "Pass missing='drop' to leave out such rows"
-                )
+            if not table.drop_nan:
+                self.check_present(factor, (factor.codes == MISSING) & may_count(table))
             hidden = factor.codes < 0 if hidden is None else hidden | (factor.codes < 0)
         return table if hidden is None else without_rows(table, hidden)
+
+    def check_present(self, factor: Labelled, missing: Flags) -> None:
+        if missing.any():
+            raise ValueError(
+                f"{describe(factor.name, self.argument)} is missing at row {missing.argmax()}. "
+                "Pass missing='drop' to leave out such rows"
+            )
 
     def _read_before(self, column: Data, name: str) -> Labelled | None:
         if self.earlier is None or (place := _place_of(column)) is None:

@@ -26,7 +26,7 @@ def accelerate(
     if method.measurement is not None:
         return None, every
     if (
-        method.absorbed is not None
+        method.projects_rows
         or plain.undetermined is not None
         or not isinstance(plain.root, np.ndarray)
     ):

@@ -40,8 +40,6 @@ class Single(Layout):
 
 
 def run(layout: Layout, method: Method, kind: type[F]) -> F:
-    if method.absorbed is not None and not hasattr(layout, "model"):
-        raise TypeError("absorb takes data in memory")
     model, found = layout.solve(method)
     if method.absorbed is not None:
         model = AbsorbedModel(model, tuple(method.absorbed.columns))

@@ -190,7 +190,9 @@ class Many(Layout):
         """`others`, with the members that were declined and those that lack a category."""
         before = np.broadcast_to(plain.status, plain.shape)
 
-        def fit_member(narrowing: Narrowing | None, member: int) -> Solution | Status:
+        def fit_member(
+            method: Method, narrowing: Narrowing | None, member: int
+        ) -> Solution | Status:
             table, model = self.table_of(member), self.model
             if narrowing is not None:
                 table, model = narrowing.table(table), narrowing.model
@@ -208,7 +210,9 @@ class Many(Layout):
         status = np.array(before if others is None else np.broadcast_to(others.status, plain.shape))
         lacks = np.zeros(plain.shape, bool) if lacking is None else lacking.any(axis=1)
         kept = np.flatnonzero((status == 0) & ~declined & ~lacks)
-        parts = fit_each(partial(fit_member, None), np.flatnonzero(declined & ~lacks), status)
+        parts = fit_each(
+            partial(fit_member, method, None), np.flatnonzero(declined & ~lacks), status
+        )
         parts += [(kept, others.take(kept))] if others is not None and len(kept) else []
         for marks, chosen in by_pattern(lacking) if lacking is not None else ():
             narrowing = Narrowing(self.model, marks)
@@ -225,8 +229,8 @@ class Many(Layout):
                 status[chosen] = found.status
                 parts.append((chosen, narrowing.widen(found)))
             else:
-                method.solver.prepare_for(narrowing.model, self.model, narrowing.terms)
-                parts += fit_each(partial(fit_member, narrowing), chosen, status)
+                own = method.of_terms(narrowing.model, self.model, narrowing.terms)
+                parts += fit_each(partial(fit_member, own, narrowing), chosen, status)
         parts = parts or [(kept[:0], plain.take(kept[:0]))]
         found = assemble(parts, plain.shape, 0, status=status, lacking=lacking)
         return dataclasses.replace(found, nobs=np.where(status == 0, found.nobs, plain.nobs))

@@ -98,7 +98,7 @@ class Reduced(Layout):
         names = (getattr(m, "core_inputs", m.schema.inputs) for m in (model, ours))
         inputs, terms = _places(*names), _places(model.names, ours.names)
         return dataclasses.replace(
-            self, model=model, factor=_of_terms(factor, terms, inputs), ones=None
+            self, model=model, factor=factor.of_terms(terms, inputs), ones=None
         )
 
     def solve(self, method: Method) -> Solved:
@@ -145,23 +145,6 @@ class Reduced(Layout):
         columns = self.as_columns()
         with muted():  # a lower rank would mean that plain powers lose digits that matter here
             return bool(rank <= solve_factor(columns.factor, columns.model, batch=self.batch).rank)
-
-
-def _of_terms(factor: Factor, terms: list[int], inputs: list[int]) -> Factor:
-    """The factor of only these terms, which use only these inputs."""
-    p, targets = len(terms), np.arange(-len(factor.rss), 0)
-    r = np.asarray(np.linalg.qr(factor.r[:, [*terms, *targets]], "r"))
-    r[:p] *= np.where(r.diagonal()[:p] < 0, -1, 1)[:, None]
-    return dataclasses.replace(
-        factor,
-        r=r[:p],
-        rss=factor.rss + np.square(r[p:, p:]).sum(axis=0),
-        scales=factor.scales[[*inputs, *targets]],
-        offsets=factor.offsets[[*inputs, *targets]],
-        stretches=factor.stretches[inputs],
-        origins=factor.origins[inputs],
-        precision=None if factor.precision is None else factor.precision[inputs],
-    )
 
 
 def _places(some: Sequence[str], every: Sequence[str]) -> list[int]:

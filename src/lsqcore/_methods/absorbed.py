@@ -12,30 +12,34 @@ from lsqcore._inference.covariances import CLASSIC, Covariance
 from lsqcore._inputs.factors import Labelled
 from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.absorption import Absorption
-from lsqcore._solve.plain import name_terms, noise_of
+from lsqcore._solve.effects.rows import Rows
+from lsqcore._solve.plain import name_terms
 from lsqcore._solve.solvers import Solver
 from lsqcore._types import Floats
 
 
 def fit_absorbed(
-    table: Table,
-    model: LinearModel,
+    rows: Rows,
     factors: Sequence[Labelled],
     solver: Solver,
     covariance: Covariance,
 ) -> Solution:
     """The solution keeps the model's intercept, and has `effects` that add to it."""
-    problem, found = solve_absorbed(table, model, factors, solver)
-    warn_of_absorbed_rank(model, found)
+    problem, found = _solve(rows, factors, solver)
+    warn_of_absorbed_rank(rows.model, found)
     return finish_absorbed(problem, found, covariance)
 
 
 def solve_absorbed(
     table: Table, model: LinearModel, factors: Sequence[Labelled], solver: Solver
 ) -> tuple[Absorption, Solution]:
-    problem = Absorption(table, model, factors)
+    return _solve(Rows(table, model), factors, solver)
+
+
+def _solve(rows: Rows, factors: Sequence[Labelled], solver: Solver) -> tuple[Absorption, Solution]:
+    problem = Absorption(rows, factors)
     with muted():
-        found = solver.fit_factor(problem.factor, model, noise_of(table), (), 0)
+        found = solver.fit_factor(problem.factor, rows.model, rows.noise, (), 0)
     return problem, dataclasses.replace(found, rank=found.rank + problem.rank)
 
 
@@ -61,10 +65,4 @@ def warn_of_absorbed_rank(model: LinearModel, found: Solution) -> None:
 
 
 def finish_absorbed(problem: Absorption, found: Solution, covariance: Covariance) -> Solution:
-    if covariance != CLASSIC:
-        errors = covariance.after_absorbing(problem.nested_rank).apply(
-            problem.rows, problem.rows_model, problem.on_rows(found), None
-        )
-        own = {name: getattr(errors, name) for name in ("root", "test_dof", "details")}
-        found = dataclasses.replace(found, **own, classic_root=found.root)
-    return problem.finish(found)
+    return problem.finish(found if covariance == CLASSIC else problem.errors(covariance, found))

@@ -1,6 +1,6 @@
 """How one member is fitted: a loss, a solver and a covariance."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.robust.losses import Loss
@@ -10,7 +10,11 @@ from lsqcore._inputs.factors import RowLabels
 from lsqcore._methods.measurement import Measurement
 from lsqcore._results.solution import Solution
 from lsqcore._solve.solvers import LEAST_SQUARES, Solver, check_dense_size
-from lsqcore._types import Array
+from lsqcore._types import Array, Flags
+
+if TYPE_CHECKING:
+    from lsqcore._inputs.instruments import Instruments
+    from lsqcore._solve.effects.rows import Rows
 
 
 class Method(NamedTuple):
@@ -19,13 +23,19 @@ class Method(NamedTuple):
     covariance: Covariance = CLASSIC
     absorbed: RowLabels | None = None
     measurement: Measurement | None = None
+    instruments: "Instruments | None" = None
+
+    @property
+    def projects_rows(self) -> bool:
+        """Whether the solver gets what effects leave of the terms, or what instruments explain."""
+        return self.absorbed is not None or self.instruments is not None
 
     @property
     def needs_rows(self) -> bool:
         """Whether the triangle of the rows is not enough."""
         if self.measurement is not None:
             return True
-        return self.loss != Loss.SQUARED or self.covariance != CLASSIC or self.absorbed is not None
+        return self.loss != Loss.SQUARED or self.covariance != CLASSIC or self.projects_rows
 
     @property
     def is_plain(self) -> bool:
@@ -36,7 +46,18 @@ class Method(NamedTuple):
         absorbed = self.absorbed and self.absorbed.of_rows(rows)
         measurement = self.measurement and self.measurement.of_rows(rows)
         covariance = self.covariance.of_rows(rows)
-        return self._replace(covariance=covariance, absorbed=absorbed, measurement=measurement)
+        instruments = self.instruments and self.instruments.of_rows(rows)
+        return self._replace(
+            covariance=covariance,
+            absorbed=absorbed,
+            measurement=measurement,
+            instruments=instruments,
+        )
+
+    def of_terms(self, narrow: LinearModel, whole: LinearModel, terms: Flags) -> "Method":
+        """The same, for a model with only these of the terms that the user's options speak of."""
+        self.solver.prepare_for(narrow, whole, terms)
+        return self._replace(instruments=self.instruments and self.instruments.of_terms(terms))
 
     def fit(self, table: Table, model: LinearModel) -> Solution:
         """The solution for a table with one target."""
@@ -45,14 +66,16 @@ class Method(NamedTuple):
         check_dense_size(table)
         if self.measurement is not None:
             return self.measurement.fit(self._replace(measurement=None), table, model)
-        if self.absorbed is not None:
-            from lsqcore._methods.absorbed import fit_absorbed
+        if self.projects_rows:
+            from lsqcore._methods.instrumented import with_instruments
+            from lsqcore._solve.effects.rows import Rows
 
-            if self.loss != Loss.SQUARED:
-                raise ValueError(
-                    "a robust loss does not take absorb: pass its labels as categories in X"
-                )
-            return fit_absorbed(table, model, self.absorbed.factors, self.solver, self.covariance)
+            wide = (
+                (table, model)
+                if self.instruments is None
+                else with_instruments(table, model, self.instruments)
+            )
+            return self.fit_projected(Rows(*wide), model)
         if self.loss == Loss.SQUARED:
             return self.covariance.apply(table, model, self.solver.fit_densely(table, model), None)
         from lsqcore._methods.robust import Reweighting
@@ -61,6 +84,20 @@ class Method(NamedTuple):
         robust.warn_of_rank()
         found = self.covariance.apply(table, model, robust.solution(), robust)
         return found.adding(**robust.details())
+
+    def fit_projected(self, rows: "Rows", model: LinearModel) -> Solution:
+        """Any instruments are in `rows` already, after the model's terms."""
+        from lsqcore._methods.absorbed import fit_absorbed
+        from lsqcore._methods.instrumented import fit_instrumented
+
+        if self.loss != Loss.SQUARED:
+            raise ValueError(
+                "a robust loss does not take absorb: pass its labels as categories in X"
+            )
+        rest = self.absorbed.factors if self.absorbed else (), self.solver, self.covariance
+        if self.instruments is None:
+            return fit_absorbed(rows, *rest)
+        return fit_instrumented(rows, model, self.instruments.endogenous, *rest)
 
 
 PLAIN = Method()

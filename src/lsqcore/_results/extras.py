@@ -68,6 +68,11 @@ class Extras(Statistics):
         return _present(self._solution.details.n_clusters)
 
     @property
+    def first_stage_f(self) -> Floats:
+        """For each endogenous term of `fit_iv`, the F statistic of the instruments."""
+        return _present(self._solution.details.first_stage_f)
+
+    @property
     def within_r2(self) -> Number:
         """The share that the slopes explain of the variation that absorbed effects leave."""
         return _present(self._solution.details.within_r2)

@@ -1,7 +1,7 @@
 """The triangle: all that a linear fit needs to know about any number of rows."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,22 @@ class Factor(Scaling):
         r = np.concatenate([fields["root"], fields["beta"]]).T
         rounding = fields["noise"] if is_collinear else None
         return cls(r=r, has_constant=has_constant, rounding=rounding, **own)
+
+    def of_terms(self, terms: list[int], inputs: list[int]) -> "Factor":
+        """The factor of only these terms, which use only these inputs."""
+        p, targets = len(terms), np.arange(-len(self.rss), 0)
+        r = np.asarray(np.linalg.qr(self.r[:, [*terms, *targets]], "r"))
+        r[:p] *= np.where(r.diagonal()[:p] < 0, -1, 1)[:, None]
+        return replace(
+            self,
+            r=r[:p],
+            rss=self.rss + np.square(r[p:, p:]).sum(axis=0),
+            scales=self.scales[[*inputs, *targets]],
+            offsets=self.offsets[[*inputs, *targets]],
+            stretches=self.stretches[inputs],
+            origins=self.origins[inputs],
+            precision=None if self.precision is None else self.precision[inputs],
+        )
 
 
 def polynomial_rank(factor: Factor) -> int:

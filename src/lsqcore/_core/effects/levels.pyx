@@ -260,7 +260,7 @@ cdef class Within(Computed):
 
 @cython.final
 cdef class MovingSums(Computed):
-    """Row i sums the `length` columns of `values` that end at i, as far as there are any."""
+    """Row i sums the `length` columns of `values` from i on."""
 
     cdef const double[:, ::1] values
     cdef const double[:, ::1] pieces  # the sum of each PIECE values, for long sums
@@ -268,40 +268,46 @@ cdef class MovingSums(Computed):
 
     def __init__(self, values, Py_ssize_t length):
         self.values, self.length = values, max(length, 1)
-        self.n_columns, self.n_rows = self.values.shape[0], self.values.shape[1] + self.length - 1
+        self.n_columns = self.values.shape[0]
+        self.n_rows = max(self.values.shape[1] - self.length + 1, 0)
         self.pieces = None
-        if length > PIECE:
+        if length > PIECE and self.n_rows:
             self.pieces = np.add.reduceat(values, np.arange(0, values.shape[1], PIECE), axis=1)
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t i, j
-        for j in range(self.n_columns):
-            if index == NULL:
-                self.slide(j, start, count, out + j * ld)
-            for i in range(count if index != NULL else 0):
-                self.slide(j, index[start + i], 1, out + j * ld + i)
+        for i in range(count if index != NULL else 0):
+            for j in range(self.n_columns):
+                out[j * ld + i] = self.first_sum(j, index[start + i])
+        for j in range(self.n_columns if index == NULL else 0):
+            self.slide(j, start, count, out + j * ld)
+
+    cdef double first_sum(self, Py_ssize_t column, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t end = i + self.length
+        cdef double total = 0
+        while i < end:
+            if i % PIECE == 0 and i + PIECE <= end and self.pieces is not None:
+                total, i = total + self.pieces[column, i // PIECE], i + PIECE
+            else:
+                total, i = total + self.values[column, i], i + 1
+        return total
 
     cdef void slide(self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t count,
                     double* out) noexcept nogil:
         """Each tile starts afresh, so rounding cannot build up."""
-        cdef Py_ssize_t i, n = self.values.shape[1], length = self.length
-        cdef const double* values = &self.values[column, 0]
-        cdef double total = 0
-        i = max(start - length, 0)
-        while i < min(start, n):
-            if i % PIECE == 0 and i + PIECE <= min(start, n) and self.pieces is not None:
-                total, i = total + self.pieces[column, i // PIECE], i + PIECE
-            else:
-                total, i = total + values[i], i + 1
-        if length <= start and start + count <= n:
-            for i in range(start, start + count):
-                total += values[i] - values[i - length]
-                out[i - start] = total
-            return
-        for i in range(start, start + count):
-            total += (values[i] if i < n else 0) - (values[i - length] if i >= length else 0)
-            out[i - start] = total
+        cdef const double* leaving = &self.values[column, start]
+        cdef const double* coming = leaving + self.length
+        cdef double first, second, total = self.first_sum(column, start)
+        cdef Py_ssize_t i
+        for i in range(0, count - 2, 2):  # two steps at once halve the chain of additions
+            first, second = coming[i] - leaving[i], coming[i + 1] - leaving[i + 1]
+            out[i], out[i + 1] = total, total + first
+            total += first + second
+        i = (count - 1) // 2 * 2
+        out[i] = total
+        if i + 1 < count:
+            out[i + 1] = total + (coming[i] - leaving[i])
 
 
 def add_effects(const Code[:] codes not None, const double[::1] effects not None,

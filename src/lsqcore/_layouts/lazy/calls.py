@@ -1,5 +1,6 @@
 """From the arguments of a public call to their layout."""
 
+from functools import partial
 from typing import Any
 
 import dask.array
@@ -7,6 +8,8 @@ import numpy as np
 
 from lsqcore._design.models import Products
 from lsqcore._inputs import pairing
+from lsqcore._inputs.indicators import is_indicators
+from lsqcore._inputs.instruments import Instruments
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import (
@@ -23,8 +26,11 @@ from lsqcore._layouts.lazy.blocks import (
     row_blocks,
     unwrap,
 )
+from lsqcore._layouts.lazy.labels import label_arguments
 from lsqcore._layouts.lazy.layouts import ChunkedRows, ChunkedSeries
+from lsqcore._layouts.lazy.passes import over_blocks
 from lsqcore._layouts.lazy.readers import MatrixReader, PolynomialReader, settled
+from lsqcore._methods.instrumented import with_instruments
 from lsqcore._types import Data
 
 #: Series whose inputs have no more values than this are each fitted whole, by one worker.
@@ -35,7 +41,9 @@ def matrix_layout(
     X: Data, y: Data, options: Options, intercept: bool, basis: Any, axis: Axis
 ) -> Layout:
     X, options, axis = paired("X", X, y, options, axis)
-    reader = MatrixReader(intercept, basis, labels=pairing.labels_of_cubes(X, y, axis))
+    reader = MatrixReader(
+        intercept or options.absorbs, basis, labels=pairing.labels_of_cubes(X, y, axis)
+    )
     return _layout_of(reader, _gather(options, X=X, y=y), options, axis)
 
 
@@ -80,6 +88,29 @@ def penalised_rows(
     return _rows_of(reader, arguments, options, axis)
 
 
+def instrumented_layout(
+    X: Data, y: Data, instruments: Data, options: Options, intercept: bool, basis: Any
+) -> ChunkedRows:
+    X, options, _ = paired("X", X, y, options, 0)
+    reader = MatrixReader(intercept, basis, as_columns=True)
+    return _rows_of(reader, _gather(options, X=X, y=y, instruments=instruments), options)
+
+
+def _with_instruments(
+    reader: MatrixReader, parts: dict[str, Data], options: Options, axis: int
+) -> Any:
+    own = Instruments(parts["instruments"], reader.intercept)
+    data, model = reader(parts, own.among(options), axis)
+    if any(map(is_indicators, own.sources)):
+        raise TypeError("blocks may differ in their categories, so pass instruments as 0/1 columns")
+    table, model = with_instruments(data.table, model, own)
+    return data._replace(table=table), model
+
+
+def _model_of(reader: MatrixReader, parts: dict[str, Data], options: Options) -> Any:
+    return reader(parts, options, 0)[1]
+
+
 def _gather(options: Options, **arguments: Data) -> dict[str, Data]:
     """The arguments with any weights or sigmas. Checks what needs no data."""
     for name in {own.argument for own in options.labels} & {"sigma_x", "noise_cov"}:
@@ -117,9 +148,14 @@ def _rows_of(
 ) -> ChunkedRows:
     def in_blocks(measure: bool) -> ChunkedRows:
         blocks = row_blocks(arguments, measure)
-        return ChunkedRows(settled(reader, arguments, blocks, options), blocks, options, axis)
+        own = settled(reader, arguments, blocks, options)
+        if "instruments" not in arguments:
+            return ChunkedRows(own, blocks, options, axis)
+        rows = ChunkedRows(partial(_with_instruments, own), blocks, options, axis)
+        rows.model = over_blocks(partial(_model_of, own), None, blocks[:1], options)[0]
+        return rows
 
-    options = options._replace(per_series=False)
+    options, arguments = options._replace(per_series=False), arguments | label_arguments(options)
     try:
         return in_blocks(measure=False)
     except UnevenBlocksError:

@@ -1,6 +1,8 @@
-"""White's sandwich by one more pass. Its filling is a sum over rows, and so over blocks."""
+"""A sandwich by one more pass. Its filling is a sum over rows, and so over blocks."""
 
 import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,9 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import Covariance
+from lsqcore._inference.dependence import Dependence, Summing, share_of_rows
+from lsqcore._inputs.factors import Labelled
+from lsqcore._layouts.lazy.points import BlockTable
 from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
@@ -27,7 +32,7 @@ class Root:
         )
 
 
-class Share(NamedTuple):
+class WhiteShare(NamedTuple):
     """What one block adds to a covariance."""
 
     covariance: Covariance
@@ -50,3 +55,24 @@ class Share(NamedTuple):
             classic_root=self.found.root,
             undetermined=blind if blind.any() else self.found.undetermined,
         )
+
+
+def share_of(
+    covariance: Covariance, model: LinearModel, found: Solution
+) -> tuple[Callable[..., Any], Callable[[Any], Solution]]:
+    """What a block adds, as share(table, model, robust); and the solution, from the total."""
+    if isinstance(covariance, Dependence):
+        share = partial(_dependent_share, covariance.summing(found), found)
+        return share, partial(covariance.finish, model, found)
+    white = WhiteShare(covariance, found)
+    return white.of, white.finish
+
+
+def _dependent_share(
+    summing: Summing, found: Solution, table: BlockTable, model: LinearModel, robust: Any = None
+) -> Any:
+    ways = []
+    for codes in () if table.clusters is None else table.clusters.T:
+        present, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        ways.append(Labelled("", present, places.astype(np.int32), counts))
+    return share_of_rows(summing, found, ways, table, model, robust)

@@ -10,7 +10,6 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.robust.losses import Loss
-from lsqcore._inference.covariances import CLASSIC, White
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import (
     Options,
@@ -23,9 +22,10 @@ from lsqcore._layouts.lazy.blocks import (
     grid_blocks,
     whole,
 )
-from lsqcore._layouts.lazy.errors import Share
+from lsqcore._layouts.lazy.effects import BlockRows
+from lsqcore._layouts.lazy.labels import load_labels
 from lsqcore._layouts.lazy.passes import over_blocks
-from lsqcore._layouts.lazy.points import added
+from lsqcore._layouts.lazy.points import BlockTable
 from lsqcore._layouts.lazy.readers import settled
 from lsqcore._layouts.members import MemberModel
 from lsqcore._layouts.reduced import Reduced, join
@@ -56,28 +56,32 @@ class ChunkedRows(Layout):
         if reduced is None:
             raise ValueError("no usable rows: the data is empty, masked, missing or of zero weight")
         self.reduced: Reduced = dataclasses.replace(reduced, axis=axis)
+        #: That of the fit. The blocks' own has any instruments too.
+        self.model = reduced.model
 
     def solve(self, method: Method) -> Solved:
         if not method.needs_rows:
             return self.reduced.solve(method)
         reduced = self.reduced
-        if not isinstance(method.covariance, White) and method.covariance != CLASSIC:
+        if self.grid and (self.options.labels or method.covariance.name == "hac"):
             raise TypeError(
-                f"cov={method.covariance.name!r} needs the rows of this Dask collection together; "
-                "compute it first"
+                "absorb, clusters and lags need a Dask image's points as vectors: ravel them"
             )
         if prod(reduced.batch) > 1:
             raise ValueError(
                 "each series needs passes of its own over these long inputs: fit them one by one"
             )
-        if method.loss == Loss.SQUARED:
-            share = Share(method.covariance, self.solve_one(method.solver, reduced))
-            found = share.finish(self.each(share.of, merge=added))
+        if method.projects_rows:
+            found = method.fit_projected(BlockRows(self), self.model)
+        elif method.loss == Loss.SQUARED:
+            found = BlockRows(self).errors(
+                method.covariance, self.model, self.solve_one(method.solver, reduced)
+            )
         else:
             found = robust.Rounds(self, method).fit()
         if not reduced.batch:
-            return reduced.model, found
-        return MemberModel(reduced.model), assemble([(..., found)], reduced.batch, reduced.axis)
+            return self.model, found
+        return MemberModel(self.model), assemble([(..., found)], reduced.batch, reduced.axis)
 
     def about_constant(self, found: Solution, method: Method) -> Solution:
         return self.reduced.about_constant(found, method)
@@ -127,8 +131,9 @@ def _visit(
         is_moved = isinstance(part, Source) and width and part.origin != origins[start]
         inputs.append(part._replace(origin=float(origins[start])) if is_moved else part)
         start += width
-    table = Table(inputs, own.targets, own.weights, own.weighting, own.drop_nan)
+    table = BlockTable(inputs, own.targets, own.weights, own.weighting, own.drop_nan)
     table.schema, table.points = own.schema, own.points
+    table.clusters = parts.get("clusters")
     return function(table, model, *extra)
 
 
@@ -166,12 +171,17 @@ class ChunkedSeries(Layout):
 
     def solve(self, method: Method) -> Solved:
         found = over_blocks(
-            partial(_solve_block, self.reader, method), None, self.blocks, self.options
+            partial(_solve_block, self.reader, method, tuple(load_labels(self.options))),
+            None,
+            self.blocks,
+            self.options,
         )
         parts = [(place, solution) for place, (_, solution) in zip(self.places, found, strict=True)]
         return MemberModel(found[0][0]), assemble(parts, self.shape, self.axis)
 
 
-def _solve_block(reader: Any, method: Method, parts: dict[str, Data], options: Options) -> Any:
-    data, model = reader(parts, options, 0)
+def _solve_block(
+    reader: Any, method: Method, labels: Any, parts: dict[str, Data], options: Options
+) -> Any:
+    data, model = reader(parts, options._replace(labels=labels), 0)
     return model, Series(data, model).solve(method)[1]

@@ -15,6 +15,7 @@ from lsqcore._layouts.lazy.blocks import (
     dimensions,
     take_rows,
 )
+from lsqcore._layouts.lazy.labels import labels_in
 from lsqcore._types import Data
 
 
@@ -55,6 +56,7 @@ def _run(
 def _call(
     leaf: Callable[..., Any], options: Options, extra: tuple[Any, ...], parts: dict[str, Data]
 ) -> Any:
-    return leaf(
-        parts, options._replace(weights=parts.get("weights"), sigma=parts.get("sigma")), *extra
+    own = options._replace(
+        weights=parts.get("weights"), sigma=parts.get("sigma"), labels=labels_in(parts)
     )
+    return leaf(parts, own, *extra)

@@ -11,6 +11,19 @@ from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
 
+class BlockTable(Table):
+    #: The codes of its rows' clusters, with a column for each way.
+    clusters: Any = None
+
+    def like(self, other: Table) -> "BlockTable":
+        """Another table of the same rows, with their clusters."""
+        own = BlockTable(
+            other.inputs, other.targets, other.weights, other.weighting, other.drop_nan
+        )
+        own.clusters = self.clusters
+        return own
+
+
 class Point(NamedTuple):
     """Coefficients, with the scaling that Passes takes."""
 

@@ -18,7 +18,7 @@ from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import muted
 from lsqcore._inference.sandwich import curvature_of
 from lsqcore._inputs.tables import Dataset
-from lsqcore._layouts.lazy.errors import Root, Share
+from lsqcore._layouts.lazy.errors import Root, share_of
 from lsqcore._layouts.lazy.medians import Band, median_of
 from lsqcore._layouts.lazy.points import Point, added
 from lsqcore._layouts.reduced import Reduced, join
@@ -153,10 +153,8 @@ class Rounds:
         noise = self.driver.noise_level(plain.weighting == Weighting.SIGMAS, moments)
         found = robust_solution(plain, self.last, root, rss, noise)
         if covariance.name != "classic":
-            share = Share(covariance, found)
-            found = share.finish(
-                self.blocks.each(partial(_share, share, state, curvature), merge=added)
-            )
+            share, finish = share_of(covariance, self.blocks.reduced.model, found)
+            found = finish(self.blocks.each(partial(_share, share, state, curvature), merge=added))
         return found.adding(
             weights=self.blocks.joined(weights) if keeps_weights else None,
             scale=scale / plain.root_scale,
@@ -246,5 +244,5 @@ def _shaped(weights: Floats, table: Table) -> Floats:
     return weights.reshape(shape, order="F" if transposed else "C")
 
 
-def _share(share: Share, state: Any, curvature: Floats, table: Table, model: LinearModel) -> Any:
-    return share.of(table, model, state(table, model)._replace(curvature=curvature))
+def _share(share: Any, state: Any, curvature: Floats, table: Table, model: LinearModel) -> Any:
+    return share(table, model, state(table, model)._replace(curvature=curvature))

@@ -2,27 +2,22 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from lsqcore._core.data.table import Table
 from lsqcore._core.effects.cells import is_nested, remove_singletons
-from lsqcore._core.linear.evaluation import ScaledTerms
-from lsqcore._core.linear.fitting import survey_table
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._design.models import LinearModel, array_model
+from lsqcore._design.models import array_model
 from lsqcore._errors import TooFewRowsError
-from lsqcore._inputs.factors import Labelled, without_gaps, without_rows
-from lsqcore._inputs.rows import usable_rows
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.factors import Labelled, without_gaps
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.effects import Effects
 from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.demeaning import Demeaning
 from lsqcore._solve.effects.iterated import IteratedSystem
+from lsqcore._solve.effects.rows import Errors, Rows, without_target
 from lsqcore._solve.factor import Factor
-from lsqcore._solve.plain import factorise, raise_for
 from lsqcore._solve.rounding import without_noise
 from lsqcore._types import Flags
 
@@ -33,12 +28,13 @@ _MOST_INFLATION = 1e3
 
 
 class Absorption:
-    """One table's problem with the effects taken out: its `factor`, and its `rows`.
+    """One table's problem with the effects taken out: its `factor`, and its `errors`.
 
-    Both have the model's terms in the factor's scaling, and any intercept is left with no share.
+    The factor has the model's terms, and leaves any intercept with no share.
     """
 
-    def __init__(self, table: Table, model: LinearModel, factors: Sequence[Labelled]) -> None:
+    def __init__(self, rows: Rows, factors: Sequence[Labelled]) -> None:
+        model = rows.model
         self.factors, self._first = factors, int(model.has_intercept)
         k = model.terms.n_terms - self._first
         if not 0 < k <= LARGEST_TRIANGLE:
@@ -46,9 +42,10 @@ class Absorption:
         #: The factors by size, since the largest is eliminated exactly.
         self._order = sorted(range(len(factors)), key=lambda f: -len(factors[f].labels))
         self._codes = without_gaps([factors[f] for f in self._order])
-        terms, scaling = _as_columns(table, model)
-        self._columns = columns = Demeaning(terms, self._codes, model.has_intercept)
-        raise_for(columns.outcome, table, model)
+        if (count := len(factors[0].codes)) != rows.n_rows:
+            raise ValueError(f"X has {rows.n_rows} rows, but absorb has {count}")
+        rows, scaling = (rows, None) if model.terms.basis == TermKind.COLUMNS else rows.of_terms()
+        self._columns = columns = Demeaning(rows, self._codes)
         weights = columns.row_weights()
         self._find_singletons(columns.unusable_rows(weights))
         columns.remove_means()
@@ -60,14 +57,11 @@ class Absorption:
         #: From the columns as demeaned, to the model's terms and the target in the scaling.
         self._units = np.ones(k + 1) if scaling is None else np.append(1 / columns.scales[:k], 1)
         self._offsets = np.zeros(k) if scaling is None else columns.offsets[:k]
-        own = self._factorise()
-        if scaling is None:
-            scaling = {name: columns.scaling[name][:k] for name in _BY_INPUT} | {"basis": own.basis}
+        terms = scaling or columns.scaling
+        own = {name: getattr(terms, name) for name in ("basis", "stretches", "origins")}
         for name in "scales", "offsets":
-            scaling[name] = np.append(scaling[name], getattr(columns, name)[k])
-        self.factor = dataclasses.replace(own, **scaling)
-        self.rows = columns.within(np.append(self._units[:k], 1 / columns.scales[k]), self.skipped)
-        self.rows_model = array_model(k, model.has_intercept)
+            own[name] = np.append(getattr(terms, name)[: terms.n_inputs], getattr(columns, name)[k])
+        self.factor = dataclasses.replace(self._factorise(), **own)
 
     def _find_singletons(self, skipped: Flags | None) -> None:
         """A row alone in a level is fitted exactly, and does not count. Its effect still does."""
@@ -94,10 +88,9 @@ class Absorption:
         if self._system is not None:
             noise = np.maximum(noise, _ITERATED_NOISE * np.sqrt(columns.squares[:k]))
         while True:
-            factor = factorise(columns.within(self._units, self.skipped), array_model(k, True))
-            assert factor is not None
+            factor = columns.factorise(self._units, True, self.skipped)
             r, rss = factor.r[1:, 1:] / factor.scales, factor.rss / factor.scales[k:] ** 2
-            own_noise = noise * self._units[:k] * factor.root_scale / columns.scaling["root_scale"]
+            own_noise = noise * self._units[:k] * factor.root_scale / columns.scaling.root_scale
             r, lost, inflation = without_noise(r, np.where(own_noise > 0, own_noise, 1))
             if self._system is None or self._system.is_exact or inflation < _MOST_INFLATION:
                 break
@@ -116,7 +109,7 @@ class Absorption:
         """The effects' degrees of freedom, beside those of the model's intercept."""
         return sum(self._sizes) - len(self._sizes) + 1 - self._first
 
-    def nested_rank(self, clusters: Sequence[Labelled]) -> int:
+    def _nested_rank(self, clusters: Sequence[Labelled]) -> int:
         """How many of them belong to factors whose levels each lie within one cluster."""
         skipped = None if self.skipped is None else self.skipped.view(np.uint8)
         return sum(
@@ -128,8 +121,7 @@ class Absorption:
             )
         )
 
-    def on_rows(self, found: Solution) -> Solution:
-        """A solution of the factor, for passes over `rows`."""
+    def _on_rows(self, found: Solution) -> Solution:
         k, beta, root = len(self._units) - 1, found.beta.copy(), found.root.copy()
         beta[: self._first] = root[: self._first] = 0
         ones, zeros = np.ones(k), np.zeros(k)
@@ -144,6 +136,20 @@ class Absorption:
             origins=zeros,
         )
 
+    def errors(self, covariance: Errors, found: Solution, has_target: bool = True) -> Solution:
+        """A solution of the factor, with this covariance. Without a target, y counts as zero."""
+        columns, k = self._columns, len(self._units) - 1
+        within = partial(columns.removal.within, np.append(self._units[:k], 1 / columns.scales[k]))
+        errors = columns.rows.errors(
+            covariance.after_absorbing(self._nested_rank),
+            array_model(k, bool(self._first)),
+            self._on_rows(found),
+            within if has_target else partial(without_target, within),
+            [self.skipped, *columns.codes],
+        )
+        own = {name: getattr(errors, name) for name in ("root", "test_dof", "details")}
+        return dataclasses.replace(found, **own, classic_root=found.root)
+
     def finish(self, found: Solution) -> Solution:
         """A solution of the factor, with its effects and the sums that they have a part in."""
         within_r2 = 1 - found.rss / found.tss if found.tss > 0 else np.nan
@@ -154,18 +160,13 @@ class Absorption:
         columns, root_scale = self._columns, self.factor.root_scale
         if self._first and not self._has_singletons:
             return float(
-                columns.centred_squares[-1] * (root_scale / columns.scaling["root_scale"]) ** 2
+                columns.centred_squares[-1] * (root_scale / columns.scaling.root_scale) ** 2
             )
-        table, n = columns.table, columns.table.n_rows
-        alone = Table(
-            [np.empty((n, 0))], table.targets, table.weights, table.weighting, table.drop_nan
+        own = columns.factorise(
+            self._units, True, self.skipped, columns.removal._replace(effects=[])
         )
-        alone = alone if self.skipped is None else without_rows(alone, self.skipped)
-        own = factorise(alone, array_model(0, True))
-        assert own is not None
-        return float(
-            own.rss[0] * (columns.scales[-1] / own.scales[0] * root_scale / own.root_scale) ** 2
-        )
+        squares = own.rss[0] + np.square(own.r[1:, -1]).sum()
+        return float(squares * (root_scale / own.root_scale / own.scales[-1]) ** 2)
 
     def _effects(self, found: Solution) -> Effects:
         columns, n = self._columns, len(self.factors)
@@ -193,26 +194,3 @@ class Absorption:
             tuple(sets),
             self.rank,
         )
-
-
-_BY_INPUT = "scales", "offsets", "stretches", "origins"
-
-
-def _as_columns(table: Table, model: LinearModel) -> tuple[Table, dict[str, Any] | None]:
-    """The table of the terms but the constant. A polynomial's are stored, and have a scaling."""
-    if model.terms.basis == TermKind.COLUMNS:
-        return table, None
-    outcome, found = survey_table(table, model.terms)
-    raise_for(outcome, table, model)
-    scaling = {name: found[name][: table.n_inputs] for name in _BY_INPUT} | {
-        "basis": found["basis"]
-    }
-    terms = ScaledTerms(model.terms, *(scaling[name] for name in ("basis", *_BY_INPUT[:3])))
-    values = terms.matrix(Table(table.inputs))[:, int(model.has_intercept) :]
-    target, weights = (
-        part.apply(np.ravel) if isinstance(part, Source) else part
-        for part in (*table.targets, table.weights)
-    )
-    stored = Table([values], [target], weights, table.weighting, table.drop_nan)
-    is_whole = found["nobs"] == table.n_rows
-    return stored if is_whole else without_rows(stored, ~usable_rows(table)), scaling

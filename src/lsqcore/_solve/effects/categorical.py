@@ -1,5 +1,6 @@
 """A fit with many categories, from their codes instead of their indicators."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,16 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._design.categories import Category, Split
-from lsqcore._design.models import LinearModel, array_model
+from lsqcore._design.models import LinearModel
+from lsqcore._inputs.factors import without_rows
+from lsqcore._inputs.rows import check_values
 from lsqcore._limits import LARGEST_TRIANGLE, check_columns
 from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.scaling import Scaling, exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.demeaning import Demeaning
-from lsqcore._solve.plain import factorise, name_terms, noise_of, raise_for
+from lsqcore._solve.effects.rows import Rows
+from lsqcore._solve.plain import name_terms, noise_of, raise_for
 from lsqcore._types import Array, Flags, Floats
 
 #: Rows times terms squared. Below this the pipe costs less, and refines the last digits.
@@ -66,10 +70,7 @@ def _solve(
         raise _DeclinedError("the columns beside the largest categorical are too many")
     if widest.first > 1 or (intercept and not widest.first):
         raise _DeclinedError("the categories repeat the intercept")
-    numbers = Table(split.numbers, table.targets, table.weights, table.weighting, table.drop_nan)
-    codes = [(category.codes, category.n_levels) for category in split.categories]
-    columns = Demeaning.of_codes(numbers, codes, intercept)
-    raise_for(columns.outcome, table, model)
+    columns = _demeaning(table, model, split)
     columns.remove_means(has_baseline=bool(widest.first and not intercept))
     if not columns.level_weights[0 if intercept else widest.first :].all():
         raise _DeclinedError("a category has no rows")
@@ -84,7 +85,7 @@ def _solve(
     if intercept:
         terms[0][0] = 0
     slopes_root, slopes, rss = _solve_numbers(columns, weights, model, split.places + intercept)
-    means, *rest = (columns.by_column(f) for f in range(len(codes)))
+    means, *rest = (columns.by_column(f) for f in range(len(terms)))
     effects = np.concatenate([np.zeros((0, columns.width)), *rest])
     root = BlockRoot(
         np.sqrt(columns.inverses),
@@ -124,6 +125,17 @@ def _solve(
     )
 
 
+def _demeaning(table: Table, model: LinearModel, split: Split) -> Demeaning:
+    numbers = Table(split.numbers, table.targets, table.weights, table.weighting, table.drop_nan)
+    codes = [np.ascontiguousarray(category.codes, np.int32) for category in split.categories]
+    if any(own.min() < 0 for own in codes):
+        check_values(table, model.schema)
+        numbers = without_rows(numbers, np.any([own < 0 for own in codes], axis=0))
+        codes = [own.clip(0) for own in codes]
+    sizes = (category.n_levels for category in split.categories)
+    return Demeaning(Rows(numbers, model, table), list(zip(codes, sizes, strict=True)))
+
+
 def _terms_of(category: Category, intercept: bool) -> Array:
     """The term of each level, or -1."""
     terms = np.arange(category.inputs.start, category.inputs.stop) + intercept
@@ -146,10 +158,8 @@ def _solve_numbers(
     k = len(terms)
     if not k:
         return np.zeros((0, 0)), np.zeros((0, columns.width)), columns.squares_left()
-    within = columns.within(np.ones(columns.width), columns.unusable_rows(weights))
-    factor = factorise(within, array_model(k, False))
-    assert factor is not None
-    units = columns.scaling["root_scale"] / factor.root_scale / factor.scales
+    factor = columns.factorise(np.ones(columns.width), False, columns.unusable_rows(weights))
+    units = columns.scaling.root_scale / factor.root_scale / factor.scales
     r, noise = factor.r * units, _DOUBTFUL * columns.noise[:k]
     doubtful = np.abs(r.diagonal()) <= noise
     if not doubtful.any():
@@ -163,13 +173,13 @@ def _solve_numbers(
 
 def _scaling(columns: Demeaning, places: Array, n_inputs: int) -> Scaling:
     """Indicators stay as they are."""
-    k, given = len(places), columns.scaling
-    own = {name: given[name] for name in ("root_scale", "nobs", "weight_sum", "log_weight_sum")}
+    k = len(places)
+    own: dict[str, Any] = {"stretches": np.ones(n_inputs)}
     for name, neutral in ("scales", 1.0), ("offsets", 0.0), ("origins", 0.0):
-        values = np.full(n_inputs, neutral)
-        values[places] = given[name][:k]
-        own[name] = values if name == "origins" else np.append(values, given[name][k:-1])
-    return Scaling(**own, stretches=np.ones(n_inputs))
+        given, values = getattr(columns.scaling, name), np.full(n_inputs, neutral)
+        values[places] = given[:k]
+        own[name] = np.append(values, given[k:])
+    return dataclasses.replace(columns.scaling, **own)
 
 
 def _in_user_units(beta: Floats, scaling: Scaling, intercept: bool) -> Floats:

@@ -3,18 +3,17 @@
 The first factor goes exactly, by its means. What is left for the others is a System of equations.
 """
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from lsqcore._core.data.table import Table, Weighting
-from lsqcore._core.effects.levels import LevelPasses, Within
-from lsqcore._core.linear.fitting import survey_table
-from lsqcore._core.linear.solver import NOISE_ROUNDINGS, precision_of
-from lsqcore._core.linear.survey import Outcome
-from lsqcore._core.linear.tile import TermKind, Terms
-from lsqcore._inputs.sources import Source
+from lsqcore._core.data.table import Weighting
+from lsqcore._core.linear.solver import NOISE_ROUNDINGS
+from lsqcore._solve.effects.rows import Removal, Rows
+from lsqcore._solve.factor import Factor, merge_factors
 from lsqcore._types import Array, Flags, Floats
 
 _EPS = float(np.finfo(float).eps)
@@ -34,59 +33,35 @@ class System(Protocol):
 class Demeaning:
     """The columns are the inputs and then the targets, each as value * scale - offset."""
 
-    def __init__(
-        self,
-        table: Table,
-        factors: Sequence[tuple[Array, int]],
-        centred: bool,
-        gaps: Flags | None = None,
-    ) -> None:
-        """`factors` are as the core needs them. Check `outcome` before anything else."""
-        self.table, self.factors = table, factors
-        self.width = table.n_inputs + table.n_targets
-        # As a last column, ones give the levels' weights, and NaN stands for a missing label.
-        ones = np.broadcast_to(1.0, table.n_rows) if gaps is None else np.where(gaps, np.nan, 1.0)
-        parts = (*table.inputs, *table.targets)
-        self._all = Table(parts, [Source(ones)], table.weights, table.weighting, table.drop_nan)
-        self.outcome, self.scaling = survey_table(self._all, Terms(self.width, centred))
-        if self.outcome != Outcome.SOLVED:
-            return
-        self.scales, self.offsets = (self.scaling[name][:-1] for name in ("scales", "offsets"))
-        self._passes = LevelPasses(
-            self._all,
-            Terms(self.width, False),
-            TermKind.COLUMNS,
-            self.scales,
-            self.offsets,
-            1,
-            1,
-            self.scaling["root_scale"],
-        )
-        self._n_packs = (self.width + 3) // 4
+    def __init__(self, rows: Rows, factors: Sequence[tuple[Array, int]]) -> None:
+        """`factors` are as the core needs them."""
+        self.rows, self.factors, self.scaling = rows, factors, rows.survey()
+        self.scales, self.offsets = self.scaling.scales, self.scaling.offsets
+        self.width, self._n_packs = len(self.scales), (len(self.scales) + 3) // 4
         #: For each factor so far, (packs, levels, 4). Lanes past the columns mean nothing.
         self.effects: list[Floats] = []
 
-    @classmethod
-    def of_codes(cls, table: Table, factors: Sequence[tuple[Array, int]], centred: bool) -> Self:
-        """For codes of any integer type, among which a negative one is missing."""
-        factors = [(np.ascontiguousarray(codes, np.int32), size) for codes, size in factors]
-        if all(codes.min() >= 0 for codes, _ in factors):
-            return cls(table, factors, centred)
-        gaps = np.any([codes < 0 for codes, _ in factors], axis=0)
-        return cls(table, [(codes.clip(0), size) for codes, size in factors], centred, gaps)
+    @property
+    def removal(self) -> Removal:
+        return Removal(self.scaling, [size for _, size in self.factors], self.effects)
+
+    @property
+    def codes(self) -> list[Array]:
+        return [codes for codes, _ in self.factors]
 
     @property
     def leaves_rows_out(self) -> bool:
-        return bool(self.scaling["nobs"] < self.table.n_rows)
+        return bool(self.scaling.nobs < self.rows.n_rows)
 
     def row_weights(self) -> Floats | None:
         """Scaled, and 0 for an unusable row. None if they are all ones."""
-        is_even = self.table.weighting == Weighting.UNWEIGHTED
-        return None if is_even and not self.leaves_rows_out else self._passes.weights()
+        if self.rows.noise[0] == Weighting.UNWEIGHTED and not self.leaves_rows_out:
+            return None
+        return self.rows.each(self.removal.weights, (), lambda *parts: np.concatenate(parts))
 
     def remove_means(self, has_baseline: bool = False) -> None:
         """The first step. With a baseline, the first factor's first level has no effect."""
-        squares, sums = self._passes.sums([], self.factors[:1], self.width // 4 + 1)
+        squares, sums = self._sums(slice(1), self.width // 4 + 1)
         weights = sums[self.width // 4, :, self.width % 4]
         self.level_weights = weights.copy()
         with np.errstate(divide="ignore"):
@@ -105,15 +80,15 @@ class Demeaning:
     @property
     def centred_squares(self) -> Floats:
         """The same about the mean, which the offsets have nearly taken off."""
-        return self.squares - self._totals.ravel()[: self.width] ** 2 / self.scaling["weight_sum"]
+        return self.squares - self._totals.ravel()[: self.width] ** 2 / self.scaling.weight_sum
 
     @property
     def noise(self) -> Floats:
         """The norm of each column's rounding errors."""
-        level = np.abs(self.offsets) * self.scaling["weight_sum"] ** 0.5 / 2
+        level = np.abs(self.offsets) * self.scaling.weight_sum**0.5 / 2
         spread = np.sqrt(self.squares)
         noise = _EPS * (NOISE_ROUNDINGS * spread + level)
-        if (precision := precision_of(self.table)) is not None:  # as the solver's stored_noise
+        if (precision := self.rows.precision) is not None:  # as the solver's stored_noise
             m = len(precision)
             noise[:m] += np.minimum(precision * np.hypot(spread, 2 * level)[:m], spread[:m] / 4)
         return noise
@@ -133,7 +108,7 @@ class Demeaning:
         """One more round, on what the effects so far have left."""
         before = None
         if self._system is not None:
-            before, sums = self._sums(self.factors[1:])
+            before, sums = self._sums(slice(1, None))
             sums[-1, :, (self.width - 1) % 4 + 1 :] = 0
             steps = np.array([*map(self._system.solve, sums, before, self._whole)])
             ends = np.cumsum([n_levels for _, n_levels in self.factors[1:]])
@@ -141,20 +116,20 @@ class Demeaning:
             if len(self.effects) > 1:
                 parts = [old + step for old, step in zip(self.effects[1:], parts, strict=True)]
             self.effects[1:] = map(np.ascontiguousarray, parts)
-        squares, sums = self._sums(self.factors[:1])
+        squares, sums = self._sums(slice(1))
         step = sums * self.inverses[:, None]
         self.effects[0] += step
         self._before = squares if before is None else before
         self._left = squares - _products(sums, step)
 
-    def _removed(self) -> list[tuple[Any, Floats]]:
-        return [(codes, own) for (codes, _), own in zip(self.factors, self.effects, strict=False)]
-
-    def _sums(self, factors: Any) -> tuple[Floats, Floats]:
-        return self._passes.sums(self._removed(), factors, self._n_packs)
+    def _sums(self, which: slice, n_packs: int = 0) -> tuple[Floats, Floats]:
+        one_pass = partial(self.removal.sums, which, n_packs or self._n_packs)
+        return self.rows.each(
+            one_pass, self.codes, lambda *parts: tuple(map(sum, zip(*parts, strict=True)))
+        )
 
     def squares_left(self) -> Floats:
-        return self._sums([])[0].ravel()[: self.width]
+        return self._sums(slice(0))[0].ravel()[: self.width]
 
     def by_column(self, factor: int) -> Floats:
         """A factor's effects as (levels, columns)."""
@@ -164,22 +139,15 @@ class Demeaning:
     def unusable_rows(self, weights: Floats | None) -> Flags | None:
         return weights == 0 if weights is not None and self.leaves_rows_out else None
 
-    def within(self, factors: Floats, skipped: Flags | None) -> Table:
-        """The table of what is left, times a factor for each column, without the `skipped` rows."""
-        table, m = self.table, self.table.n_inputs
-        inputs, targets = (
-            Within(
-                parts,
-                self._removed(),
-                at.start,
-                self.scales[at],
-                self.offsets[at],
-                factors[at],
-                skipped,
-            )
-            for parts, at in ((table.inputs, slice(0, m)), (table.targets, slice(m, None)))
+    def factorise(
+        self, units: Floats, intercept: bool, skipped: Flags | None, removal: Removal | None = None
+    ) -> Factor:
+        """The factor of what is left, or of what another `removal` leaves, in those units."""
+        one_pass = partial((removal or self.removal).factor, units, intercept)
+        factor = self.rows.each(
+            one_pass, [skipped, *self.codes], lambda *parts: merge_factors([*parts])
         )
-        return Table([inputs], [targets], table.weights, table.weighting, skipped is not None)
+        return dataclasses.replace(factor, precision=None)
 
 
 def _products(sums: Floats, means: Floats) -> Floats:

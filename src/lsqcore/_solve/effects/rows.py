@@ -1,0 +1,164 @@
+"""The rows that effects are fitted on, and the passes over them. Dask has rows of its own kind."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from lsqcore._core.data.table import Table
+from lsqcore._core.effects.levels import LevelPasses, Within
+from lsqcore._core.linear.evaluation import ScaledTerms
+from lsqcore._core.linear.fitting import survey_table
+from lsqcore._core.linear.solver import precision_of
+from lsqcore._core.linear.tile import TermKind, Terms
+from lsqcore._design.models import LinearModel, array_model
+from lsqcore._inputs.factors import without_rows
+from lsqcore._inputs.rows import no_rows_error, usable_rows
+from lsqcore._inputs.sources import Source
+from lsqcore._results.scaling import Scaling
+from lsqcore._results.solution import Solution
+from lsqcore._solve.factor import Factor
+from lsqcore._solve.plain import factorise, noise_of, raise_for
+from lsqcore._types import Array, Flags, Floats
+
+
+class Errors(Protocol):
+    """What is needed here of a Covariance."""
+
+    def apply(
+        self, table: Table, model: LinearModel, found: Solution, robust: None
+    ) -> Solution: ...
+
+    def after_absorbing(self, nested_rank: Any) -> "Errors": ...
+
+
+class Rows:
+    """A table in memory. The columns to demean are its inputs, and then its targets."""
+
+    def __init__(self, table: Table, model: LinearModel, whole: Table | None = None) -> None:
+        """`whole` is the model's table, if this one has only some of its columns."""
+        self.table, self.model, self._whole = table, model, whole or table
+        self.n_rows, self.n_inputs, self.noise = table.n_rows, table.n_inputs, noise_of(table)
+        self.precision = precision_of(table)
+
+    def survey(self) -> Scaling:
+        """That of the columns. Raises for a bad value."""
+        table = _with_ones(self.table)
+        outcome, found = survey_table(table, Terms(table.n_inputs, self.model.has_intercept))
+        raise_for(outcome, self._whole, self.model)
+        columns = {name: found[name][:-1] for name in ("scales", "offsets")}
+        inputs = {name: found[name][: self.n_inputs] for name in ("stretches", "origins")}
+        return Scaling(**found | columns | inputs)
+
+    def of_terms(self) -> tuple[Self, Scaling]:
+        """For a polynomial: rows with its terms as their inputs, and the scaling of those."""
+        outcome, found = survey_table(self.table, self.model.terms)
+        raise_for(outcome, self.table, self.model)
+        scaling = Scaling(**found)
+        return type(self)(
+            terms_table(scaling, self.table, self.model), self.model, self.table
+        ), scaling
+
+    def each(
+        self,
+        function: Callable[..., Any],
+        by_row: Sequence[Array | None],
+        merge: Callable[..., Any],
+    ) -> Any:
+        """function(table, *by_row) on all the rows, or the merger of that on each block of them."""
+        return function(self.table, *by_row)
+
+    def errors(
+        self,
+        covariance: Errors,
+        model: LinearModel,
+        found: Solution,
+        make_table: Callable[..., Table] | None = None,
+        by_row: Sequence[Array | None] = (),
+    ) -> Solution:
+        """The solution with this covariance, on the rows of make_table(table, *by_row)."""
+        table = self.table if make_table is None else make_table(self.table, *by_row)
+        return covariance.apply(table, model, found, None)
+
+    def factor(self) -> Factor:
+        """A triangle, however few the rows."""
+        if (factor := factorise(self.table, self.model)) is None:
+            raise no_rows_error(self.table)
+        return factor
+
+
+def terms_table(scaling: Scaling, table: Table, model: LinearModel) -> Table:
+    """A polynomial's terms but the constant, stored."""
+    m = table.n_inputs
+    terms = ScaledTerms(
+        model.terms, scaling.basis, scaling.scales[:m], scaling.offsets[:m], scaling.stretches
+    )
+    values = terms.matrix(Table(table.inputs))[:, int(model.has_intercept) :]
+    target, weights = (
+        part.apply(np.ravel) if isinstance(part, Source) else part
+        for part in (*table.targets, table.weights)
+    )
+    stored = Table([values], [target], weights, table.weighting, table.drop_nan)
+    return stored if (usable := usable_rows(table)).all() else without_rows(stored, ~usable)
+
+
+def without_target(make_table: Callable[..., Table] | None, table: Table, *by_row: Any) -> Table:
+    """The same usable rows as make_table(table, *by_row), with zeros for y."""
+    table = table if make_table is None else make_table(table, *by_row)
+    zeros = np.broadcast_to(0.0, table.n_rows)
+    blank = Table(table.inputs, [zeros], table.weights, table.weighting, table.drop_nan)
+    return blank if (usable := usable_rows(table)).all() else without_rows(blank, ~usable)
+
+
+def _with_ones(table: Table) -> Table:
+    """All the columns as inputs. The sums of the target are then the levels' weights."""
+    ones = np.broadcast_to(1.0, table.n_rows)
+    return Table(
+        (*table.inputs, *table.targets), [ones], table.weights, table.weighting, table.drop_nan
+    )
+
+
+class Removal(NamedTuple):
+    """Effects so far, for the first few factors. Each pass takes a table and all their codes."""
+
+    scaling: Scaling
+    sizes: Sequence[int]
+    effects: Sequence[Floats]
+
+    def _passes(self, table: Table) -> LevelPasses:
+        own, table = self.scaling, _with_ones(table)
+        terms = Terms(table.n_inputs, False)
+        return LevelPasses(
+            table, terms, TermKind.COLUMNS, own.scales, own.offsets, 1, 1, own.root_scale
+        )
+
+    def weights(self, table: Table) -> Floats:
+        """Scaled, and 0 for an unusable row."""
+        return self._passes(table).weights()
+
+    def sums(
+        self, which: slice, n_packs: int, table: Table, *codes: Array
+    ) -> tuple[Floats, Floats]:
+        """The squares that are left, and their sums by the levels of these factors."""
+        removed = list(zip(codes, self.effects, strict=False))
+        summed = list(zip(codes, self.sizes, strict=True))
+        return self._passes(table).sums(removed, summed[which], n_packs)
+
+    def within(self, units: Floats, table: Table, skipped: Flags | None, *codes: Array) -> Table:
+        """What is left, times a unit for each column, without the `skipped` rows."""
+        removed, own = list(zip(codes, self.effects, strict=False)), self.scaling
+        inputs, targets = (
+            Within(parts, removed, at.start, own.scales[at], own.offsets[at], units[at], skipped)
+            for parts, at in (
+                (table.inputs, slice(0, table.n_inputs)),
+                (table.targets, slice(table.n_inputs, None)),
+            )
+        )
+        return Table([inputs], [targets], table.weights, table.weighting, skipped is not None)
+
+    def factor(
+        self, units: Floats, intercept: bool, table: Table, skipped: Flags | None, *codes: Array
+    ) -> Factor | None:
+        return factorise(
+            self.within(units, table, skipped, *codes), array_model(table.n_inputs, intercept)
+        )
