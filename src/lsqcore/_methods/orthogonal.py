@@ -156,11 +156,11 @@ class _Rows:
         rows[-2], rows[-1] = y, self.sigma
         beta, n_steps = found.beta / found.target_scale, 0
         if descends:
-            table = Table([rows[:-2].T], [Source(rows[-2], self.gaps)], rows[-1], Weighting.SIGMAS)
+            table = Table([*rows[:-2]], [Source(rows[-2], self.gaps)], rows[-1], Weighting.SIGMAS)
             bounds = np.repeat([[-np.inf], [np.inf]], p, axis=1)
             record = fit_curves(traced, table, beta, bounds, Loss.SQUARED, 1e-9, 1000, False)[0][0]
             if record[0] <= Ending.RUNAWAY:
-                beta = record[-2 * p * (p + 1) :][:p]
+                beta = record[-p * (2 * p + 3) :][:p]
             if record[0] == Ending.CONVERGED and self.sigma is self.own_sigma:
                 n_steps = int(record[1]) + 1
         tangent = traced.tangents(beta, rows)

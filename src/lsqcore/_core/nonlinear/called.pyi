@@ -15,5 +15,12 @@ class Call:
 class CalledModel(Evaluator):
     error: BaseException | None
     n_calls: int
-    def __new__(cls, function: Call, jacobian: Call | None, n_params: int, n_rows: int) -> Self: ...
+    def __new__(
+        cls,
+        function: Call,
+        jacobian: Call | None,
+        n_params: int,
+        n_rows: int,
+        jacobian_error: float = 0,
+    ) -> Self: ...
     def slopes_at(self, params: Floats, low: Floats, high: Floats) -> Floats: ...

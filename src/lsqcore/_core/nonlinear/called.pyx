@@ -72,6 +72,7 @@ cdef class CalledModel(Evaluator):
     """`function` gives (n_rows,) floats, and `jacobian` gives (n_rows, n_params).
 
     What either raises is kept in `error`. It holds state, so it serves one curve at a time.
+    `jacobian_error` is relative, for a Jacobian that is itself made from differences.
     """
 
     cdef Call function, jacobian
@@ -79,6 +80,7 @@ cdef class CalledModel(Evaluator):
     cdef readonly object error
     cdef readonly Py_ssize_t n_calls
     cdef Py_ssize_t n_rows, ld
+    cdef double jacobian_error
     cdef bint central
     cdef bint searches  # for the best step, at each point
     cdef bint looks_single  # every value so far has been a float32, whatever its type said
@@ -93,9 +95,9 @@ cdef class CalledModel(Evaluator):
     cdef double* point
 
     def __cinit__(self, Call function not None, Call jacobian, Py_ssize_t n_params,
-                  Py_ssize_t n_rows):
+                  Py_ssize_t n_rows, double jacobian_error=0):
         cdef Py_ssize_t ld = aligned(n_rows) + GROUP
-        self.function, self.jacobian = function, jacobian
+        self.function, self.jacobian, self.jacobian_error = function, jacobian, jacobian_error
         self.n_params, self.n_rows, self.ld = n_params, n_rows, ld
         self.tile_rows, self.row_cost = min(256, aligned(n_rows)), 0.3 * n_params
         self.storage = np.zeros((n_params + 6) * ld + 2 * n_params)
@@ -120,7 +122,7 @@ cdef class CalledModel(Evaluator):
         self.set_precision(FLT_EPSILON)
 
     cdef void set_precision(self, double precision) noexcept nogil:
-        self.precision = self.derivative_error = precision
+        self.precision, self.derivative_error = precision, max(precision, self.jacobian_error)
         if self.jacobian is None:
             self.derivative_error = self.usual_error()
 

@@ -33,18 +33,19 @@ cdef inline void pick_column(Block* block, Py_ssize_t column) noexcept nogil:
 
 @cython.final
 cdef class Objective:
-    """Each target of the table is a curve. Weights have one column, or one for each curve.
+    """Each target of the table is a curve, and each block of inputs is one variable.
 
-    Each input is a block of one column, unless the only block has a column for each curve.
+    Those blocks and the weights have one column, or one for each curve.
     """
 
     def __cinit__(self, Evaluator model not None, Table table not None, int most_threads):
         cdef Arena arena = Arena(NULL, 0)
-        cdef Py_ssize_t p = model.n_params, m = table.data.n_inputs
-        if table.data.blocks[0].columns > 1:
-            if not m == table.data.blocks[0].columns == table.data.n_targets:
+        cdef Py_ssize_t p = model.n_params, m = 0, n_columns = 0
+        while n_columns < table.data.n_inputs:
+            if table.data.blocks[m].columns not in (1, table.data.n_targets):
                 raise ValueError("the inputs do not suit the targets")
-            m = 1
+            n_columns += table.data.blocks[m].columns
+            m += 1
         model.check_rows(m, table.data.n_rows)
         if table.data.weighting != UNWEIGHTED:
             if table.data.weights.columns not in (1, table.data.n_targets):
@@ -88,15 +89,14 @@ cdef class Objective:
         cdef const Data* whole = &self.table.data
         cdef Data* data = &self.problem.data
         cdef Scaling* scaling = &self.problem.scaling
-        cdef Py_ssize_t i = 0, j, column = member, n_inputs = 0, at = 0
+        cdef Py_ssize_t i = 0, j, column = member, at = 0
         cdef double[2 * GROUP] constant
         cdef Outcome outcome
-        while n_inputs < whole.n_inputs:
+        while i < data.n_inputs:
             data.blocks[i] = whole.blocks[i]
-            n_inputs += whole.blocks[i].columns
+            if whole.blocks[i].columns > 1:
+                pick_column(&data.blocks[i], member)
             i += 1
-        if whole.blocks[0].columns > 1:
-            pick_column(&data.blocks[0], member)
         data.n_blocks = i + 1
         while column >= whole.blocks[i].columns:
             column -= whole.blocks[i].columns
