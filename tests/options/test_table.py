@@ -159,11 +159,9 @@ CALLS = {
 def pending(call, options):
     if call == "fit_curve" and {"sigma_x", "noise_cov"} & set(options):
         pytest.xfail("not built yet")
-    if "absorb" in options and call in ("fit_curve", "Dask"):
+    if "absorb" in options and call == "Dask":
         pytest.xfail("not built yet")
-    if call in ("fit_curve", "Dask") and {"loss", "cov"} & set(options):
-        pytest.xfail("not built yet")
-    if call == "fit_curve" and "constraints" in options:
+    if call == "Dask" and {"loss", "cov"} & set(options):
         pytest.xfail("not built yet")
 
 

@@ -10,7 +10,7 @@ from lsqcore._inputs.containers import bare
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.units import UNITLESS, Unit
 from lsqcore._nonlinear.outputs import Outputs, Residuals
-from lsqcore._nonlinear.predictors import Layout, pack
+from lsqcore._nonlinear.predictors import Packing, pack
 from lsqcore._nonlinear.signatures import Function, positional
 from lsqcore._types import Array, Floats
 
@@ -70,7 +70,7 @@ class Caller:
         function: Function,
         columns: Floats,
         known: Any,
-        layout: Layout,
+        layout: Packing,
         schema: Schema,
         outputs: Outputs | None = None,
     ) -> None:

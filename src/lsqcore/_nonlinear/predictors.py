@@ -18,8 +18,8 @@ from lsqcore._inputs.units import ANY, require_radians
 from lsqcore._nonlinear.outputs import Outputs
 from lsqcore._types import Array, Data, Floats
 
-#: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
-Layout = Literal["vector", "tuple", "rows", "columns", "named"]
+#: How the model gets x: (n,); a tuple of (n,); (k, n); (n, k); a data frame or a dict.
+Packing = Literal["vector", "tuple", "rows", "columns", "named"]
 _PLAIN_NUMBERS = frozenset((int, float, np.float64))
 
 
@@ -37,7 +37,7 @@ class Curves(NamedTuple):
 
     table: Table
     schema: Schema
-    layout: Layout = "vector"
+    layout: Packing = "vector"
     batch: tuple[int, ...] = ()
     axis: int = 0
     #: For a model with more than one real value for each point, whose rows are stacked.
@@ -99,7 +99,7 @@ def read_inputs(table: Table, start: int, stop: int) -> tuple[Floats, Any]:
     return columns, None if known.all() else known
 
 
-def pack(columns: Any, layout: Layout, schema: Schema) -> Any:
+def pack(columns: Any, layout: Packing, schema: Schema) -> Any:
     """What the model gets as `x`, from one row for each predictor."""
     if layout == "vector":
         return columns[0]
@@ -132,10 +132,10 @@ def split(source: Source, axis: int) -> list[Source]:
     return [source.apply(lambda a, j=j: np.moveaxis(a, axis, 0)[j, ...]) for j in range(count)]
 
 
-def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, Source], Layout]:
+def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, Source], Packing]:
     if (named := named_parts(x)) is not None:
         return {n: read_array(v, f"column {n!r} of x", ANY) for n, v in named.items()}, "named"
-    layout: Layout
+    layout: Packing
     if is_several(x) and (isinstance(x, tuple) or not isinstance(x[0], list | tuple)):
         parts, layout = [read_array(part, f"x[{j}]", ANY) for j, part in enumerate(x)], "tuple"
         if len(parts) != n_rows or parts[0].values.shape == (n_rows,):
@@ -151,7 +151,7 @@ def _read_x(x: Data, y_shape: tuple[int, ...], n_rows: int) -> tuple[dict[str, S
     raise ValueError(f"x has shape {shape}, but y has {n_rows} rows")
 
 
-def _refuse_bare_grid(parts: list[Array], layout: Layout, shape: tuple[int, ...]) -> None:
+def _refuse_bare_grid(parts: list[Array], layout: Packing, shape: tuple[int, ...]) -> None:
     """Two axes of an image would otherwise pass for two predictors of many curves."""
     if layout in ("tuple", "named") and len(parts) == len(shape) == 2 and min(shape) > 1:
         is_sorted = (
@@ -213,7 +213,7 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis, own_x: bool = Fa
     if not shape:
         raise ValueError("y must have a value for each row, not be a single number")
     axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "y")
-    layout: Layout
+    layout: Packing
     if own_x:
         x = read_array(x, "x", ANY).apply(
             lambda a: np.moveaxis(a, axis, 0).reshape(shape[axis], -1)
@@ -263,5 +263,5 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis, own_x: bool = Fa
     return Curves(table, schema, layout, batch, axis, None, own_x)
 
 
-def _schema(variables: Sequence[str], layout: Layout, target: str) -> Schema:
+def _schema(variables: Sequence[str], layout: Packing, target: str) -> Schema:
     return Schema(tuple(variables), {}, layout == "named", target, arguments=("x",))

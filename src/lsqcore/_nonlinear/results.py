@@ -19,7 +19,7 @@ from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.outputs import Outputs
 from lsqcore._nonlinear.predictors import (
     Curves,
-    Layout,
+    Packing,
     is_several,
     named_parts,
     read_inputs,
@@ -29,8 +29,9 @@ from lsqcore._nonlinear.records import Record, deficient_root, off_bounds
 from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.tracing import agrees_on_data, trace_on_data
 from lsqcore._results.model import Model
+from lsqcore._results.scaling import exponent_of
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import exponent_of, row_norms
+from lsqcore._results.statistics import row_norms
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
@@ -49,7 +50,7 @@ _STATUSES[Ending.NO_USABLE_ROWS] = Status.TOO_FEW_ROWS
 @dataclass(frozen=True, eq=False)
 class Curve(Model):
     schema: Schema
-    layout: Layout
+    layout: Packing
     #: (2, p): the widest of any curve's.
     bounds: Floats
     #: The user's function is stored apart, so that a fit opens even where it cannot be imported.

@@ -17,7 +17,7 @@ from lsqcore._inputs.schema import Schema
 from lsqcore._nonlinear import rules
 from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.outputs import Residuals
-from lsqcore._nonlinear.predictors import Curves, Layout, pack
+from lsqcore._nonlinear.predictors import Curves, Packing, pack
 from lsqcore._nonlinear.signatures import Function, positional
 from lsqcore._types import Floats
 
@@ -77,7 +77,7 @@ def trace_on_data(caller: Caller, n_params: int) -> TracedModel | None:
 
 
 def trace_pointwise(
-    function: Function, n_params: int, layout: Layout, schema: Schema
+    function: Function, n_params: int, layout: Packing, schema: Schema
 ) -> TracedModel | None:
     """With symbols for x too, so that the program holds no data and suits any rows."""
     tape, state = Tape(n_params, sys.maxsize // 2, rules), Snapshot(function)
