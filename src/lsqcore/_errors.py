@@ -28,7 +28,13 @@ class ConvergenceError(RuntimeError):
 
 
 class Status(IntEnum):
-    """How one member of many fits went. Any but OK has NaN coefficients."""
+    """How one member of many fits went. Any but OK has NaN coefficients.
+
+    Examples:
+        >>> fits = fit_groups([0, 1, 2], [1, 3, 5], ["a", "a", "b"])
+        >>> [Status(code).name for code in fits.status]
+        ['OK', 'TOO_FEW_ROWS']
+    """
 
     OK = 0
     TOO_FEW_ROWS = 1

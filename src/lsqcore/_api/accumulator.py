@@ -41,12 +41,20 @@ if TYPE_CHECKING:
 class Accumulator:
     """A linear fit of rows that arrive in chunks, in memory that does not grow with their number.
 
-    `intercept` and `basis` are as for `fit`. The first chunk settles the columns, their
-    categories, and the range of a basis that was given none. Several threads may update one
-    accumulator, and it pickles without any of the rows.
+    The first chunk settles the columns, their categories, and the range of a basis that was given
+    none. Several threads may update one accumulator, and it pickles without any of the rows.
 
-    With `halflife`, a row's weight halves for each so many rows that come after it, as in
-    `fit_rolling`.
+    Args:
+        intercept: Whether to fit a constant term.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        halflife: Halves a row's weight for each so many rows that come after it.
+
+    Examples:
+        >>> total = Accumulator()
+        >>> for chunk in np.arange(12.0).reshape(3, 4):
+        ...     _ = total.update(chunk, 1 + 2 * chunk)
+        >>> total.fit().coef.round(9).tolist()
+        [1.0, 2.0]
     """
 
     intercept: bool = True
@@ -83,7 +91,25 @@ class Accumulator:
         sigma: Data = None,
         missing: Missing = "raise",
     ) -> Self:
-        """Add rows. If `y` is one number, `X` is one row. An error leaves everything as it was."""
+        """Add rows.
+
+        Args:
+            X: As for `lsqcore.fit`. If `y` is one number, it is one row.
+            y: One value for each row, or a column for each of several series.
+            weights: Relative weights, which multiply the squared residuals.
+            sigma: Known standard deviations, instead of weights. Give them for every chunk or none.
+            missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
+
+        Returns:
+            This accumulator.
+
+        Raises:
+            ValueError: For bad data, or columns unlike the first chunk's. Nothing is then added.
+
+        Examples:
+            >>> Accumulator().update([0, 1, 2], [1, 3, 5]).update(3, 7)
+            <Accumulator: 4 rows>
+        """
         if weights is None and sigma is None and missing == "raise":
             with self._lock:
                 if (recent := self._recent) and not recent[2][0] and recent[0].add_row(X, y):
@@ -100,7 +126,22 @@ class Accumulator:
         return self
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add the rows of another accumulator, as the later ones. That one stays as it is."""
+        """Add the rows of another accumulator, as the later ones.
+
+        Args:
+            other: It has the same settings, columns and units, and stays as it is.
+
+        Returns:
+            This accumulator.
+
+        Raises:
+            ValueError: If the two differ. The message says how.
+
+        Examples:
+            >>> first, second = Accumulator().update([0, 1], [1, 3]), Accumulator().update(2, 5)
+            >>> first.merge(second).nobs
+            3
+        """
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
         if bool(self.intercept) != bool(other.intercept):
@@ -123,8 +164,15 @@ class Accumulator:
         Args:
             alpha: As for `ridge`: a number, or a sequence for a path.
 
+        Returns:
+            The `Fit` that all the rows together would give.
+
         Raises:
             ValueError: If no usable row has come yet.
+
+        Examples:
+            >>> Accumulator().update([0, 1, 2], [1, 3, 5]).fit()(10).round(9).item()
+            21.0
         """
         with self._lock:
             if alpha is None and not options and (found := self._fit_plain()) is not None:

@@ -45,6 +45,8 @@ def gradient_descent(
     """Least squares by descent on the mean squared error, whose gradient is 2/n · Xᵀ(Xw − y).
 
     Args:
+        X: As for `fit`, or a SciPy sparse matrix.
+        y: One value for each row. More dimensions hold several series.
         method: "nesterov" (momentum, with restarts), "plain", "sgd" or "adam".
         learning_rate: The step size. By default it comes from the data.
         max_iter: The most steps, or epochs for "sgd" and "adam". Given this and a learning rate,
@@ -57,8 +59,23 @@ def gradient_descent(
         start: The first coefficients, laid out like `coef`. Zero by default.
         seed: For the shuffling of "sgd" and "adam".
         progress: Whether to show a tqdm bar.
+        intercept: Whether to fit a constant term.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        weights: Relative weights, which multiply the squared residuals.
+        sigma: Known standard deviations, instead of weights.
+        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
+        axis: The axis of `y` that holds the samples.
 
-    The other arguments are as for `fit`. The result's `history` is the cost after each step.
+    Returns:
+        A `Fit` without standard errors. Its `history` is the cost after each step.
+
+    Raises:
+        ConvergenceError: If the steps diverge, or the default `max_iter` runs out.
+        ValueError: For a setting out of range, and for bad data as in `fit`.
+
+    Examples:
+        >>> gradient_descent([0, 1, 2], [1, 3, 5]).coef.round(6).tolist()
+        [1.0, 2.0]
     """
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}")

@@ -88,7 +88,21 @@ class _ProductsFit(Fit):
         return self._model.degree
 
     def plot_degrees(self, *, ax: Any = None) -> Any:
-        """Draw a deg="auto" fit's `train_error` and `validation_error` against `degrees`."""
+        """Draw a deg="auto" fit's `train_error` and `validation_error` against `degrees`.
+
+        Args:
+            ax: Matplotlib's axes to draw on. By default new ones.
+
+        Returns:
+            The axes.
+
+        Raises:
+            ValueError: If the degree was given.
+
+        Examples:
+            >>> x = np.linspace(0, 3, 20)
+            >>> ax = polyfit(x, np.sin(x), "auto", max_degree=6).plot_degrees()
+        """
         from lsqcore._results.plotting.progress import plot_degrees
 
         if not hasattr(self, "degrees"):
@@ -105,13 +119,25 @@ class _ProductsFit(Fit):
 
 @stored("polynomial fit")
 class PolynomialFit(_ProductsFit):
-    """The fit of a polynomial in one variable."""
+    """The fit of a polynomial in one variable.
+
+    Examples:
+        >>> polyfit([0, 1, 2, 3], [1, 4, 9, 16], 2).degree
+        2
+    """
 
     def to_numpy(self) -> "np.polynomial.Polynomial | np.polynomial.Chebyshev":
         """The same function as a NumPy `Polynomial`, with `coef` as its coefficients.
 
         Where plain powers would cancel, as far from x = 0, it has the fitted range as its `domain`
         instead. At a degree so high that those cancel too, it is a `Chebyshev` series.
+
+        Raises:
+            ValueError: For many fits.
+
+        Examples:
+            >>> polyfit([0, 1, 3, 4], [2, 0, 2, 6], 2).to_numpy().roots().round(9).tolist()
+            [1.0, 2.0]
         """
         from lsqcore._design.conversion import as_numpy
 
@@ -123,7 +149,12 @@ class PolynomialFit(_ProductsFit):
 
 @stored("surface fit")
 class SurfaceFit(_ProductsFit):
-    """The fit of a polynomial in two variables."""
+    """The fit of a polynomial in two variables.
+
+    Examples:
+        >>> polyfit2d([0, 1], [0, 1], [[1, 3], [4, 6]], 1).powers.tolist()
+        [[0, 0], [1, 0], [0, 1]]
+    """
 
     @property
     def powers(self) -> Array:

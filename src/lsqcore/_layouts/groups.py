@@ -62,7 +62,12 @@ class Groups(Many):
 
 @stored("group fits")
 class GroupFits(Fit):
-    """A fit for each label in `groups`."""
+    """A fit for each label in `groups`.
+
+    Examples:
+        >>> fit_groups([0, 1, 0, 1], [1, 3, 5, 4], ["b", "b", "a", "a"]).groups.tolist()
+        ['a', 'b']
+    """
 
     @property
     def groups(self) -> Any:
@@ -85,7 +90,12 @@ class GroupFits(Fit):
     def predict(self, *X: Data, groups: Data = None, absorb: Data = None) -> Any:
         """Every group's values at every row or, with `groups`, each row's from its own group.
 
-        A row whose label is missing, or was not fitted, gets NaN.
+        `X` and `absorb` are as for one fit. A missing or unfitted label gives NaN.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> fit_groups(x, y, shop).predict([3, 3], groups=["a", "b"]).round(9).tolist()
+            [6.0, 2.0]
         """
         if groups is None:
             return super().predict(*X, absorb=absorb)
@@ -103,12 +113,29 @@ class GroupFits(Fit):
         sigma: Data = None,
         groups: Data = None,
     ) -> tuple[Any, Any]:
-        """As for one fit. With `groups`, each row's interval is from its own group."""
+        """With `groups`, each row's interval is from its own group.
+
+        `X`, `kind`, `level`, `weights` and `sigma` are as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> low, high = fit_groups(x, y, shop).interval([1], groups=["a"])
+            >>> low.round(2).tolist(), high.round(2).tolist()
+            ([-5.98], [11.98])
+        """
         locate = self._sites if groups is None else partial(self._own_rows, groups=groups)
         return self._interval(locate, X, kind, level, weights, sigma)
 
     def residuals(self, *data: Data, groups: Data = None, absorb: Data = None) -> Any:
-        """residuals(X, y, groups=labels) is y - predict(X, groups=labels)."""
+        """With `groups`, each row's residual is from its own group.
+
+        `data` is `X, y`, and `absorb` is as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> fit_groups(x, y, shop).residuals(x, y, groups=shop)[:3].round(9).tolist()
+            [-0.5, 1.0, -0.5]
+        """
         check_indexes([("y", data[-1] if data else None), ("groups", groups)])
         observed, predicted = self._compare(
             data, partial(self.predict, groups=groups, absorb=absorb)
@@ -124,7 +151,15 @@ class GroupFits(Fit):
         groups: Data = None,
         absorb: Data = None,
     ) -> Number:
-        """With `groups`, each group's R² on its own rows, or NaN if it has none."""
+        """With `groups`, each group's R² on its own rows, or NaN if it has none.
+
+        `data` is `X, y`. `weights`, `sigma`, `missing` and `absorb` are as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> fit_groups(x, y, shop).score(x, y, groups=shop).round(9).tolist()
+            [0.75, 1.0]
+        """
         if groups is None:
             return super().score(
                 *data, weights=weights, sigma=sigma, missing=missing, absorb=absorb
@@ -148,7 +183,15 @@ class GroupFits(Fit):
     def diagnostics(
         self, *data: Data, weights: Data = None, sigma: Data = None, groups: Data = None
     ) -> Diagnostics:
-        """As for one fit. With `groups`, each row's are from its own group."""
+        """Each row's diagnostics in its own group, which `groups` names.
+
+        `data` is `X, y`. `weights` and `sigma` are as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> fit_groups(x, y, shop).diagnostics(x, y, groups=shop).leverage[:3].round(2).tolist()
+            [0.83, 0.33, 0.83]
+        """
         if groups is None and not self.shape:
             return super().diagnostics(*data, weights=weights, sigma=sigma)
         if groups is None:

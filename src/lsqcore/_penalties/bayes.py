@@ -10,7 +10,7 @@ from lsqcore._core.iterative.evidence import best_penalty
 from lsqcore._core.runtime import lapack
 from lsqcore._errors import TooFewRowsError
 from lsqcore._penalties.powers import check_powers
-from lsqcore._penalties.results import Layout
+from lsqcore._penalties.results import Context
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import EPS, Centred
 from lsqcore._solve.singular import Spectrum, spectrum_of
@@ -76,10 +76,10 @@ def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
     return float(rest + EPS**2 * problem.tss[0] + 1e-300)
 
 
-def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -> Fit:
+def solve_bayes(problem: Centred, context: Context, weights_count: bool = False) -> Fit:
     """For one target. If `weights_count`, a row of weight 2 is evidence of two observations."""
     scaling, scale = problem.scaling, problem.target_scales[0]
-    is_known = layout.noise[0] == Weighting.SIGMAS
+    is_known = context.noise[0] == Weighting.SIGMAS
     if scaling.nobs <= scaling.has_constant and not is_known:
         raise TooFewRowsError("one usable row is too few to estimate the noise")
     count = (
@@ -95,7 +95,7 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
     known = count - scaling.has_constant, 0 if noise is None else noise**2
     prior, stretches = _Prior.of(problem, *known), np.ones(len(problem.norms))
     factors = stretches
-    if _has_mixed_units(problem, layout):
+    if _has_mixed_units(problem, context):
         spreads = np.where(problem.norms > 0, problem.norms / scaling.weight_sum**0.5, 1)
         even = _Prior.of(_standardised(problem, spreads), *known)
         if even.cost < prior.cost + _STRONG_EVIDENCE:
@@ -103,21 +103,21 @@ def solve_bayes(problem: Centred, layout: Layout, weights_count: bool = False) -
             with np.errstate(over="ignore"):
                 factors = np.square(spreads / problem.scales)
     spectrum, penalties = prior.spectrum, np.array([[prior.penalty]])
-    check_powers(problem, layout.true_rank, np.sqrt(spectrum.to_user(penalties) * factors))
+    check_powers(problem, context.true_rank, np.sqrt(spectrum.to_user(penalties) * factors))
     slopes = spectrum.slopes(penalties) * stretches
     root = _posterior_root(spectrum, prior.penalty, np.ldexp(stretches, spectrum.exponents))
     rank, rss = prior.n_effective + scaling.has_constant, problem.squared_errors(slopes)
     solution = problem.solution(
-        slopes, rss, (), root=problem.with_level(root), rank=rank, **layout.fields()
+        slopes, rss, (), root=problem.with_level(root), rank=rank, **context.fields()
     )
     alpha = spectrum.to_user(penalties).item()
     solution = solution.adding(alpha=alpha, penalty_factors=factors, variance=prior.variance)
-    return BayesianFit._of(layout.model, solution)
+    return BayesianFit._of(context.model, solution)
 
 
-def _has_mixed_units(problem: Centred, layout: Layout) -> bool:
+def _has_mixed_units(problem: Centred, context: Context) -> bool:
     """The functions of one local basis share a unit, however little data some of them touch."""
-    basis, used = getattr(layout.model, "basis", None), problem.norms > 0
+    basis, used = getattr(context.model, "basis", None), problem.norms > 0
     if not used.any() or (basis is not None and len(basis.parts) == 1 and not basis._has_powers):
         return False
     sizes = np.log2(problem.norms[used]) - np.log2(problem.scales[used])

@@ -8,7 +8,7 @@ import numpy as np
 from lsqcore._layouts.reduced import Reduced
 from lsqcore._penalties.net import Net, solve_net
 from lsqcore._penalties.powers import check_powers
-from lsqcore._penalties.results import Found, Layout, as_fit, read_alphas
+from lsqcore._penalties.results import Context, Found, as_fit, read_alphas
 from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._results.fit import Fit
 from lsqcore._solve.centred import Centred, from_factor
@@ -23,8 +23,10 @@ def penalise_rows(rows: Reduced, alpha: Any, net: Net | None = None) -> Fit:
         raise ValueError("alpha='cv' needs the rows themselves: pass a number or a sequence")
     true_rank = None if rows.model.terms.powers is None else partial(polynomial_rank, rows.factor)
     rows = rows.as_columns()
-    layout = Layout(rows.model, rows.noise, rows.batch, rows.axis, true_rank)
-    return about_constant(penalise(from_factor(rows.factor), layout, read_alphas(alpha), net), rows)
+    context = Context(rows.model, rows.noise, rows.batch, rows.axis, true_rank)
+    return about_constant(
+        penalise(from_factor(rows.factor), context, read_alphas(alpha), net), rows
+    )
 
 
 def about_constant(fit: Fit, rows: Reduced) -> Fit:
@@ -33,18 +35,18 @@ def about_constant(fit: Fit, rows: Reduced) -> Fit:
     )
 
 
-def penalise(problem: Centred, layout: Layout, alphas: Floats, net: Net | None) -> Fit:
+def penalise(problem: Centred, context: Context, alphas: Floats, net: Net | None) -> Fit:
     column = alphas.reshape(-1, 1)
     found = solve_ridge(problem, column) if net is None else solve_net(problem, column, net)
-    return finish(problem, found, layout, net, alphas.shape)
+    return finish(problem, found, context, net, alphas.shape)
 
 
 def finish(
-    problem: Centred, found: Found, layout: Layout, net: Net | None, path: tuple[int, ...] = ()
+    problem: Centred, found: Found, context: Context, net: Net | None, path: tuple[int, ...] = ()
 ) -> Fit:
-    if layout.true_rank is not None:
-        check_powers(problem, layout.true_rank, _stiffness(problem, found, net).min())
-    fit = as_fit(problem, found, layout, path)
+    if context.true_rank is not None:
+        check_powers(problem, context.true_rank, _stiffness(problem, found, net).min())
+    fit = as_fit(problem, found, context, path)
     if "converged" not in found.details or found.details["converged"].all():
         return fit
     if net is None:

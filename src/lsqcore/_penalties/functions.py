@@ -16,7 +16,7 @@ from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.net import candidates as default_alphas
 from lsqcore._penalties.powers import TrueRank, true_rank_of
-from lsqcore._penalties.results import Layout, read_alphas
+from lsqcore._penalties.results import Context, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
 from lsqcore._penalties.splits import FoldsOption, read_folds
 from lsqcore._results.fit import Fit
@@ -56,25 +56,40 @@ def ridge(
     missing: Missing = "raise",
     axis: int = 0,
 ) -> Fit:
-    """Minimises sum(weights * residuals²) + alpha * sum(coef²), without the intercept in coef.
+    """Shrinks the slopes, by minimising sum(weights * residuals²) + alpha * sum(slopes²).
 
     Args:
         X: As for `fit`, or a SciPy sparse matrix.
+        y: One value for each row. More dimensions hold several series.
         alpha: A number; a sequence, which gives a path on the leading axis of the result; or
             "cv", which chooses by exact leave-one-out error.
         alphas: The candidates for "cv". By default they span the data's singular values.
+        intercept: Whether to fit a constant term, which is not penalised.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        weights: Relative weights, which multiply the squared residuals.
+        sigma: Known standard deviations, instead of weights.
+        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
+        axis: The axis of `y` that holds the samples.
 
-    The other arguments are as for `fit`.
+    Returns:
+        A `Fit` with `alpha`, and without standard errors. "cv" adds `cv_alphas` and `cv_errors`.
+
+    Raises:
+        ValueError: For a negative alpha, and for bad data as in `fit`.
+
+    Examples:
+        >>> ridge([-1, 0, 1], [3, 5, 7], 2).coef.round(9).tolist()
+        [5.0, 1.0]
     """
     given, candidates = _read_choice(alpha, alphas)
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
-        table, layout = data.table, _layout(data, model, true_rank)
+        table, context = data.table, _context(data, model, true_rank)
         if given is not None:
-            return penalise(centre(table, model), layout, given, None)
+            return penalise(centre(table, model), context, given, None)
         problem = _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
         found = choose_ridge(problem, lambda visit: visit(table, model), candidates)
-        return finish(problem, found, layout, None)
+        return finish(problem, found, context, None)
 
     options = Options(weights, sigma, missing)
     true_rank = true_rank_of(X, y, options, intercept, basis, axis)
@@ -101,7 +116,17 @@ def lasso(
     missing: Missing = "raise",
     axis: int = 0,
 ) -> Fit:
-    """Minimises mean(residuals²) / 2 + alpha * sum(|coef|): `elastic_net` with l1_ratio=1."""
+    """Sets weak slopes to zero, by minimising mean(residuals²) / 2 + alpha * sum(|slopes|).
+
+    This is `elastic_net` with l1_ratio=1. `X`, `y`, `alpha`, `alphas`, `folds`, `tol`, `max_iter`,
+    `intercept`, `basis`, `weights`, `sigma`, `missing` and `axis` are as there, and so are
+    the result and the errors.
+
+    Examples:
+        >>> X = np.random.default_rng(0).normal(size=(100, 4))
+        >>> np.flatnonzero(lasso(X, 3 * X[:, 2], 0.1).coef[1:]).tolist()
+        [2]
+    """
     return elastic_net(
         X,
         y,
@@ -137,22 +162,40 @@ def elastic_net(
     missing: Missing = "raise",
     axis: int = 0,
 ) -> Fit:
-    """Minimises mean(residuals²) / 2 + alpha * sum(l1_ratio * |coef| + (1 - l1_ratio) * coef² / 2).
+    """Minimises mean(residuals²) / 2 + alpha * sum(l1_ratio * |c| + (1 - l1_ratio) * c² / 2).
 
-    The mean is weighted, and the intercept is not penalised.
+    Here c are the slopes, and the mean is weighted.
 
     Args:
         X: As for `fit`, or a SciPy sparse matrix.
+        y: One value for each row. More dimensions hold several series.
         alpha: A number; a sequence, which gives a path on the leading axis of the result; or
             "cv", which chooses by the error on held-out folds.
+        l1_ratio: The lasso's share of the penalty, from 0 to 1.
         alphas: The candidates for "cv". By default 100, from the least alpha that zeroes every
             slope down to a thousandth of it, and then smaller ones while the error can fall.
         folds: For "cv": how many folds to deal the rows out to; or a scikit-learn splitter, or
             pairs of training and test rows.
         tol: The duality gap to stop at, as a share of the objective.
         max_iter: The most sweeps of coordinate descent for each alpha.
+        intercept: Whether to fit a constant term, which is not penalised.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        weights: Relative weights, which multiply the squared residuals.
+        sigma: Known standard deviations, instead of weights.
+        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
+        axis: The axis of `y` that holds the samples.
 
-    The other arguments are as for `fit`.
+    Returns:
+        A `Fit` with `alpha`, `n_iter` and `converged`, and without standard errors. "cv" adds
+        `cv_alphas` and `cv_errors`.
+
+    Raises:
+        ValueError: For a setting out of range, and for bad data as in `fit`.
+        ConvergenceError: If the default `max_iter` runs out. Your own gives a warning.
+
+    Examples:
+        >>> elastic_net([-1, -1, 1, 1], [3, 3, 7, 7], 1).coef.round(6).tolist()
+        [5.0, 1.0]
     """
     given, candidates = _read_choice(alpha, alphas)
     net, splits = read_net(l1_ratio, tol, max_iter), read_folds(folds, X, y)
@@ -162,9 +205,9 @@ def elastic_net(
             problem = _net_problem(
                 data.table, model, given.size == 1 and given.item() * l1_ratio > 0
             )
-            return penalise(problem, _layout(data, model, true_rank), given, net)
+            return penalise(problem, _context(data, model, true_rank), given, net)
         problem, found = choose_net(data.table, model, net, splits, candidates)
-        return finish(problem, found, _layout(data, model, true_rank), net)
+        return finish(problem, found, _context(data, model, true_rank), net)
 
     options = Options(weights, sigma, missing)
     true_rank = true_rank_of(X, y, options, intercept, basis, axis)
@@ -188,10 +231,28 @@ def bayesian_ridge(
     missing: Missing = "raise",
     axis: int = 0,
 ) -> Fit:
-    """The ridge whose alpha and noise maximise the evidence. With `sigma` the noise is known.
+    """The ridge whose alpha and noise make the data most probable.
 
-    `cov`, `stderr`, `conf_int` and `interval` come from the posterior. The arguments are as for
-    `fit`.
+    Args:
+        X: As for `fit`, or a SciPy sparse matrix.
+        y: One value for each row. More dimensions hold several series.
+        intercept: Whether to fit a constant term, which is not penalised.
+        basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
+        weights: Relative weights, which multiply the squared residuals.
+        sigma: Known standard deviations, instead of weights.
+        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
+        axis: The axis of `y` that holds the samples.
+
+    Returns:
+        A `Fit` with `alpha`, whose `cov`, `stderr`, `conf_int` and `interval` are the posterior's.
+
+    Raises:
+        ValueError: For more than 10,000 columns, and for bad data as in `fit`.
+
+    Examples:
+        >>> low, high = bayesian_ridge([0, 1, 2, 3, 4], [1.1, 2.9, 5.2, 6.8, 9]).conf_int()[1]
+        >>> bool(low < 2 < high)
+        True
     """
     options = Options(weights, sigma, missing)
     true_rank = true_rank_of(X, y, options, intercept, basis, axis)
@@ -213,7 +274,7 @@ def _solve_bayes(
     from lsqcore._penalties.bayes import solve_bayes
 
     problem = _with_spectrum(data.table, model, data.table.n_inputs, "a posterior covariance")
-    return solve_bayes(problem, _layout(data, model, true_rank), weights_count)
+    return solve_bayes(problem, _context(data, model, true_rank), weights_count)
 
 
 def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> float:
@@ -238,8 +299,8 @@ def _read_choice(alpha: Any, alphas: Any) -> tuple[Floats | None, Floats | None]
     return read_alphas(alpha), None
 
 
-def _layout(data: Dataset, model: LinearModel, true_rank: TrueRank | None) -> Layout:
-    return Layout(model, noise_of(data.table), data.batch, data.axis, true_rank)
+def _context(data: Dataset, model: LinearModel, true_rank: TrueRank | None) -> Context:
+    return Context(model, noise_of(data.table), data.batch, data.axis, true_rank)
 
 
 def _net_problem(table: Table, model: LinearModel, is_one_lasso: bool) -> Centred:

@@ -16,7 +16,7 @@ from lsqcore._layouts.lazy.layouts import ChunkedRows
 from lsqcore._penalties.factors import about_constant, finish, penalise_rows
 from lsqcore._penalties.folds import choose_among, factors_of, folds_of_factors, leave_each_out
 from lsqcore._penalties.net import Net
-from lsqcore._penalties.results import Layout
+from lsqcore._penalties.results import Context
 from lsqcore._penalties.ridge import choose_ridge
 from lsqcore._penalties.splits import Partition, Splits, chosen_rows
 from lsqcore._results.fit import Fit
@@ -54,8 +54,8 @@ def penalise_lazily(
         return 0 if in_terms.model.terms.powers is None else polynomial_rank(in_terms.factor)
 
     true_rank = rank if getattr(data[4], "_has_powers", False) else None
-    layout = Layout(reduced.model, reduced.noise, reduced.batch, reduced.axis, true_rank)
-    return about_constant(finish(problem, found, layout, net), reduced)
+    context = Context(reduced.model, reduced.noise, reduced.batch, reduced.axis, true_rank)
+    return about_constant(finish(problem, found, context, net), reduced)
 
 
 def _add(*parts: Any) -> Any:

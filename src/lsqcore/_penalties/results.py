@@ -12,7 +12,7 @@ from lsqcore._solve.centred import Centred
 from lsqcore._types import Array, Floats
 
 
-class Layout(NamedTuple):
+class Context(NamedTuple):
     """What a Fit must know beyond the numbers of its problem."""
 
     model: LinearModel
@@ -52,13 +52,13 @@ def read_alphas(alpha: Any, name: str = "alpha") -> Floats:
     return alphas
 
 
-def as_fit(problem: Centred, found: Found, layout: Layout, path: tuple[int, ...] = ()) -> Fit:
-    shape = path + layout.batch
-    solution = problem.solution(found.slopes, found.rss, shape, **layout.fields(path))
+def as_fit(problem: Centred, found: Found, context: Context, path: tuple[int, ...] = ()) -> Fit:
+    shape = path + context.batch
+    solution = problem.solution(found.slopes, found.rss, shape, **context.fields(path))
     details = {
         name: _laid_out(value, found.rss.shape, shape) for name, value in found.details.items()
     }
-    return Fit._of(layout.model, solution.adding(**details))
+    return Fit._of(context.model, solution.adding(**details))
 
 
 def _laid_out(value: Array, members: tuple[int, ...], shape: tuple[int, ...]) -> Any:

@@ -18,7 +18,13 @@ from lsqcore._types import Data, Floats
 
 @dataclass(frozen=True, repr=False)
 class Basis(ABC):
-    """Functions of the columns of `X`, to fit in their place. Immutable; `a + b` joins two."""
+    """Functions of the columns of `X`, to fit in their place. Immutable; `a + b` joins two.
+
+    Examples:
+        >>> seasons = Polynomial(1) + Fourier(12, 1)
+        >>> lsq.fit(range(24), range(24), basis=seasons).names
+        ['intercept', 'x', 'sin(2pi x/12)', 'cos(2pi x/12)']
+    """
 
     @property
     @abstractmethod
@@ -45,6 +51,16 @@ class Basis(ABC):
 
         A basis that takes its range from the data takes it from this `X`. To get the columns
         behind a fit, use the fit's own: `fit.basis.transform(X)`.
+
+        Args:
+            X: As for `lsqcore.fit`.
+
+        Returns:
+            A matrix with a row for each row of `X`.
+
+        Examples:
+            >>> Polynomial(3).transform([1, 2]).tolist()
+            [[1.0, 1.0, 1.0], [2.0, 4.0, 8.0]]
         """
         return transform(self, X)
 
@@ -77,7 +93,18 @@ class Family(Basis):
         return (self,)
 
     def on(self, *columns: str | int) -> Self:
-        """This basis on only these columns of `X`, given by name or position."""
+        """This basis on only some columns of `X`.
+
+        Args:
+            *columns: Their names or positions.
+
+        Returns:
+            A new basis.
+
+        Examples:
+            >>> Polynomial(2).on(1).transform([[5, 3]]).tolist()
+            [[3.0, 9.0]]
+        """
         if not columns:
             raise ValueError("on() needs at least one column")
         chosen = tuple(c if isinstance(c, str) else whole(c, "a column", None) for c in columns)

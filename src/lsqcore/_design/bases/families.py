@@ -38,7 +38,14 @@ _UNCOUNTABLE = 10**15
 class Polynomial(Family):
     """All products of up to `degree` columns, in scikit-learn's order: a, b, a², ab, b², ...
 
-    With `interaction_only`, no column appears twice in a product. Nor does a categorical one.
+    Args:
+        degree: From 1 to 100.
+        interaction_only: Whether no column appears twice in a product. A categorical never does.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> Polynomial(2).transform([[2, 3]]).tolist()
+        [[2.0, 3.0, 4.0, 6.0, 9.0]]
     """
 
     degree: int
@@ -188,14 +195,34 @@ class _Orthogonal(_OnDomain):
 
 @stored("chebyshev basis")
 class Chebyshev(_Orthogonal):
-    """T1 to T`degree` of each column, with `domain` (by default its range) mapped to [-1, 1]."""
+    """Chebyshev's polynomials of each column, with its domain mapped to [-1, 1].
+
+    Args:
+        degree: The highest. The lowest is 1.
+        domain: (low, high), or a pair for each column. By default the range of the data.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> Chebyshev(2, domain=(0, 4)).transform([3]).tolist()
+        [[0.5, -0.5]]
+    """
 
     letter = "T"
 
 
 @stored("legendre basis")
 class Legendre(_Orthogonal):
-    """P1 to P`degree` of each column, with `domain` (by default its range) mapped to [-1, 1]."""
+    """Legendre's polynomials of each column, with its domain mapped to [-1, 1].
+
+    Args:
+        degree: The highest. The lowest is 1.
+        domain: (low, high), or a pair for each column. By default the range of the data.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> Legendre(2, domain=(0, 4)).transform([3]).tolist()
+        [[0.5, -0.125]]
+    """
 
     letter = "P"
 
@@ -206,9 +233,18 @@ class BSpline(_OnDomain):
     """B-splines of each column, less the first, since together they make the constant.
 
     In a fit without an intercept, the first spline keeps all of them, to stand in for it.
-    `knots` is where the pieces meet, or a number of evenly spaced knots that counts both ends.
-    The ends are those of `domain`: by default the data's range, widened to hold the knots.
-    Beyond them the end pieces continue.
+
+    Args:
+        knots: Where the pieces meet, or a number of evenly spaced knots that counts both ends.
+        degree: That of the pieces.
+        domain: The ends, as (low, high) or a pair for each column. By default the range of the
+            data, widened to hold the knots. Beyond them the end pieces continue.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> x = np.arange(-5.0, 6)
+        >>> lsq.fit(x, abs(x), basis=BSpline([0], degree=1))(-2.5).round(9).item()
+        2.5
     """
 
     knots: Any
@@ -294,7 +330,14 @@ class BSpline(_OnDomain):
 class Fourier(Family):
     """sin(2πkx / period) and cos(2πkx / period) of each column, for k from 1 to `order`.
 
-    For dates, `period` is a duration or a number of seconds.
+    Args:
+        period: For dates, a duration or a number of seconds.
+        order: The number of harmonics.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> Fourier(12, 1).transform([1]).round(3).tolist()
+        [[0.5, 0.866]]
     """
 
     period: Any
@@ -329,8 +372,15 @@ class Fourier(Family):
 class Gaussian(Family):
     """exp(-|x - center|² / (2 width²)) for each center.
 
-    `centers` is a list of numbers, for each column in turn, or has a row for each point in the
-    space of all the columns. `width` is one number, or one for each center.
+    Args:
+        centers: A list of numbers, for each column in turn; or a row for each point in the space of
+            all the columns.
+        width: One number, or one for each center.
+        columns: The columns of `X` that it applies to, as `on` sets them. By default all.
+
+    Examples:
+        >>> Gaussian([0, 1], 1).transform([0]).round(3).tolist()
+        [[1.0, 0.607]]
     """
 
     centers: Any
@@ -374,10 +424,16 @@ class Gaussian(Family):
 @stored("custom basis")
 @dataclass(frozen=True, repr=False, init=False)
 class Custom(Family):
-    """Your own functions. Each takes the usable rows of `X`, and returns one value for each.
+    """Your own functions, each of which makes one column.
 
-    They get a read-only float64 array: (rows,) if `X` has one column, else (rows, columns).
-    A value must depend on its own row alone.
+    Args:
+        *given: Each gets the usable rows of `X` as a read-only float64 array: (rows,) for one
+            column, else (rows, columns). It returns a value for each row, from that row alone.
+        **fields: `functions` and `columns`, for `dataclasses.replace`.
+
+    Examples:
+        >>> lsq.fit([1, 4, 9], [3, 5, 7], basis=Custom(np.sqrt)).coef.round(9).tolist()
+        [1.0, 2.0]
     """
 
     functions: tuple[Callable[[Floats], Data], ...]

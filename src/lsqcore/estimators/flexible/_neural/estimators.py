@@ -18,14 +18,36 @@ from lsqcore.estimators.flexible._neural.perceptron import Perceptron
 class MLPRegressor(Regressor, Perceptron):
     """A multi-layer perceptron for the squared error, with scikit-learn's options.
 
-    For the same `random_state` it draws scikit-learn's start and batches.
+    Args:
+        hidden_layer_sizes: The width of each hidden layer.
+        activation: "relu", "logistic", "tanh" or "identity".
+        solver: "adam", "sgd" or "lbfgs".
+        alpha: The L2 penalty on the weights.
+        batch_size: The rows in each step. "auto" is at most 200.
+        learning_rate: SGD's schedule: "constant", "invscaling" (by `power_t`) or "adaptive".
+        learning_rate_init: The first step size.
+        max_iter: The most epochs. `max_fun` also limits the evaluations of "lbfgs".
+        shuffle: Whether each epoch takes the rows in a new order.
+        random_state: Fixes the start and the batches, to those that scikit-learn draws.
+        n_iter_no_change: Stop after so many epochs that gain less than `tol`.
+        early_stopping: Whether to judge that on a held-out `validation_fraction` of the rows.
+        momentum: SGD's. It is Nesterov's if `nesterovs_momentum`.
+        beta_1: With `beta_2` and `epsilon`, Adam's constants.
+        warm_start: Whether `fit` goes on from the last weights.
+        verbose: Whether to print progress.
 
-    Attributes
-    ----------
-    coefs_, intercepts_ : each layer's weights, of shape (inputs, outputs), and biases.
-    loss_curve_, loss_, best_loss_ : the training loss of each epoch, the last and the least.
-    validation_scores_, best_validation_score_ : R² on the held-out rows, with `early_stopping`.
-    n_iter_, t_ : the epochs of the last call, and the rows seen in all.
+    Attributes:
+        coefs_: Each layer's weights, of shape (inputs, outputs). `intercepts_` has the biases.
+        loss_curve_: The training loss of each epoch. `loss_` is the last, `best_loss_` the least.
+        validation_scores_: R² on the held-out rows. `best_validation_score_` is the highest.
+        n_iter_: The epochs of the last call.
+        t_: The rows seen in all.
+
+    Examples:
+        >>> X = np.linspace(-1, 1, 50)[:, None]
+        >>> network = MLPRegressor((8,), "tanh", solver="lbfgs", tol=1e-3, random_state=0)
+        >>> bool(network.fit(X, X[:, 0] ** 2).score(X, X[:, 0] ** 2) > 0.95)
+        True
     """
 
     def _encode(self, y: NDArray[Any], classes: ArrayLike | None) -> tuple[Floats, str]:
@@ -54,10 +76,15 @@ class MLPRegressor(Regressor, Perceptron):
 
 
 class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
-    """A multi-layer perceptron for the log loss, with scikit-learn's options.
+    """A multi-layer perceptron for the log loss, with the arguments of `MLPRegressor`.
 
     `y` holds class labels, or a column of 0 and 1 for each of several labels. The attributes are
     `classes_` and those of `MLPRegressor`, with accuracy as the held-out score.
+
+    Examples:
+        >>> network = MLPClassifier((8,), solver="lbfgs", random_state=0)
+        >>> network.fit([[-2], [-1], [1], [2]], ["no", "no", "yes", "yes"]).predict([[3]]).tolist()
+        ['yes']
     """
 
     classes_: NDArray[Any]

@@ -29,15 +29,30 @@ MOST_STEPS, MOST_STEPS_PER_ROW = 30_000_000, 3000
 class SVR(Regressor, FlexibleEstimator):
     """Epsilon-insensitive support vector regression, with scikit-learn's options.
 
-    `kernel` is "rbf", "linear" or "poly". A row's weight multiplies its `C`.
+    Args:
+        kernel: "rbf", "linear" or "poly".
+        degree: The polynomial kernel's power.
+        gamma: What multiplies distances or products in the kernel: a number, "scale" or "auto".
+        coef0: The polynomial kernel's constant.
+        tol: The violation of the optimality conditions to stop at.
+        C: The cost of each unit of error. A row's weight multiplies it.
+        epsilon: The size of an error that costs nothing.
+        shrinking: Whether to set aside the variables that have settled on a bound.
+        cache_size: The most MB of kernel rows to keep.
+        verbose: Whether to print progress.
+        max_iter: The most steps, or -1 to choose that from the number of rows.
 
-    Attributes
-    ----------
-    support_, support_vectors_, n_support_ : the rows with a non-zero dual coefficient.
-    dual_coef_, intercept_ : the prediction is `dual_coef_ @ K(support_vectors_, x) + intercept_`.
-    coef_ : the slopes, for the linear kernel.
-    n_iter_ : the number of SMO steps.
-    fit_status_ : 0 if the fit converged, else 1.
+    Attributes:
+        support_: The rows with a non-zero dual coefficient, which `support_vectors_` holds.
+        dual_coef_: The prediction is `dual_coef_ @ K(support_vectors_, x) + intercept_`.
+        coef_: The slopes, for the linear kernel.
+        n_iter_: The number of SMO steps.
+        fit_status_: 0 if the fit converged, else 1.
+
+    Examples:
+        >>> X = np.linspace(0, 6, 100)[:, None]
+        >>> bool(SVR().fit(X, np.sin(X[:, 0])).score(X, np.sin(X[:, 0])) > 0.95)
+        True
     """
 
     _options: ClassVar = {

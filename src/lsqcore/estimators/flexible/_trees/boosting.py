@@ -25,26 +25,46 @@ from lsqcore.estimators.flexible._trees.training import Booster
 
 
 class GradientBoostingRegressor(TreeModel):
-    """A sum of small trees, each fitted to what the earlier ones left.
+    """A sum of small trees, each fitted to what the earlier ones left. X may hold NaN.
 
-    X may hold NaN. The options are scikit-learn's, with `n_jobs` and these from XGBoost:
+    The options are scikit-learn's, and from `reg_lambda` on XGBoost's.
 
-    Parameters
-    ----------
-    reg_lambda, reg_alpha : L2 and L1 penalties on the leaves. A leaf whose weighted residuals sum
-        to G, with total weight H, gets `soft_threshold(G, reg_alpha) / (H + reg_lambda)`.
-    gamma : the least fall in the penalised sum of squares that is worth a split.
-    min_child_weight : the least total sample weight of a leaf.
-    colsample_bytree : the share of the features that each tree may use. `max_features` chooses
-        among those for each split.
+    Args:
+        loss: "squared_error", "absolute_error", "huber" or "quantile".
+        alpha: The quantile of the last two.
+        learning_rate: What multiplies each tree.
+        n_estimators: The most trees.
+        subsample: The share of the rows that each tree draws.
+        n_iter_no_change: Stop after so many rounds that gain less than `tol` on held-out rows.
+        validation_fraction: The share of the rows to hold out for that.
+        max_depth: The most splits from a tree's root to a leaf.
+        min_samples_split: The fewest rows of a node that may split, or their share.
+        min_samples_leaf: The fewest rows of a leaf, or their share.
+        min_weight_fraction_leaf: A leaf's least share of the total weight.
+        max_features: How many features each split tries: a count, a share, "sqrt" or "log2".
+        max_leaf_nodes: The most leaves of a tree, whose best splits then come first.
+        min_impurity_decrease: The least gain that is worth a split.
+        n_jobs: The most threads. None uses them all.
+        random_state: Fixes the random draws.
+        verbose: Whether to print progress.
+        reg_lambda: A leaf whose weighted residuals sum to G, with total weight H, gets
+            `soft_threshold(G, reg_alpha) / (H + reg_lambda)`.
+        reg_alpha: The L1 penalty in that formula.
+        gamma: The least fall in the penalised sum of squares that is worth a split.
+        min_child_weight: The least total weight of a leaf.
+        colsample_bytree: The share of the features that each tree may use.
 
-    Attributes
-    ----------
-    n_estimators_ : the number of trees, which early stopping may have cut short.
-    baseline_ : the constant to which the trees are added.
-    train_score_ : the loss on each round's sample of rows, after that round.
-    validation_score_ : the loss on the held-out rows; empty without `n_iter_no_change`.
-    feature_importances_ : each feature's share of the gain.
+    Attributes:
+        n_estimators_: The number of trees, which early stopping may have cut short.
+        baseline_: The constant to which the trees are added.
+        train_score_: The loss on each round's sample of rows, after that round.
+        validation_score_: The loss on the held-out rows; empty without `n_iter_no_change`.
+        feature_importances_: Each feature's share of the gain.
+
+    Examples:
+        >>> X, y = np.arange(40.0)[:, None], np.repeat([1.0, 5.0], 20)
+        >>> GradientBoostingRegressor().fit(X, y).predict([[3], [36]]).round(2).tolist()
+        [1.0, 5.0]
     """
 
     _options: ClassVar = TREE_OPTIONS | {

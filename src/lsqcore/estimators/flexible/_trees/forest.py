@@ -30,16 +30,35 @@ MAX_DRAWS_PER_ROW = 1000
 
 
 class RandomForestRegressor(TreeModel):
-    """The mean of regression trees, each grown on a bootstrap sample.
+    """The mean of regression trees, each grown on a bootstrap sample. X may hold NaN.
 
-    The options are scikit-learn's, except that `n_jobs=None` uses every thread. X may hold NaN.
-    With `bootstrap`, a row's weight is its chance of being drawn.
+    Args:
+        n_estimators: The number of trees.
+        criterion: Only "squared_error".
+        bootstrap: Whether each tree draws its rows. A row's weight is its chance of being drawn.
+        max_samples: How many rows each tree draws, or their share.
+        oob_score: Whether to score each row by the trees that did not draw it, or a function to
+            score them with.
+        max_depth: The most splits from a tree's root to a leaf.
+        min_samples_split: The fewest rows of a node that may split, or their share.
+        min_samples_leaf: The fewest rows of a leaf, or their share.
+        min_weight_fraction_leaf: A leaf's least share of the total weight.
+        max_features: How many features each split tries: a count, a share, "sqrt" or "log2".
+        max_leaf_nodes: The most leaves of a tree, whose best splits then come first.
+        min_impurity_decrease: The least gain that is worth a split.
+        n_jobs: The most threads. None uses them all.
+        random_state: Fixes the random draws.
+        verbose: Whether to print progress.
 
-    Attributes
-    ----------
-    feature_importances_ : each feature's share of the fall in squared error.
-    oob_prediction_, oob_score_ : with `oob_score`, each row's prediction by the trees that did
-        not draw it (NaN if all did), and the score of those predictions.
+    Attributes:
+        feature_importances_: Each feature's share of the fall in squared error.
+        oob_prediction_: Each row's prediction by the trees that did not draw it, or NaN if all did.
+        oob_score_: The score of those predictions.
+
+    Examples:
+        >>> X, y = np.arange(40.0)[:, None], np.repeat([1.0, 5.0], 20)
+        >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[3], [36]]).round(2).tolist()
+        [1.0, 5.0]
     """
 
     _options: ClassVar = TREE_OPTIONS | {
