@@ -237,13 +237,13 @@ cdef inline double turn(double* above, double value, double cosine, double sine)
 cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
                     double* spare) noexcept:
     """Givens' rotations. False if the row does not suit the scaling, and nothing has changed."""
-    cdef Py_ssize_t i, j, k, top, p = factor.triangle.p, first = factor.has_constant
+    cdef Py_ssize_t i, j, top, p = factor.triangle.p, first = factor.has_constant
     cdef Py_ssize_t ld = factor.triangle.ld
     cdef double* cosines = spare
     cdef double* sines = spare + p
     cdef double* values = spare + 2 * p
     cdef double* column
-    cdef double[TOGETHER] own
+    cdef double a, b, c, d, cosine, sine
     cdef double value, above, root = factor.scaling.root_scale
     if not 1 / RANGE < root < RANGE:
         return False
@@ -258,11 +258,13 @@ cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
         if top + TOGETHER > p + 1:
             top = 0
         elif j == top:  # several columns at once, since each is one long chain of products
-            memcpy(own, values + j, sizeof(own))
+            a, b, c, d = values[j], values[j + 1], values[j + 2], values[j + 3]
             for i in range(j):
-                for k in range(TOGETHER):
-                    own[k] = turn(column + k * ld + i, own[k], cosines[i], sines[i])
-            memcpy(values + j, own, sizeof(own))
+                cosine, sine = cosines[i], sines[i]
+                a, b = turn(column + i, a, cosine, sine), turn(column + ld + i, b, cosine, sine)
+                c = turn(column + 2 * ld + i, c, cosine, sine)
+                d = turn(column + 3 * ld + i, d, cosine, sine)
+            values[j], values[j + 1], values[j + 2], values[j + 3] = a, b, c, d
         value = values[j]
         for i in range(top, j):
             value = turn(column + i, value, cosines[i], sines[i])
@@ -284,27 +286,23 @@ cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
 
 cdef quick_coefficients(PackedFactor factor, double* spare, double* condition):
     """By back-substitution alone, or None unless a bound on R's inverse clears its rank."""
-    cdef Py_ssize_t i, j, k, p = factor.triangle.p, first = factor.has_constant, m = factor.m
+    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant, m = factor.m
     cdef const double* offsets = factor.scaling.offsets
     cdef const double* column
     cdef double* bounds = spare
     cdef double norm, bound, level, total = 0, constant = offsets[m]
-    cdef double[TOGETHER] norms, sums
+    cdef double one, other
     condition[0] = 1
     if factor.tally.count < p:
         return None
     for j in range(p):  # the sum of column j of |R⁻¹|, with each row times its term's noise
         column, norm, bound, level = factor.triangle.r + j * factor.triangle.ld, 0, 0, 0
-        for k in range(TOGETHER):
-            norms[k] = sums[k] = 0
-        for i in range(0, j - TOGETHER + 1, TOGETHER):
-            for k in range(TOGETHER):
-                norms[k] += fabs(column[i + k])
-                sums[k] += fabs(column[i + k]) * bounds[i + k]
-        for i in range(j - j % TOGETHER, j):
-            norm, bound = norm + fabs(column[i]), bound + fabs(column[i]) * bounds[i]
-        for k in range(TOGETHER):
-            norm, bound = norm + norms[k], bound + sums[k]
+        for i in range(0, j - 1, 2):  # in pairs, which halves the chains of sums
+            one, other = fabs(column[i]), fabs(column[i + 1])
+            norm += one + other
+            bound += one * bounds[i] + other * bounds[i + 1]
+        if j & 1:
+            norm, bound = norm + fabs(column[j - 1]), bound + fabs(column[j - 1]) * bounds[j - 1]
         norm += fabs(column[j])
         condition[0] = max(condition[0], norm / fabs(column[j]))
         if j >= first:
