@@ -204,7 +204,11 @@ class Products(LinearModel):
         return self._polynomial(solution, [power for (power,) in self.powers])
 
     def over(self, schema: Schema) -> "Products":
-        return self if schema is self.schema else Products(schema, self.powers, self.degree)
+        if schema is self.schema:
+            return self
+        other = Products(schema, self.powers, self.degree)
+        other.__dict__.update(centred=self.centred, terms=self.terms)  # names play no part in these
+        return other
 
     @cached_property
     def centred(self) -> bool:

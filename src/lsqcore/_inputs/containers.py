@@ -6,6 +6,8 @@ carries a mask or a unit, since `np.asarray` would drop them in silence.
 
 import datetime
 import sys
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Unit
 from lsqcore._types import Data, Flags
 
 _BARE = (int, float, complex, str, bytes, np.generic, datetime.date, datetime.timedelta, range)
+_COMMON = {float, int, np.float64, np.ndarray, type(None)}
 
 
 class Contents(NamedTuple):
@@ -31,7 +34,12 @@ def is_instance(value: Data, module: str, name: str) -> bool:
 
 
 def is_data_array(value: Data) -> bool:
-    return is_instance(value, "xarray", "DataArray")
+    return _is_data_array_type(value.__class__)
+
+
+@lru_cache(maxsize=256)
+def _is_data_array_type(cls: type) -> bool:
+    return issubclass(cls, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
 def carries_meaning(value: Data) -> bool:
@@ -49,6 +57,8 @@ def contents_of(value: Data, label: str, wanted: Unit) -> Contents:
     """Quantities are converted to the `wanted` unit, or refused."""
     if type(value) is units.InFitUnits:
         return Contents(value.view(np.ndarray), None, ANY)
+    if type(value) is _masked_type() and type(data := value.data) is np.ndarray:
+        return Contents(data, None if value.mask is np.ma.nomask else value.mask)
     if not carries_meaning(value):
         return Contents(value)
     if isinstance(value, list | tuple):
@@ -85,6 +95,11 @@ def bare(value: Data, label: str, wanted: Unit = UNITLESS) -> Data:
     return np.asarray(values) if mask is None else np.ma.masked_array(values, mask)
 
 
+def _masked_type() -> Any:
+    """None until something has imported `numpy.ma`, which is slow to load."""
+    return getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+
+
 def _unit_name(value: Data) -> str | None:
     return next((name for name in ("unit", "units") if _holds(value, name)), None)
 
@@ -115,11 +130,11 @@ def _masked(values: Data, mask: Any, label: str, wanted: Unit) -> Contents:
 
 
 def _has_carriers(items: list[Any] | tuple[Any, ...]) -> bool:
-    kinds = {kind for kind in set(map(type, items)) if not issubclass(kind, _BARE)}
-    if kinds <= {np.ndarray, type(None)}:
+    kinds = set(map(type, items))
+    if kinds <= {list, tuple}:
+        kinds = set(map(type, chain.from_iterable(items)))
+    if kinds <= _COMMON or all(issubclass(kind, _BARE) for kind in kinds - _COMMON):
         return False
-    if kinds <= {list, tuple} and all(type(item) in kinds for item in items):
-        return _has_carriers([part for item in items for part in item])
     return any(map(carries_meaning, items))
 
 

@@ -51,11 +51,6 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _keeps_precision(dtype: Any) -> bool:
-    """As float64, a narrower float would seem to have digits that it has not."""
-    return _is_plain(dtype) and dtype.char not in "ef"
-
-
 def plain_series(value: Data) -> Array | None:
     """The values of a pandas or Polars series of plain numbers, or None for anything else."""
     library, name = _native_kind(value.__class__)
@@ -93,10 +88,15 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     ):
         whole = first if head is value else value.to_numpy()
         return (names, [whole]) if _is_plain(whole.dtype) else None
-    suits = _is_plain if len(names) == 1 else _keeps_precision
-    if (len(value) <= _FEW_ROWS or len(names) == 1) and all(map(suits, value.dtypes.values)):
-        return names, [value.to_numpy(float if len(names) > 1 else None)]
-    return None
+    if len(value) > _FEW_ROWS and len(names) > 1:
+        return None
+    if not all(map(_is_plain, dtypes := value.dtypes.values)):
+        return None
+    whole = value.to_numpy(float if len(names) > 1 else None)
+    if len(names) > 1 and any(dtype.char in "ef" for dtype in dtypes):  # their precision counts
+        pairs = zip(whole.T, dtypes, strict=True)
+        return names, [column.astype(own) if own.kind == "f" else column for column, own in pairs]
+    return names, [whole]
 
 
 def as_frame_or_series(value: Data, label: str) -> Any:

@@ -30,11 +30,14 @@ class Axes(NamedTuple):
 
 def check_indexes(arguments: Arguments) -> None:
     """Raise if the labels of the arguments contradict their positions."""
-    labelled = [(name, value) for name, value in arguments if _has_labels(value)]
-    if len(labelled) < 2:
-        return
-    cubes = [(name, value) for name, value in labelled if is_data_array(value)]
-    indexed = [(name, value.index) for name, value in labelled if not is_data_array(value)]
+    cubes, indexed = [], []
+    for name, value in arguments:
+        if value is None or type(value) is np.ndarray:
+            continue
+        if frames.is_pandas(value, "DataFrame", "Series"):
+            indexed.append((name, value.index))
+        elif is_data_array(value):
+            cubes.append((name, value))
     if cubes:
         _check_dimensions(cubes)
     for name, cube in cubes if indexed else ():
@@ -66,6 +69,12 @@ def is_shuffled(one: Data, other: Data) -> bool:
     return _have_same_labels(first, second)
 
 
+def needs_ordering(X: Data, y: Data, noise: Data) -> bool:
+    """Whether `along_rows` may do more than check the indexes."""
+    is_bare = noise is None or type(noise) is np.ndarray or np.isscalar(noise)
+    return is_data_array(X) or is_data_array(y) or not is_bare
+
+
 def along_rows(
     inputs: Arguments, y: Data, noise: Arguments, axis: Axis
 ) -> tuple[list[Data], list[Data], int]:
@@ -74,9 +83,6 @@ def along_rows(
     The rows of a labelled `y` lie along the dimension that it shares with the inputs.
     """
     given = [*inputs, ("y", y), *noise]
-    if type(axis) is int and not any(is_data_array(value) for _, value in given):
-        check_indexes(given)
-        return [x for _, x in inputs], [like_columns(value, y, n) for n, value in noise], axis
     position = _sample_axis(inputs, y, axis)
     if is_data_array(y) and y.ndim:
         row = y.dims[position]
@@ -282,8 +288,6 @@ def like_columns(noise: Data, y: Data, label: str) -> Data:
 
 
 def _has_labels(value: Data) -> bool:
-    if value is None or type(value) is np.ndarray:
-        return False
     return frames.is_pandas(value, "DataFrame", "Series") or is_data_array(value)
 
 

@@ -1,7 +1,7 @@
 """What a fit remembers about its inputs, to name its terms and to read new rows the same way."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -46,6 +46,15 @@ class Schema:
     #: The module of the data frames that were fitted, unless it is pandas or there were none.
     library: str | None = None
 
+    def changed(self, **fields: Any) -> "Schema":
+        """As `dataclasses.replace`, which would be a third of a small fit's time."""
+        other = Schema.__new__(Schema)
+        state = other.__dict__
+        state.update(self.__dict__, **fields)
+        for derived in state.keys() - self.__dataclass_fields__.keys():
+            del state[derived]
+        return other
+
     def unit_of(self, variable: int) -> Unit:
         return self.units[variable] if self.units else NUMBER
 
@@ -55,11 +64,11 @@ class Schema:
         return not TIMES.isdisjoint(self.units)
 
     def with_units(self, units: Iterable[Unit]) -> "Schema":
-        return replace(self, units=own) if any(own := tuple(units)) else self
+        return self.changed(units=own) if any(own := tuple(units)) else self
 
     def of_members(self, index: Any, shape: tuple[int, ...], axis: int, new_axis: int) -> "Schema":
         """With the labels of the members at `index`. The axes are those of the samples."""
-        unlabelled = replace(self, target_dims=(), series_labels=())
+        unlabelled = self.changed(target_dims=(), series_labels=())
         dims = self.target_dims or ("",) * len(self.series_labels)
         axes = list(zip(dims, self.series_labels, strict=True))
         extra = len(shape) + 1 - len(axes)  # as a path's penalties are, in front of the series
@@ -81,7 +90,7 @@ class Schema:
         n_leading = sum(isinstance(part, slice) or np.ndim(part) for part in parts[:extra])
         kept.insert(max(new_axis - n_leading, 0), samples)
         dims, taken = zip(*kept, strict=True)
-        return replace(self, target_dims=dims if self.target_dims else (), series_labels=taken)
+        return self.changed(target_dims=dims if self.target_dims else (), series_labels=taken)
 
     def check_same_meaning(self, other: "Schema") -> None:
         """Raise unless rows that were read with the two schemas can be added together."""
@@ -117,7 +126,7 @@ class Schema:
             variables = self.variables
         if (variables, target) == (self.variables, self.target):
             return self
-        return replace(self, variables=variables, target=target)
+        return self.changed(variables=variables, target=target)
 
     def first_level(self, variable: str) -> int:
         """The position of a categorical variable's first label that has a column."""

@@ -1,7 +1,6 @@
 """The data of a fit, as a Table whose `schema` says what its columns are."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -84,6 +83,10 @@ def paired(label: str, X: Data, y: Data, options: Options, axis: Axis) -> tuple[
         for column in labels.named_columns():
             pairing.check_indexes([(label, X), column])
             pairing.check_indexes([("y", y), column])
+    noise = options.sigma if options.weights is None else options.weights
+    if type(axis) is int and not pairing.needs_ordering(X, y, noise):
+        options.check_indexes((label, X), ("y", y))
+        return X, options, axis
     (X,), noise, position = pairing.along_rows([(label, X)], y, options.noise(), axis)
     return X, options.with_noise(*noise), position
 
@@ -152,14 +155,14 @@ def plain_series_data(table: Table) -> Dataset:
 def declared_schema(X: Data) -> Schema:
     """The schema for `X` and the chunks after it: with every declared category, seen or not."""
     _, schema, n_rows = read_matrix(X)
-    schema = replace(schema, target_unit=ANY, weights_unit=ANY)  # each chunk's own
+    schema = schema.changed(target_unit=ANY, weights_unit=ANY)  # each chunk's own
     if not schema.levels:
         return schema
     frame = frames.as_frame_or_series(X, "X")
     columns = frames.named_columns(frame, "X") if schema.by_name else {schema.variables[0]: frame}
     levels = {name: tuple(frames.codes_of(columns[name]).labels) for name in schema.levels}
     check_columns(n_rows, sum(map(len, levels.values())))
-    return replace(schema, levels=levels)
+    return schema.changed(levels=levels)
 
 
 def chunk_data(
@@ -296,7 +299,7 @@ def _with_target(schema: Schema, y: Data, axis: int, unit: Unit, weights_unit: U
             changes["library"] = library
         if not schema.series_labels and (axes := pairing.axes_of(y, axis)).labels:
             changes |= {"target_dims": axes.dims, "series_labels": axes.labels}
-    return replace(schema, **changes) if changes else schema
+    return schema.changed(**changes) if changes else schema
 
 
 def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> Dataset:
@@ -319,7 +322,7 @@ def surface_data(x: Data, y: Data, z: Data, options: Options, centred: bool) -> 
     weights_unit = weights.unit if weights and label == "weights" else NUMBER
     if dims or parts["z"].unit or weights_unit:
         known: dict[str, Any] = {"target_unit": parts["z"].unit, "weights_unit": weights_unit}
-        table.schema = replace(table.schema, target_dims=dims, **known)
+        table.schema = table.schema.changed(target_dims=dims, **known)
     table.points = shape, transposed
     for labels in options.labels:
         for column in labels.named_columns() if len(shape) < 2 else ():

@@ -123,12 +123,11 @@ def wrapped_like(original: ArrayLike, result: Array) -> Array:
 
     An argument's unit, mask or labels would not be the result's, which is then a plain array.
     """
-    if type(original) is np.ndarray or is_data_array(original):
+    wrap = None if type(original) is np.ndarray else getattr(original, "__array_wrap__", None)
+    if wrap is None or is_data_array(original):
         return result
-    if type(original) is not np.ma.MaskedArray and carries_meaning(original):
-        return result
-    wrap = getattr(original, "__array_wrap__", None)
-    return result if wrap is None else wrap(result)
+    is_bare = type(original) is np.ma.MaskedArray or not carries_meaning(original)
+    return wrap(result) if is_bare else result
 
 
 def subscript(name: str, index: tuple[int, ...]) -> str:

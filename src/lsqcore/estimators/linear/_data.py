@@ -39,7 +39,9 @@ def _named_numbers(X: Data) -> tuple[list[str], Data] | None:
     if frames.is_polars_frame(X):
         return (X.columns, X) if X.width and _is_frame_of_numbers(X) else None
     plain = frames.plain_frame(X)
-    return (list(plain[0]), plain[1][0]) if plain and X.columns.inferred_type == "string" else None
+    if not plain or X.columns.inferred_type != "string":
+        return None
+    return list(plain[0]), plain[1][0] if len(plain[1]) == 1 else X
 
 
 def read_features(
