@@ -6,7 +6,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import odrpack
+from scipy import linalg, optimize
 
 Array = np.ndarray
 
@@ -110,3 +111,24 @@ def absorbed(A: Array, y: Array, labels: Array) -> Array:
         return values - np.take_along_axis(means, own[..., None], axis=-2)
 
     return weighted(within(A[..., 1:]), within(y[..., None])[..., 0])
+
+
+def total_least_squares(ratio: float, A: Array, y: Array) -> Array:
+    """The first column of `A` is the constant, and the others have errors of y's over `ratio`."""
+    X = np.broadcast_to(A[..., 1:], (*y.shape, A.shape[-1] - 1))
+    points = np.concatenate([X * ratio, y[..., None]], axis=-1)
+    centre = points.mean(axis=-2, keepdims=True)
+    normal = np.linalg.eigh(gram(points - centre))[1][..., 0]
+    normal = normal / normal[..., -1:]
+    return np.concatenate([np.vecdot(centre, normal[..., None, :]), -normal[..., :-1] * ratio], -1)
+
+
+def orthogonal(model: Any, x: Array, y: Array, start: Array, sigma: float, sigma_x: float) -> Array:
+    return odrpack.odr_fit(model, x, y, start, weight_x=sigma_x**-2, weight_y=sigma**-2).beta
+
+
+def whitened(correlation: float, values: Array) -> Array:
+    """Along the last axis, for noise that is correlated between neighbours."""
+    n = values.shape[-1]
+    lower = linalg.cholesky_banded(np.repeat([[1], [correlation]], n, axis=1), lower=True)
+    return linalg.solve_banded((1, 0), lower, values.reshape(-1, n).T).T.reshape(values.shape)

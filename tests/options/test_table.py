@@ -157,8 +157,6 @@ CALLS = {
 
 
 def pending(call, options):
-    if call == "fit_curve" and {"sigma_x", "noise_cov"} & set(options):
-        pytest.xfail("not built yet")
     if "absorb" in options and call == "Dask":
         pytest.xfail("not built yet")
     if call == "Dask" and {"loss", "cov"} & set(options):

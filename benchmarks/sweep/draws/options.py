@@ -10,7 +10,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import optimize
+from numpy.polynomial.polynomial import polyval
+from scipy import optimize, sparse
 
 import lsqcore as lsq
 from benchmarks.harness import Contest
@@ -206,6 +207,33 @@ def levels(draw: Draw, layout: Layout) -> int:
     return count
 
 
+def errors_in_x(draw: Draw, layout: Layout) -> Option:
+    """A plane with equal errors has a closed form. For the rest, the expert calls odrpack."""
+    given, call = {"sigma": 0.1, "sigma_x": 0.02}, layout.call.func  # type: ignore[attr-defined]
+    if call not in (lsq.polyfit, lsq.polyfit2d):
+        return Option(given, partial(expert.total_least_squares, 0.1 / 0.02))
+
+    def surface(at: Array, b: Array) -> Array:
+        x, y = at
+        return b[0] + x * (b[1] + b[3] * x + b[4] * y) + y * (b[2] + b[5] * y)
+
+    def solve(A: Array, y: Array) -> Array:
+        model, x = (polyval, A[:, 1]) if call is lsq.polyfit else (surface, A[:, 1:3].T)
+        return expert.orthogonal(model, x, y, expert.weighted(A, y), **given)
+
+    return Option(given, solve, tolerance=1e-3)
+
+
+def correlated(draw: Draw, layout: Layout) -> Option:
+    n = layout.rows[-1]
+    matrix = sparse.diags_array([0.4, 1.0, 0.4], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+
+    def solve(A: Array, y: Array) -> Array:
+        return expert.weighted(expert.whitened(0.4, A.mT).mT, expert.whitened(0.4, y))
+
+    return Option({"noise_cov": matrix}, solve)
+
+
 OPTIONS: dict[str, Callable[[Draw, Layout], Option]] = {
     "weights": by_weights,
     "sigma": by_sigma,
@@ -219,6 +247,8 @@ OPTIONS: dict[str, Callable[[Draw, Layout], Option]] = {
         f'cov="{cov}"': partial(sandwich, cov)
         for cov in ("hc0", "hc1", "hc2", "hc3", "cluster", "hac")
     },
+    "sigma_x": errors_in_x,
+    "noise_cov": correlated,
     "absorb": lambda draw, layout: Option(
         {"absorb": layout.places % levels(draw, layout)}, expert.absorbed
     ),
@@ -251,6 +281,10 @@ def fit_curve(name: str, draw: Draw) -> Contest:
     given, by_row = option.given, [v for v in option.given.values() if isinstance(v, np.ndarray)]
 
     def peer() -> Array:
+        if "sigma_x" in given:
+            return expert.orthogonal(lambda x, b: decay(x, *b), x, y, np.array(start), **given)
+        if "noise_cov" in given:
+            return optimize.leastsq(lambda b: expert.whitened(0.4, y - decay(x, *b)), start)[0]
         settings: dict[str, Any] = {"nan_policy": "omit"} if "missing" in given else {}
         if "loss" in given:
             settings = {"method": "trf", "loss": "huber", "f_scale": 0.14}

@@ -23,6 +23,8 @@ from lsqcore._types import Array, Data, Flags, Floats
 
 class KnownErrors(ABC):
     argument: str
+    #: Set by a call that can give each series of y its own errors.
+    shape_of_y: tuple[int, ...] = ()
 
     def __init__(self, given: Data) -> None:
         self.given = given
@@ -176,8 +178,8 @@ class InputErrors(KnownErrors):
     #: The table's inputs before any basis, and which of their rows this member has.
     inputs: tuple[Any, ...]
     rows: slice | Array = slice(None)
-    #: For curves that each have their own x: its shape, and the axis of its samples.
-    own_x: tuple[tuple[int, ...], int] | None = None
+    #: Whether they are laid out like y, and so are left to `read_each`.
+    is_each = False
 
     def named_columns(self) -> list[tuple[str, Data]]:
         given = self.given
@@ -190,8 +192,10 @@ class InputErrors(KnownErrors):
     def read(self, table: Table) -> Table:
         schema, hidden = table.schema, None
         self.columns, self.inputs = {}, table.inputs
-        if self.own_x and np.shape(self.given) == self.own_x[0]:
-            return self._read_each(table, self.own_x[1])
+        may_be_each = len(self.shape_of_y) > 1 and len(schema.variables) == 1 and not self.shape
+        self.is_each = may_be_each and np.shape(self.given) == self.shape_of_y
+        if self.is_each:
+            return table
         for name, (part, pick) in self._parts(schema, table.n_rows).items():
             j = schema.variables.index(name)
             label = "sigma_x" if len(schema.variables) == 1 else f"sigma_x of {name}"
@@ -217,8 +221,10 @@ class InputErrors(KnownErrors):
                 self.columns[name] = values
         return table if hidden is None else without_rows(table, hidden)
 
-    def _read_each(self, table: Table, axis: int) -> Table:
-        """A column for each curve, laid out as the table's targets are."""
+    def read_each(self, table: Table, axis: int) -> Table:
+        """Reads a column for each curve, if there is one, once the targets are in their order."""
+        if not self.is_each:
+            return table
         source = read_array(self.given, "sigma_x", Difference(table.schema.unit_of(0)))
         source = source.apply(lambda a: np.moveaxis(a, axis, 0).reshape(table.n_rows, -1))
         values, target = to_floats(source), table.targets[0]

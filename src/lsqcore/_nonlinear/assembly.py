@@ -35,7 +35,7 @@ def solution_of(
 ) -> Solution:
     """If the steps were cut by the user's `max_iter`, many curves keep their last points."""
     engine, joint, box = run.engine, run.joint, settings.bounds
-    curves = engine.curves
+    curves, errors = engine.curves, method.measurement and method.measurement.name
     record = read_records(run.records, box.shape[-1], curves.batch)
     box = box if box.ndim == 2 else box.reshape(*curves.batch, *box.shape[1:])
     if joint is not None:
@@ -43,7 +43,7 @@ def solution_of(
         box[..., joint.which] = record.params[..., None, joint.which]
     elif is_built_in(engine.function):
         record = _in_standard_form(engine.function, record, box)
-    if curves.outputs is not None and curves.outputs.size > 1:
+    if curves.outputs is not None and curves.outputs.size > 1 and errors != "noise_cov":
         record = record._replace(spread=_spread_of_each_value(curves) * record.root_scale)
     coef = record.params
     details: dict[str, Any] = {"traced": engine.program is not None}
@@ -70,11 +70,12 @@ def solution_of(
         weights = robust_weights(engine, coef, method.loss, scale)
         weights = weights.reshape(curves.table.points[0]) if curves.table.points else weights
         details |= {"loss": method.loss.name.lower(), "scale": scale, "weights": weights}
-    found = found.adding(**details)
+    found = found.adding(**details, errors=errors)
     if method.covariance == CLASSIC:
         return found
     shared = None if joint is None else joint.which
     found = found.adding(cov=method.covariance.name)
+    method = method._replace(measurement=None)  # the engine's residuals already allow for it
     return with_errors(engine, model, found, method, settings.bounds, shared)
 
 

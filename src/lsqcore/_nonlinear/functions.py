@@ -18,18 +18,28 @@ from lsqcore._nonlinear.assembly import report, solution_of
 from lsqcore._nonlinear.fits import OwnPointsFit, StackedFit
 from lsqcore._nonlinear.parameters import Parameters, move_inside, read_parameters
 from lsqcore._nonlinear.predictors import Curves
-from lsqcore._nonlinear.reading import read_data
+from lsqcore._nonlinear.reading import read_data, shape_of
 from lsqcore._nonlinear.residuals import ResidualModel, of_keywords, of_vector, pose
 from lsqcore._nonlinear.results import Curve
 from lsqcore._nonlinear.settings import TOLERANCE, make_settings
 from lsqcore._nonlinear.shared import fit_jointly, read_shared
 from lsqcore._nonlinear.signatures import Function, default_start, names_of
-from lsqcore._nonlinear.solving import solve
+from lsqcore._nonlinear.solving import Engine, fit_apart, solve
 from lsqcore._results.fit import Fit
 from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Cov, Data, Floats, Loss, Missing
 
-_ON_CURVES = {"weights", "sigma", "missing", "loss", "cov", "clusters", "lags"}
+_ON_CURVES = {
+    "weights",
+    "sigma",
+    "missing",
+    "loss",
+    "cov",
+    "clusters",
+    "lags",
+    "sigma_x",
+    "noise_cov",
+}
 
 
 @takes(FitOptions)
@@ -83,6 +93,12 @@ def fit_curve(
     max_iter = _check_controls(model, "model", jac, trace, max_iter, tol)
     bounds = options.pop("bounds", None)
     rows, method = _read_options("fit_curve", options)
+    make_engine: Any = Engine
+    if method.measurement is not None:
+        from lsqcore._nonlinear.measured import engine_for
+
+        method.measurement.errors.shape_of_y = shape_of(y)
+        make_engine = partial(engine_for, method.measurement)
     curves = read_data(model, x, y, rows, axis, partial(_any_start, model, start, bounds, fixed))
     parameters = read_parameters(model, curves.batch, start, bounds, fixed)
     settings = make_settings(model, curves, parameters, method.loss, max_iter, tol)
@@ -93,10 +109,8 @@ def fit_curve(
     )
     if method is not PLAIN:
         _check_covariance(method, curves, len(which) > 0)
-    if len(which):
-        run = solve(model, jac, curves, settings, trace, partial(fit_jointly, np.asarray(which)))
-    else:
-        run = solve(model, jac, curves, settings, trace)
+    search = partial(fit_jointly, np.asarray(which)) if len(which) else fit_apart
+    run = solve(model, jac, curves, settings, trace, search, make_engine)
     curve, is_cut = Curve.of(model, curves, settings.bounds), max_iter is not None
     found = solution_of(run, curve, settings, method, is_cut)
     kind = StackedFit if curves.outputs else OwnPointsFit if curves.own_x else Fit

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.nonlinear.called import CalledModel
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
 from lsqcore._core.nonlinear.model import TracedModel
@@ -31,6 +32,8 @@ class Engine:
     """A model on the curves' rows: a program if it was traced, and else the function itself."""
 
     __slots__ = "_caller", "curves", "function", "is_pointwise", "jac", "n_calls", "program"
+    #: Whether the model is needed at other places than the data's own x.
+    moves_x = False
 
     def __init__(self, function: Function, jac: Function | None, curves: Curves) -> None:
         self.function, self.jac, self.curves, self.n_calls = function, jac, curves, 0
@@ -54,17 +57,22 @@ class Engine:
         if self.program is not None:
             return fit_curves(self.program, curves.table, *settings)
         if not curves.own_x:
-            return self.fit_by_calls(self.caller(), curves.table, settings)
+            return self.fit_by_calls(0, curves.table, settings)
         records = [
-            self.fit_by_calls(self.caller(i), curves.members(i), settings.of(i, i + 1))[0]
+            self.fit_by_calls(i, curves.members(i), settings.of(i, i + 1))[0]
             for i in range(curves.table.n_targets)
         ]
         return np.concatenate(records), None
 
     def fit_by_calls(
-        self, caller: Caller, table: Table, settings: Settings
+        self, curve: int, table: Table, settings: Settings
     ) -> tuple[Floats, Floats | None]:
-        model = caller.as_model(settings.bounds.shape[-1], self.jac)
+        model = self.caller(curve).as_model(settings.bounds.shape[-1], self.jac)
+        return self.run(model, table, settings)
+
+    def run(
+        self, model: CalledModel, table: Table, settings: Settings
+    ) -> tuple[Floats, Floats | None]:
         found = fit_curves(model, table, *settings)
         if model.error is not None:
             raise model.error
@@ -111,7 +119,7 @@ class Run(NamedTuple):
 Search = Callable[[Engine, Settings], Run]
 
 
-def _fit_apart(engine: Engine, settings: Settings) -> Run:
+def fit_apart(engine: Engine, settings: Settings) -> Run:
     return Run(*engine.fit(engine.curves, settings), engine)
 
 
@@ -121,21 +129,18 @@ def solve(
     curves: Curves,
     settings: Settings,
     trace: bool = True,
-    search: Search = _fit_apart,
+    search: Search = fit_apart,
+    make_engine: Callable[[Function, Function | None, Curves], Engine] = Engine,
 ) -> Run:
     """Fits each curve. Bad data raises, and so does a single curve that cannot even start."""
     if curves.table.n_rows == 0:
         raise no_rows_error(curves.table)
-    engine = Engine(function, jac, curves)
     with np.errstate(all="ignore"):  # trial steps overflow as a matter of course
-        run, trace = None, trace and jac is None
-        if (
-            trace
-            and curves.outputs is None
-            and (curves.own_x or curves.table.n_rows > ROWS_AT_ONCE)
-        ):
+        engine = make_engine(function, jac, curves)
+        run, trace, any_x = None, trace and jac is None, curves.own_x or engine.moves_x
+        if trace and curves.outputs is None and (any_x or curves.table.n_rows > ROWS_AT_ONCE):
             run = _run_pointwise(engine, settings, search)
-        if run is None and trace and not curves.own_x:
+        if run is None and trace and not any_x:
             run = _run_on_data(engine, settings, search)
         if run is None:
             engine.program = None
@@ -220,7 +225,7 @@ def _follow_up(run: Run, settings: Settings) -> Run:
     # An exact derivative can be infinite, as sqrt's is at 0, where a difference is not.
     if engine.program is not None and run.joint is None:
         for i in np.flatnonzero(endings == _BAD_DERIVATIVE).tolist():
-            again = engine.fit_by_calls(engine.caller(i), curves.members(i), settings.of(i, i + 1))
+            again = engine.fit_by_calls(i, curves.members(i), settings.of(i, i + 1))
             run.records[i] = again[0]
             if not curves.batch:
                 run, engine.program = run._replace(history=again[1]), None

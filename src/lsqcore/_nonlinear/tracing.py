@@ -3,8 +3,9 @@
 Nothing is cached: a trace takes a few microseconds, and a closure may change between fits.
 """
 
+import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,11 @@ def _on_every_row(tape: Tape, result: Any, caller: Caller) -> Any:
     return result
 
 
-def _record(tape: Tape, function: Function, x: Any, caller: Caller | None) -> TracedModel | None:
+def _record(
+    tape: Tape, function: Function, x: Any, p: int, caller: Caller | None
+) -> TracedModel | None:
     try:
-        result = function(x, *tape.parameters())
+        result = function(x, *tape.parameters()[:p])
         if caller is not None and (caller.outputs is not None or caller.known is not None):
             result = _on_every_row(tape, result, caller)
         program = Program(tape, result)
@@ -72,18 +75,28 @@ def trace_on_data(caller: Caller, n_params: int) -> TracedModel | None:
     """
     n_rows = -1 if isinstance(caller.outputs, Residuals) else caller.n_known
     tape, state = Tape(n_params, n_rows, rules), Snapshot(caller.function)
-    traced = _record(tape, caller.function, caller.x(), caller) if state.is_whole else None
+    traced = (
+        _record(tape, caller.function, caller.x(), n_params, caller) if state.is_whole else None
+    )
     return None if tape.n_symbols and state.restore() else traced
 
 
 def trace_pointwise(
-    function: Function, n_params: int, layout: Packing, schema: Schema
+    function: Function, n_params: int, layout: Packing, schema: Schema, shifted: Sequence[int] = ()
 ) -> TracedModel | None:
-    """With symbols for x too, so that the program holds no data and suits any rows."""
-    tape, state = Tape(n_params, sys.maxsize // 2, rules), Snapshot(function)
-    symbols = [tape.input(j) for j in range(len(schema.variables))]
+    """With symbols for x too, so that the program holds no data and suits any rows.
+
+    The `shifted` variables become its first inputs, and each has a further parameter added to it.
+    """
+    tape, state = Tape(n_params + len(shifted), sys.maxsize // 2, rules), Snapshot(function)
+    symbols: list[Any] = [tape.input(j) for j in range(len(schema.variables))]
+    if shifted:
+        moved = list(map(operator.add, symbols, tape.parameters()[n_params:]))
+        symbols = symbols[len(shifted) :]
+        for j in shifted:
+            symbols.insert(j, moved.pop(0))
     x = pack(_Matrix(symbols), layout, schema)
-    traced = _record(tape, positional(function), x, None) if state.is_whole else None
+    traced = _record(tape, positional(function), x, n_params, None) if state.is_whole else None
     del x, symbols
     # No real call has come first, so a model that was cut short may be half set up.
     return None if (traced is None or tape.n_symbols) and state.restore() else traced

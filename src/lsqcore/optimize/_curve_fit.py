@@ -301,17 +301,17 @@ def _bound_to(function: Function, x: Any, shape: tuple[int, ...] | None) -> Func
 def _whitened(
     f: Function, jac: Function | None, y: Floats, covariance: Floats
 ) -> tuple[Function, Function | None, Floats]:
-    from scipy import linalg
+    from lsqcore._design.whitening import whitening_of
 
-    try:
-        lower = linalg.cholesky(covariance, lower=True)
-    except linalg.LinAlgError as error:
-        raise ValueError("`sigma` must be positive definite.") from error
+    if not (0 < covariance.diagonal().min() <= covariance.diagonal().max() < np.inf):
+        raise ValueError("`sigma` must be positive definite, and its diagonal is not positive")
+    roots = np.sqrt(covariance.diagonal())
+    whitening = whitening_of(covariance, np.arange(len(y)), roots, "`sigma`")
 
     def whiten(values: Any) -> Any:
         values = np.asarray(values, float)
         values = np.broadcast_to(values, (len(y), *values.shape[1:]))
-        return linalg.solve_triangular(lower, values, lower=True, check_finite=False)
+        return whitening.whiten(values.reshape(len(y), -1) / roots[:, None]).reshape(values.shape)
 
     def after(function: Function) -> Function:
         return lambda *arguments: whiten(function(*arguments))
