@@ -22,9 +22,11 @@ nav:
   - index.md
   - Tasks:
       - usage.md
+      - results.md
       - data.md
       - options.md
       - bases.md
+      - smoothing.md
       - robust.md
       - panels.md
       - measurements.md

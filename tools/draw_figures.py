@@ -5,8 +5,10 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 from sklearn.model_selection import validation_curve
+from statsmodels.datasets import co2
 
 import lsqcore as lsq
 from lsqcore import basis, estimators
@@ -24,6 +26,24 @@ def bases(rng, left, right):
     x, y = noisy_wave(rng, 40)
     lsq.fit(x, y, basis=basis.BSpline(3)).plot(x, y, ax=left)
     lsq.polyfit(x, y, "auto", max_degree=12).plot_degrees(ax=right)
+
+
+def results(rng, left, right):
+    t = np.linspace(0, 5, 20)
+    y = 3 * np.exp(-0.8 * t) + rng.normal(0, 0.15, 20)
+    lsq.fit_curve(lsq.models.exponential, t, y, sigma=0.15).plot(t, y, sigma=0.15, ax=left)
+    wards = pd.DataFrame({"ward": pd.Categorical(rng.choice(["east", "north", "west"], 90))})
+    price = (300 + 40.0 * wards.ward.cat.codes + rng.normal(0, 30, 90)).rename("price")
+    lsq.fit(wards, price).plot(wards, price, ax=right)
+
+
+def smoothing(rng, left, right):
+    record = co2.load_pandas().data.co2["1990":].rename("CO2, ppm").rename_axis("date")
+    lsq.smooth(record.index, record, missing="drop").plot(record.index, record, ax=left)
+    x = np.linspace(200, 1800, 2000)
+    peaks = np.exp(-(((x[:, None] - [520, 1001, 1040, 1450]) / 12) ** 2)) @ [9, 4, 3, 6]
+    y = 20 * np.exp(-x / 900) + peaks + rng.normal(0, 0.1, 2000)
+    lsq.smooth(x, y, asymmetry=0.02).plot(x, y, ax=right)
 
 
 def robust(rng, left, right):
@@ -146,7 +166,7 @@ def compiled_code(rng, left, right):
 
 
 PAGES = [bases, robust, penalties, gradient_descent, curves, many_fits, large_data, linalg]
-PAGES += [linear_estimators, flexible_models, compiled_code]
+PAGES += [linear_estimators, flexible_models, compiled_code, results, smoothing]
 
 if __name__ == "__main__":
     for draw in PAGES:

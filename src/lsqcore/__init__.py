@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from lsqcore._nonlinear.functions import fit_curve, fit_residuals
     from lsqcore._penalties.functions import bayesian_ridge, elastic_net, lasso, ridge
     from lsqcore._results.comparison import compare
+    from lsqcore._smoothing.functions import smooth
+    from lsqcore._smoothing.results import SmoothFit
 
 __all__ = [
     "Accumulator",
@@ -34,6 +36,7 @@ __all__ = [
     "GroupFits",
     "PolynomialFit",
     "RankWarning",
+    "SmoothFit",
     "Status",
     "SurfaceFit",
     "__version__",
@@ -54,6 +57,7 @@ __all__ = [
     "polyfit2d",
     "ridge",
     "show_config",
+    "smooth",
 ]
 
 #: The module of each name that loads on first use, which keeps `import lsqcore` quick.
@@ -66,6 +70,8 @@ _LAZY: dict[str, str] = {
     "gradient_descent": "lsqcore._descent.functions",
     "lasso": "lsqcore._penalties.functions",
     "ridge": "lsqcore._penalties.functions",
+    "smooth": "lsqcore._smoothing.functions",
+    "SmoothFit": "lsqcore._smoothing.results",
     "Accumulator": "lsqcore._api.accumulator",
     "GroupFits": "lsqcore._layouts.groups",
     "fit_groups": "lsqcore._api.many",

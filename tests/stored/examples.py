@@ -58,6 +58,8 @@ EXAMPLES = {
     "rolling": (lambda: lsq.fit_rolling(x[:7], y[:7], 5), x),
     "panel": (lambda: lsq.fit_rolling(x[:9], y[:9], 6, times=k[:9] ** 1.1, center=True), x),
     "curve": (lambda: lsq.fit_curve(lsq.models.exponential, k, np.exp(-k / 5) + y / 99), k),
+    "smooth": (lambda: lsq.smooth(x, y, loss="huber"), x),
+    "smooths": (lambda: lsq.smooth(x, np.c_[y, -y], alpha=2), x),
     "accumulator": (lambda: lsq.Accumulator().update(X, y), X),
     "forgetting": (lambda: lsq.Accumulator(halflife=9).update(X, y), X),
     "lu": (lambda: linalg.lu(X[:2]), y[:2]),

@@ -125,7 +125,7 @@ def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Se
         )
     if fit.status != Status.OK:
         notes.append(f"Not fitted: {Status(int(fit.status)).name}.")
-    elif not fit._model.is_linear and hasattr(fit, "corr"):
+    elif shown and not fit._model.is_linear and hasattr(fit, "corr"):
         notes += _correlations(fit)
     return Section(title, rows, statistics, notes)
 

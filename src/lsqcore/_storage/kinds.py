@@ -16,6 +16,8 @@ LAZY_MODULES = {
     "residual model": "lsqcore._nonlinear.residuals",
     "reduced rows": "lsqcore._layouts.reduced",
     "rolling fits": "lsqcore._layouts.rolling",
+    "smooth fit": "lsqcore._smoothing.results",
+    "smoother": "lsqcore._smoothing.results",
     "stack model": "lsqcore._layouts.stacks",
     **{f"{family} basis": "lsqcore.basis" for family in _BASES},
 }

@@ -1,0 +1,1 @@
+"""`smooth`: penalised splines that choose their own knots and penalty."""
