@@ -1,4 +1,4 @@
-"""Categorical columns, absorbed effects, and errors for dependent rows."""
+"""Categorical columns, absorbed effects, errors for dependent rows, and instruments."""
 
 import warnings
 from functools import partial
@@ -6,7 +6,9 @@ from functools import partial
 import fereg
 import numpy as np
 import pandas as pd
+import pyfixest
 import statsmodels.api as sm
+from linearmodels.iv import IV2SLS
 from scipy import linalg, sparse
 
 import lsqcore
@@ -99,6 +101,33 @@ def dependent(n: int, p: int, cov: str) -> Contest:
     return Contest(lambda: lsqcore.fit(X, y, cov=cov, **ours).stderr, peers, {("OLS",): 20})
 
 
+def two_stage(n: int, p: int, cov: str) -> Contest:
+    """One of the p columns is endogenous, and has two instruments."""
+    rng, names = np.random.default_rng(n + p), [f"x{j}" for j in range(p)]
+    data = pd.DataFrame(rng.standard_normal((n, p + 3)), columns=[*names, "z", "w", "y"])
+    data["x0"] += data["z"] + data["w"] + data["y"]
+    data["y"] += data[names].sum(axis=1)
+    X, Z, y = data[names], data[["z", "w"]], data["y"]
+    exogenous, robust = sm.add_constant(X[names[1:]]), cov != "classic"
+
+    def ours() -> np.ndarray:
+        fit = lsqcore.fit_iv(X, y, endogenous="x0", instruments=Z, cov=cov)
+        return np.array([fit.coef[1], fit.stderr[1]])
+
+    def by_linearmodels() -> np.ndarray:
+        model = IV2SLS(y, exogenous, X["x0"], Z)
+        fit = model.fit(cov_type="robust" if robust else "unadjusted", debiased=True)
+        return np.array([fit.params["x0"], fit.std_errors["x0"]])
+
+    def by_pyfixest() -> np.ndarray:
+        formula, vcov = f"y ~ {' + '.join(names[1:])} | x0 ~ z + w", "hetero" if robust else "iid"
+        fit = pyfixest.feols(formula, data, vcov, copy_data=False)
+        return np.array([fit.coef()["x0"], fit.se()["x0"]])
+
+    peers: dict[str, Call] = {"linearmodels": by_linearmodels, "pyfixest": by_pyfixest}
+    return Contest(ours, peers, {tuple(peers): 20})
+
+
 WORKLOADS = [
     *(
         Workload(f"{name} {n:,} rows, {levels:,} levels", partial(make, n, levels))
@@ -126,5 +155,9 @@ WORKLOADS = [
         Workload(f"{cov} errors {n:,} × {p}", partial(dependent, n, p, cov))
         for cov in ("cluster", "hac")
         for n, p in [(100_000, 5), (1_000_000, 10)]
+    ),
+    *(
+        Workload(f"two stages 1,000,000 × {p}, {cov} errors", partial(two_stage, 10**6, p, cov))
+        for p, cov in [(5, "classic"), (3, "hc1")]
     ),
 ]

@@ -50,16 +50,23 @@ def fit_iv(
         instruments in its first stage, with the fit's own `cov`.
 
     Raises:
-        ValueError: As for `fit`; for too few instruments; and for a robust `loss`.
+        ValueError: As for `fit`; for too few instruments; and for a robust `loss`, a
+            `family`, `sigma_x` or `noise_cov`.
 
     Examples:
-        >>> fit = fit_iv([0, 2, 1, 5], [1, 4, 4, 11], endogenous=0, instruments=[0, 0, 1, 1])
-        >>> fit.coef.round(9).tolist()
-        [0.0, 2.5]
+        >>> fit = lsq.fit_iv([0, 2, 1, 5], [2, 5, 5, 12], endogenous=0, instruments=[0, 0, 1, 1])
+        >>> fit.coef.round(9).tolist(), fit.first_stage_f.round(9).tolist()
+        ([1.0, 2.5], [0.8])
     """
     rows, method = read_options("fit_iv", options)
     if method.loss != Loss.SQUARED:
         raise ValueError("two stages need the squared loss, since only that splits into them")
+    if method.measurement is not None:
+        raise ValueError(
+            "two stages take neither sigma_x, since instruments already allow for errors in x, nor "
+            "noise_cov, which would mix each row's noise with other rows' instruments. For "
+            "correlated noise, use cov='hac' or cov='cluster'"
+        )
     chosen = Instruments(instruments, bool(intercept) or rows.absorbs)
     method = method._replace(instruments=chosen)
     if groups is None and is_lazy(X, y, instruments, rows.weights, rows.sigma):

@@ -65,8 +65,8 @@ def label_columns(value: Data, argument: str) -> dict[str, Data]:
         columns = (
             value if is_several and not any(type(item) is tuple for item in value[:1]) else columns
         )
-    elif hasattr(value, "map_partitions") and value.ndim == 2:
-        columns = {str(name): value[name] for name in value.columns}
+    elif hasattr(value, "map_partitions"):
+        columns = {str(name): value[name] for name in value.columns} if value.ndim == 2 else columns
     elif (
         hasattr(value, "columns")
         and (frame := frames.as_frame_or_series(value, argument)) is not None

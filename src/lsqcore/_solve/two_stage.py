@@ -122,19 +122,19 @@ class TwoStage:
         beta = root @ shares
         beta[term] = -1  # against a y of zeros, the residuals are then this regression's
         stage = dataclasses.replace(
-            self._on_triangle(found, beta, root @ added),
+            self._on_triangle(found, beta, root),
             rank=len(shares) + self.absorbed,
             rss=np.square(column - q @ shares).sum(),
             target_scale=1.0,
             weighting=0,
         )
-        spread = Statistics(self.model, stage)._unit_noise * np.eye(count)
+        spread = Statistics(self.model, stage)._unit_noise * added.T
         if errors is not None and count and spread.any():
             spread = spread @ self._change(stage.root, errors(stage, False).root)
         with np.errstate(all="ignore"):
             if not (count and np.isfinite(spread).all()):
                 return np.nan
-            directions, sizes, _ = np.linalg.svd(spread)
+            directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
             if sizes[0] > 0 and sizes[-1] < _NO_CORRELATION * sizes[0]:  # too few clusters
                 return np.nan
             return float(np.square(directions.T @ (added.T @ shares) / sizes).sum() / count)
