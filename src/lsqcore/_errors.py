@@ -51,6 +51,10 @@ class UndeterminedError(ValueError):
     """The same, for a polynomial that its points do not determine."""
 
 
+class SeparationError(UndeterminedError):
+    """A family's likelihood rises for ever along some coefficients."""
+
+
 _muted = ContextVar("muted", default=False)
 
 

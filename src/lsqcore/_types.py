@@ -14,5 +14,6 @@ PerFit: TypeAlias = Any
 Number: TypeAlias = float | Floats
 Count: TypeAlias = int | Array
 Loss: TypeAlias = Literal["squared", "huber", "tukey"]
+Family: TypeAlias = Literal["poisson", "binomial", "gamma"]
 Cov: TypeAlias = Literal["classic", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
 Missing: TypeAlias = Literal["raise", "drop"]

@@ -94,7 +94,6 @@ def test_separable_classes_without_a_penalty_warn():
 @pytest.mark.parametrize(
     ("y", "w", "message"),
     [
-        ([0, 1, 2], None, "Only binary"),
         ([1, 1, 1], None, "one class"),
         ([0.5, 1.5, 0.5], None, "continuous"),
         ([0, 1, 1], [0, 1, 1], "each class"),

@@ -28,41 +28,15 @@ static void find_log_odds(const lsq_log_odds *model, const double *x, int n_rows
     }
 }
 
-static void add_rows(const lsq_log_odds *model, const double *x, const uint8_t *positive,
-                     const double *weight, int n_rows, double *sums, double *curvature)
+static void add_rows(const lsq_log_odds *model, const double *x, const double *factors, int n_rows,
+                     double *sums)
 {
     const ptrdiff_t p = model->n_features;
-    const size_t row_bytes = (size_t)p * sizeof(double);
-    const vec one = v_set(1);
-    double odds[ROWS], signs[ROWS] = {0}, weights[ROWS] = {0}, slopes[ROWS], curvatures[ROWS];
-    vec loss = v_zero(), total_slope = v_zero();
-    find_log_odds(model, x, n_rows, odds);
-    for (int i = 0; i < n_rows; i++)
-        signs[i] = 1 - 2 * positive[i], weights[i] = weight ? weight[i] : 1;
-    for (int i = 0; i < ROWS; i += LANES) {
-        const vec sign = v_load(signs + i), w = v_load(weights + i);
-        const vec against = v_select(v_lt(v_zero(), w), v_mul(sign, v_load(odds + i)), v_zero());
-        const vec decay = v_decay(v_minus_abs(against)), sum = v_add(one, decay);
-        const vec inverse = v_div(one, sum);
-        const vec slope = v_mul(v_mul(w, sign), v_logistic(against, decay));
-        /* log(1 + decay), with what rounding the sum lost put back. */
-        vec tail;
-        const vec lost = v_sub(decay, v_sub(sum, one));
-        const vec logarithm = v_fma(lost, inverse, log_with_tail(sum, &tail));
-        const vec excess = v_select(v_le(against, v_zero()), v_zero(), against);
-        loss = v_fma(w, v_add(excess, logarithm), loss);
-        total_slope = v_add(total_slope, slope);
-        v_store(slopes + i, slope);
-        v_store(curvatures + i, v_mul(v_mul(w, decay), v_mul(inverse, inverse)));
-        /* The caller's next rows arrive while the arithmetic runs. */
-        const uintptr_t next = (uintptr_t)x + (ROWS + i) * row_bytes;
-        for (size_t at = 0; at < LANES * row_bytes; at += 64) prefetch((const void *)(next + at));
-    }
-    sums[0] += v_sum(loss), sums[1] += v_sum(total_slope);
-    if (curvature) memcpy(curvature, curvatures, (size_t)n_rows * sizeof(double));
+    double slopes[ROWS] = {0};
+    memcpy(slopes, factors, (size_t)n_rows * sizeof(double));
     for (ptrdiff_t j = 0; j < p; j += LANES) {
         const vec centre = load_up_to(model->centre + j, p - j);
-        vec parts[4] = {load_up_to(sums + 2 + j, p - j), v_zero(), v_zero(), v_zero()};
+        vec parts[4] = {load_up_to(sums + j, p - j), v_zero(), v_zero(), v_zero()};
         for (int i = 0; i < n_rows; i += 4)
             UNROLL for (int k = 0; k < 4; k++) {
                 const vec row = load_up_to(x + (i + k < n_rows ? i + k : i) * p + j, p - j);
@@ -70,9 +44,9 @@ static void add_rows(const lsq_log_odds *model, const double *x, const uint8_t *
             }
         const vec total = v_add(v_add(parts[0], parts[1]), v_add(parts[2], parts[3]));
         if (p - j >= LANES)
-            v_store(sums + 2 + j, total);
+            v_store(sums + j, total);
         else
-            v_store_n(sums + 2 + j, total, p - j);
+            v_store_n(sums + j, total, p - j);
     }
 }
 

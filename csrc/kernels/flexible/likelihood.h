@@ -1,9 +1,8 @@
-/* The loss of logistic regression, with its first and second derivatives. */
+/* Products with the rows of a logistic regression, and its probabilities. */
 #ifndef LSQ_LIKELIHOOD_H
 #define LSQ_LIKELIHOOD_H
 
 #include <stddef.h>
-#include <stdint.h>
 
 #include "dispatch.h"
 
@@ -16,11 +15,9 @@ typedef struct {
 } lsq_log_odds;
 
 typedef struct {
-    /* For up to LSQ_LIKELIHOOD_ROWS contiguous rows, add the weighted loss to sums[0] and its
-     * gradient to sums[1:]. `curvature` gets the loss's second derivative in each row's log-odds.
-     * `weight` and `curvature` may be NULL. */
-    void (*add_rows)(const lsq_log_odds *model, const double *x, const uint8_t *positive,
-                     const double *weight, int n_rows, double *sums, double *curvature);
+    /* For up to LSQ_LIKELIHOOD_ROWS contiguous rows, sums += factors @ (x - centre). */
+    void (*add_rows)(const lsq_log_odds *model, const double *x, const double *factors, int n_rows,
+                     double *sums);
     /* For such rows. `odds` has room for LSQ_LIKELIHOOD_ROWS. */
     void (*log_odds)(const lsq_log_odds *model, const double *x, int n_rows, double *odds);
     /* pairs[2 * i + c] = the probability of class c. */

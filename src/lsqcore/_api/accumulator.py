@@ -183,7 +183,7 @@ class Accumulator:
         method = read_options("fit", options)[1]
         if method.needs_rows:
             raise ValueError(
-                "loss and cov need each row's residual, and an Accumulator keeps no rows"
+                "loss, family and cov need each row's residual, and an Accumulator keeps no rows"
             )
         if reduced is None:
             raise ValueError("no usable rows: call update first")

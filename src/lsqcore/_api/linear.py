@@ -14,7 +14,7 @@ from lsqcore._design.polynomials import (
     surface_model,
 )
 from lsqcore._design.problems import matrix_problem
-from lsqcore._errors import UndeterminedError
+from lsqcore._errors import SeparationError, UndeterminedError
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import Dataset, curve_data, surface_data
@@ -68,9 +68,11 @@ def fit(
         from lsqcore._layouts.lazy.calls import matrix_layout
 
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
-    problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.is_plain)
+    problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.takes_codes)
     try:
         return run(layout_of(*problem), method, Fit)
+    except SeparationError:
+        raise
     except UndeterminedError:
         from lsqcore._layouts.reduced import Reduced
 
@@ -219,6 +221,6 @@ def _with_best_degree(
     def of_degree(degree: int) -> Products:
         return family(int(degree), intercept).over(data.table.schema)
 
-    chosen = select_degree(data.table, of_degree, most, method.loss)
+    chosen = select_degree(data.table, of_degree, most, method)
     found = run(Single(data.table, of_degree(chosen.degree)), method, kind)
     return kind._of(found._model, found._solution.adding(**chosen.details()))

@@ -143,6 +143,8 @@ class PolynomialFit(_ProductsFit):
 
         if self.shape:
             raise ValueError("to_numpy needs one fit; index this one first")
+        if self._solution.details.link:
+            raise ValueError("a family's mean is no polynomial: `coef` is that of its link")
         found = self._solution
         return as_numpy(self._dense(self.coef), self._dense(found.beta), found)
 

@@ -8,12 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.data.sparse import SomeRows
+from lsqcore._core.data.table import Computed, Table, Weighting
 from lsqcore._inputs.indicators import first_indicators, width_of
 from lsqcore._inputs.schema import Schema, array_schema
-from lsqcore._types import Flags, Floats
+from lsqcore._inputs.sources import Source
+from lsqcore._types import Array, Flags, Floats
 
 _VALUES_PER_CHUNK = 1 << 17
+
+
+class RowError(ValueError):
+    """Its message has a {} for the place, which a layout may know better than its member does."""
+
+    row = 0
+    message = "{}"
+
+    @classmethod
+    def of(cls, message: str, table: Table, row: int) -> "RowError":
+        error = cls(message.replace("{}", describe_row(table, row)))
+        error.row, error.message = row, message
+        return error
+
+    def at(self, place: str) -> ValueError:
+        return ValueError(self.message.replace("{}", place))
+
+
+def cut_rows(table: Table, rows: slice | Array) -> Table:
+    """The table of some rows: a view for a slice, and otherwise a copy."""
+
+    def cut(part: Any) -> Any:
+        if isinstance(part, Computed):
+            return SomeRows(part, rows)
+        return part.apply(lambda a: a[rows]) if isinstance(part, Source) else part[rows]
+
+    inputs, targets = list(map(cut, table.inputs)), list(map(cut, table.targets))
+    weights = None if table.weights is None else cut(table.weights)
+    return Table(inputs, targets, weights, table.weighting, table.drop_nan)
 
 
 def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:

@@ -18,6 +18,7 @@ from lsqcore._inputs.columns import (
 )
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.factors import RowLabels
+from lsqcore._inputs.offsets import Offset
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
@@ -44,11 +45,15 @@ class Options(NamedTuple):
     per_series: bool = False
     #: The other options that have a value for each row. A row that lacks one is left out, or is
     #: an error.
-    labels: "tuple[RowLabels | KnownErrors, ...]" = ()
+    labels: "tuple[RowLabels | KnownErrors | Offset, ...]" = ()
 
     @property
     def absorbs(self) -> bool:
         return any(labels.argument == "absorb" for labels in self.labels)
+
+    @property
+    def offset(self) -> Offset | None:
+        return next((own for own in self.labels if isinstance(own, Offset)), None)
 
     def read(
         self, target_unit: Unit = NUMBER, weights_unit: Unit = ANY
@@ -244,7 +249,8 @@ def with_targets(
         raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
     batch = shape[:axis] + shape[axis + 1 :]
     others, transposed = [i for i in range(len(shape)) if i != axis], None
-    if options.per_series and len(batch) > 1 and not target.values.flags.c_contiguous:
+    offset = options.offset if options.labels else None
+    if options.per_series and len(batch) > 1 and not (target.values.flags.c_contiguous or offset):
         in_memory = sorted(others, key=lambda i: -abs(target.values.strides[i]))
         if in_memory != others:
             lengths = tuple(shape[i] for i in in_memory)
@@ -257,6 +263,8 @@ def with_targets(
 
     if batch:
         target = target.apply(by_series)
+        if offset:
+            offset.rows = offset.along(shape, axis).apply(by_series)
     (weights, weighting, label), noise = options.read(target_unit, weights_unit), None
     if weights_unit == ANY:
         weights_unit = weights.unit if weights and label == "weights" else NUMBER

@@ -87,7 +87,9 @@ class GroupFits(Fit):
         )
         return self._of(self._model, found)
 
-    def predict(self, *X: Data, groups: Data = None, absorb: Data = None) -> Any:
+    def predict(
+        self, *X: Data, groups: Data = None, absorb: Data = None, offset: Data = None
+    ) -> Any:
         """Every group's values at every row or, with `groups`, each row's from its own group.
 
         `X` and `absorb` are as for one fit. A missing or unfitted label gives NaN.
@@ -98,9 +100,9 @@ class GroupFits(Fit):
             [6.0, 2.0]
         """
         if groups is None:
-            return super().predict(*X, absorb=absorb)
-        sites = self._own_rows(X, groups, absorb)
-        return sites.arrange(sites.values())
+            return super().predict(*X, absorb=absorb, offset=offset)
+        check_indexes([("groups", groups), ("offset", offset)])
+        return self._predicted(self._own_rows(X, groups, absorb), offset)
 
     __call__ = predict
 
@@ -112,6 +114,7 @@ class GroupFits(Fit):
         weights: Data = None,
         sigma: Data = None,
         groups: Data = None,
+        offset: Data = None,
     ) -> tuple[Any, Any]:
         """With `groups`, each row's interval is from its own group.
 
@@ -124,9 +127,11 @@ class GroupFits(Fit):
             ([-5.98], [11.98])
         """
         locate = self._sites if groups is None else partial(self._own_rows, groups=groups)
-        return self._interval(locate, X, kind, level, weights, sigma)
+        return self._interval(locate, X, kind, level, weights, sigma, offset)
 
-    def residuals(self, *data: Data, groups: Data = None, absorb: Data = None) -> Any:
+    def residuals(
+        self, *data: Data, groups: Data = None, absorb: Data = None, offset: Data = None
+    ) -> Any:
         """With `groups`, each row's residual is from its own group.
 
         `data` is `X, y`, and `absorb` is as for one fit.
@@ -138,7 +143,7 @@ class GroupFits(Fit):
         """
         check_indexes([("y", data[-1] if data else None), ("groups", groups)])
         observed, predicted = self._compare(
-            data, partial(self.predict, groups=groups, absorb=absorb)
+            data, self._predictor(offset, groups=groups, absorb=absorb)
         )
         return observed - predicted
 
@@ -150,6 +155,7 @@ class GroupFits(Fit):
         missing: Missing = "raise",
         groups: Data = None,
         absorb: Data = None,
+        offset: Data = None,
     ) -> Number:
         """With `groups`, each group's R² on its own rows, or NaN if it has none.
 
@@ -162,11 +168,12 @@ class GroupFits(Fit):
         """
         if groups is None:
             return super().score(
-                *data, weights=weights, sigma=sigma, missing=missing, absorb=absorb
+                *data, weights=weights, sigma=sigma, missing=missing, absorb=absorb, offset=offset
             )
         sites = self._own_rows(self._split(data)[0], groups, absorb)
         check_indexes([("y", data[-1]), ("groups", groups)])
-        pair = self._compare(data, lambda *_: sites.arrange(sites.values()))
+        self._check_offset(offset)
+        pair = self._compare(data, lambda *_: self._predicted(sites, offset))
         is_fitted = ~np.isnan(sites.by_row(self.coef[..., :1]))
         rows = self._scored_rows(data, pair, Options(weights, sigma, missing), (), 0, is_fitted)
         scores, lengths = np.full(self.shape, np.nan), np.diff(sites.bounds)
@@ -181,7 +188,12 @@ class GroupFits(Fit):
         return read_only(scores)
 
     def diagnostics(
-        self, *data: Data, weights: Data = None, sigma: Data = None, groups: Data = None
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        groups: Data = None,
+        offset: Data = None,
     ) -> Diagnostics:
         """Each row's diagnostics in its own group, which `groups` names.
 
@@ -193,12 +205,12 @@ class GroupFits(Fit):
             [0.83, 0.33, 0.83]
         """
         if groups is None and not self.shape:
-            return super().diagnostics(*data, weights=weights, sigma=sigma)
+            return super().diagnostics(*data, weights=weights, sigma=sigma, offset=offset)
         if groups is None:
             raise TypeError("diagnostics need groups=, to give each row its own group")
         check_indexes([("y", data[-1] if data else None), ("groups", groups)])
         sites = self._own_rows(self._split(data)[0], groups)
-        return self._diagnose_rows(sites, sites.owners, data, weights, sigma)
+        return self._diagnose_rows(sites, sites.owners, data, weights, sigma, offset)
 
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Pass groups= to give each row its own group")

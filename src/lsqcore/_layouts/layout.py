@@ -6,7 +6,7 @@ from typing import TypeVar
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import ConvergenceError
-from lsqcore._methods.method import PLAIN, Method
+from lsqcore._methods.method import Method
 from lsqcore._results.effects import AbsorbedModel
 from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
@@ -44,12 +44,15 @@ def run(layout: Layout, method: Method, kind: type[F]) -> F:
     if method.absorbed is not None:
         model = AbsorbedModel(model, tuple(method.absorbed.columns))
         found = model.without_intercept(found)
-    loss, cov = "squared" if method is PLAIN else method.loss.name.lower(), method.covariance.name
+    loss, cov = method.loss.name.lower() if method.is_robust else "squared", method.covariance.name
     if method.measurement is not None:
         found = found.adding(errors=method.measurement.name)
-    fit = kind._of(model, found.adding(loss=loss, cov=cov, n_rows=layout.rows_given()))
+    fit = kind._of(
+        model,
+        found.adding(loss=None if method.family else loss, cov=cov, n_rows=layout.rows_given()),
+    )
     if found.details.converged is False:
         raise ConvergenceError(
-            f"the {found.details.errors or loss} fit's weights did not settle", fit
+            f"the {found.details.errors or method.family or loss} fit's weights did not settle", fit
         )
     return fit

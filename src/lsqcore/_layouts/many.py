@@ -13,7 +13,6 @@ import numpy as np
 
 from lsqcore._core.batch.members import Members
 from lsqcore._core.data.table import Table
-from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import (
     RankWarning,
@@ -23,12 +22,12 @@ from lsqcore._errors import (
     muted,
     warn,
 )
-from lsqcore._inputs.rows import usable_rows
+from lsqcore._inputs.rows import RowError, cut_rows, describe_row, usable_rows
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._layouts.accelerators import accelerate
 from lsqcore._layouts.lacking import Narrowing, by_pattern, find_indicators, mark_lacking
 from lsqcore._layouts.layout import Layout, Solved
-from lsqcore._layouts.members import MemberModel, cut_rows
+from lsqcore._layouts.members import MemberModel
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._results.assembly import Part, assemble
 from lsqcore._results.model import Model
@@ -69,6 +68,14 @@ class Many(Layout):
 
     def table_of(self, member: int) -> Table:
         return cut_rows(self.members.table, self.rows_of(member))
+
+    def method_of(self, member: int, method: Method) -> Method:
+        return method.of_rows(self.rows_of(member))
+
+    def place_of(self, member: int, row: int) -> str:
+        """Where the user has one of a member's rows."""
+        table = self.members.table
+        return describe_row(table, int(np.arange(table.n_rows)[self.rows_of(member)][row]))
 
     def rows_given(self) -> PerFit:
         return self.members.most_rows
@@ -160,7 +167,7 @@ class Many(Layout):
             return solved
         with muted():
             plain = solved[1].reshaped((prod(self.shape),), 0)
-            weights = None if method.loss == Loss.SQUARED else self.new_weights()
+            weights = self.new_weights() if method.is_robust else None
             found, declined = self.accelerated(method, plain, weights)
             # Bounds and constraints may supply what the rows lack.
             retried = self.has_enough_rows(plain.nobs) & (method.solver != LEAST_SQUARES)
@@ -196,14 +203,17 @@ class Many(Layout):
             table, model = self.table_of(member), self.model
             if narrowing is not None:
                 table, model = narrowing.table(table), narrowing.model
-            found = method.of_rows(self.rows_of(member)).fit(table, model)
+            try:
+                found = self.method_of(member, method).fit(table, model)
+            except RowError as error:
+                raise error.at(self.place_of(member, error.row)) from None
             if found.details.converged is False:
                 return Status.NOT_CONVERGED
             if not self.shares_rows and _is_collinear(found):
                 return Status(before[member] or Status.RANK_DEFICIENT)
             found = found if narrowing is None else narrowing.widen(found)
             if weights is None:
-                return found
+                return found.adding(history=None) if method.family else found
             self.put_weights(weights, member, found.details.weights)
             return found.adding(weights=None, history=None)
 

@@ -12,15 +12,12 @@ from lsqcore._core.batch.errors import errors_of_records
 from lsqcore._core.batch.evaluation import evaluate, user_roots
 from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.stacks import fit_in_lanes
-from lsqcore._core.data.sparse import SomeRows
-from lsqcore._core.data.table import Computed, Table
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values
 from lsqcore._inputs.schema import Schema
-from lsqcore._inputs.sources import Source
 from lsqcore._limits import MOST_VALUES_OF_MANY_FITS
 from lsqcore._results.model import Model
 from lsqcore._results.quick_errors import with_quick_errors
@@ -125,19 +122,6 @@ def evaluate_members(
     if not finite:
         check_values(table, model.schema, allow_nan=True)
     return values
-
-
-def cut_rows(table: Table, rows: slice | Array) -> Table:
-    """The table of some rows: a view for a slice, and otherwise a copy."""
-
-    def cut(part: Any) -> Any:
-        if isinstance(part, Computed):
-            return SomeRows(part, rows)
-        return part.apply(lambda a: a[rows]) if isinstance(part, Source) else part[rows]
-
-    inputs, targets = list(map(cut, table.inputs)), list(map(cut, table.targets))
-    weights = None if table.weights is None else cut(table.weights)
-    return Table(inputs, targets, weights, table.weighting, table.drop_nan)
 
 
 def new_batch(members: Members, model: LinearModel, centres: bool) -> Batch:

@@ -11,7 +11,6 @@ from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.panels import fit_panel
 from lsqcore._core.batch.spans import Spans
 from lsqcore._core.data.table import Table
-from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import Status
 from lsqcore._inputs.labels import group_rows
@@ -129,7 +128,7 @@ class Panel(Windows):
         return super().accelerated(method, plain, weights)
 
     def solve(self, method: Method) -> Solved:
-        if self.fades and method.loss != Loss.SQUARED:
+        if self.fades and method.is_robust:
             raise ValueError(
                 "loss cannot go with halflife: faded rows would pass for precise ones, and shrink "
                 "the scale that outliers are judged by"
@@ -145,6 +144,8 @@ class Panel(Windows):
         if self.faded_rows is None:
             return model, found
         noise, rows = noise_of(self.members.table), self.faded_rows
+        if method.family:
+            return model, with_faded_rows(found, rows, noise)
         counted = Solution.deferred(found.coef, lambda _: with_faded_rows(found, rows, noise))
         return model, counted.described(found.details)
 

@@ -1,6 +1,7 @@
 """The windows of several series, and the result of `fit_rolling`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ class SeriesOfWindows(Layout):
     def solve(self, method: Method) -> Solved:
         batch, parts = self.data.batch, []
         for series, place in enumerate(np.ndindex(batch)):
-            model, found = self.windows_of(one_series(self.data, series)).solve(method)
+            own = method.of_series(series)
+            model, found = self.windows_of(one_series(self.data, series)).solve(own)
             parts.append(((slice(None), *place), found))
         shape = (self.data.table.n_rows, *batch)
         if not method.is_plain:
@@ -42,11 +44,12 @@ class SeriesOfWindows(Layout):
 class RollingFits(Fit):
     """A fit for each row, on the rows of its window."""
 
-    def fitted(self, X: Data) -> Any:
+    def fitted(self, X: Data, *, offset: Data = None) -> Any:
         """Each row's value from its own window.
 
         Args:
             X: A row for each member, such as the `X` that was fitted.
+            offset: Those rows' offsets, for a family.
 
         Returns:
             Values laid out like the fitted `y`, with NaN where a window was not fitted.
@@ -69,13 +72,15 @@ class RollingFits(Fit):
             return OwnRows(self._model, own, points, edges[:-1], None, edges).values()
 
         values = np.array([*map(of_series, np.ndindex(self.shape[1:]))])
-        return points.arrange(values.reshape(*self.shape[1:], n))
+        values = points.arrange(values.reshape(*self.shape[1:], n))
+        return self._through_link(values, 1, offset, 0)
 
-    def residuals(self, *data: Data, absorb: Data = None) -> Any:
+    def residuals(self, *data: Data, absorb: Data = None, offset: Data = None) -> Any:
         """residuals(X, y) is y - fitted(X)."""
         if absorb is not None:
-            return super().residuals(*data, absorb=absorb)
-        observed, fitted = self._compare(data, self.fitted)
+            return super().residuals(*data, absorb=absorb, offset=offset)
+        self._check_offset(offset)
+        observed, fitted = self._compare(data, partial(self.fitted, offset=offset))
         return observed - fitted
 
     def __getitem__(self, index: Any) -> Any:

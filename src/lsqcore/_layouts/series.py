@@ -60,6 +60,12 @@ class Series(Many):
     def table_of(self, member: int) -> Table:
         return one_series(self.data, member)
 
+    def method_of(self, member: int, method: Method) -> Method:
+        return method.of_series(member)
+
+    def place_of(self, member: int, row: int) -> str:
+        return f"row {row} of {_name_of_series(self.data, member)}"
+
     def narrowed(self, narrowing: Narrowing) -> Self:
         return type(self)(
             self.data._replace(table=narrowing.table(self.data.table)), narrowing.model
@@ -169,9 +175,13 @@ def each_series(fit_one: Callable[[Table], Solution], data: Dataset, model: Line
     return MemberModel(model), found.reshaped(path + data.batch, data.axis + len(path))
 
 
-def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:
+def _name_of_series(data: Dataset, series: int) -> str:
     shape, axes = data.transposed or (data.batch, range(len(data.batch)))
     where = [int(np.unravel_index(series, shape)[i]) for i in axes]
-    name = f"column {series} of y" if len(where) == 1 and not data.axis else f"series {where} of y"
+    return f"column {series} of y" if len(where) == 1 and not data.axis else f"series {where} of y"
+
+
+def _explain(data: Dataset, model: LinearModel, series: int) -> NoReturn:
+    name = _name_of_series(data, series)
     check_values(one_series(data, series), dataclasses.replace(model.schema, target_argument=name))
     raise ValueError("the data holds a value that is not finite, or changed during the fit")

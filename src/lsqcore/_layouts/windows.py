@@ -70,7 +70,9 @@ class Windows(Many):
 
     def solve(self, method: Method) -> Solved:
         if method.needs_rows:
-            self._check_refits("loss and cov take a pass over each window", "Use a shorter window")
+            self._check_refits(
+                "loss, family and cov take a pass over each window", "Use a shorter window"
+            )
         return super().solve(method)
 
     def least_squares(self) -> Solved:

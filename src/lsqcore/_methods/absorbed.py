@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._inference.covariances import CLASSIC, Covariance
@@ -15,7 +14,6 @@ from lsqcore._solve.effects.absorption import Absorption
 from lsqcore._solve.effects.rows import Rows
 from lsqcore._solve.plain import name_terms
 from lsqcore._solve.solvers import Solver
-from lsqcore._types import Floats
 
 
 def fit_absorbed(
@@ -25,33 +23,18 @@ def fit_absorbed(
     covariance: Covariance,
 ) -> Solution:
     """The solution keeps the model's intercept, and has `effects` that add to it."""
-    problem, found = _solve(rows, factors, solver)
+    problem, found = solve_absorbed(rows, factors, solver)
     warn_of_absorbed_rank(rows.model, found)
     return finish_absorbed(problem, found, covariance)
 
 
 def solve_absorbed(
-    table: Table, model: LinearModel, factors: Sequence[Labelled], solver: Solver
+    rows: Rows, factors: Sequence[Labelled], solver: Solver
 ) -> tuple[Absorption, Solution]:
-    return _solve(Rows(table, model), factors, solver)
-
-
-def _solve(rows: Rows, factors: Sequence[Labelled], solver: Solver) -> tuple[Absorption, Solution]:
     problem = Absorption(rows, factors)
     with muted():
         found = solver.fit_factor(problem.factor, rows.model, rows.noise, (), 0)
     return problem, dataclasses.replace(found, rank=found.rank + problem.rank)
-
-
-def absorbed_values(
-    problem: Absorption, table: Table, model: LinearModel, found: Solution
-) -> Floats:
-    """The fitted values of the problem's rows. Those of a level without weight are NaN."""
-    terms, effects = model.scaled_terms(found), problem.finish(found).effects
-    values = terms.values(Table(table.inputs), found.beta, 1 / found.target_scale)[0].ravel()
-    for factor, own in zip(problem.factors, effects.values, strict=True):
-        values += own.take(factor.codes, mode="clip")
-    return values
 
 
 def warn_of_absorbed_rank(model: LinearModel, found: Solution) -> None:

@@ -11,8 +11,10 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.residuals import Passes
+from lsqcore._core.robust.reweighting import Stop
 from lsqcore._design.models import Products
 from lsqcore._inputs.rows import no_rows_error
+from lsqcore._methods.method import Method
 from lsqcore._methods.robust import Reweighting, with_weights
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import factorise
@@ -38,10 +40,12 @@ class Selection(NamedTuple):
 
 
 def select_degree(
-    table: Table, model_of: Callable[[int], Products], most: int | None, loss: Loss
+    table: Table, model_of: Callable[[int], Products], most: int | None, method: Method
 ) -> Selection:
     """The lowest degree whose leave-one-out error is the least, to rounding."""
-    chosen = _select(table, model_of, most)
+    if method.family:
+        return _select_for_family(table, model_of, most, method)
+    chosen, loss = _select(table, model_of, most), method.loss
     if loss == Loss.SQUARED:
         return chosen
     # Outliers would drown the differences between degrees. A fit with some room to spare tells
@@ -53,6 +57,25 @@ def select_degree(
         fitting = [d for d in spare if 4 * len(model_of(d).powers) <= table.n_rows]
         robust = Reweighting(table, model_of(max([chosen.degree, *fitting])), loss, LEAST_SQUARES)
         chosen = _select(with_weights(table, robust.inlier_weights()), model_of, most)
+    return chosen
+
+
+def _select_for_family(
+    table: Table, model_of: Callable[[int], Products], most: int | None, method: Method
+) -> Selection:
+    """By the least-squares problem that the chosen degree's own fit ends with."""
+    from lsqcore._methods.families import Swept
+    from lsqcore._methods.outcomes import read_outcomes
+
+    family = read_outcomes(table, table.schema, method.loss, method.offset)
+    degree, tried = 1, dict[int, Selection]()
+    while degree not in tried and len(tried) < _MOST_ROBUST_ROUNDS:
+        fit = Swept(table, model_of(degree), family, LEAST_SQUARES)
+        if fit.settle() != Stop.SETTLED and tried:  # it separates the data, so the last one stays
+            degree, chosen = tried.popitem()
+            return chosen._replace(degree=degree)
+        tried[degree] = chosen = _select(fit.working, model_of, most)
+        degree = chosen.degree
     return chosen
 
 

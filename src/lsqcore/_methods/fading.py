@@ -67,9 +67,16 @@ def with_faded_rows(found: Solution, rows: PerFit, noise: Noise) -> Solution:
         changes["log_weight_sum"] = 2 * rows * np.log(found.root_scale)
     else:  # the likelihood would need the faded sum of the weights' logarithms
         changes["log_weight_sum"] = np.nan
-    if found.classic_root is not None and weighting != Weighting.SIGMAS:
-        # A sandwich's root is relative to the noise, which is now estimated from fewer rows.
-        with np.errstate(all="ignore"):
+    family = found.details.family
+    if weighting == Weighting.SIGMAS or family in ("poisson", "binomial"):
+        return dataclasses.replace(found, **changes)
+    # The noise is now estimated from fewer rows, and a sandwich's root is relative to it.
+    with np.errstate(all="ignore"):
+        if family or found.classic_root is not None:
             ratio = np.sqrt((rows - found.rank) / (found.nobs - found.rank))
-        changes["root"] = found.root * np.asarray(ratio)[..., None, None]
+        if found.classic_root is not None:
+            changes["root"] = found.root * np.asarray(ratio)[..., None, None]
+        if family:
+            changes["robust_noise"] = found.robust_noise / ratio
+            found = found.adding(scale=found.details.scale / ratio**2, loglik=ratio * np.nan)
     return dataclasses.replace(found, **changes)

@@ -7,6 +7,7 @@ from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import CLASSIC, Covariance
 from lsqcore._inputs.factors import RowLabels
+from lsqcore._inputs.offsets import Offset
 from lsqcore._methods.measurement import Measurement
 from lsqcore._results.solution import Solution
 from lsqcore._solve.solvers import LEAST_SQUARES, Solver, check_dense_size
@@ -24,6 +25,15 @@ class Method(NamedTuple):
     absorbed: RowLabels | None = None
     measurement: Measurement | None = None
     instruments: "Instruments | None" = None
+    offset: Offset | None = None
+
+    @property
+    def family(self) -> str | None:
+        return self.loss.name.lower() if self.loss >= Loss.POISSON else None
+
+    @property
+    def is_robust(self) -> bool:
+        return self.loss in (Loss.HUBER, Loss.TUKEY)
 
     @property
     def projects_rows(self) -> bool:
@@ -41,6 +51,13 @@ class Method(NamedTuple):
     def is_plain(self) -> bool:
         return self is PLAIN or (self.solver == LEAST_SQUARES and not self.needs_rows)
 
+    @property
+    def takes_codes(self) -> bool:
+        """Whether categories need no columns, so that they may be past the limit of a triangle."""
+        if self.family is None:
+            return self.is_plain
+        return self._replace(loss=Loss.SQUARED).is_plain
+
     def of_rows(self, rows: slice | Array) -> "Method":
         """The same, for a member that has only these rows."""
         absorbed = self.absorbed and self.absorbed.of_rows(rows)
@@ -52,7 +69,12 @@ class Method(NamedTuple):
             absorbed=absorbed,
             measurement=measurement,
             instruments=instruments,
+            offset=self.offset and self.offset.of_rows(rows),
         )
+
+    def of_series(self, series: int) -> "Method":
+        """The same, for one series of `y`."""
+        return self._replace(offset=self.offset.of_series(series)) if self.offset else self
 
     def of_terms(self, narrow: LinearModel, whole: LinearModel, terms: Flags) -> "Method":
         """The same, for a model with only these of the terms that the user's options speak of."""
@@ -63,6 +85,8 @@ class Method(NamedTuple):
         """The solution for a table with one target."""
         if self is PLAIN or not self.needs_rows:
             return self.solver.fit(table, model)
+        if self.family:
+            return self._fit_family(table, model)
         check_dense_size(table)
         if self.measurement is not None:
             return self.measurement.fit(self._replace(measurement=None), table, model)
@@ -84,6 +108,16 @@ class Method(NamedTuple):
         robust.warn_of_rank()
         found = self.covariance.apply(table, model, robust.solution(), robust)
         return found.adding(**robust.details())
+
+    def _fit_family(self, table: Table, model: LinearModel) -> Solution:
+        from lsqcore._methods.families import fit_family
+        from lsqcore._methods.outcomes import read_outcomes
+
+        if self.instruments is not None:
+            raise ValueError("two stages are consistent only for a linear mean, so take no family")
+        family = read_outcomes(table, model.schema, self.loss, self.offset)
+        factors = self.absorbed.factors if self.absorbed else None
+        return fit_family(table, model, family, self.solver, self.covariance, factors)
 
     def fit_projected(self, rows: "Rows", model: LinearModel) -> Solution:
         """Any instruments are in `rows` already, after the model's terms."""

@@ -7,11 +7,12 @@ from typing import Any, TypedDict, TypeVar
 from lsqcore._core.robust.losses import loss_named
 from lsqcore._inference.covariances import Covariance, read_covariance
 from lsqcore._inputs.factors import RowLabels
+from lsqcore._inputs.offsets import Offset
 from lsqcore._inputs.tables import Options
 from lsqcore._methods.measurement import Measurement
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._solve.solvers import read_solver
-from lsqcore._types import Cov, Data, Loss, Missing
+from lsqcore._types import Cov, Data, Family, Loss, Missing
 
 C = TypeVar("C", bound=Callable[..., Any])
 
@@ -33,6 +34,8 @@ class SolverOptions(TypedDict, total=False):
 
 class FitOptions(RowOptions, SolverOptions, total=False):
     loss: Loss
+    family: Family | None
+    offset: Data
     cov: Cov
     clusters: Data
     lags: int | None
@@ -49,6 +52,8 @@ _DECLARED: dict[str, tuple[Any, str]] = {
     "noise_cov": (None, "The known covariance matrix of y, dense or sparse, instead of `sigma`."),
     "missing": ("raise", 'Whether NaN, NaT and null "raise" an error or "drop" their row.'),
     "loss": ("squared", '"huber" limits the pull of outliers, and "tukey" ignores them.'),
+    "family": (None, 'For counts "poisson", for shares "binomial", for positive sizes "gamma".'),
+    "offset": (None, "A known part of a family's linear predictor, such as log(exposure)."),
     "bounds": (None, "(low, high): each a number, aligned with `coef`, or a dict by name."),
     "constraints": (None, "(C, d), for C @ coef == d. A row of C may be a dict by name."),
     "cov": (
@@ -90,9 +95,28 @@ def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method
             "give: use 'hc1', or pass the labels as categorical columns of X"
         )
     method = Method(loss_named(given["loss"]), solver, covariance, absorbed)
+    if given["family"] is not None or given["offset"] is not None:
+        return _with_family(rows, method, given)
     if given["sigma_x"] is None and given["noise_cov"] is None:
         return rows, method
     return _with_measurement(rows, method, given["sigma_x"], given["noise_cov"])
+
+
+def _with_family(rows: Options, method: Method, given: dict[str, Any]) -> tuple[Options, Method]:
+    from lsqcore._core.robust.families import family_named
+
+    if given["family"] is None:
+        raise ValueError("offset goes with a family; in least squares, subtract it from y")
+    family = family_named(given["family"])
+    for name in "sigma", "sigma_x", "noise_cov", "loss":
+        if given[name] is not None and not (name == "loss" and given[name] == "squared"):
+            raise ValueError(
+                f"a family sets the noise and the loss from the mean, so it cannot go with {name}"
+            )
+    offset = None if given["offset"] is None else Offset(given["offset"])
+    if offset is not None:
+        rows = rows._replace(labels=(*rows.labels, offset))
+    return rows, method._replace(loss=family, offset=offset)
 
 
 def _with_measurement(

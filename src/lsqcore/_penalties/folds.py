@@ -11,8 +11,7 @@ from lsqcore._core.data.sparse import PickedRows
 from lsqcore._core.data.table import Table
 from lsqcore._core.iterative.matrix import Matrix
 from lsqcore._design.models import LinearModel
-from lsqcore._inputs.rows import check_values
-from lsqcore._layouts.members import cut_rows
+from lsqcore._inputs.rows import check_values, cut_rows
 from lsqcore._penalties.net import Net, candidates, solve_net, stifling_alphas
 from lsqcore._penalties.results import Found
 from lsqcore._penalties.splits import Partition, Splits

@@ -14,6 +14,7 @@ from lsqcore._inputs import units
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points, elementwise
 from lsqcore._inputs.sources import Source
+from lsqcore._results.links import linear_of, slope_of
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.statistics import row_norms
 from lsqcore._types import Data, Floats
@@ -118,7 +119,7 @@ class Calculus(Predictions):
         Example:
             >>> concentration, error = line.inverse(4.2, sigma=0.1)
         """
-        function, unit = self._univariate("inverse"), self._model.schema.target_unit
+        function, unit = self._linear_part("inverse"), self._model.schema.target_unit
         points, (wanted, noise) = _read(
             0.0,
             y=read_array(y, "y", unit),
@@ -128,6 +129,7 @@ class Calculus(Predictions):
             raise ValueError("sigma must not be negative")
         with np.errstate(all="ignore"):
             x = self._solve(function, wanted, within)
+            noise = noise / slope_of(self._solution.details.link, wanted)
             spread = (
                 function.derivative(x, 0)[1]
                 * np.asarray(self._unit_noise if self._solution.root is not None else np.nan)[
@@ -148,6 +150,15 @@ class Calculus(Predictions):
         return self._model.schema.unit_of(0)
 
     def _univariate(self, purpose: str) -> "Univariate":
+        function = self._linear_part(purpose)
+        if self._solution.details.link is None:
+            return function
+        from lsqcore._results.univariate import Linked
+
+        return Linked(getattr(self._model, "linear", self._model), self._solution, function)
+
+    def _linear_part(self, purpose: str) -> "Univariate":
+        """The model itself, before any link."""
         schema = self._model.schema
         if len(schema.variables) != 1 or schema.levels:
             has = ", ".join(schema.variables) or "none"
@@ -164,8 +175,8 @@ class Calculus(Predictions):
             errors, self._solution.axis
         )
 
-    def _solve(self, function: "Univariate", wanted: Floats, within: Any) -> Floats:
-        span = function.span()
+    def _solve(self, function: "Univariate", y: Floats, within: Any) -> Floats:
+        span, wanted = function.span(), linear_of(self._solution.details.link, y)
         if within is not None:
             ends = [
                 _read(function.origin, within=read_array(end, "within", self._unit_of_x))[1][0]
@@ -187,13 +198,13 @@ class Calculus(Predictions):
                 wider = span + _MARGIN * np.ptp(span, axis=-1, keepdims=True) * [-1, 1]
                 further, more = _search(function, wider, wanted)
                 x, count = np.where(count == 0, further, x), np.where(count == 0, more, count)
-        if not self.shape and (is_bad := (count != 1) & ~np.isnan(wanted)).any():
+        if not self.shape and (is_bad := (count != 1) & ~np.isnan(y)).any():
             i, shift = int(is_bad.argmax()), function.origin
             where = "" if is_line else f" between {span[0] + shift:.10g} and {span[1] + shift:.10g}"
             if not count[i]:
-                raise ValueError(f"the fit never takes the value {wanted[i]:g}{where}")
+                raise ValueError(f"the fit never takes the value {y[i]:g}{where}")
             raise ValueError(
-                f"the fit takes the value {wanted[i]:g} at {count[i]} places{where}, first near "
+                f"the fit takes the value {y[i]:g} at {count[i]} places{where}, first near "
                 f"{x[i] + shift:.10g}: choose one with within=(low, high)"
             )
         return np.where(count == 1, x, np.nan)

@@ -18,6 +18,7 @@ _STATISTICS = {
     "r2": "R-squared",
     "rmse": "RMSE",
     "reduced_chi2": "reduced chi-square",
+    "deviance": "deviance",
     "aic": "AIC",
     "bic": "BIC",
 }
@@ -38,7 +39,8 @@ def compare(*fits: Fit) -> Comparison:
     """A table of fits of the same data side by side, with the F test of each nested pair.
 
     Linear fits are nested if one has the other's terms and more. Curves are if they have one model,
-    and one holds more of its parameters. A test uses the larger fit's `cov`.
+    and one holds more of its parameters. A test uses the larger fit's `cov`. With a family and
+    classic errors, it is the test of the likelihood ratio.
 
     Returns:
         Text like a summary, with the attributes `aic`, `bic` and `tests`. For many fits these hold
@@ -96,12 +98,15 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
         return None
     if (
         ours.weighting != theirs.weighting
+        or ours.details.family != theirs.details.family
+        or (ours.details.has_offset is None) != (theirs.details.has_offset is None)
         or len({own.details.loss or "squared" for own in (ours, theirs)}) > 1
     ):
         return None
     if not np.any(small.rank < large.rank):
         return None
-    is_plain = theirs.robust_noise is None and theirs.classic_root is None
+    has_likelihood = theirs.robust_noise is None or theirs.details.family is not None
+    is_plain = has_likelihood and theirs.classic_root is None
     if small._model.is_linear and large._model.is_linear:
         for extra in _extra_terms(small, large):
             if (found := _test_terms(small, large, extra, is_plain)) is not None:
@@ -136,6 +141,9 @@ def _test_terms(small: Fit, large: Fit, extra: list[int], is_plain: bool) -> Wal
             if is_plain and found.held is None and _is_within(small, large)
             else None
         )
+    if is_plain and found.details.family:
+        is_worse = large.deviance > small.deviance * (1 + 1e-9)
+        return None if np.any(is_worse) else _test_of_sums(small, large)
     rows = np.equal.outer(extra, np.arange(len(large.names))).astype(float)
     try:
         if found.robust_noise is None:
@@ -164,10 +172,13 @@ def _is_within(small: Fit, large: Fit) -> bool:
 def _test_of_sums(small: Fit, large: Fit) -> WaldTest:
     count = large.rank - small.rank
     with np.errstate(all="ignore"):
-        gain = np.maximum(small.rss - large.rss, 0)
-        squares = gain if large._knows_sigma else gain / large.rss * large.dof
+        if large._solution.details.family:
+            squares = np.maximum(small.deviance - large.deviance, 0) / large.scale
+        else:
+            gain = np.maximum(small.rss - large.rss, 0)
+            squares = gain if large._knows_sigma else gain / large.rss * large.dof
         pvalue = read_only(large._tail(squares, count))
-        if large._knows_sigma:
+        if large._knows_noise:
             return WaldTest(read_only(squares), pvalue, count)
         return WaldTest(read_only(squares / count), pvalue, (count, large.dof))
 

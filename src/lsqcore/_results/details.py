@@ -27,6 +27,15 @@ class Details:
     within_r2: PerFit = None
     first_stage_f: Floats | None = None
 
+    #: The link is None for a curve, which is itself the mean. `has_offset` is True or None.
+    family: str | None = None
+    link: str | None = None
+    has_offset: PerFit = None
+    deviance: PerFit = None
+    null_deviance: PerFit = None
+    pearson_chi2: PerFit = None
+    loglik: PerFit = None
+
     n_iter: PerFit = None
     converged: PerFit = None
     history: Floats | None = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqcore._results.links import slope_of, variance_of
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only
@@ -28,13 +29,15 @@ class Diagnostics(NamedTuple):
 
 
 class Influence(Predictions):
-    def diagnostics(self, *data: Data, weights: Data = None, sigma: Data = None) -> Diagnostics:
+    def diagnostics(
+        self, *data: Data, weights: Data = None, sigma: Data = None, offset: Data = None
+    ) -> Diagnostics:
         """diagnostics(X, y) measures the sway of each of the points that were fitted.
 
-        A curve's are those of its linear approximation.
+        A curve's are those of its linear approximation. A family's residuals are Pearson's.
 
         Args:
-            weights, sigma: The fit's, if its points each had their own.
+            weights, sigma, offset: The fit's, if its points each had their own.
 
         Raises:
             TypeError: For a robust or penalised fit, where the formulas do not hold.
@@ -44,7 +47,7 @@ class Influence(Predictions):
             >>> suspects = np.flatnonzero(abs(fit.diagnostics(X, y).studentized) > 3)
         """
         self._check_influence()
-        observed, predicted = self._compare(data)
+        observed, predicted = self._compare(data, self._predictor(offset))
         sites, shape = self._sites(self._split(data)[0]), np.shape(predicted)
         if self._solution.classic_root is not None:
             sites = sites.with_root(self._solution.classic_root)
@@ -55,6 +58,9 @@ class Influence(Predictions):
         is_even = options.weights is None and options.sigma is None
         roots = None if is_even else self._roots_of(options, data, shape)
         with np.errstate(all="ignore"):
+            if self._solution.details.family:
+                means = self._by_member(_filled(predicted))
+                residuals, roots = self._linearised(residuals, means, roots)
             residuals, leverage = self._weigh(sites, residuals, norms, roots)
             total = leverage.sum(axis=-1)
             self._check_own_points(np.nansum(leverage, axis=-1) if np.isnan(total).any() else total)
@@ -65,16 +71,26 @@ class Influence(Predictions):
             return Diagnostics(leverage, studentized, cooks, read_only(_durbin_watson(residuals)))
 
     def _diagnose_rows(
-        self, sites: Sites, owners: Array, data: Sequence[Data], weights: Data, sigma: Data
+        self,
+        sites: Sites,
+        owners: Array,
+        data: Sequence[Data],
+        weights: Data,
+        sigma: Data,
+        offset: Data = None,
     ) -> Diagnostics:
         """For rows that each belong to one member, or to -1 for none."""
         self._check_influence()
-        observed, predicted = self._compare(data, lambda *_: sites.arrange(sites.values()))
+        self._check_offset(offset)
+        observed, predicted = self._compare(data, lambda *_: self._predicted(sites, offset))
         options = self._new_noise(weights, sigma, "diagnostics()")
         roots = self._roots_of(options, data, (*self.shape, len(owners)))
         with np.errstate(all="ignore"):
             norms = sites.with_root(self._classic_root).leverage()
-            residuals, leverage = self._weigh(sites, _filled(observed - predicted), norms, roots)
+            residuals = _filled(observed - predicted)
+            if self._solution.details.family:
+                residuals, roots = self._linearised(residuals, _filled(predicted), roots)
+            residuals, leverage = self._weigh(sites, residuals, norms, roots)
             used = np.flatnonzero(~np.isnan(residuals))
             used = used[np.argsort(owners[used], kind="stable")]
             members, count = owners[used], self.shape[0]
@@ -88,13 +104,22 @@ class Influence(Predictions):
     def _check_influence(self) -> None:
         if errors := self._solution.details.errors:
             raise TypeError(f"diagnostics assume exact x and independent errors, unlike {errors}")
-        if self._solution.robust_noise is not None:
+        if self._solution.robust_noise is not None and not self._solution.details.family:
             raise TypeError("a robust fit has set its outliers aside already: see its weights")
         if self._solution.root is None:
             raise TypeError("diagnostics need a covariance, which this kind of fit does not have")
 
     def _of_rows(self, sites: Sites, value: PerFit) -> Floats:
         return sites.by_row(np.asarray(value)[..., None])
+
+    def _linearised(
+        self, residuals: Floats, means: Floats, roots: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """The residuals and the roots of the weights in a family's least-squares problem."""
+        details = self._solution.details
+        slopes = slope_of(details.link, means)
+        own = slopes / np.sqrt(variance_of(str(details.family), means))
+        return residuals / slopes, own if roots is None else own * roots
 
     def _weigh(
         self, sites: Sites, residuals: Floats, norms: Floats, roots: Floats | None
@@ -119,7 +144,7 @@ class Influence(Predictions):
         cooks = squares * leverage
         cooks /= slack
         cooks /= self._of_rows(sites, self.rank)
-        if not self._knows_sigma:  # then the other points' share of the noise joins the slack
+        if not self._knows_noise:  # then the other points' share of the noise joins the slack
             dof = self._of_rows(sites, self.dof)
             slack *= np.maximum(np.subtract(dof, squares, squares), 0, out=squares)
             slack /= np.where(dof > 1, dof - 1, np.nan)

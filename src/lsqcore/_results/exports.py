@@ -15,6 +15,7 @@ from lsqcore._types import Array, Floats, Number
 _STATISTICS = (
     *("status", "nobs", "rank", "dof", "rss", "rmse", "residual_std", "r2", "r2_adj", "loglik"),
     *("aic", "bic", "chi2", "reduced_chi2", "alpha", "scale", "n_iter", "converged"),
+    *("deviance", "null_deviance", "pearson_chi2"),
 )
 
 
@@ -76,7 +77,11 @@ class Exports(Hypotheses):
         """
         schema, details = self._model.schema, self._solution.details
         found: dict[str, Any] = {"model": self._model.title, "target": schema.target}
-        found |= {name: how for name in ("loss", "cov") if (how := getattr(details, name))}
+        found |= {
+            name: how
+            for name in ("loss", "family", "link", "cov")
+            if (how := getattr(details, name))
+        }
         if symbols := {
             n: units.symbol(u)
             for n, u in zip(schema.variables, schema.units, strict=False)

@@ -15,33 +15,39 @@ from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import in_fit_units
 from lsqcore._results.effects import with_labels
-from lsqcore._results.extras import Extras
+from lsqcore._results.means import Means
 from lsqcore._results.sites import Sites
 from lsqcore._results.statistics import row_norms
 from lsqcore._storage import read_only
 from lsqcore._types import Array, Data, Flags, Floats, Missing, Number, PerFit
 
 
-class Predictions(Extras):
+def _check_rows_of(offset: Data, X: Sequence[Data]) -> None:
+    pairing.check_indexes([*(("X", part) for part in X), ("offset", offset)])
+
+
+class Predictions(Means):
     @cached_property
     def _shortcut(self) -> Callable[[Data], Any] | None:
-        return self._model.shortcut(self._solution)
+        return None if self._solution.details.link else self._model.shortcut(self._solution)
 
-    def predict(self, *X: Data, absorb: Data = None) -> Any:
+    def predict(self, *X: Data, absorb: Data = None, offset: Data = None) -> Any:
         """The model's values. NaN gives NaN, and masked points give masked values.
 
         A fit with absorbed effects needs their labels: as `absorb`, or as columns of a frame `X`.
+        With a family the values are means, at an `offset` of 0 unless one is given.
         """
+        if offset is not None:
+            _check_rows_of(offset, X)
         if absorb is not None:
             X = with_labels(self._model, X, absorb)
-        elif len(X) == 1 and (shortcut := self._shortcut):
+        elif len(X) == 1 and offset is None and (shortcut := self._shortcut):
             if (values := shortcut(X[0])) is not None:
                 return values
             # With several variables, a series is one row, whose labels matter.
             if len(self._model.schema.variables) == 1 and (x := plain_series(X[0])) is not None:
                 return self.predict(x)
-        sites = self._sites(X)
-        return sites.arrange(sites.values())
+        return self._predicted(self._sites(X), offset)
 
     __call__ = predict
 
@@ -55,12 +61,14 @@ class Predictions(Extras):
         level: float = 0.95,
         weights: Data = None,
         sigma: Data = None,
+        offset: Data = None,
     ) -> tuple[Any, Any]:
         """(low, high) around the model's values, or with kind="prediction", around new points.
 
-        `weights` or `sigma` are those of the new points.
+        `weights`, `sigma` and `offset` are those of the new points. A family's interval is that of
+        its mean.
         """
-        return self._interval(self._sites, X, kind, level, weights, sigma)
+        return self._interval(self._sites, X, kind, level, weights, sigma, offset)
 
     def _interval(
         self,
@@ -70,6 +78,7 @@ class Predictions(Extras):
         level: float,
         weights: Data,
         sigma: Data,
+        offset: Data = None,
     ) -> tuple[Any, Any]:
         schema = self._model.schema
         count = len(schema.arguments)
@@ -79,6 +88,13 @@ class Predictions(Extras):
             raise ValueError(f"kind must be 'confidence' or 'prediction', not {kind!r}")
         if kind == "confidence" and not (weights is None and sigma is None):
             raise ValueError("weights and sigma apply only to kind='prediction'")
+        if kind == "prediction" and self._solution.details.family:
+            raise ValueError(
+                "a family's new points are not normal about its mean, so it has only "
+                "kind='confidence': take their range from the family's own distribution"
+            )
+        if offset is not None:
+            _check_rows_of(offset, X)
         self._root  # noqa: B018
         if kind == "prediction":
             given = [*zip(schema.arguments, X, strict=False), *Options(weights, sigma).noise()]
@@ -105,7 +121,8 @@ class Predictions(Extras):
                 # A bound can leave a point no leverage at all, for rounding to stay below.
                 least = sites.by_row(1e-4 / np.sqrt(self._solution.weight_sum)[..., None])
                 half = np.where(sites.with_root(blind).leverage() > leverage + least, np.inf, half)
-            return sites.arrange(values - half), sites.arrange(values + half)
+            low, high = values - half, values + half
+            return self._as_means(sites, low, offset), self._as_means(sites, high, offset)
 
     @cached_property
     def _blind(self) -> Floats | None:
@@ -165,6 +182,8 @@ class Predictions(Extras):
     ) -> tuple[Any, Any]:
         """The observed and the predicted values, in the same shape."""
         X, source = self._split(data)
+        if predict is None:
+            self._check_offset(None)
         observed, predicted = to_floats(source), (predict or self.predict)(*X)
         if source.mask is None and observed.shape == predicted.shape:
             return observed, predicted
@@ -181,9 +200,14 @@ class Predictions(Extras):
             return np.ma.masked_array(observed, source.mask.copy()), predicted
         return observed, predicted
 
-    def residuals(self, *data: Data, absorb: Data = None) -> Any:
+    def _predictor(self, offset: Data, **labels: Data) -> Callable[..., Any]:
+        """`predict`, for comparing with observed values."""
+        self._check_offset(offset)
+        return partial(self.predict, offset=offset, **labels)
+
+    def residuals(self, *data: Data, absorb: Data = None, offset: Data = None) -> Any:
         """residuals(X, y) is y - predict(X)."""
-        observed, predicted = self._compare(data, partial(self.predict, absorb=absorb))
+        observed, predicted = self._compare(data, self._predictor(offset, absorb=absorb))
         if type(observed) is type(predicted) is np.ndarray:
             return np.subtract(observed, predicted, predicted)
         return observed - predicted
@@ -195,9 +219,10 @@ class Predictions(Extras):
         sigma: Data = None,
         missing: Missing = "raise",
         absorb: Data = None,
+        offset: Data = None,
     ) -> Number:
         """score(X, y) is R² on these points, defined as for `r2`."""
-        pair = self._compare(data, partial(self.predict, absorb=absorb))
+        pair = self._compare(data, self._predictor(offset, absorb=absorb))
         is_plain = weights is None and sigma is None and missing in ("raise", "drop")
         if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
             return r2

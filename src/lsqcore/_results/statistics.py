@@ -178,6 +178,11 @@ class Statistics:
         return self._solution.weighting == Weighting.SIGMAS
 
     @property
+    def _knows_noise(self) -> bool:
+        """From `sigma`, or from a family whose mean sets it."""
+        return self._knows_sigma or self._solution.details.family in ("poisson", "binomial")
+
+    @property
     def _root(self) -> Floats:
         if self._solution.root is None:
             raise AttributeError("errors have no valid meaning for this kind of fit")
@@ -194,8 +199,10 @@ class Statistics:
 
     @statistic
     def _deviance(self) -> PerFit:
-        """-2 log-likelihood, for normal errors."""
+        """-2 log-likelihood, for normal errors or a family."""
         found, n = self._solution, self._counted_rows
+        if found.details.loglik is not None:
+            return -2 * found.details.loglik
         if found.robust_noise is not None:
             raise AttributeError("a robust fit has no likelihood")
         shared = n * np.log(2 * np.pi) - found.log_weight_sum
@@ -300,11 +307,11 @@ class Statistics:
         """That of Student's t for tests and intervals, or None for the normal distribution."""
         if (own := self._solution.test_dof) is not None:
             return self._per_fit(own)
-        return None if self._knows_sigma else self.dof
+        return None if self._knows_noise else self.dof
 
     @statistic
     def pvalues(self) -> Floats:
-        """Two-sided, from Student's t, or from the normal distribution given `sigma`."""
+        """Two-sided, from Student's t, or from the normal distribution if the noise is known."""
         from scipy import special
 
         tail = -np.abs(self.tvalues)

@@ -16,6 +16,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._inputs.units import in_fit_units
+from lsqcore._results.links import mean_of, slope_of
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import row_norms
 from lsqcore._types import Floats
@@ -173,6 +174,22 @@ class Sampled(Univariate):
         if found.root is not None:
             rows = np.hstack([rows, self.model.spreads(found, points)])
         return rows.reshape(*x.shape, rows.shape[1])
+
+
+class Linked(Sampled):
+    """The derivatives and integrals of a family's mean, whose linear predictor is `linear`."""
+
+    def __init__(self, model: "Model", solution: Solution, linear: Univariate) -> None:
+        span = linear.span()
+        is_known = span is not None and not np.isinf(span).any()
+        super().__init__(model, solution, span if is_known else None)
+        self.origin = linear.origin
+
+    def _sample(self, found: Solution, x: Floats) -> Floats:
+        rows = super()._sample(found, x + self.origin)
+        rows[..., 0] = mean_of(found.details.link, rows[..., 0])
+        rows[..., 1:] *= slope_of(found.details.link, rows[..., :1])
+        return rows
 
 
 def _in_chunks(compute: Callable[[slice], Floats], count: int, cost: int) -> Floats:

@@ -118,6 +118,8 @@ def _gather(options: Options, **arguments: Data) -> dict[str, Data]:
     given = {name: getattr(options, name) for name in ("weights", "sigma")}
     given = {name: value for name, value in given.items() if value is not None}
     Options(**dict.fromkeys(given, 1), missing=options.missing).read()  # type: ignore[arg-type]
+    if options.offset:
+        given["offset"] = options.offset.given
     return {name: unwrap(value, name) for name, value in (arguments | given).items()}
 
 

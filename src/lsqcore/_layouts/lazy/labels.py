@@ -8,6 +8,7 @@ from lsqcore._core.data.table import Table
 from lsqcore._inference.dependence import with_pairs
 from lsqcore._inputs.factors import MISSING, RowLabels, read_labels, without_rows
 from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.offsets import Offset
 from lsqcore._inputs.tables import Options
 from lsqcore._types import Array, Data, Flags
 
@@ -56,4 +57,5 @@ class HiddenRows(NamedTuple):
 
 
 def labels_in(parts: dict[str, Data]) -> Any:
-    return (HiddenRows(parts["the labels"]),) if "the labels" in parts else ()
+    hidden = [HiddenRows(parts["the labels"])] if "the labels" in parts else []
+    return (*hidden, Offset(parts["offset"])) if "offset" in parts else tuple(hidden)

@@ -23,6 +23,7 @@ from lsqcore._layouts.lazy.blocks import (
     whole,
 )
 from lsqcore._layouts.lazy.effects import BlockRows
+from lsqcore._layouts.lazy.families import fit_family
 from lsqcore._layouts.lazy.labels import load_labels
 from lsqcore._layouts.lazy.passes import over_blocks
 from lsqcore._layouts.lazy.points import BlockTable
@@ -63,7 +64,7 @@ class ChunkedRows(Layout):
         if not method.needs_rows:
             return self.reduced.solve(method)
         reduced = self.reduced
-        if self.grid and (self.options.labels or method.covariance.name == "hac"):
+        if self.grid and (method.absorbed or method.covariance.name in ("cluster", "hac")):
             raise TypeError(
                 "absorb, clusters and lags need a Dask image's points as vectors: ravel them"
             )
@@ -71,7 +72,9 @@ class ChunkedRows(Layout):
             raise ValueError(
                 "each series needs passes of its own over these long inputs: fit them one by one"
             )
-        if method.projects_rows:
+        if method.family and method.instruments is None:
+            found = fit_family(self, method)
+        elif method.projects_rows:
             found = method.fit_projected(BlockRows(self), self.model)
         elif method.loss == Loss.SQUARED:
             found = BlockRows(self).errors(
@@ -133,7 +136,7 @@ def _visit(
         start += width
     table = BlockTable(inputs, own.targets, own.weights, own.weighting, own.drop_nan)
     table.schema, table.points = own.schema, own.points
-    table.clusters = parts.get("clusters")
+    table.clusters, table.offset = parts.get("clusters"), options.offset
     return function(table, model, *extra)
 
 
@@ -170,6 +173,7 @@ class ChunkedSeries(Layout):
         self.blocks, self.options, self.shape, self.axis = with_inputs, options, y.shape[1:], axis
 
     def solve(self, method: Method) -> Solved:
+        method = method._replace(offset=None)  # each block has its own
         found = over_blocks(
             partial(_solve_block, self.reader, method, tuple(load_labels(self.options))),
             None,
@@ -183,5 +187,5 @@ class ChunkedSeries(Layout):
 def _solve_block(
     reader: Any, method: Method, labels: Any, parts: dict[str, Data], options: Options
 ) -> Any:
-    data, model = reader(parts, options._replace(labels=labels), 0)
-    return model, Series(data, model).solve(method)[1]
+    data, model = reader(parts, options._replace(labels=(*labels, *options.labels)), 0)
+    return model, Series(data, model).solve(method._replace(offset=options.offset))[1]

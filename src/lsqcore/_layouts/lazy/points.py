@@ -14,6 +14,7 @@ from lsqcore._types import Floats
 class BlockTable(Table):
     #: The codes of its rows' clusters, with a column for each way.
     clusters: Any = None
+    offset: Any = None
 
     def like(self, other: Table) -> "BlockTable":
         """Another table of the same rows, with their clusters."""

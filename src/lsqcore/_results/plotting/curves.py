@@ -58,11 +58,13 @@ class _Drawing(NamedTuple):
 
 
 def plot_fit(
-    fit: "Predictions", data: Sequence[Data], ax: Any, sigma: Data, residuals: bool
+    fit: "Predictions", data: Sequence[Data], ax: Any, sigma: Data, residuals: bool, offset: Data
 ) -> Any:
     count_series(fit)
     schema, X = fit._model.schema, fit._split(data)[0]
-    (observed, predicted), points = fit._compare(data), fit._model.read(X)
+    predict = None if offset is None else fit._predictor(offset)
+    (observed, predicted), points = fit._compare(data, predict), fit._model.read(X)
+    has_axis = len(schema.variables) == 1 and offset is None
     if len(schema.arguments) == 2 or (len(schema.variables) == len(points.shape) == 2):
         if sigma is not None or fit.shape:
             raise ValueError("an image shows one fit, and has no room for error bars")
@@ -78,13 +80,13 @@ def plot_fit(
         axes = new_axes(2, sharex=True, height_ratios=[3, 1]) if ax is None else given_axes(ax, 2)
     else:
         axes = [new_axes()] if ax is None else given_axes(ax, 1)
-    if len(schema.variables) != 1:
+    if not has_axis:
         x, name = _against_fitted(drawing, axes[0]), f"fitted {schema.target}"
     else:
         draw = _by_category if schema.levels else _against_variable
         x, name = draw(drawing, axes[0]), with_unit(schema.variables[0], schema.unit_of(0))
     target = with_unit(schema.target, schema.target_unit)
-    target = target if len(schema.variables) == 1 else f"observed {target}"
+    target = target if has_axis else f"observed {target}"
     label_axes(axes[0], "" if residuals else name, target, fit._model.title)
     if residuals:
         for member, own in enumerate(np.broadcast_to(x, drawing.observed.shape)):
@@ -94,7 +96,7 @@ def plot_fit(
     for panel in axes:
         if x.dtype.kind == "M":
             shorten_dates(panel.xaxis)
-        elif len(schema.variables) == 1 and schema.levels:
+        elif has_axis and schema.levels:
             _name_ticks(panel, schema.levels[schema.variables[0]])
     return axes if residuals else axes[0]
 

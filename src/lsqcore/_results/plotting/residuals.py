@@ -22,15 +22,17 @@ _COOKS_DISTANCES = 0.5, 1.0
 
 
 def plot_residuals(
-    fit: "Influence", data: tuple[Data, ...], ax: Any, weights: Data, sigma: Data
+    fit: "Influence", data: tuple[Data, ...], ax: Any, weights: Data, sigma: Data, offset: Data
 ) -> Any:
     from scipy import special
 
     count_series(fit)
-    observed, fitted = (as_series(fit, values) for values in fit._compare(data))
-    has_leverage = fit._solution.root is not None and fit._solution.robust_noise is None
+    pair, solved = fit._compare(data, fit._predictor(offset)), fit._solution
+    observed, fitted = (as_series(fit, values) for values in pair)
+    is_robust = solved.robust_noise is not None and solved.details.family is None
+    has_leverage = solved.root is not None and not is_robust
     if has_leverage:
-        found = fit.diagnostics(*data, weights=weights, sigma=sigma)
+        found = fit.diagnostics(*data, weights=weights, sigma=sigma, offset=offset)
         leverage, residuals = as_series(fit, found.leverage), as_series(fit, found.studentized)
         name = "studentized residual"
     else:
@@ -53,7 +55,7 @@ def plot_residuals(
     if has_leverage:
         zero_line(axes[2])
         _draw_cooks_distances(
-            axes[2], float(np.max(fit.rank)), None if fit._knows_sigma else float(np.max(fit.dof))
+            axes[2], float(np.max(fit.rank)), None if fit._knows_noise else float(np.max(fit.dof))
         )
         label_axes(axes[2], "leverage", name, "Leverage")
     return axes

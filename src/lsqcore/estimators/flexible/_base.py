@@ -107,6 +107,7 @@ class FlexibleEstimator(Estimator):
 
     _allows_nan: ClassVar[bool] = False
     _multi_output: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False
 
     def _fit(self, X: NDArray[Any], y: NDArray[Any], weight: Floats | None) -> None:
         raise NotImplementedError
@@ -139,7 +140,7 @@ class FlexibleEstimator(Estimator):
             target = np.require(target, np.float64, ("C", "A")) if is_regressor(self) else target
         else:
             matrix, target = self._checked_pair(X, y, is_new)
-        return self._finite(matrix), target, _weights(sample_weight, len(matrix))
+        return self._finite(matrix), target, _weights(sample_weight, matrix.shape[0])
 
     def _checked_pair(self, X: Any, y: Any, is_new: bool) -> tuple[NDArray[Any], NDArray[Any]]:
         if is_regressor(self):
@@ -152,6 +153,7 @@ class FlexibleEstimator(Estimator):
             dtype=_FLOATS,
             ensure_all_finite=False,
             multi_output=self._multi_output,
+            accept_sparse=self._takes_sparse and "csr",
         )
         if issparse(target):
             raise TypeError("y is sparse: convert it with y.toarray()")
@@ -166,7 +168,12 @@ class FlexibleEstimator(Estimator):
         matrix, names = _plain_matrix(X), self.__dict__.get("feature_names_in_")
         if matrix is None:
             matrix = validate_data(
-                self, _numbers(X), reset=False, dtype=_FLOATS, ensure_all_finite=False
+                self,
+                _numbers(X),
+                reset=False,
+                dtype=_FLOATS,
+                ensure_all_finite=False,
+                accept_sparse=self._takes_sparse and "csr",
             )
         elif matrix.shape[1] != self.n_features_in_ or (
             (None if names is None else names.tolist()) != _names_of(X)
@@ -174,15 +181,24 @@ class FlexibleEstimator(Estimator):
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._finite(matrix)
 
-    def _finite(self, X: NDArray[Any]) -> NDArray[Any]:
+    def _finite(self, X: Any) -> Any:
         """X as the kernels can read it. They rely on this check, so no setting skips it."""
-        X = X if X.flags.aligned else X.copy()
-        if (found := first_non_finite(X, self._allows_nan)) is not None:
+        if issparse(X):
+            X, bad = X.astype(np.float64, copy=False), np.flatnonzero(~np.isfinite(X.data))[:1]
+            found = (
+                (X.indptr.searchsorted(bad[0], "right") - 1, X.indices[bad[0]])
+                if len(bad)
+                else None
+            )
+        else:
+            X = X if X.flags.aligned else X.copy()
+            found = first_non_finite(X, self._allows_nan)
+        if found is not None:
             kind = "NaN" if np.isnan(X[found]) else "infinity"
             raise ValueError(f"X contains {kind} in row {found[0]}, column {found[1]}")
         return X
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._allows_nan
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._allows_nan, self._takes_sparse
         return tags

@@ -1,24 +1,34 @@
 """The LogisticRegression estimator."""
 
-import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_expit
+from scipy.sparse import issparse
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from lsqcore._core.robust.families import Family
+from lsqcore._core.robust.losses import Loss
+from lsqcore._core.runtime import lapack
+from lsqcore._design.models import Columns, array_model
 from lsqcore._errors import warn
+from lsqcore._inputs.schema import Schema
 from lsqcore._limits import check_columns
+from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 from lsqcore.estimators._options import (
     BOOLEAN,
+    JOBS,
     NON_NEGATIVE,
+    NONE,
+    POSITIVE,
     VERBOSE,
     Allowed,
     Seed,
@@ -27,51 +37,74 @@ from lsqcore.estimators._options import (
     one_of,
 )
 from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
+from lsqcore.estimators.flexible._blas import one_blas_thread
+from lsqcore.estimators.flexible._logistic.binomial import fit_binomial, solution_of
 from lsqcore.estimators.flexible._logistic.likelihood import log_odds, probabilities
-from lsqcore.estimators.flexible._logistic.newton import (
-    Objective,
-    minimise,
-    minimise_wide,
-    typical_rows,
-)
+from lsqcore.estimators.flexible._logistic.softmax import Newton, Objective, head_start
+
+#: From this many columns, a triangle costs as much as many gradients.
+_WIDE = 48
+#: A triangle of fewer products is so cheap that it is made even within the tolerance.
+_DEAR_TRIANGLE = 3e7
+
+
+class _Found(NamedTuple):
+    #: The intercepts and then the slopes, with a column for each class that has scores.
+    coef: Floats
+    n_iter: int
+    converged: bool
+    solution: Solution | None = None
 
 
 class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[misc]
-    """Logistic regression of two classes, with scikit-learn's objective and options.
+    """Logistic regression, with scikit-learn's objective and options.
 
     It minimises `C * sum(weight * log_loss) + |coef|² / 2`; `C=np.inf` has no penalty. The fit
     stops once a Newton step would lower that by less than `tol**2` of itself, so unscaled columns
-    need no care. It draws nothing at random, whatever `random_state` is.
+    need no care. It draws nothing at random, and chooses its own algorithm: `solver`, `dual`,
+    `intercept_scaling`, `n_jobs`, `warm_start` and `random_state` change nothing.
 
     Attributes
     ----------
-    coef_, intercept_ : of the log-odds of `classes_[1]`, with shapes (1, features) and (1,).
+    coef_, intercept_ : of each class's score. For two classes, of the log-odds of `classes_[1]`.
     n_iter_ : the number of steps, with shape (1,).
+    result_ : for two classes, the binomial `Fit`. It has errors if X is dense and `C=np.inf`.
     """
 
     _options: ClassVar = {
         "penalty": one_of("l2", None),
         "C": number("(0, inf]"),
-        "l1_ratio": number("[0, 0]"),
+        "l1_ratio": number("[0, 0]") | NONE,
+        "dual": BOOLEAN,
+        "intercept_scaling": POSITIVE,
+        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "warm_start": BOOLEAN,
+        "n_jobs": JOBS,
         "tol": NON_NEGATIVE,
         "fit_intercept": BOOLEAN,
         "class_weight": one_of(None, "balanced") | Allowed("a dict", lambda v: isinstance(v, dict)),
         "max_iter": integer(0),
         "verbose": VERBOSE,
     }
+    _takes_sparse: ClassVar = True
 
     def __init__(
         self,
         penalty: str | None = "l2",
         *,
         C: float = 1.0,
-        l1_ratio: float = 0.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
         tol: float = 1e-4,
         fit_intercept: bool = True,
+        intercept_scaling: float = 1,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Seed = None,
+        solver: str = "lbfgs",
         max_iter: int = 100,
         verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -82,83 +115,137 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         self.random_state = random_state
         self.max_iter = max_iter
         self.verbose = verbose
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.solver = solver
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
 
-    def _fit(self, X: NDArray[Any], y: NDArray[Any], weight: Floats | None) -> None:
-        check_columns(*X.shape)
+    @property
+    def _penalty(self) -> float:
+        return 0.0 if self.penalty is None else 1 / self.C
+
+    def _fit(self, X: Any, y: NDArray[Any], weight: Floats | None) -> None:
+        if not issparse(X):
+            check_columns(*X.shape)
         if self.random_state is not None:
             check_random_state(self.random_state)
-        self.classes_, positive = _two_classes(y)
+        self.classes_, codes = _classes(y)
         if self.class_weight is not None:
             by_class = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=y, sample_weight=weight
             )
-            weight = by_class[positive] * (1 if weight is None else weight)
-        if weight is None:
-            totals = np.array([len(y) - np.count_nonzero(positive), np.count_nonzero(positive)])
-        else:
-            totals = np.bincount(positive, weight, minlength=2)
-        if not (totals.min() > 0 and np.isfinite(totals).all()):
-            raise ValueError(f"each class needs a positive, finite total weight, not {totals}")
+            weight = by_class[codes] * (1 if weight is None else weight)
+        if weight is not None:
+            totals = np.bincount(codes, weight)
+            if not (totals.min() > 0 and np.isfinite(totals).all()):
+                raise ValueError(f"each class needs a positive, finite total weight, not {totals}")
+        with one_blas_thread(), np.errstate(all="ignore"):
+            found = self._minimise(X, codes, weight)
+            self.intercept_, self.coef_ = found.coef[0].copy(), found.coef[1:].T.copy()
+            if len(self.classes_) == 2:
+                self.result_ = self._result(found, X, codes, weight)
+        self.n_iter_ = np.array([found.n_iter], np.int32)
+        if self.verbose:
+            print(f"{found.n_iter} steps; converged: {found.converged}", flush=True)
+        if not found.converged:
+            hint = "raise max_iter" if self._penalty else "separable classes need a finite C"
+            warn(f"no convergence after {found.n_iter} steps: {hint}", ConvergenceWarning)
 
-        centre, level = np.zeros(X.shape[1]), 0.0
-        if self.fit_intercept:
-            centre = np.median(X[typical_rows(len(X), weight)], axis=0).astype(np.float64)
-            level = math.log(totals[1]) - math.log(totals[0])
-        penalty = 0.0 if self.penalty is None else 1 / self.C
-        objective = Objective(X, positive, weight, penalty, bool(self.fit_intercept), centre)
-        start = np.append(level, np.zeros(X.shape[1]))
-        solve = minimise if X.shape[1] <= len(X) else minimise_wide
-        result = solve(objective, start, min(self.tol, 1), self.max_iter, bool(self.verbose))
-        self.coef_ = result.coef[None, 1:]
-        self.intercept_ = np.array([result.coef[0] - np.sum(centre * result.coef[1:])])
-        self.n_iter_ = np.array([result.n_iter], np.int32)
-        if not result.converged:
-            hint = "raise max_iter" if penalty else "separable classes need a finite C"
-            warn(f"no convergence after {result.n_iter} steps: {hint}", ConvergenceWarning)
+    def _minimise(self, X: Any, codes: NDArray[Any], weight: Floats | None) -> _Found:
+        (n, p), tol, intercept = X.shape, min(self.tol, 1), bool(self.fit_intercept)
+        has_triangle = len(self.classes_) == 2 and not issparse(X)
+        if has_triangle and p < min(_WIDE, n + 1) and self.max_iter:
+            return self._by_triangles(X, codes, weight, None)
+        objective = Objective(X, codes, weight, self._penalty, intercept)
+        found = _Found(objective.start, 0, False)
+        if p >= _WIDE and self.max_iter:
+            coef, is_done = head_start(objective, tol)
+            found = _Found(coef, 1, is_done and (issparse(X) or n * p * p > _DEAR_TRIANGLE))
+        if self.max_iter and not found.converged:
+            if p > n and not issparse(X):  # the slopes lie in the span of the rows
+                span, r = lapack.qr((X - objective.centre).T)
+                found = self._minimise(r.T, codes, weight)
+                found = _Found(np.vstack([found.coef[0], span @ found.coef[1:]]), *found[1:3])
+            elif has_triangle:
+                return self._by_triangles(X, codes, weight, objective.scores(found.coef)[:, 0])
+            else:
+                newton = Newton(objective, found.coef)
+                converged = newton.settle(tol, self.max_iter)
+                found = _Found(newton.coef, newton.n_solves, converged)
+        levels = found.coef[0] - objective.centre @ found.coef[1:]
+        return found._replace(coef=np.vstack([levels, found.coef[1:]]))
 
-    def _line(self) -> tuple[Floats, Floats]:
-        coef = stored_array("coef_", self.coef_, (1, self.n_features_in_))
-        return coef[0], stored_array("intercept_", self.intercept_, (1,))
+    def _by_triangles(
+        self, X: NDArray[Any], codes: NDArray[Any], weight: Floats | None, odds: Floats | None
+    ) -> _Found:
+        family, intercept = Family(Loss.BINOMIAL, codes.astype(float), weight), self.fit_intercept
+        settings = self._penalty, min(self.tol, 1), self.max_iter
+        found = fit_binomial(X, family, bool(intercept), *settings, odds)
+        coef = found.coef if intercept else np.append(0, found.coef)
+        return _Found(coef[:, None], found.details.n_iter, found.details.converged, found)
+
+    def _result(self, found: _Found, X: Any, codes: NDArray[Any], weight: Floats | None) -> Fit:
+        intercept, solution = bool(self.fit_intercept), found.solution
+        if solution is None:
+            family = Family(Loss.BINOMIAL, codes.astype(float), weight)
+            solution = solution_of(
+                found.coef[1 - intercept :, 0], family, self._scores(X), intercept
+            )
+        model = array_model(X.shape[1], intercept)
+        if (names := getattr(self, "feature_names_in_", None)) is not None:
+            model = Columns(Schema(tuple(names), {}, by_name=True), intercept)
+        return Fit(model, solution.adding(n_iter=found.n_iter, converged=found.converged))
+
+    def _lines(self) -> tuple[Floats, Floats]:
+        count = 1 if len(self.classes_) == 2 else len(self.classes_)
+        coef = stored_array("coef_", self.coef_, (count, self.n_features_in_))
+        return coef, stored_array("intercept_", self.intercept_, (count,))
 
     def _check_model(self) -> None:
-        self._line()
-        if np.shape(self.classes_) != (2,):
-            raise ValueError("classes_ must hold two classes")
+        if np.ndim(self.classes_) != 1 or len(self.classes_) < 2:
+            raise ValueError("classes_ must hold two classes or more")
+        self._lines()
+
+    def _scores(self, X: Any) -> Floats:
+        slopes, intercepts = self._lines()
+        if len(slopes) > 1:
+            return X @ slopes.T + intercepts
+        return (
+            X @ slopes[0] + intercepts
+            if issparse(X)
+            else log_odds(X, np.append(intercepts, slopes))
+        )
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """The log-odds of `classes_[1]`."""
-        matrix = self._prediction_data(X)
-        slopes, intercept = self._line()
-        return log_odds(matrix, np.append(intercept, slopes))
+        """Each class's score; for two classes, the log-odds of `classes_[1]`."""
+        return self._scores(self._prediction_data(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The likelier class of each row."""
-        positive = self.decision_function(X) > 0
-        return self.classes_.take(positive.view(np.uint8))
+        """The likeliest class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_.take(
+            (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(1)
+        )
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each of `classes_`."""
-        return probabilities(self.decision_function(X))
+        scores = self.decision_function(X)
+        return probabilities(scores) if scores.ndim == 1 else softmax(scores, axis=1)
 
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of `predict_proba`, which does not underflow."""
-        return log_expit(self.decision_function(X)[:, None] * [-1, 1])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        scores = self.decision_function(X)
+        return log_expit(scores[:, None] * [-1, 1]) if scores.ndim == 1 else log_softmax(scores, 1)
 
 
-def _two_classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-    """The sorted labels, and which rows have the second. It needs no sort of all the rows."""
+def _classes(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The sorted labels, and each row's place among them. Two need no sort of all the rows."""
     differs = y != y[0]
     others = y[differs.argmax()]
     if np.count_nonzero(y == others) != np.count_nonzero(differs) > 0:
         check_classification_targets(y)
-        raise ValueError(
-            f"Only binary classification is supported: y has {len(np.unique(y))} classes"
-        )
+        return np.unique(y, return_inverse=True)
     labels = y[[0, differs.argmax()]]
     if y.dtype.kind not in "biu":
         check_classification_targets(labels)

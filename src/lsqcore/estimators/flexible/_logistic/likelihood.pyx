@@ -1,10 +1,9 @@
 # distutils: sources = csrc/kernels/flexible/likelihood.c
-"""The logistic loss and its derivatives, in one pass over the rows."""
+"""Products with the rows of a logistic regression, and its probabilities."""
 
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport uint8_t
 
 from lsqcore._core.runtime.machine cimport (
     Watch, active_isa, interrupted, raise_if_interrupted, run_tasks, threads_for,
@@ -24,9 +23,7 @@ cdef extern from "kernels/flexible/likelihood.h" nogil:
         ptrdiff_t n_features
 
     ctypedef struct Kernels "lsq_likelihood_kernels":
-        void add_rows(
-            const LogOdds*, const double*, const uint8_t*, const double*, int, double*, double*
-        ) noexcept nogil
+        void add_rows(const LogOdds*, const double*, const double*, int, double*) noexcept nogil
         void log_odds(const LogOdds*, const double*, int, double*) noexcept nogil
         void probabilities(const double*, ptrdiff_t, double*) noexcept nogil
 
@@ -35,9 +32,7 @@ cdef extern from "kernels/flexible/likelihood.h" nogil:
 cdef struct Job:
     LogOdds model
     Matrix X
-    const uint8_t* positive
-    const double* weight
-    double* curvature
+    const double* factors
     double* odds  # if not NULL, only these are wanted
     double* sums  # by block
     Py_ssize_t sums_stride, block_rows
@@ -67,11 +62,8 @@ cdef void do_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
         if job.odds:
             kernels(active_isa()).log_odds(&job.model, x, count, job.odds + start)
         else:
-            kernels(active_isa()).add_rows(
-                &job.model, x, job.positive + start, job.weight + start if job.weight else NULL,
-                count, job.sums + block * job.sums_stride,
-                job.curvature + start if job.curvature else NULL,
-            )
+            kernels(active_isa()).add_rows(&job.model, x, job.factors + start, count,
+                                           job.sums + block * job.sums_stride)
         start += count
 
 
@@ -92,12 +84,12 @@ cdef int run(Job* job, cnp.ndarray X, const double[::1] centre, const double[::1
     return raise_if_interrupted(&job.watch)
 
 
-def log_odds(cnp.ndarray X not None, coef):
-    """coef[0] + X @ coef[1:]"""
+def log_odds(cnp.ndarray X not None, coef, centre=None):
+    """coef[0] + (X - centre) @ coef[1:]"""
     cdef cnp.ndarray odds = np.empty(len(X) + TILE_ROWS)
     cdef Job job
     job.odds = <double*>cnp.PyArray_DATA(odds)
-    run(&job, X, np.zeros(len(coef) - 1), coef)
+    run(&job, X, np.zeros(len(coef) - 1) if centre is None else centre, coef)
     return odds[:len(X)]
 
 
@@ -111,25 +103,16 @@ def probabilities(const double[::1] odds not None):
     return out
 
 
-def loss_and_gradient(
-    cnp.ndarray X not None, const uint8_t[::1] positive not None, const double[::1] weight,
-    const double[::1] centre not None, const double[::1] coef not None, double[::1] curvature,
-):
-    """For log-odds of coef[0] + (X - centre) @ coef[1:]. It fills `curvature`, if given."""
-    cdef Py_ssize_t n = len(X)
-    if (
-        not 0 < n == len(positive)
-        or (weight is not None and len(weight) != n)
-        or (curvature is not None and len(curvature) != n)
-    ):
+def weighted_sum(cnp.ndarray X not None, const double[::1] factors not None,
+                 const double[::1] centre not None):
+    """factors @ (X - centre)"""
+    cdef Py_ssize_t n = len(X), p = centre.shape[0]
+    if not 0 < n == factors.shape[0]:
         raise ValueError("the arrays differ in their number of rows")
     # A cache line of padding keeps the threads apart.
-    cdef double[:, ::1] sums = np.zeros(((n - 1) // rows_per_block(len(centre)) + 1, len(coef) + 9))
+    cdef double[:, ::1] sums = np.zeros(((n - 1) // rows_per_block(p) + 1, p + 8))
     cdef Job job
-    job.positive, job.odds = &positive[0], NULL
-    job.weight = &weight[0] if weight is not None else NULL
-    job.curvature = &curvature[0] if curvature is not None else NULL
+    job.factors, job.odds = &factors[0], NULL
     job.sums, job.sums_stride = &sums[0, 0], sums.shape[1]
-    run(&job, X, centre, coef)
-    totals = np.asarray(sums).sum(axis=0)
-    return float(totals[0]), totals[1:len(coef) + 1]
+    run(&job, X, centre, np.zeros(p + 1))
+    return np.asarray(sums).sum(axis=0)[:p]

@@ -1,0 +1,234 @@
+"""family= and offset=."""
+
+import pickle
+from math import log
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+from threadpoolctl import threadpool_limits
+
+import lsqcore as lsq
+
+PEERS = {
+    "poisson": sm.families.Poisson(),
+    "binomial": sm.families.Binomial(),
+    "gamma": sm.families.Gamma(sm.families.links.Log()),
+}
+each_family = pytest.mark.parametrize("family", PEERS)
+
+
+def draw(family, eta, rng):
+    if family == "binomial":
+        return (rng.random(eta.shape) < special.expit(eta)) * 1.0
+    return rng.poisson(np.exp(eta)) if family == "poisson" else rng.gamma(3, np.exp(eta) / 3)
+
+
+def sample(family, n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    X, offset = rng.normal(size=(n, p)), rng.uniform(-0.5, 0.5, n)
+    return X, draw(family, 0.3 + X @ rng.normal(size=p) / (2 * p**0.5) + offset, rng), offset
+
+
+def glm(X, y, family, cov_type="nonrobust", **options):
+    return sm.GLM(y, sm.add_constant(X), PEERS[family], **options).fit(
+        tol=1e-13, tol_criterion="params", cov_type=cov_type
+    )
+
+
+def test_tables_of_counts_give_their_ratios():
+    fit = lsq.fit([0, 0, 1, 1], [2, 4, 5, 7], family="poisson", offset=np.log([1, 2, 1, 1]))
+    assert_allclose(fit.coef, [log(2), log(3)], rtol=1e-14)
+    assert_allclose(fit.stderr, np.sqrt([1 / 6, 1 / 6 + 1 / 12]), rtol=1e-7)
+    fit = lsq.fit([0, 1], [1 / 4, 8 / 10], family="binomial", weights=[4, 10])
+    assert_allclose(fit.coef, [log(1 / 3), log(12)], rtol=1e-14)
+    assert_allclose(fit.stderr[1], (1 + 1 / 3 + 1 / 8 + 1 / 2) ** 0.5, rtol=1e-7)
+    assert_allclose(fit.loglik, stats.binom.logpmf([1, 8], [4, 10], [0.25, 0.8]).sum(), 1e-13)
+    assert fit.deviance < 1e-13
+
+
+@each_family
+@pytest.mark.parametrize(("n", "p"), [(61, 2), (40_000, 4)])
+def test_matches_statsmodels(family, n, p, kernel_set):
+    X, y, offset = sample(family, n, p)
+    fit, peer = lsq.fit(X, y, family=family, offset=offset), glm(X, y, family, offset=offset)
+    assert_allclose(fit.coef, peer.params, atol=1e-8)
+    assert_allclose(fit.stderr, peer.bse, rtol=1e-6)
+    ours = fit.deviance, fit.null_deviance, fit.loglik, fit.aic, fit.scale
+    assert_allclose(ours, [peer.deviance, peer.null_deviance, peer.llf, peer.aic, peer.scale], 1e-8)
+    assert_allclose(fit(X, offset=offset), peer.fittedvalues, rtol=1e-8)
+    assert_allclose(fit.score(X, y, offset=offset), fit.r2, rtol=1e-10)
+    if family != "gamma":  # whose dispersion is estimated, so that it has Student's t
+        assert_allclose(fit.conf_int(), peer.conf_int(), atol=1e-6)
+        band = peer.get_prediction(sm.add_constant(X)[:9], offset=offset[:9]).conf_int()
+        assert_allclose(fit.interval(X[:9], offset=offset[:9]), band.T, rtol=1e-6)
+        sandwich = lsq.fit(X, y, family=family, offset=offset, cov="hc0")
+        assert_allclose(sandwich.stderr, glm(X, y, family, "HC0", offset=offset).bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_weights(family):
+    X, y, _ = sample(family, 200, 2)
+    weights = np.random.default_rng(1).uniform(0.2, 30, 200)
+    fit, peer = (
+        lsq.fit(X, y, family=family, weights=weights),
+        glm(X, y, family, var_weights=weights),
+    )
+    assert_allclose([fit.coef, fit.stderr], [peer.params, peer.bse], rtol=1e-6)
+    assert_allclose([fit.deviance, fit.loglik], [peer.deviance, peer.llf], rtol=1e-8)
+
+
+def test_bike_rentals(reference_data):
+    bikes = pd.read_csv(reference_data / "bike_sharing_hour.csv")
+    X = bikes[["temp", "hum", "hr", "mnth"]].astype({"hr": "category", "mnth": "category"})
+    fit = lsq.fit(X, bikes.cnt, family="poisson")
+    peer = glm(pd.get_dummies(X, drop_first=True, dtype=float), bikes.cnt, "poisson")
+    assert_allclose([fit.coef, fit.stderr], [peer.params, peer.bse], rtol=1e-6)
+    assert_allclose(fit.loglik, peer.llf, rtol=1e-11)
+
+
+@each_family
+@given(st.integers(0, 10**6), st.integers(30, 90), st.sampled_from([0.1, 1, 3]), st.booleans())
+def test_the_score_vanishes_or_the_data_is_separated(family, seed, n, strength, intercept):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(3, (n, 2))
+    y = draw(family, np.clip(strength * X.sum(axis=1), -20, 15), rng)
+    A = np.c_[np.ones((n, int(intercept))), X]
+    try:
+        mean = lsq.fit(X, y, family=family, intercept=intercept)(X)
+    except ValueError as error:
+        from scipy.optimize import linprog
+
+        signed = A * (2 * y - 1)[:, None]
+        assert (family, "separated" in str(error)) == ("binomial", True)  # noqa: PT017
+        assert linprog(-signed.sum(axis=0), -signed, np.zeros(n), bounds=(-1, 1)).fun < -1e-6
+        return
+    parts = (y / mean, np.ones(n)) if family == "gamma" else (y, mean)
+    assert (np.abs(A.T @ (parts[0] - parts[1])) <= 1e-7 * np.abs(A.T) @ sum(parts)).all()
+
+
+@each_family
+def test_unusable_rows_play_no_part(family):
+    X, y, offset = sample(family, 300, 2)
+    expected = lsq.fit(X[4:], y[4:], family=family, offset=offset[4:], cov="hc1")
+    y = y.astype(float)
+    X[0, 0], y[1], offset[2], (y[3], offset[3]) = np.nan, np.nan, np.nan, (-5, -np.inf)
+    options = {"offset": offset, "weights": np.arange(300) != 3, "missing": "drop", "cov": "hc1"}
+    fit = lsq.fit(X, y, family=family, **options)
+    for name in "coef", "stderr", "deviance", "null_deviance", "loglik", "nobs", "r2":
+        assert_allclose(getattr(fit, name), getattr(expected, name), rtol=1e-6)
+
+
+@each_family
+def test_many_fits_and_dask(family):
+    rng = np.random.default_rng(1)
+    x, offsets = rng.normal(size=120), rng.uniform(0, 1, (3, 120, 2))
+    Y = np.asfortranarray(draw(family, x[:, None] / 2 + offsets - 0.5, rng))
+    y, offset, labels = Y[1, :, 0], offsets[1, :, 0], np.arange(120) % 2
+    single = lsq.polyfit(x, y, 1, family=family, offset=offset, cov="hc1")
+    options = {"family": family, "cov": "hc1"}
+    cube = lsq.polyfit(x, Y, 1, axis=1, offset=offsets, **options)
+    assert_allclose(cube(x, offset=offsets)[1, :, 0], single(x, offset=offset), rtol=1e-8)
+    groups = lsq.fit_groups(
+        x.repeat(2), y.repeat(2), np.tile(labels, 2), offset=offset.repeat(2), **options
+    )
+    assert_allclose(groups(x, groups=labels, offset=offset), single(x, offset=offset), rtol=1e-8)
+    with dask.config.set(scheduler="synchronous"):
+        lazy = lsq.polyfit(x, da.from_array(y, 70), 1, offset=da.from_array(offset, 50), **options)
+        chunks = da.from_array(Y, (2, -1, 2))
+        lazy_cube = lsq.polyfit(x, chunks, 1, axis=1, offset=offsets, **options)
+    for fit in cube[1, 0], groups[1], lazy, lazy_cube[1, 0]:
+        for name in "coef", "stderr", "pvalues", "deviance", "null_deviance", "aic", "r2":
+            assert_allclose(getattr(fit, name), getattr(single, name), 1e-5, err_msg=name)
+
+
+@each_family
+def test_absorbed_effects_equal_categories(family):
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame({"x": rng.normal(size=2000), "a": rng.integers(0, 20, 2000)})
+    frame["b"] = rng.integers(0, 5, 2000)
+    y = draw(family, (frame.x / 2 + frame.a / 20 - frame.b / 5).to_numpy(), rng)
+    y[frame.a == 3] *= family == "gamma"  # a level that tells nothing of the slope
+    kept = (frame.a != 3) | (family == "gamma")
+    fit = lsq.fit(frame[["x"]], y, family=family, absorb=frame[["a", "b"]], cov="hc1")
+    X = frame[kept].astype({"a": "category", "b": "category"})
+    expected = lsq.fit(X, y[kept], family=family, cov="hc1")
+    assert_allclose([fit.coef[0], fit.stderr[0]], [expected.coef[1], expected.stderr[1]], 1e-6)
+    assert_allclose([fit.deviance, fit.aic], [expected.deviance, expected.aic], 1e-9)
+    assert_allclose(fit(frame[kept]), expected(X), rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+@pytest.mark.parametrize("n", [200, 50_000])
+def test_separation_names_its_column(family, n):
+    X, y, _ = sample(family, n, 2)
+    frame = pd.DataFrame({"age": X[:, 0], "rare": np.arange(n) % 50 == 7, "size": X[:, 1]})
+    y[frame.rare] = 0
+    with pytest.raises(ValueError, match=r"separated: rare can fit y = 0 .* row 7"):
+        lsq.fit(frame, y, family=family)
+    assert lsq.fit(frame, y, family=family, bounds=(-5, 5)).coef[2] == -5
+
+
+def test_complete_separation():
+    x = np.arange(20.0)
+    with pytest.raises(ValueError, match="separated: x can fit y = 0 or 1"):
+        lsq.polyfit(x, x > 9, 1, family="binomial")
+    with pytest.raises(ValueError, match="separated: intercept"):
+        lsq.polyfit(x, 0 * x, 1, family="poisson")
+    fits = lsq.polyfit(x, np.c_[x > 9, x % 3 == 0], 1, family="binomial")
+    assert_array_equal(fits.status, [lsq.Status.RANK_DEFICIENT, 0])
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        ([1, 0, -1, 2], {"family": "poisson"}, "y is -1 at row 2"),
+        ([1, 0, 1, 2], {"family": "binomial"}, "y is 2 at row 3.*trials"),
+        ([1, 0, 1, 2], {"family": "gamma"}, "y is 0 at row 1"),
+        ([1, 0, np.nan, 2], {"family": "poisson"}, "y is missing .* row 2"),
+        ([1, 0, 1, 2], {"family": "poisson", "weights": [1, -1, 1, 1]}, "weights is negative"),
+        ([1, 0, 1, 2], {"family": "poisson", "weights": 0}, "no usable rows"),
+        (
+            [1, 0, 1, 2],
+            {"family": "poisson", "offset": [0, -np.inf, 0, 0]},
+            "offset is -inf at row 1",
+        ),
+        ([1, 0, 1, 2], {"family": "poisson", "offset": [0, 1]}, "offset has shape"),
+        ([1, 0, 1, 2], {"family": "poisson", "sigma": 1}, "cannot go with sigma"),
+        ([1, 0, 1, 2], {"family": "poisson", "loss": "huber"}, "cannot go with loss"),
+        ([1, 0, 1, 2], {"family": "normal"}, "family must be"),
+        ([1, 0, 1, 2], {"offset": 1}, "subtract it from y"),
+        (
+            pd.Series([1, 0, 1, 2]),
+            {"family": "poisson", "offset": pd.Series(0, [3, 2, 1, 0])},
+            "indexes",
+        ),
+    ],
+)
+def test_refusals(y, options, message):
+    with pytest.raises(ValueError, match=message):
+        lsq.fit([0, 1, 2, 3], y, **options)
+
+
+def test_the_fit_as_a_result():
+    X, y, offset = sample("poisson", 100_000, 3)
+    with threadpool_limits(1):
+        alone = lsq.fit(X, y, family="poisson", offset=offset)
+    fit = pickle.loads(pickle.dumps(lsq.fit(X, y, family="poisson", offset=offset)))
+    assert_array_equal([fit.coef, fit.stderr], [alone.coef, alone.stderr])
+    assert_allclose(fit(np.zeros(3)), np.exp(fit.coef[0]))
+    with pytest.raises(TypeError, match="needs offset="):
+        fit.residuals(X, y)
+    with pytest.raises(ValueError, match="confidence"):
+        fit.interval(X[:2], kind="prediction")
+    with pytest.warns(lsq.RankWarning) as caught:
+        twice = lsq.fit(X[:, [0, 1, 2, 2]], y, family="poisson", offset=offset)
+    assert len(caught) == 1
+    assert_allclose(twice.coef, fit.coef[[0, 1, 2, 3, 3]] / [1, 1, 1, 2, 2], rtol=1e-8)
