@@ -62,7 +62,8 @@ def read_sparse(X: Data) -> Any:
     as_source(np.empty(0, X.dtype), "X")
     check_columns(0, X.shape[1])
     if X.format in ("csr", "csc"):  # SciPy's conversions trust the indices, and so does the core
-        X = type(X)((X.data, X.indices, X.indptr), X.shape)
+        kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
+        X = kind((X.data, X.indices, X.indptr), X.shape)
         X.check_format(full_check=True)
     source = SparseSource(sparse.csr_array(X, dtype=np.float64))
     if X.format == "csc" and X.has_canonical_format:
