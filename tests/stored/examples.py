@@ -24,7 +24,8 @@ FRAME = pd.DataFrame({"u": x, "kind": pd.Categorical(list("abc") * 8)})
 LEVELS = pd.DataFrame({"u": np.resize(x, 9000), "kind": pd.Categorical(np.arange(9000) % 35)})
 DAYS = np.datetime64("2020-01-01") + np.arange(24)
 STATISTICS = """coef names stderr cov pvalues nobs dof rank cond rss rmse r2 aic status alpha
-    cv_errors history n_iter converged scale weights degree validation_error powers groups"""
+    cv_errors history n_iter converged scale weights degree validation_error powers groups
+    first_stage_f within_r2 n_clusters lags"""
 BASES = (
     basis.Polynomial(2).on(0)
     + basis.Fourier(5, 1).on(1)
@@ -39,6 +40,8 @@ EXAMPLES = {
     "frame": (lambda: lsq.fit(FRAME, y, weights=1 + k), FRAME),
     "levels": (lambda: lsq.fit(LEVELS, np.sin(LEVELS.index**2)), LEVELS[:9]),
     "absorbed": (lambda: lsq.fit(FRAME[["u"]], y, absorb=FRAME.kind), FRAME),
+    "instrumented": (lambda: lsq.fit_iv(X, y, endogenous=1, instruments=k, cov="hac"), X),
+    "clustered": (lambda: lsq.fit(X, y, cov="cluster", clusters=k % 5), X),
     "dates": (lambda: lsq.polyfit(DAYS, y, 2), DAYS),
     "degree": (lambda: lsq.polyfit(x, y, "auto", max_degree=3), x),
     "surface": (lambda: lsq.polyfit2d(*X.T, y, 2), *X.T),
