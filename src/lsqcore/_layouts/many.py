@@ -23,16 +23,14 @@ from lsqcore._errors import (
     warn,
 )
 from lsqcore._inputs.rows import RowError, cut_rows, describe_row, usable_rows
-from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._layouts.accelerators import accelerate
 from lsqcore._layouts.lacking import Narrowing, by_pattern, find_indicators, mark_lacking
-from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.layout import Layout, Solved, centre
 from lsqcore._layouts.members import MemberModel
-from lsqcore._methods.method import PLAIN, Method
+from lsqcore._methods.method import Method
 from lsqcore._results.assembly import Part, assemble
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
-from lsqcore._solve.constant import centre_by_root, centre_by_rows, propose_constant
 from lsqcore._solve.plain import name_terms
 from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._types import Array, Flags, Floats, PerFit
@@ -86,14 +84,7 @@ class Many(Layout):
         return False
 
     def about_constant(self, found: Solution, method: Method) -> Solution:
-        table, model = self.members.table, self.model
-        if self.shares_rows and (model.schema.levels or sparse_source_of(table)):
-            return centre_by_rows(found, table, model)
-        if (propose := propose_constant(table, model)) is None:
-            return found
-        with muted():
-            plain = found if method.is_plain else self.solve(PLAIN)[1]
-        return centre_by_root(found, plain, model, propose)
+        return centre(self, self.members.table, self.model, found, method, self.shares_rows)
 
     def evaluator(self) -> Model:
         return MemberModel(self.model)

@@ -16,7 +16,7 @@ from lsqcore._inputs.tables import Dataset
 from lsqcore._layouts.layout import Layout, Solved
 from lsqcore._layouts.members import MemberModel
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._methods.method import Method
+from lsqcore._methods.method import PLAIN, Method
 from lsqcore._results.fit import Fit
 from lsqcore._results.scaling import SCALING_FIELDS
 from lsqcore._results.solution import Solution
@@ -122,6 +122,11 @@ class Reduced(Layout):
         if (constant := self.model.known_constant) is None:
             constant = constant_of(self.ones, self.model)
         return centre_by_factor(found, self.factor, self.model, constant)
+
+    def spans_constant(self) -> bool:
+        """For terms without an intercept."""
+        with muted():
+            return self.about_constant(self.solve(PLAIN)[1], PLAIN).constant is not None
 
     def as_columns(self) -> Self:
         """With a polynomial's plain powers as the inputs, as a penalty needs them."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._inputs.tables import Dataset, one_series
-from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.layout import Layout, Solved, solve_whole
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
 from lsqcore._results.assembly import assemble
@@ -31,7 +31,7 @@ class SeriesOfWindows(Layout):
         batch, parts = self.data.batch, []
         for series, place in enumerate(np.ndindex(batch)):
             own = method.of_series(series)
-            model, found = self.windows_of(one_series(self.data, series)).solve(own)
+            model, found = solve_whole(self.windows_of(one_series(self.data, series)), own)
             parts.append(((slice(None), *place), found))
         shape = (self.data.table.n_rows, *batch)
         if not method.is_plain:

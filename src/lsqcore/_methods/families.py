@@ -7,6 +7,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from lsqcore._methods.absorbed import finish_absorbed, solve_absorbed, warn_of_a
 from lsqcore._methods.likelihood import Likelihood, Null, Totals
 from lsqcore._methods.outcomes import with_rows, without_certain_levels
 from lsqcore._results.solution import Solution
+from lsqcore._solve.constant import constant_in
 from lsqcore._solve.effects.rows import Rows
 from lsqcore._solve.plain import name_terms, noise_of
 from lsqcore._solve.solvers import LEAST_SQUARES, Constrained, Solver, check_dense_size
@@ -110,9 +112,9 @@ class FamilyFit(ABC):
     def with_errors(self, found: Solution, covariance: Covariance) -> Solution:
         return covariance.apply(self.working, self.model, found, None)
 
-    @property
+    @cached_property
     def has_constant(self) -> bool:
-        return self.model.explains_mean
+        return self.model.explains_mean or constant_in(self.table, self.model) is not None
 
     def settle(self) -> Stop:
         rows, family = self.rows, self.family

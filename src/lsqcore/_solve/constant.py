@@ -139,32 +139,43 @@ def _centred_sum(
     return np.where(is_flat, 0, total), np.abs(size / weight_sum - 1) < 2 * TOLERANCE
 
 
+def _sum_by_root(found: Solution, constant: Floats, model: LinearModel) -> tuple[PerFit, PerFit]:
+    root = np.nan_to_num(found.root)
+    norms = np.linalg.norm(root, axis=-1, keepdims=True)
+    norms = np.where(norms > 0, norms, np.inf)
+    factor = np.linalg.pinv(root / norms, rtol=1e-15) / norms.mT
+    level, fitted = (
+        (factor @ np.nan_to_num(terms)[..., None])[..., 0]
+        for terms in (_in_terms(constant, found, model), found.beta)
+    )
+    return _centred_sum(level, fitted, found.rss, found.weight_sum)
+
+
 def _later(found: Solution, make: Callable[[], Solution]) -> Solution:
     quiet = np.errstate(all="ignore")(make)
     return Solution.deferred(found.coef, lambda _: quiet()).described(found.details)
 
 
 def centre_by_root(
-    found: Solution, plain: Solution, model: LinearModel, propose: Callable[[], Floats | None]
+    found: Solution,
+    plain: Solution,
+    model: LinearModel,
+    propose: Callable[[], Floats | None],
+    whitened: Solution | None = None,
 ) -> Solution:
-    """`plain` is the least-squares solution of the same rows, with a dense root."""
+    """`plain` is the least-squares solution of the same rows, with a dense root.
+
+    Under correlated noise, `whitened` is the generalised one, which then measures the variation.
+    """
 
     def make() -> Solution:
         if (constant := propose()) is None:
             return found.settled()
-        root = np.nan_to_num(plain.root)
-        norms = np.linalg.norm(root, axis=-1, keepdims=True)
-        norms = np.where(norms > 0, norms, np.inf)
-        factor = np.linalg.pinv(root / norms, rtol=1e-15) / norms.mT
-        level, fitted = (
-            (factor @ np.nan_to_num(terms)[..., None])[..., 0]
-            for terms in (_in_terms(constant, plain, model), plain.beta)
-        )
-        tss, is_constant = _centred_sum(level, fitted, plain.rss, plain.weight_sum)
-        tss = (
-            tss
-            * (found.target_scale / plain.target_scale * found.root_scale / plain.root_scale) ** 2
-        )
+        tss, is_constant = _sum_by_root(plain, constant, model)
+        if whitened is not None:
+            tss = _sum_by_root(whitened, constant, model)[0]
+        its = plain if whitened is None else whitened
+        tss = tss * (found.target_scale / its.target_scale * found.root_scale / its.root_scale) ** 2
         return _about_mean(found, _in_terms(constant, found, model), tss, is_constant)
 
     return _later(found, make)
@@ -191,27 +202,31 @@ def centre_by_factor(
     return _later(found, make)
 
 
-def centre_by_rows(found: Solution, table: Table, model: LinearModel) -> Solution:
-    """For any solution of the table's targets, which share their rows."""
+def constant_in(table: Table, model: LinearModel) -> Floats | None:
+    """The coefficients that make 1 in every usable row, for a model without an intercept."""
     propose = propose_constant(table, model)
     if propose is None or (constant := propose()) is None:
+        return None
+    if model.known_constant is not None:
+        return constant
+    misses = np.abs(_values(table, model, constant)[find_usable(table)] - 1)
+    return constant if (misses < TOLERANCE).all() else None
+
+
+def centre_by_rows(found: Solution, table: Table, model: LinearModel) -> Solution:
+    """For any solution of the table's targets, which share their rows."""
+    if (constant := constant_in(table, model)) is None:
         return found
     usable = find_usable(table)
-    if (
-        model.known_constant is None
-        and not (np.abs(_values(table, model, constant)[usable] - 1) < TOLERANCE).all()
-    ):
-        return found
     values = Table(table.targets, (), table.weights, table.weighting).read(0, table.n_rows)[0][
         usable
     ]
     y, noise = values[:, :-1] * np.ravel(found.target_scale)[: table.n_targets], values[:, -1]
-    roots = found.root_scale * (
-        1 / noise if table.weighting == Weighting.SIGMAS else np.sqrt(noise)
-    )
-    y -= y[roots.argmax()].copy()
-    y -= roots**2 @ y / found.weight_sum
-    tss = np.resize(roots**2 @ y**2, found.shape)
+    roots = 1 / noise if table.weighting == Weighting.SIGMAS else np.sqrt(noise)
+    weights = np.square(roots / (largest := roots.max()))
+    y -= y[weights.argmax()].copy()
+    y -= weights @ y / weights.sum()
+    tss = np.resize(weights @ y**2, found.shape) * np.square(largest * found.root_scale)
     return _about_mean(found, _in_terms(constant, found, model), tss, True)
 
 

@@ -54,7 +54,7 @@ class _Blend(NamedTuple):
 
     def __call__(self, block: _Block) -> Floats:
         offsets = block.family.offsets
-        eta = np.full(block.table.n_rows, self.level) + (0 if offsets is None else offsets)
+        eta = np.full(block.table.n_rows, self.level, float) + (0 if offsets is None else offsets)
         for share, point in self.parts:
             eta += share * _values(point, block.table, block.model)
         return eta
@@ -113,7 +113,8 @@ class Rounds:
         return self._each(partial(_call, function, at))
 
     def fit(self) -> Solution:
-        method, totals, centred = self.method, self.totals, self.model.explains_mean
+        method, totals = self.method, self.totals
+        centred = self.model.explains_mean or self.blocks.reduced.spans_constant()
         is_free, has_offset = method.solver == LEAST_SQUARES, method.offset is not None
         with muted(), np.errstate(all="ignore"):
             null = Null.of(totals, centred, has_offset, self._add_up)

@@ -14,7 +14,7 @@ from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import (
     Options,
 )
-from lsqcore._layouts.layout import Layout, Solved
+from lsqcore._layouts.layout import Layout, Solved, solve_whole
 from lsqcore._layouts.lazy import robust
 from lsqcore._layouts.lazy.blocks import (
     Block,
@@ -188,4 +188,4 @@ def _solve_block(
     reader: Any, method: Method, labels: Any, parts: dict[str, Data], options: Options
 ) -> Any:
     data, model = reader(parts, options._replace(labels=(*labels, *options.labels)), 0)
-    return model, Series(data, model).solve(method._replace(offset=options.offset))[1]
+    return model, solve_whole(Series(data, model), method._replace(offset=options.offset))[1]
