@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from curves import random_problems, standard_problems
@@ -19,11 +20,16 @@ def scipy_curve_fit(model, x, y, start, bounds=(-np.inf, np.inf)):
     return optimize.curve_fit(model, x, y, start, bounds=bounds)[0], True
 
 
-def scipy_least_squares(model, x, y, start):
-    found = optimize.least_squares(lambda p: model(x, *p) - y, start)
+def by_residuals(least_squares, model, x, y, start):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = least_squares(lambda p: model(x, *p) - y, start)
     if not found.success:
         raise RuntimeError(found.message)
-    return found.x, True
+    return found.x, not any(issubclass(w.category, optimize.OptimizeWarning) for w in caught)
+
+
+our_least_squares = partial(by_residuals, lsq.optimize.least_squares)
+scipy_least_squares = partial(by_residuals, optimize.least_squares)
 
 
 def attempt(solver, *arguments):

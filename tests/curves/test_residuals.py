@@ -191,6 +191,22 @@ def test_a_long_chain_in_any_unit(n, unit):
     assert_allclose(found.x, truth, atol=1e-6)
 
 
+def test_a_traced_function_is_called_only_at_the_start_and_the_end():
+    points, buffer = [], np.empty(30)
+
+    def noted(p):
+        if type(p) is not np.ndarray:
+            return misfit(p)
+        points.append(p.copy())
+        buffer[:] = misfit(p)
+        return buffer
+
+    found = least_squares(noted, (1, 1, 0))
+    assert_allclose(points, [(1, 1, 0), found.x])
+    buffer[:] = 0
+    assert_allclose(found.fun, misfit(found.x))
+
+
 def test_a_callback_can_stop_it_and_a_limit_is_no_success():
     def stop(intermediate_result):
         assert intermediate_result.cost == pytest.approx(np.sum(intermediate_result.fun**2) / 2)

@@ -80,6 +80,23 @@ def test_a_robust_loss_has_one_scale(loss, options):
     assert_allclose(fits.weights.ravel(), one.weights, atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_joint_steps_end_where_the_general_search_does(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    y = np.where(rng.random((len(T), 40)) < 0.1, np.nan, draw(seed, 40, 0.1 * (seed % 4 > 0)))
+    options = {
+        "start": np.exp(rng.normal(0, 0.7, 3)),
+        "shared": [["rate"], ["height", "rate"], ["rate", "level"]][seed % 3],
+        "weights": rng.uniform(0.5, 2, y.shape),
+        "bounds": (-9, [20, 9, 9]) if seed % 2 else None,
+        "fixed": {"level": 0.1} if seed % 5 == 0 else None,
+    }
+    quick = lsq.fit_curve(decay, T, y, missing="drop", **options)
+    monkeypatch.setattr("lsqcore._nonlinear.shared._head_start", lambda *_: None)
+    general = lsq.fit_curve(decay, T, y, missing="drop", **options)
+    assert_allclose([quick.coef, quick.stderr], [general.coef, general.stderr], 1e-6, 1e-7)
+
+
 def test_bounds_on_shared_and_on_own_parameters():
     y = draw()
     fits = lsq.fit_curve(decay, T, y, shared=["rate"], bounds={"rate": (1, 2), "height": (0, 2)})

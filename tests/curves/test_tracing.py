@@ -260,3 +260,14 @@ def test_the_faddeeva_function(kernel_set, y):
 )
 def test_voigt_profiles_and_complex_arithmetic(model):
     assert_derivatives(model, np.linspace(0.1, 3, 23), 1.1, 0.31)
+
+
+def test_hypot_at_any_scale(kernel_set):
+    sizes = np.exp(np.random.default_rng(0).uniform(-700, 700, 2000))
+    x = np.concatenate([np.linspace(-3, 3, 1000), sizes, ODD])
+    for a in 0, 1e-300, 1.7, 1e300, np.inf:
+        with np.errstate(all="ignore"):
+            exact = np.hypot(x, a)
+        np.testing.assert_allclose(run(np.hypot, x, a)[0], exact, 5e-16)
+    assert run(np.hypot, np.array([0.0, 4]), 0)[1].tolist() == [0, 0]
+    assert_derivatives(lambda x, a, b: np.hypot(x - a, b * x), x[:1000], 0.3, 1.1)

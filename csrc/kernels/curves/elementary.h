@@ -1,4 +1,4 @@
-/* Vector exp, log, sin, cos and pow in double precision, good to about 2 units in the last place.
+/* Vector exp, log, sin, cos, pow and hypot, good to about 2 units in the last place of a double.
  * A vector with an unusual lane goes through the C library. The polynomials are Chebyshev fits. */
 #ifndef LSQ_ELEMENTARY_H
 #define LSQ_ELEMENTARY_H
@@ -93,6 +93,16 @@ INLINE vec v_log(vec a)
 {
     vec tail;
     return all_positive_normal(a) ? log_with_tail(a, &tail) : by_lane(log, a);
+}
+
+INLINE vec v_hypot(vec a, vec b)
+{
+    double first[LANES], second[LANES];
+    const vec square = v_fma(a, a, v_mul(b, b));
+    if (all_positive_normal(square)) return v_sqrt(square);
+    v_store(first, a), v_store(second, b);
+    for (int i = 0; i < LANES; i++) first[i] = hypot(first[i], second[i]);
+    return v_load(first);
 }
 
 /* The error grows to about |b| / 4 units in the last place. */

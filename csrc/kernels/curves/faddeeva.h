@@ -1,5 +1,4 @@
-/* The Faddeeva function w(z) = exp(-z^2) erfc(-iz) to about 1e-14 of its modulus, or w' or (zw)'
- * for a `derivative` of 1 or 2.
+/* The Faddeeva function w(z) = exp(-z^2) erfc(-iz) to about 1e-14 of its modulus, and its slopes.
  * Near the origin it is Weideman's rational series (SIAM J. Numer. Anal. 31, 1994), with
  * 40 terms. Further out it is the asymptotic series, whose derivative does not cancel. */
 #ifndef LSQ_FADDEEVA_H
@@ -13,6 +12,11 @@ typedef struct {
     vec re, im;
 } cvec;
 
+/* w, w' and (zw)' */
+typedef struct {
+    cvec w, slope, stretch;
+} faddeeva;
+
 INLINE cvec c_mul(cvec a, cvec b)
 {
     return (cvec){v_fms(a.re, b.re, v_mul(a.im, b.im)), v_fma(a.re, b.im, v_mul(a.im, b.re))};
@@ -21,10 +25,17 @@ INLINE cvec c_mul(cvec a, cvec b)
 INLINE cvec c_add(cvec a, cvec b) { return (cvec){v_add(a.re, b.re), v_add(a.im, b.im)}; }
 INLINE cvec c_scale(cvec a, vec b) { return (cvec){v_mul(a.re, b), v_mul(a.im, b)}; }
 INLINE vec c_norm(cvec a) { return v_fma(a.re, a.re, v_mul(a.im, a.im)); }
+INLINE cvec c_turn(cvec a) { return (cvec){v_sub(v_zero(), a.im), a.re}; } /* times i */
 
 INLINE cvec c_select(mask m, cvec a, cvec b)
 {
     return (cvec){v_select(m, a.re, b.re), v_select(m, a.im, b.im)};
+}
+
+INLINE faddeeva f_select(mask m, faddeeva a, faddeeva b)
+{
+    return (faddeeva){c_select(m, a.w, b.w), c_select(m, a.slope, b.slope),
+                      c_select(m, a.stretch, b.stretch)};
 }
 
 /* c[0] + c[1] z + ..., by division by the real quadratic that has the root z. */
@@ -39,7 +50,7 @@ INLINE cvec c_polynomial(cvec z, const double *c, const int count)
     return (cvec){v_fnma(z.re, before, last), v_mul(z.im, before)};
 }
 
-INLINE cvec faddeeva_near(cvec z, int derivative)
+INLINE faddeeva faddeeva_near(cvec z)
 {
     static const double c[] = {
         2.85990672909694, 2.573457672478439, 2.1560489498920354, 1.6789676334905872,
@@ -61,13 +72,12 @@ INLINE cvec faddeeva_near(cvec z, int derivative)
     q = c_scale(q, v_div(v_set(1), c_norm(q)));
     cvec w = c_mul(c_polynomial(c_mul((cvec){v_sub(pole, z.im), z.re}, q), c, 40), q);
     w = c_mul((cvec){v_fma(w.re, v_set(2), v_set(INVERSE_ROOT_PI)), v_add(w.im, w.im)}, q);
-    if (!derivative) return w;
     q = c_mul(z, w);
     q = c_scale((cvec){q.re, v_sub(q.im, v_set(INVERSE_ROOT_PI))}, v_set(-2));
-    return derivative == 1 ? q : c_add(w, c_mul(z, q));
+    return (faddeeva){w, q, c_add(w, c_mul(z, q))};
 }
 
-INLINE cvec faddeeva_far(cvec z, int derivative)
+INLINE faddeeva faddeeva_far(cvec z)
 {
     static const double odd_factorials[] = {
         1, 3, 15, 105, 945, 10395, 135135, 2027025, 34459425, 654729075, 13749310575,
@@ -79,30 +89,35 @@ INLINE cvec faddeeva_far(cvec z, int derivative)
     };
     const cvec inverse = c_scale((cvec){z.re, v_sub(v_zero(), z.im)}, v_div(v_set(1), c_norm(z)));
     const cvec u = c_scale(c_mul(inverse, inverse), v_set(0.5));
+    const cvec turned = c_scale(c_turn(u), v_set(INVERSE_ROOT_PI));
+    const cvec rest = c_mul(turned, c_polynomial(u, odd_factorials, 16));
     /* (zw)' has the terms of w', each times its place over z. */
-    cvec sum = c_mul(u, c_polynomial(u, derivative == 2 ? weighted : odd_factorials, 16));
-    sum = derivative ? c_scale(sum, v_set(-2)) : (cvec){v_add(sum.re, v_set(1)), sum.im};
-    if (derivative != 1) sum = c_mul(sum, inverse);
-    return c_scale((cvec){v_sub(v_zero(), sum.im), sum.re}, v_set(INVERSE_ROOT_PI));
+    const cvec stretch = c_mul(c_mul(turned, c_polynomial(u, weighted, 16)), inverse);
+    return (faddeeva){c_mul((cvec){rest.re, v_add(rest.im, v_set(INVERSE_ROOT_PI))}, inverse),
+                      c_scale(rest, v_set(-2)), c_scale(stretch, v_set(-2))};
 }
 
-INLINE cvec v_faddeeva(vec x, vec y, int derivative)
+INLINE faddeeva v_faddeeva(vec x, vec y)
 {
+    const vec minus = v_set(-1);
     const mask below = v_lt(y, v_zero());
-    const cvec z = {x, y}, upper = c_select(below, c_scale(z, v_set(-1)), z);
+    const cvec z = {x, y}, upper = c_select(below, c_scale(z, minus), z);
     const mask far = v_lt(v_set(64), c_norm(z));
-    cvec w = z;
-    if (!m_all(far)) w = faddeeva_near(upper, derivative);
-    if (m_bits(far)) w = c_select(far, faddeeva_far(upper, derivative), w);
-    if (!m_bits(below)) return w;
+    faddeeva found = {z, z, z};
+    if (!m_all(far)) found = faddeeva_near(upper);
+    if (m_bits(far)) found = f_select(far, faddeeva_far(upper), found);
+    if (!m_bits(below)) return found;
     /* w(z) = 2 exp(-z^2) - w(-z) */
     const vec angle = v_mul(v_mul(x, y), v_set(-2));
     const vec size = v_mul(v_exp(v_mul(v_sub(y, x), v_add(y, x))), v_set(2));
-    cvec bell = c_scale((cvec){v_cos(angle), v_sin(angle)}, size);
+    const cvec bell = c_scale((cvec){v_cos(angle), v_sin(angle)}, size);
     const cvec slope = c_mul(bell, c_scale(z, v_set(-2)));
-    if (derivative) bell = derivative == 1 ? slope : c_add(bell, c_mul(z, slope));
-    const vec sign = v_set(derivative == 1 ? 1 : -1);
-    return c_select(below, (cvec){v_fma(sign, w.re, bell.re), v_fma(sign, w.im, bell.im)}, w);
+    const faddeeva mirrored = {
+        c_add(bell, c_scale(found.w, minus)),
+        c_add(slope, found.slope),
+        c_add(c_add(bell, c_mul(z, slope)), c_scale(found.stretch, minus)),
+    };
+    return f_select(below, mirrored, found);
 }
 
 #endif

@@ -31,15 +31,18 @@ static void call_ufunc(const lsq_instruction *step, double *memory, ptrdiff_t n_
 
 static void call_faddeeva(const lsq_instruction *step, double *memory, ptrdiff_t n_rows)
 {
-    const int is_voigt = step->operation == LSQ_VOIGT;
-    const int derivative = is_voigt ? 0 : (int)memory[step->c.at];
     for (ptrdiff_t row = 0; row < n_rows; row += LANES) {
-        const vec scale = is_voigt ? v_load(memory + step->c.at + (row & step->c.rows)) : v_set(1);
+        const vec scale = v_load(memory + step->c.at + (row & step->c.rows));
         const vec x = v_mul(scale, v_load(memory + step->a.at + (row & step->a.rows)));
         const vec y = v_mul(scale, v_load(memory + step->b.at + (row & step->b.rows)));
-        const cvec w = v_faddeeva(x, y, derivative);
-        const vec part = step->operation == LSQ_WOFZ_IMAG ? w.im : w.re;
-        v_store(memory + step->out + row, v_mul(scale, part));
+        const faddeeva found = v_faddeeva(x, y);
+        const cvec w = c_scale(found.w, scale), slope = c_scale(c_scale(found.slope, scale), scale);
+        double *out = memory + step->out + row;
+        v_store(out + LSQ_REAL * n_rows, w.re);
+        v_store(out + LSQ_IMAG * n_rows, w.im);
+        v_store(out + LSQ_REAL_SLOPE * n_rows, slope.re);
+        v_store(out + LSQ_IMAG_SLOPE * n_rows, slope.im);
+        v_store(out + LSQ_SCALE_SLOPE * n_rows, found.stretch.re);
     }
 }
 
@@ -66,9 +69,9 @@ static void run(const lsq_instruction *code, ptrdiff_t length, double *memory, p
         case LSQ_LOG: FOR_ROWS(v_log(ROW(a)));
         case LSQ_SIN: FOR_ROWS(v_sin(ROW(a)));
         case LSQ_COS: FOR_ROWS(v_cos(ROW(a)));
-        case LSQ_VOIGT:
-        case LSQ_WOFZ_REAL:
-        case LSQ_WOFZ_IMAG: call_faddeeva(step, memory, n_rows); break;
+        case LSQ_HYPOT: FOR_ROWS(v_hypot(ROW(a), ROW(b)));
+        case LSQ_PART: a_at += (ptrdiff_t)*b_at * n_rows; FOR_ROWS(ROW(a));
+        case LSQ_FADDEEVA: call_faddeeva(step, memory, n_rows); break;
         default: call_ufunc(step, memory, n_rows);
         }
     }

@@ -14,11 +14,14 @@ enum {
     LSQ_CHAIN,  /* a * b, but 0 if either is 0, even where the other is NaN or infinite */
     LSQ_LESS, LSQ_LESS_EQUAL, LSQ_EQUAL,  /* 1 or 0 */
     LSQ_SELECT, /* b where a is not 0, else c */
-    LSQ_SQRT, LSQ_EXP, LSQ_LOG, LSQ_SIN, LSQ_COS,
-    LSQ_WOFZ_REAL, LSQ_WOFZ_IMAG,  /* of w, w' or (zw)' at a + ib, as the scalar c is 0, 1 or 2 */
-    LSQ_VOIGT,                     /* c Re w(ca + icb) */
+    LSQ_PART,   /* part b, a scalar, of the LSQ_FADDEEVA a */
+    LSQ_SQRT, LSQ_EXP, LSQ_LOG, LSQ_SIN, LSQ_COS, LSQ_HYPOT,
+    LSQ_FADDEEVA,  /* F = c w(ca + icb) and its slopes, as LSQ_N_PARTS columns end to end */
     LSQ_UFUNC1, LSQ_UFUNC2  /* a NumPy inner loop of one or two doubles */
 };
+
+/* Re F, Im F, Re dF/da, Im dF/da and Re dF/dc. */
+enum { LSQ_REAL, LSQ_IMAG, LSQ_REAL_SLOPE, LSQ_IMAG_SLOPE, LSQ_SCALE_SLOPE, LSQ_N_PARTS };
 
 typedef void (*lsq_ufunc_loop)(char **arrays, const ptrdiff_t *count, const ptrdiff_t *strides,
                                void *data);

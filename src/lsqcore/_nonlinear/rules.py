@@ -38,7 +38,7 @@ def _erfcx_slope(a: Any, y: Any) -> Any:
 def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
     """A sigma of 0 is raised a little, which keeps the Lorentzian limit finite."""
     scale = math.sqrt(0.5) / (sigma + 1e-30 * gamma)
-    return x.voigt(gamma, scale) * (1 / math.sqrt(math.pi))
+    return x.faddeeva(x, gamma, scale)[0] * (1 / math.sqrt(math.pi))
 
 
 def _polyval(p: Any, x: Any) -> Any:
@@ -130,10 +130,6 @@ _PARTIALS: dict[Any, tuple[Rule, ...]] = {
     np.trunc: _STEP,
     np.heaviside: (lambda a, b, y: 0, lambda a, b, y: a == 0),
     np.remainder: (lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b)),
-    np.hypot: (
-        lambda a, b, y: np.where(y, a / y, 0),
-        lambda a, b, y: np.where(y, b / y, 0),
-    ),
     np.arctan2: (
         lambda a, b, y: np.cos(y) / np.hypot(a, b),
         lambda a, b, y: -np.sin(y) / np.hypot(a, b),

@@ -15,17 +15,43 @@ MOST_PEAKS, HIGHEST_BASELINE = 100, 10
 
 
 def gaussian(x: Any, amplitude: Any, center: Any, sigma: Any, offset: Any = 0.0) -> Any:
-    """A bell of height `amplitude`, and standard deviation `sigma`."""
+    """A bell of height `amplitude` above `offset`, and standard deviation `sigma`.
+
+    Returns:
+        amplitude · exp(-((x - center) / sigma)² / 2) + offset
+
+    Examples:
+        >>> x = np.linspace(0, 10, 100)
+        >>> lsq.fit_curve(gaussian, x, gaussian(x, 2, 4, 0.5, 1)).coef.round(6)
+        array([2. , 4. , 0.5, 1. ])
+    """
     return amplitude * np.exp(-0.5 * (np.subtract(x, center) / sigma) ** 2) + offset
 
 
 def lorentzian(x: Any, amplitude: Any, center: Any, width: Any, offset: Any = 0.0) -> Any:
-    """A peak of height `amplitude`, which falls to half of that at `center` ± `width`."""
+    """A peak of height `amplitude`, which falls to half of that at `center` ± `width`.
+
+    Returns:
+        amplitude / (1 + ((x - center) / width)²) + offset
+
+    Examples:
+        >>> lorentzian([3, 4, 5], amplitude=2, center=4, width=1)
+        array([1., 2., 1.])
+    """
     return amplitude / (1 + (np.subtract(x, center) / width) ** 2) + offset
 
 
 def voigt(x: Any, amplitude: Any, center: Any, sigma: Any, gamma: Any, offset: Any = 0.0) -> Any:
-    """A Lorentzian of half width `gamma` blurred by a Gaussian of `sigma`, `amplitude` high."""
+    """A Lorentzian of half width `gamma` blurred by a Gaussian of `sigma`, `amplitude` high.
+
+    Returns:
+        V(x - center) · amplitude / V(0) + offset, where V is SciPy's `voigt_profile`.
+
+    Examples:
+        >>> x = np.linspace(0, 10, 100)
+        >>> lsq.fit_curve(voigt, x, voigt(x, 2, 4, 0.5, 0.3, 1)).coef.round(6)
+        array([2. , 4. , 0.5, 0.3, 1. ])
+    """
     from scipy.special import voigt_profile
 
     scale = amplitude / voigt_profile(0, sigma, gamma)
@@ -35,42 +61,101 @@ def voigt(x: Any, amplitude: Any, center: Any, sigma: Any, gamma: Any, offset: A
 def pseudo_voigt(
     x: Any, amplitude: Any, center: Any, width: Any, fraction: Any, offset: Any = 0.0
 ) -> Any:
-    """A `fraction` of a Lorentzian and the rest a Gaussian, both halved at `center` ± `width`."""
+    """A `fraction` of a Lorentzian and the rest a Gaussian, both halved at `center` ± `width`.
+
+    Returns:
+        Their mixture at `x`, which rises `amplitude` above `offset`.
+
+    Examples:
+        >>> pseudo_voigt([3, 4, 5], amplitude=2, center=4, width=1, fraction=0.3)
+        array([1., 2., 1.])
+    """
     square = (np.subtract(x, center) / width) ** 2
     bell = np.exp(-np.log(2) * square)
     return amplitude * (bell + fraction * (1 / (1 + square) - bell)) + offset
 
 
 def exponential(x: Any, amplitude: Any, rate: Any, offset: Any = 0.0) -> Any:
-    """amplitude · exp(rate · x) + offset. A decay has a negative rate."""
+    """Growth, or with a negative `rate`, a decay.
+
+    Returns:
+        amplitude · exp(rate · x) + offset
+
+    Examples:
+        >>> x = np.linspace(0, 10, 100)
+        >>> lsq.fit_curve(exponential, x, 3 * np.exp(-x / 2) + 1).coef.round(6)
+        array([ 3. , -0.5,  1. ])
+    """
     return amplitude * np.exp(np.multiply(rate, x)) + offset
 
 
 def power_law(x: Any, amplitude: Any, exponent: Any, offset: Any = 0.0) -> Any:
-    """amplitude · x^exponent + offset"""
+    """A power of x, which must not be negative.
+
+    Returns:
+        amplitude · x^exponent + offset
+
+    Examples:
+        >>> power_law([1, 4, 9], amplitude=2, exponent=0.5)
+        array([2., 4., 6.])
+    """
     return amplitude * np.float_power(x, exponent) + offset
 
 
 def logistic(x: Any, amplitude: Any, center: Any, rate: Any, offset: Any = 0.0) -> Any:
-    """A smooth step from `offset` to `offset + amplitude`, half done at `center`."""
+    """A smooth step from `offset` to `offset + amplitude`, half done at `center`.
+
+    Returns:
+        amplitude / (1 + exp(rate · (center - x))) + offset
+
+    Examples:
+        >>> logistic([-50, 0, 50], amplitude=2, center=0, rate=1, offset=1)
+        array([1., 2., 3.])
+    """
     with np.errstate(over="ignore"):
         return amplitude / (1 + np.exp(rate * np.subtract(center, x))) + offset
 
 
 def michaelis_menten(x: Any, vmax: Any, km: Any) -> Any:
-    """vmax · x / (km + x)"""
+    """A rate that saturates at `vmax`, and reaches half of that at `km`.
+
+    Returns:
+        vmax · x / (km + x)
+
+    Examples:
+        >>> michaelis_menten([0, 1, 3], vmax=4, km=1)
+        array([0., 2., 3.])
+    """
     return vmax * np.divide(x, np.add(km, x))
 
 
 def sine(x: Any, amplitude: Any, frequency: Any, phase: Any, offset: Any = 0.0) -> Any:
-    """amplitude · sin(2π · frequency · x + phase) + offset"""
+    """A wave with `frequency` cycles in each unit of x, and a `phase` in radians.
+
+    Returns:
+        amplitude · sin(2π · frequency · x + phase) + offset
+
+    Examples:
+        >>> x = np.linspace(0, 10, 100)
+        >>> lsq.fit_curve(sine, x, sine(x, 2, 0.7, 1, 5)).coef.round(6)
+        array([2. , 0.7, 1. , 5. ])
+    """
     return amplitude * np.sin(np.multiply(2 * np.pi * frequency, x) + phase) + offset
 
 
 def gaussian2d(
     xy: Any, amplitude: Any, x0: Any, y0: Any, sigma_x: Any, sigma_y: Any, offset: Any = 0.0
 ) -> Any:
-    """A bell over the plane, with its axes along x and y. `xy` is the pair (x, y)."""
+    """A bell over the plane, with its axes along x and y. `xy` is the pair (x, y).
+
+    Returns:
+        amplitude · exp(-((x - x0) / sigma_x)² / 2 - ((y - y0) / sigma_y)² / 2) + offset
+
+    Examples:
+        >>> grid = np.arange(30), np.arange(20)[:, None]
+        >>> lsq.fit_curve(gaussian2d, grid, gaussian2d(grid, 5, 12, 9, 3, 2, 1)).coef.round(6)
+        array([ 5., 12.,  9.,  3.,  2.,  1.])
+    """
     x, y = xy
     squares = (np.subtract(x, x0) / sigma_x) ** 2 + (np.subtract(y, y0) / sigma_y) ** 2
     return amplitude * np.exp(-0.5 * squares) + offset
@@ -86,7 +171,17 @@ def rotated_gaussian2d(
     angle: Any,
     offset: Any = 0.0,
 ) -> Any:
-    """`gaussian2d`, turned about its centre by `angle` radians from the x axis towards y."""
+    """`gaussian2d`, turned about its centre by `angle` radians from the x axis towards y.
+
+    Returns:
+        At the pair `xy`, a bell of height `amplitude` above `offset`, centred on (`x0`, `y0`). Its
+        widths `sigma_x` and `sigma_y` are along the turned axes.
+
+    Examples:
+        >>> along_y = [0, 0], [0, 3]
+        >>> rotated_gaussian2d(along_y, 1, 0, 0, sigma_x=3, sigma_y=1, angle=np.pi / 2).round(3)
+        array([1.   , 0.607])
+    """
     x, y = xy
     x, y, cos, sin = np.subtract(x, x0), np.subtract(y, y0), np.cos(angle), np.sin(angle)
     return gaussian2d(
@@ -178,10 +273,10 @@ def peaks(shape: Function, n: int, baseline: int | None = 0) -> Function:
     Raises:
         ValueError: For another shape, more than 100 peaks, or a degree over 10.
 
-    Example:
+    Examples:
         >>> doublet = peaks(gaussian, 2)
         >>> x = np.linspace(0, 10, 200)
-        >>> fit_curve(doublet, x, doublet(x, 2, 4, 0.5, 1, 6, 0.8, 3)).coef.round(6)
+        >>> lsq.fit_curve(doublet, x, doublet(x, 2, 4, 0.5, 1, 6, 0.8, 3)).coef.round(6)
         array([2. , 4. , 0.5, 1. , 6. , 0.8, 3. ])
     """
     if not any(shape is known for known in PEAKS):

@@ -13,6 +13,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
+from lsqcore._core.nonlinear.joint import JointSteps
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.reweighting import curvatures_of, weights_of
 from lsqcore._inputs.schema import CURVE_SCHEMA
@@ -26,6 +27,8 @@ from lsqcore._nonlinear.solving import Engine, Run
 from lsqcore._types import Array, Floats
 
 _MOST_ROUNDS, _MOST_INNER_STEPS = 300, 1000
+#: A user who allows fewer steps than this wants to count them.
+_FEW_STEPS = 100
 _MAD_OF_NORMAL = 0.6744897501960817
 
 
@@ -170,13 +173,29 @@ def _common(settings: Settings, which: Array) -> tuple[Floats, Floats]:
     return np.clip(np.sort(starts, axis=0)[len(starts) // 2], *bounds), bounds
 
 
+def _head_start(
+    engine: Engine, settings: Settings, which: Array, common: Floats
+) -> tuple[Floats, int] | None:
+    """The minimum of an easy traced problem, and the steps that it took."""
+    if engine.program is None or settings.most_steps < _FEW_STEPS:
+        return None
+    start = settings.first_choices.copy()
+    start[..., which] = common
+    steps = JointSteps(engine.program, engine.curves.table, start, settings.bounds, which)
+    return steps.run(settings.tolerance)
+
+
 def fit_jointly(which: Array, engine: Engine, settings: Settings) -> Run:
     (start, bounds), curves = _common(settings, which), engine.curves
+    n_steps = 0
+    if (ahead := _head_start(engine, settings, which, start)) is not None:
+        settings, start, n_steps = settings._replace(start=ahead[0]), ahead[0][0, which], ahead[1]
     problem = _Problem(engine, curves, settings, which)
     records = problem.at(start).records
     if not problem.is_fitted.any() or (records[:, 0] == Ending.BAD_DATA).any():
         return Run(records, None, engine)
     outer, history = problem.solve(start, bounds)
+    outer = outer._replace(n_steps=outer.n_steps + n_steps)
     if outer.ending >= Ending.BAD_START:
         raise ValueError(
             f"the model's derivatives are not finite for the shared start {start.tolist()}"

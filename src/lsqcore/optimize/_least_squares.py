@@ -43,6 +43,24 @@ class _Found(NamedTuple):
     message: str | None = None
 
 
+class _Function:
+    """The user's. The search's first call and its last are of use outside it too."""
+
+    def __init__(self, function: Function, arguments: Any, keywords: Any) -> None:
+        self.function, self.arguments, self.keywords = function, arguments, keywords
+        #: Points and their values: the latest, and one that may stand in for the next call.
+        self.last: tuple[Any, Any] = None, None
+        self.spare = self.last
+
+    def __call__(self, x: Any) -> Any:
+        point = x.tobytes() if type(x) is np.ndarray else None
+        (known, values), self.spare = self.spare, (None, None)
+        if point is None or point != known:
+            values = self.function(x, *self.arguments, **self.keywords)
+        self.last = point, point and values  # a trace must leave no symbol here
+        return values
+
+
 def least_squares(
     fun: Function,
     x0: Data,
@@ -66,10 +84,29 @@ def least_squares(
     callback: Function | None = None,
     workers: Any = None,
 ) -> Any:
-    """A drop-in for `scipy.optimize.least_squares`, whose documentation describes the arguments.
+    """A drop-in for `scipy.optimize.least_squares`: minimises half the sum of squares of fun(x).
 
-    Every `method` runs the solver of `lsqcore.fit_residuals`. A sparse Jacobian, `jac_sparsity`,
+    A dense problem runs the solver of `lsqcore.fit_residuals`. A sparse Jacobian, `jac_sparsity`,
     a `callback` or more than 2,000 parameters take damped steps on SciPy's solvers instead.
+
+    Args:
+        fun: fun(x, *args, **kwargs) gives a vector of residuals.
+        x0: The first guess.
+        jac: Called like `fun`, it gives a matrix, a sparse one or a `LinearOperator`. With any
+            of SciPy's strings, `fun` is traced if it can be, and differenced if not.
+        bounds: (low, high), or SciPy's `Bounds`.
+        method: "trf", "dogbox" or "lm". They differ only in the options that they refuse.
+        ftol: The tolerance for the cost, as `xtol` is for the step and `gtol` for the gradient.
+            A dense problem takes the least of the three.
+        loss: "linear", "soft_l1", "huber", "cauchy", "arctan" or a function, as in SciPy.
+        f_scale: The residual at which a robust loss sets in.
+        diff_step: The relative step of the differences on the sparse route.
+        jac_sparsity: Where the Jacobian can be other than zero.
+        max_nfev: The most points to try, not counting those for differences.
+        verbose: Above 0, prints one line at the end.
+        callback: Gets x after each step, or an `intermediate_result` if it takes just that. It may
+            raise `StopIteration`.
+        x_scale: Has no effect, and nor have `tr_solver`, `tr_options` and `workers`.
 
     Returns:
         SciPy's `OptimizeResult`.
@@ -77,8 +114,8 @@ def least_squares(
     Raises:
         ValueError: Where SciPy does, as for a start outside the bounds.
 
-    Example:
-        >>> least_squares(lambda p: [10 * (p[1] - p[0] ** 2), 1 - p[0]], [-1.2, 1]).x
+    Examples:
+        >>> least_squares(lambda p: [10 * (p[1] - p[0] ** 2), 1 - p[0]], [-1.2, 1]).x.round(6)
         array([1., 1.])
     """
     _check_choices(method, jac, tr_solver, verbose, max_nfev)
@@ -88,9 +125,7 @@ def least_squares(
     if x_scale is not None:
         _check_scale(x_scale, len(start))
     keywords = kwargs or {}
-
-    def residuals(x: Any) -> Any:
-        return fun(x, *args, **keywords)
+    residuals = _Function(fun, args, keywords)
 
     def jacobian(x: Floats) -> Any:
         found = jac(x, *args, **keywords)  # type: ignore[operator]
@@ -130,7 +165,9 @@ def least_squares(
             diff_step,
         )
     else:
+        residuals.spare = start.tobytes(), first
         found = _by_dense_steps(residuals, given, start, first, box, robust, tolerances, max_nfev)
+    residuals.spare = residuals.last
     result = _result(found, _evaluate(residuals, found.x), box, robust)
     if method == "lm" and slopes is None:
         result.njev = None
@@ -330,7 +367,7 @@ def _by_sparse_steps(
 
 
 def _cost(values: Floats, robust: RobustLoss | None) -> float:
-    return 0.5 * float(values @ values if robust is None else np.sum(robust.rho(values)[0]))
+    return 0.5 * float((values * values if robust is None else robust.rho(values)[0]).sum())
 
 
 def _result(found: _Found, values: Floats, box: Floats, robust: RobustLoss | None) -> Any:

@@ -13,16 +13,24 @@ cdef extern from "kernels/curves/tape.h" nogil:
         LESS_EQUAL "LSQ_LESS_EQUAL"
         EQUAL "LSQ_EQUAL"
         SELECT "LSQ_SELECT"
+        PART "LSQ_PART"
         SQRT "LSQ_SQRT"
         EXP "LSQ_EXP"
         LOG "LSQ_LOG"
         SIN "LSQ_SIN"
         COS "LSQ_COS"
-        WOFZ_REAL "LSQ_WOFZ_REAL"
-        WOFZ_IMAG "LSQ_WOFZ_IMAG"
-        VOIGT "LSQ_VOIGT"
+        HYPOT "LSQ_HYPOT"
+        FADDEEVA "LSQ_FADDEEVA"
         UFUNC1 "LSQ_UFUNC1"
         UFUNC2 "LSQ_UFUNC2"
+
+    enum:
+        REAL "LSQ_REAL"
+        IMAG "LSQ_IMAG"
+        REAL_SLOPE "LSQ_REAL_SLOPE"
+        IMAG_SLOPE "LSQ_IMAG_SLOPE"
+        SCALE_SLOPE "LSQ_SCALE_SLOPE"
+        N_PARTS "LSQ_N_PARTS"
 
     ctypedef void* UfuncLoop "lsq_ufunc_loop"
 

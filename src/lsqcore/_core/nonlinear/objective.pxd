@@ -49,6 +49,7 @@ cdef class Objective:
     cdef double ceiling  # weighted targets are clipped to this
 
     cdef void plan(self, Arena* arena, int most_threads) noexcept
+    cdef void turn_to(self, Py_ssize_t member) noexcept nogil
     cdef Outcome select(self, Py_ssize_t member) noexcept nogil
     cdef bint stopped(self) noexcept nogil
     cdef double norm_at(self, const double* params, double* triangle) noexcept nogil

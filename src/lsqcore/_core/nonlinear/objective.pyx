@@ -84,14 +84,11 @@ cdef class Objective:
                 self.sweeper.tiles[i].capacity = min(self.sweeper.tiles[i].capacity,
                                                      self.model.tile_rows)
 
-    cdef Outcome select(self, Py_ssize_t member) noexcept nogil:
-        """Turns to one curve, and checks its rows."""
+    cdef void turn_to(self, Py_ssize_t member) noexcept nogil:
+        """Reads another curve from now on, unchecked and in the scaling of the last."""
         cdef const Data* whole = &self.table.data
         cdef Data* data = &self.problem.data
-        cdef Scaling* scaling = &self.problem.scaling
-        cdef Py_ssize_t i = 0, j, column = member, at = 0
-        cdef double[2 * GROUP] constant
-        cdef Outcome outcome
+        cdef Py_ssize_t i = 0, column = member
         while i < data.n_inputs:
             data.blocks[i] = whole.blocks[i]
             if whole.blocks[i].columns > 1:
@@ -105,11 +102,20 @@ cdef class Objective:
         pick_column(&data.blocks[data.n_blocks - 1], column)
         if data.weighting != UNWEIGHTED and data.weights.columns > 1:
             pick_column(&data.weights, member)
-
+        for i in range(self.p + 1):
+            self.scales[i] = 1
         self.sweeper.watch = self.watch if self.thread == 0 else NULL
         self.has_tile = self.is_reweighted = False
         self.ceiling = INFINITY
-        outcome = survey(&self.sweeper, &self.problem)
+
+    cdef Outcome select(self, Py_ssize_t member) noexcept nogil:
+        """Turns to one curve, and checks its rows."""
+        cdef Data* data = &self.problem.data
+        cdef Scaling* scaling = &self.problem.scaling
+        cdef Py_ssize_t i, j, at = 0
+        cdef double[2 * GROUP] constant
+        self.turn_to(member)
+        cdef Outcome outcome = survey(&self.sweeper, &self.problem)
         if outcome != SOLVED:
             return outcome
         self.tally = self.sweeper.tally
@@ -119,8 +125,6 @@ cdef class Objective:
             for _ in range(data.blocks[i].columns):
                 scaling.scales[at], scaling.offsets[at] = 1, -data.blocks[i].origin
                 at += 1
-        for j in range(self.p + 1):
-            self.scales[j] = 1
         self.model.restart()
         self.data_norm = self.reduce(SPREAD, NULL, constant)
         for j in range(self.p + 1):

@@ -5,8 +5,8 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from lsqcore._core.nonlinear.instructions cimport (
-    ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, GROUP, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT, SUBTRACT,
-    VOIGT, WOFZ_IMAG, WOFZ_REAL,
+    ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, FADDEEVA, GROUP, HYPOT, IMAG_SLOPE, LOG, MULTIPLY, N_PARTS,
+    PART, POWER, REAL, REAL_SLOPE, SCALE_SLOPE, SELECT, SIN, SQRT, SUBTRACT,
 )
 from lsqcore._core.nonlinear.tape cimport (
     COLUMN, CONSTANT, FIRST_PARAMETER, MINUS_ONE, ONE, PARAMETER, ZERO, Node, Tape,
@@ -58,7 +58,8 @@ cdef int accumulate(Tape tape, Adjoint* total, Adjoint term) except -1:
 cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
     """adjoint * dy / d(operand), where operands a, b and c are 0, 1 and 2."""
     cdef int operation = tape.nodes[y].operation, a = tape.nodes[y].a, b = tape.nodes[y].b
-    cdef int off, scale
+    cdef int off, part
+    cdef bint is_real
     if operation == ADD:
         return adjoint
     if operation == SUBTRACT:
@@ -87,29 +88,27 @@ cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
         return times(tape, adjoint, tape.apply(COS, a))
     if operation == COS:
         return times(tape, times(tape, adjoint, tape.apply(SIN, a)), MINUS_ONE)
-    if operation == VOIGT:  # the three terms of its scale's derivative would cancel
-        scale = tape.nodes[y].c
-        a, b = tape.apply(MULTIPLY, a, scale), tape.apply(MULTIPLY, b, scale)
-        if operand == 2:
-            return times(tape, adjoint, tape.apply(WOFZ_REAL, a, b, tape.constant(2)))
-        adjoint, operation = times(tape, times(tape, adjoint, scale), scale), WOFZ_REAL
-    if operation == WOFZ_REAL or operation == WOFZ_IMAG:  # by Cauchy and Riemann's equations
-        if operation == WOFZ_REAL and operand:
+    if operation == HYPOT:
+        return times(tape, times(tape, adjoint, tape.apply(DIVIDE, ONE, y)), b if operand else a)
+    if operation == PART:  # in its whole's operands, by Cauchy and Riemann's equations
+        is_real = tape.nodes[b].value == REAL
+        if is_real and operand == 1:
             adjoint = times(tape, adjoint, MINUS_ONE)
-        operation = WOFZ_REAL + WOFZ_IMAG - operation if operand else operation
-        return times(tape, adjoint, tape.apply(operation, a, b, ONE))
+        part = SCALE_SLOPE if operand == 2 else REAL_SLOPE if <int>is_real != operand else IMAG_SLOPE
+        return times(tape, adjoint, tape.apply(PART, a, tape.constant(part)))
     return times(tape, adjoint, tape.partial(y, operand))
 
 
 cdef int differentiate(Tape tape, int output, Adjoint* adjoints) except -1:
     cdef int[3] operands
-    cdef int y, k
+    cdef int y, k, whole
     cdef Adjoint term
     adjoints[output] = Adjoint(ONE, ONE)
     for y in range(output, 0, -1):
         if adjoints[y].factor == ZERO or tape.nodes[y].operation < 0 or not tape.nodes[y].smooth:
             continue
-        operands[:] = [tape.nodes[y].a, tape.nodes[y].b, tape.nodes[y].c]
+        whole = tape.nodes[y].a if tape.nodes[y].operation == PART else y
+        operands[:] = [tape.nodes[whole].a, tape.nodes[whole].b, tape.nodes[whole].c]
         if tape.nodes[y].operation == MULTIPLY and operands[0] == operands[1]:
             term = times(tape, times(tape, adjoints[y], operands[0]), tape.constant(2))
             accumulate(tape, adjoints + operands[0], term)
@@ -153,6 +152,10 @@ cdef void find_last_uses(const Node* nodes, int size, Placement* places) noexcep
                 places[operand].last_use = max(places[operand].last_use, y)
 
 
+cdef inline int width_of(const Node* node) noexcept:
+    return N_PARTS if node.operation == FADDEEVA else 1
+
+
 cdef inline Operand operand_at(const Node* nodes, const Placement* places, int y) noexcept:
     return Operand(places[y].at, -1 if nodes[y].per_row else 0)
 
@@ -177,7 +180,7 @@ cdef void place_scalars(Program program, const Node* nodes, int size, Placement*
             places[y].at = (y - FIRST_PARAMETER) * GROUP
         elif places[y].last_use and not nodes[y].per_row:
             places[y].at = program.memory_size
-            program.memory_size += GROUP
+            program.memory_size += GROUP * width_of(nodes + y)
             if nodes[y].operation == CONSTANT:
                 program.constants[program.n_constants] = Constant(places[y].at, nodes[y].value)
                 program.n_constants += 1
@@ -209,18 +212,18 @@ cdef int place_columns(Program program, Tape tape, int output, Placement* places
     for y in range(tape.size):
         if not places[y].last_use or not nodes[y].per_row or nodes[y].operation == COLUMN:
             continue
-        if n_spare:
+        if n_spare and width_of(nodes + y) == 1:
             n_spare -= 1
             places[y].at = places[n_spare].spare
         else:
             places[y].at = program.memory_size
-            program.memory_size += program.tile_rows
+            program.memory_size += program.tile_rows * width_of(nodes + y)
         code[0] = instruction_for(nodes, places, y)
         code += 1
         program.n_value_steps += y <= output
         program.n_derivative_steps += y > output
         program.row_cost += (
-            8 if nodes[y].operation >= WOFZ_REAL
+            8 if nodes[y].operation >= FADDEEVA
             else 1.5 if nodes[y].operation >= SQRT or nodes[y].operation == POWER
             else 0.15
         )

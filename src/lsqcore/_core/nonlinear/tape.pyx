@@ -8,8 +8,8 @@ from libc.math cimport fabs, floor
 from libc.string cimport memcmp, memset
 
 from lsqcore._core.nonlinear.instructions cimport (
-    ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, LESS, LESS_EQUAL, LOG, MULTIPLY, POWER, SELECT, SIN, SQRT,
-    SUBTRACT, UFUNC1, UFUNC2, VOIGT, WOFZ_IMAG, WOFZ_REAL,
+    ADD, CHAIN, COS, DIVIDE, EQUAL, EXP, FADDEEVA, HYPOT, IMAG, LESS, LESS_EQUAL, LOG, MULTIPLY,
+    PART, POWER, REAL, SELECT, SIN, SQRT, SUBTRACT, UFUNC1, UFUNC2,
 )
 
 import numpy as np
@@ -25,6 +25,7 @@ cdef dict OPERATIONS = {
     np.add: ADD, np.subtract: SUBTRACT, np.multiply: MULTIPLY, np.divide: DIVIDE,
     np.power: POWER, np.float_power: POWER, np.less: LESS, np.less_equal: LESS_EQUAL,
     np.equal: EQUAL, np.sqrt: SQRT, np.exp: EXP, np.log: LOG, np.sin: SIN, np.cos: COS,
+    np.hypot: HYPOT,
 }
 cdef tuple ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.power)  # by operation
 cdef object where = np.where, absolute = np.absolute, REAL_SCALARS = (
@@ -305,16 +306,14 @@ cdef class Symbol:
         """A new symbol that holds `value`."""
         return self.tape.symbol(self.tape.node_of(value))
 
-    def faddeeva(self, x, y):
-        """The real and imaginary parts of wofz(x + iy)."""
-        cdef Tape tape = self.tape
-        cdef int a = tape.node_of(x), b = tape.node_of(y)
-        return tape.symbol(tape.apply(WOFZ_REAL, a, b)), tape.symbol(tape.apply(WOFZ_IMAG, a, b))
+    def faddeeva(self, x, y, scale=1.0):
+        """The real and imaginary parts of scale * wofz(scale * (x + iy)).
 
-    def voigt(self, gamma, scale):
-        """scale * wofz(scale * (self + i * gamma)).real"""
+        Only the real part has a derivative in the scale.
+        """
         cdef Tape tape = self.tape
-        return tape.symbol(tape.apply(VOIGT, self.node, tape.node_of(gamma), tape.node_of(scale)))
+        cdef int whole = tape.apply(FADDEEVA, tape.node_of(x), tape.node_of(y), tape.node_of(scale))
+        return [tape.symbol(tape.apply(PART, whole, tape.constant(k))) for k in (REAL, IMAG)]
 
     @property
     def is_column(self):
