@@ -11,6 +11,7 @@ import lsqcore as lsq
 from benchmarks.harness import Contest
 from benchmarks.sweep import expert
 from benchmarks.sweep.draw import Draw, contest
+from benchmarks.workloads import results
 
 
 def correlations(cov: np.ndarray) -> np.ndarray:
@@ -130,4 +131,8 @@ def of_a_cube(draw: Draw) -> Contest:
     return contest(lambda: getattr(lsq.polyfit(t, Y, 1, sigma=1.0), work), {"NumPy": chi2})
 
 
-DRAWS = [*[of_one_fit] * 3, of_a_curve, of_a_cube]
+def of_a_profile(draw: Draw) -> Contest:
+    return results.profile(draw.shape(1, effort=3000, rows=30)[0], 1)
+
+
+DRAWS = [*[of_one_fit] * 3, of_a_profile, of_a_curve, of_a_cube]

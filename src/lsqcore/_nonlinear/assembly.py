@@ -49,6 +49,10 @@ def solution_of(
     details: dict[str, Any] = {"traced": engine.program is not None}
     if curves.layout == "vector" and curves.outputs is None:
         details["span"] = run.records[:, _SPAN].reshape(*curves.batch, 2)
+    if joint is not None:
+        details["shared"] = tuple(joint.which.tolist())
+    elif box.ndim > 2:
+        details["bounds"] = box
     if curves.batch:
         is_fitted = statuses(record, box) == Status.OK
         kept = is_fitted | (is_cut & (record.ending == Ending.OUT_OF_STEPS))

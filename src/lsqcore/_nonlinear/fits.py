@@ -165,4 +165,4 @@ class StackedFit(Fit):
             "this needs one real value for each point; use predict, interval and residuals"
         )
 
-    plot = plot_residuals = diagnostics = derivative = integral = inverse = profile = _refuse
+    plot = plot_residuals = diagnostics = derivative = integral = inverse = _refuse

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +36,7 @@ from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
 if TYPE_CHECKING:
+    from lsqcore._results.model import Profiler
     from lsqcore._results.univariate import Univariate
 
 _CONVERGED = int(Ending.CONVERGED)
@@ -196,6 +197,13 @@ class Curve(Model):
             reach = 1e4 * row_norms(solution.root).max()
             solution = replace(solution, blind=reach * solution.beta.reshape(solution.root.shape))
         return super().univariate(solution)
+
+    def profiler(self, solution: Solution) -> "Profiler":
+        from lsqcore._nonlinear.profiles import profile
+
+        bounds = self.bounds if solution.details.bounds is None else solution.details.bounds
+        has_values_first = bool(self.outputs and self.outputs.count and self.outputs.place == 0)
+        return partial(profile, self.function, bounds, solution.axis + has_values_first)
 
     def is_same_function(self, other: Model) -> bool:
         return isinstance(other, Curve) and self.function == other.function

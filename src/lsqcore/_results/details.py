@@ -43,6 +43,9 @@ class Details:
     #: The lowest and the highest x of a curve in one variable.
     span: Floats | None = None
     traced: bool | None = None
+    #: Of curves that each had their own: (2, p). And the places of the parameters that they share.
+    bounds: Floats | None = None
+    shared: tuple[int, ...] | None = None
 
     scale: PerFit = None
     weights: Any = None

@@ -140,6 +140,51 @@ class Hypotheses(Predictions):
             return WaldTest(read_only(squares), pvalue, len(rows))
         return WaldTest(read_only(squares / len(rows)), pvalue, (len(rows), self._test_dof))
 
+    def profile(
+        self, x: Data, y: Data, level: float = 0.95, *, weights: Data = None, sigma: Data = None
+    ) -> Floats:
+        """Profile-likelihood intervals of a curve's parameters.
+
+        Each end is where holding the parameter, and refitting the others, makes the fit
+        significantly worse. Unlike `conf_int`, this does not take the model to be nearly linear.
+
+        Args:
+            x: The points that were fitted.
+            y: Their values.
+            level: The confidence of the intervals.
+            weights: The fit's, if its points each had their own.
+            sigma: The same.
+
+        Returns:
+            A row (low, high) for each parameter, or NaN for a fixed one. An end that the data does
+            not limit is the parameter's bound, or infinite.
+
+        Raises:
+            TypeError: For anything but a curve with the squared loss and classic errors.
+            ValueError: If these are not the fit's own points, or the search meets a better fit.
+                Among many fits, such a member gets NaN.
+
+        Examples:
+            >>> days, demand = np.array([1, 2, 3, 5, 7, 10]), [109, 149, 149, 191, 213, 224]
+            >>> fit = lsq.fit_curve(lambda t, a, k: a - a * np.exp(-k * t), days, demand, [200, 1])
+            >>> fit.coef[1].round(2).item(), fit.profile(days, demand)[1].round(2).tolist()
+            (0.55, [0.3, 1.07])
+        """
+        found, details = self._solution, self._solution.details
+        profiler = self._model.profiler(found)
+        unsuited = {
+            "shared parameters": details.shared,
+            f"the {details.family} family": details.family,
+            "a robust loss": found.robust_noise is not None,
+            f"cov={details.cov!r}": found.classic_root is not None,
+            f"{details.errors}": details.errors,
+        }
+        for reason in filter(unsuited.get, unsuited):
+            raise TypeError(f"profile needs a plain sum of squares: with {reason}, use conf_int")
+        rows = self._new_noise(weights, sigma, "profile()")
+        with np.errstate(all="ignore"):
+            return profiler(self, x, y, rows._replace(missing="drop", per_series=True), level)
+
     def _read_rows(self, C: Data) -> Floats:
         names = self._model.names
         if isinstance(C, str):

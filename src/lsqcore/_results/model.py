@@ -11,7 +11,12 @@ from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Data, Floats
 
 if TYPE_CHECKING:
+    from lsqcore._inputs.tables import Options
+    from lsqcore._results.statistics import Statistics
     from lsqcore._results.univariate import Univariate
+
+    #: From a fit, its x, y and rules for rows, and a level, to profile-likelihood intervals.
+    Profiler = Callable[[Statistics, Data, Data, Options, float], Floats]
 
 
 class Model(ABC):
@@ -84,6 +89,11 @@ class Model(ABC):
     def spreads(self, solution: Solution, points: Points) -> Floats:
         """For one fit, the rows whose norms are the leverages."""
         raise TypeError(f"a {self.title.lower()} has no derivatives or integrals")
+
+    def profiler(self, solution: Solution) -> "Profiler":
+        if self.is_linear:
+            raise TypeError("profile is for the parameters of fit_curve: here, use conf_int")
+        raise TypeError(f"profile refits the model, which a {self.title.lower()} cannot do")
 
     def univariate(self, solution: Solution) -> "Univariate":
         """For a model of one variable."""
