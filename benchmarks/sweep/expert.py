@@ -62,6 +62,20 @@ def reweighted(A: Array, y: Array, loss: str) -> Array:
     return coef
 
 
+def scoring(family: str, A: Array, y: Array, offset: Any = 0) -> Array:
+    mean = (y + y.mean(axis=-1, keepdims=True)) / 2
+    eta, coef = np.log(mean / (1 - mean) if family == "binomial" else mean), 0
+    for _ in range(100):
+        slope = mean * (1 - mean) if family == "binomial" else mean
+        target = eta - offset + (y - mean) / slope
+        before, coef = coef, weighted(A, target, None if family == "gamma" else slope)
+        if np.abs(coef - before).max() <= 1e-7 * np.abs(coef).max():
+            break
+        eta = times(coef, A.mT) + offset
+        mean = 1 / (1 + np.exp(-eta)) if family == "binomial" else np.exp(eta)
+    return coef
+
+
 def non_negative(A: Array, y: Array) -> Array:
     lower = np.linalg.cholesky(gram(A))
     sides = solve(lower, times(y, A))

@@ -39,6 +39,10 @@ OPTIONS = {
     'missing="drop"': {"missing": "drop", "y": np.where(np.arange(N) % 11 == 3, np.nan, y)},
     'loss="huber"': {"loss": "huber"},
     'loss="tukey"': {"loss": "tukey"},
+    'family="poisson"': {"family": "poisson"},
+    'family="binomial"': {"family": "binomial", "y": 0.15 + y / 16},
+    'family="gamma"': {"family": "gamma"},
+    "offset": {"family": "poisson", "offset": np.cos(np.arange(N)) / 5},
     "bounds": {"bounds": ([-np.inf, 0, -np.inf], [np.inf, np.inf, 0.15])},
     "constraints": {"constraints": ([1, 1, 1], 3.3)},
     **{f'cov="{kind}"': {"cov": kind} for kind in ("hc0", "hc1", "hc2", "hc3")},
@@ -48,7 +52,7 @@ OPTIONS = {
     "sigma_x": {"sigma": 0.1 + 0.1 * x, "sigma_x": 0.02 + 0.01 * x},
     "noise_cov": {"noise_cov": 0.02 * np.eye(N) + 0.05 * np.exp(-abs(x - x[:, None]))},
 }
-EXCLUSIVE = [{"weights", "sigma"}, {"absorb", "loss"}]
+EXCLUSIVE = [{"weights", "sigma"}, {"absorb", "loss"}, {"family", "loss"}, {"family", "sigma"}]
 EXCLUSIVE += [
     {"noise_cov", name} for name in ("weights", "sigma", "loss", "family", "cov", "absorb")
 ]
@@ -140,6 +144,18 @@ def quadratic(x, a, b, c):
     return a + b * x + c * x**2
 
 
+#: A curve is itself a family's mean.
+MEANS = {
+    None: quadratic,
+    "binomial": lambda x, a, b, c: 1 / (1 + np.exp(-quadratic(x, a, b, c))),
+    **dict.fromkeys(("poisson", "gamma"), lambda x, a, b, c: np.exp(quadratic(x, a, b, c))),
+}
+
+
+def curve(y, options):
+    return lsq.fit_curve(MEANS[options.get("family")], x, y, [1, 1, 0], **options)
+
+
 CALLS = {
     "fit": on_every_row(lambda y, options: lsq.fit(x, y, basis=lsq.basis.Polynomial(2), **options)),
     "polyfit": on_every_row(lambda y, options: lsq.polyfit(x, y, 2, **options)),
@@ -148,9 +164,7 @@ CALLS = {
     "fit_stack": stack,
     "fit_groups": groups,
     "fit_rolling": windows,
-    "fit_curve": on_every_row(
-        lambda y, options: lsq.fit_curve(quadratic, x, y, [1, 1, 0], **options)
-    ),
+    "fit_curve": on_every_row(curve),
     "Accumulator": on_every_row(accumulate),
     "Dask": on_every_row(lambda y, options: lsq.fit(da.from_array(X, (130, 2)), y, **options)),
 }
@@ -203,7 +217,9 @@ def are_compatible(first, second):
     ("first", "second"),
     [
         pair
-        for pair in combinations([name for name in OPTIONS if not re.search("hc[02]", name)], 2)
+        for pair in combinations(
+            [name for name in OPTIONS if not re.search("hc[02]|binomial|poisson", name)], 2
+        )
         if are_compatible(*pair)
     ],
 )

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.polynomial import polyval
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 
 import lsqcore as lsq
 from benchmarks.harness import Contest
@@ -188,6 +188,19 @@ def robust(loss: str, draw: Draw, layout: Layout) -> Option:
     return Option({"loss": loss}, partial(expert.reweighted, loss=loss), tolerance=0.1)
 
 
+def family(name: str, has_offset: bool, draw: Draw, layout: Layout) -> Option:
+    """A third of a unit of signal, whatever the number of columns."""
+    given: dict[str, Any] = {"family": name}
+    mean, rng = np.exp(1 + (layout.y - 1) / layout.y.std() / 3), draw.values
+    if has_offset:
+        given["offset"] = rng.uniform(-0.3, 0.3, layout.rows)
+    if name == "binomial":
+        layout.y[...] = rng.binomial(10, mean / (3 + mean)) / 10
+    else:
+        layout.y[...] = rng.poisson(mean) if name == "poisson" else rng.gamma(4, mean / 4)
+    return Option(given, partial(expert.scoring, name), tolerance=1e-5)
+
+
 def sandwich(cov: str, draw: Draw, layout: Layout) -> Option:
     given: dict[str, Any] = {"cov": cov}
     if cov == "cluster":
@@ -239,6 +252,8 @@ OPTIONS: dict[str, Callable[[Draw, Layout], Option]] = {
     "sigma": by_sigma,
     'missing="drop"': with_gaps,
     **{f'loss="{loss}"': partial(robust, loss) for loss in ("huber", "tukey")},
+    **{f'family="{f}"': partial(family, f, False) for f in ("poisson", "binomial", "gamma")},
+    "offset": partial(family, "poisson", True),
     "bounds": lambda *_: Option({"bounds": (0, np.inf)}, expert.non_negative),
     "constraints": lambda _, layout: Option(
         {"constraints": ([1] * layout.terms().shape[-1], 1)}, partial(expert.summing_to, 1)
@@ -280,7 +295,20 @@ def fit_curve(name: str, draw: Draw) -> Contest:
     option = OPTIONS[name](draw, layout)
     given, by_row = option.given, [v for v in option.given.values() if isinstance(v, np.ndarray)]
 
+    if "family" in given:  # the mean must be one that the family can have
+        start = [0.4, 1.0, 0.3] if given["family"] == "binomial" else start
+        layout.call = partial(layout.call, start=start)
+
+    def deviance_residuals(b: Array) -> Array:
+        mean = decay(x, *b)
+        if given["family"] == "gamma":
+            return np.sign(y - mean) * np.sqrt(abs(y / mean - 1 - np.log(y / mean)))
+        rest = special.kl_div(1 - y, 1 - mean) if given["family"] == "binomial" else 0
+        return np.sign(y - mean) * np.sqrt(abs(special.kl_div(y, mean) + rest))
+
     def peer() -> Array:
+        if "family" in given:
+            return optimize.leastsq(deviance_residuals, start, ftol=1e-12)[0]
         if "sigma_x" in given:
             return expert.orthogonal(lambda x, b: decay(x, *b), x, y, np.array(start), **given)
         if "noise_cov" in given:

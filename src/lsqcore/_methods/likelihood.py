@@ -117,12 +117,17 @@ class Likelihood(NamedTuple):
     tss: float
 
     @classmethod
-    def of(cls, totals: Totals, rank: int, centred: bool, add_up: AddUp) -> "Likelihood":
+    def of(
+        cls, totals: Totals, rank: int, centred: bool, add_up: AddUp, dispersion: Any = None
+    ) -> "Likelihood":
         sums = add_up(partial(_summary, totals.mean * centred))
         cost, deviance, pearson, rss, saturated, tss = sums
-        deviance, dispersion = np.maximum(deviance, 0.0), 1.0
-        if totals.loss == Loss.GAMMA:
-            dispersion = pearson / (totals.nobs - rank) if totals.nobs > rank else np.nan
+        deviance = np.maximum(deviance, 0.0)
+        if totals.loss != Loss.GAMMA:
+            dispersion = 1.0
+        else:
+            if dispersion is None:
+                dispersion = pearson / (totals.nobs - rank) if totals.nobs > rank else np.nan
             saturated = add_up(partial(_saturated_gamma, dispersion))
         loglik = saturated - deviance / (2 * dispersion)
         return cls(totals, cost, deviance, pearson, dispersion, loglik, rss, tss)
@@ -131,7 +136,9 @@ class Likelihood(NamedTuple):
         """A solution of the working problem, whose classic errors are now the family's."""
         return dataclasses.replace(found, robust_noise=found.root_scale * self.dispersion**0.5)
 
-    def describe(self, found: Solution, null: Null, costs: Floats, **fields: Any) -> Solution:
+    def describe(
+        self, found: Solution, null: Null, costs: Floats | None, **fields: Any
+    ) -> Solution:
         """The same, with sums of y - mean under the rows' own weights."""
         totals, unit = self.totals, found.target_scale * found.root_scale
         return dataclasses.replace(
@@ -149,7 +156,9 @@ class Likelihood(NamedTuple):
             pearson_chi2=self.pearson,
             loglik=self.loglik,
             scale=self.dispersion,
-            history=(costs + (self.deviance - self.cost)) / totals.weight,
-            n_iter=len(costs),
+            history=None
+            if costs is None
+            else (costs + (self.deviance - self.cost)) / totals.weight,
+            n_iter=None if costs is None else len(costs),
             within_r2=None,
         )

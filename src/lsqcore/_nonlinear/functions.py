@@ -34,6 +34,7 @@ _ON_CURVES = {
     "sigma",
     "missing",
     "loss",
+    "family",
     "cov",
     "clusters",
     "lags",
@@ -109,10 +110,17 @@ def fit_curve(
     )
     if method is not PLAIN:
         _check_covariance(method, curves, len(which) > 0)
-    search = partial(fit_jointly, np.asarray(which)) if len(which) else fit_apart
+    search: Any = partial(fit_jointly, np.asarray(which)) if len(which) else fit_apart
+    if method.family:
+        from lsqcore._nonlinear.families import FamilySearch
+
+        search = FamilySearch(search, method.loss, len(which) > 0)
+        method = method._replace(loss=LossKind.SQUARED)  # that of its last weighted fit
     run = solve(model, jac, curves, settings, trace, search, make_engine)
     curve, is_cut = Curve.of(model, curves, settings.bounds), max_iter is not None
     found = solution_of(run, curve, settings, method, is_cut)
+    if settings.loss >= LossKind.POISSON:
+        found = search.describe(curve, found)
     kind = StackedFit if curves.outputs else OwnPointsFit if curves.own_x else Fit
     report(fit := kind._of(curve, found), run, settings, is_cut)
     return fit
@@ -228,7 +236,7 @@ def _check_covariance(method: Method, curves: Curves, is_global: bool) -> None:
     is_white = covariance == CLASSIC or isinstance(covariance, White)
     if curves.outputs is not None and not is_white:
         raise ValueError(f"cov={covariance.name!r} takes one real value for each point")
-    if is_global and covariance != CLASSIC and not (is_white and method.loss == LossKind.SQUARED):
+    if is_global and covariance != CLASSIC and not (is_white and not method.is_robust):
         raise ValueError("with shared=, cov may be 'hc0' to 'hc3', and only for the squared loss")
 
 

@@ -10,6 +10,7 @@ from lsqcore._core.nonlinear.called import CalledModel
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
 from lsqcore._core.nonlinear.model import TracedModel
+from lsqcore._core.robust.losses import Loss
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.predictors import Curves
@@ -221,9 +222,10 @@ def _checkpoints(run: Run, settings: Settings) -> list[tuple[int, Floats]]:
 def _follow_up(run: Run, settings: Settings) -> Run:
     engine, curves, endings = run.engine, run.engine.curves, run.records[:, 0]
     for index in np.flatnonzero(endings == Ending.BAD_DATA)[:1]:
-        _raise_for_data(curves, index)
+        check_curve(curves, index)
+        raise ValueError("the data holds a value that is not finite, or changed during the fit")
     # An exact derivative can be infinite, as sqrt's is at 0, where a difference is not.
-    if engine.program is not None and run.joint is None:
+    if engine.program is not None and run.joint is None and settings.loss < Loss.POISSON:
         for i in np.flatnonzero(endings == _BAD_DERIVATIVE).tolist():
             again = engine.fit_by_calls(i, curves.members(i), settings.of(i, i + 1))
             run.records[i] = again[0]
@@ -236,7 +238,7 @@ def _follow_up(run: Run, settings: Settings) -> Run:
     return run
 
 
-def _raise_for_data(curves: Curves, index: Any) -> None:
+def check_curve(curves: Curves, index: Any) -> None:
     try:
         check_values(curves.members(index), curves.schema)
     except ValueError as error:
@@ -244,7 +246,6 @@ def _raise_for_data(curves: Curves, index: Any) -> None:
             raise
         member = [int(i) for i in np.unravel_index(index, curves.batch)]
         raise ValueError(f"in curve {member}, {error}") from None
-    raise ValueError("the data holds a value that is not finite, or changed during the fit")
 
 
 def _start_error(function: Function, curves: Curves, start: Floats) -> ValueError:

@@ -28,6 +28,10 @@ _STATISTICS = {
     "f_pvalue": "p of F",
     "chi2": "chi-square",
     "reduced_chi2": "reduced chi-square",
+    "deviance": "deviance",
+    "null_deviance": "null deviance",
+    "pearson_chi2": "Pearson chi-square",
+    "loglik": "log-likelihood",
     "rmse": "RMSE",
     "residual_std": "residual std",
     "aic": "AIC",
@@ -115,7 +119,7 @@ def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Se
                 row[2:] = [mark, *[""] * (len(row) - 3)]
     statistics = [
         (label, number(getattr(fit, name), 3 if name in _ROUGH else 6))
-        for name, label in _STATISTICS.items()
+        for name, label in _statistics_of(fit).items()
         if (name not in _DECOMPOSING or len(fit.coef) <= _MOST_TERMS) and hasattr(fit, name)
     ]
     notes = _method(fit)
@@ -130,12 +134,23 @@ def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Se
     return Section(title, rows, statistics, notes)
 
 
+def _statistics_of(fit: "Fit") -> dict[str, str]:
+    is_family = fit._solution.details.family is not None
+    labels = _STATISTICS | ({"scale": "dispersion"} if is_family else {})
+    hidden = ("r2_adj", "residual_std") if is_family else ("loglik",)
+    return {name: label for name, label in labels.items() if name not in hidden}
+
+
 def _method(fit: "Fit") -> list[str]:
     """How it was fitted, wherever that is not plain least squares on all the rows."""
     found, schema, details = fit._solution, fit._model.schema, fit._solution.details
     notes = []
     if details.loss not in (None, "squared"):
         notes.append(f"Loss: {details.loss}.")
+    if details.family is not None:
+        link = f"{details.link} link" if details.link else "with the curve as its mean"
+        offset = "" if details.has_offset is None else ", with an offset"
+        notes.append(f"Family: {details.family}, {link}{offset}.")
     if details.cov not in (None, "classic"):
         sizes = {"lags": details.lags, "clusters": details.n_clusters}
         extra = [
@@ -147,7 +162,8 @@ def _method(fit: "Fit") -> list[str]:
     if found.effective_nobs is not None:
         notes.append("Rows fade with age, and each counts as the share of its weight that is left.")
     if found.weighting == Weighting.WEIGHTS:
-        notes.append("The rows have relative weights.")
+        kind = "weights, which count as repeats" if fit._knows_noise else "relative weights"
+        notes.append(f"The rows have {kind}.")
     elif fit._knows_sigma:
         given = "sigma and sigma_x" if details.errors == "sigma_x" else details.errors or "sigma"
         is_known = (

@@ -106,4 +106,4 @@ def solution_of(coef: Floats, family: Family, odds: Floats, intercept: bool) -> 
     scaling: dict[str, Any] = dict.fromkeys(("scales", "stretches"), np.ones(m))
     scaling |= dict.fromkeys(("offsets", "origins"), np.zeros(m))
     found = Solution(coef=coef, beta=coef, rank=None, rss=0, tss=0, nobs=0, weight_sum=0, **scaling)
-    return best.describe(found, null, np.empty(0)).adding(history=None, n_rows=len(odds))
+    return best.describe(found, null, None).adding(n_rows=len(odds))
