@@ -46,6 +46,7 @@ docs: .venv/docs.stamp
 
 figures: build .venv/test.stamp
 	$(BIN)/python tools/draw_figures.py
+	$(BIN)/python tools/draw_gallery.py
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/demo.py build/demo

@@ -20,6 +20,7 @@ plugins:
             members_order: __all__
 nav:
   - index.md
+  - gallery.md
   - Tasks:
       - usage.md
       - results.md

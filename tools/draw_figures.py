@@ -15,6 +15,7 @@ from lsqcore import basis, estimators
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "docs" / "images"
+SIZES = {2: (9, 3.2), 3: (11, 2.6)}
 
 
 def noisy_wave(rng, n):
@@ -165,11 +166,29 @@ def compiled_code(rng, left, right):
     right.invert_yaxis()
 
 
+def overview(rng, left, middle, right):
+    x, y = noisy_wave(rng, 12)[0], rng.normal(0, 0.5, 12)
+    lsq.fit(x, 1 + x + y, sigma=0.5).plot(x, 1 + x + y, sigma=0.5, ax=left)
+    x, model = np.linspace(0, 10, 200), lsq.models.peaks(lsq.models.gaussian, 3)
+    y = model(x, 6, 3, 0.3, 4, 3.9, 0.4, 3, 7, 0.6, 2) + rng.normal(0, 0.2, 200)
+    lsq.fit_curve(model, x, y).plot(x, y, ax=middle)
+    years, across = np.arange(30.0), np.linspace(-3, 3, 100)
+    cube = np.multiply.outer(years, np.outer(np.cos(across[:70]), np.sin(across)))
+    cube += rng.standard_t(1.5, cube.shape)
+    slopes = lsq.polyfit(years, cube, 1, loss="tukey").coef[..., 1]
+    right.imshow(slopes, cmap="BrBG", aspect="auto")
+    middle.get_legend().remove()
+    left.set_title("fit(x, y, sigma=dy)")
+    middle.set_title("fit_curve(peaks(gaussian, 3), x, y)")
+    right.set(title='polyfit(t, cube, 1, loss="tukey")', xticks=[], yticks=[])
+
+
 PAGES = [bases, robust, penalties, gradient_descent, curves, many_fits, large_data, linalg]
-PAGES += [linear_estimators, flexible_models, compiled_code, results, smoothing]
+PAGES += [linear_estimators, flexible_models, compiled_code, results, smoothing, overview]
 
 if __name__ == "__main__":
     for draw in PAGES:
-        figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
+        panels = draw.__code__.co_argcount - 1
+        figure, axes = plt.subplots(1, panels, figsize=SIZES[panels], layout="constrained")
         draw(np.random.default_rng(0), *axes)
         figure.savefig(FOLDER / f"{draw.__name__.replace('_', '-')}.png", dpi=85)
