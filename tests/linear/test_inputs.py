@@ -160,7 +160,7 @@ REFUSED = [
     (lambda: lsq.fit(x, x, weights=x, sigma=1), ValueError, "not both"),
     (lambda: lsq.fit(x, x, weights=x[:2]), ValueError, "weights must be one number"),
     (lambda: lsq.fit(x, x, missing="skip"), ValueError, "missing must be"),
-    (lambda: lsq.fit(x + 1j, x), TypeError, "X is complex"),
+    (lambda: lsq.fit(x, x, weights=x + 1j), TypeError, "weights is complex"),
     (lambda: lsq.fit(x, ["1", "2", "3", "4"]), TypeError, "y holds text"),
     (lambda: lsq.fit(x, np.array([1, "2", 3, 4], object)), TypeError, "y holds text"),
     (lambda: lsq.fit(x, [1, 2, {}, 4]), TypeError, "y must hold real numbers, not dict"),

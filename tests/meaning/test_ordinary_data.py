@@ -39,8 +39,8 @@ def test_an_empty_column_is_named(library, gap):
 
 
 def test_the_advice_for_a_complex_matrix_holds():
-    with pytest.raises(TypeError, match=r"linalg\.lstsq takes a complex X"):
-        lsq.fit(k + 1j, k)
+    with pytest.raises(TypeError, match="Complex data in memory goes to fit"):
+        lsq.ridge(k + 1j, k, 1.0)
 
 
 @pytest.mark.parametrize("kinds", ["abababababac", "aaaaaaaaaaac"])

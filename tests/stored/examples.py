@@ -66,6 +66,7 @@ EXAMPLES = {
     "accumulator": (lambda: lsq.Accumulator().update(X, y), X),
     "forgetting": (lambda: lsq.Accumulator(halflife=9).update(X, y), X),
     "lu": (lambda: linalg.lu(X[:2]), y[:2]),
+    "complex": (lambda: lsq.polyfit(x, y + 1j * k, 2), x),
     "complex_lu": (lambda: linalg.lu(X[:2] + 1j), y[:2]),
 }
 

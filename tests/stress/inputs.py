@@ -147,7 +147,7 @@ def spoil(trial, arguments):
     """The arguments, with one made into something that every fitting function must refuse."""
     name = trial.pick(*arguments)
     values = np.array(arguments[name], float)
-    ways = ["nan", "inf", "short", "empty", "text", "complex", "ragged", "object", "record"]
+    ways = ["nan", "inf", "short", "empty", "text", "ragged", "object", "record"]
     way = trial.pick(*ways, *["negative"] * 3 * (name in ("weights", "sigma")))
     if way in ("nan", "inf", "negative"):
         bad = {"nan": np.nan, "inf": trial.pick(np.inf, -np.inf), "negative": -1}[way]
@@ -157,7 +157,6 @@ def spoil(trial, arguments):
         "short": lambda: values[:-1],
         "empty": lambda: values[:0],
         "text": lambda: values.astype(trial.pick(str, bytes)),
-        "complex": lambda: values + 1j,
         "ragged": lambda: [*values.tolist()[1:], [[1.0], [1.0, 2.0]]],
         "object": lambda: trial.pick(object(), {1.0, 2.0}, print, iter(values), "data"),
         "record": lambda: np.zeros(values.shape, "f8,f8"),

@@ -1,8 +1,11 @@
 """fit, polyfit and polyfit2d."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
 
+from lsqcore._api.calls import fit_any
 from lsqcore._api.gate import small_call
 from lsqcore._design.models import LinearModel, Products
 from lsqcore._design.polynomials import (
@@ -17,7 +20,8 @@ from lsqcore._design.problems import matrix_problem
 from lsqcore._errors import SeparationError, UndeterminedError
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._inputs.pairing import Axis
-from lsqcore._inputs.tables import Dataset, curve_data, surface_data
+from lsqcore._inputs.sources import ComplexError
+from lsqcore._inputs.tables import Dataset, Options, curve_data, surface_data
 from lsqcore._layouts.layout import Layout, Single, run
 from lsqcore._methods.method import Method
 from lsqcore._methods.options import FitOptions, read_options, takes
@@ -68,7 +72,12 @@ def fit(
         from lsqcore._layouts.lazy.calls import matrix_layout
 
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
-    problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.takes_codes)
+    problem = None
+    with suppress(ComplexError):
+        problem = matrix_problem(X, y, rows, intercept, basis, axis, by_codes=method.takes_codes)
+    if problem is None:
+        read = partial(matrix_problem, intercept=intercept, basis=basis, axis=axis)
+        return fit_any(read, layout_of, (X, y), rows, method, Fit)
     try:
         return run(layout_of(*problem), method, Fit)
     except SeparationError:
@@ -127,8 +136,12 @@ def polyfit(
         from lsqcore._layouts.lazy.calls import polynomial_layout
 
         return run(polynomial_layout(x, y, rows, model, axis), method, PolynomialFit)
-    data = curve_data(x, y, rows, axis, model.centred)
-    return run(layout_of(data, model.over(data.table.schema)), method, PolynomialFit)
+
+    def read(x: Data, y: Data, rows: Options) -> tuple[Dataset, LinearModel]:
+        data = curve_data(x, y, rows, axis, model.centred)
+        return data, model.over(data.table.schema)
+
+    return fit_any(read, layout_of, (x, y), rows, method, PolynomialFit)
 
 
 @takes(FitOptions)
@@ -174,11 +187,15 @@ def polyfit2d(
         from lsqcore._layouts.lazy.calls import surface_layout
 
         return run(surface_layout(x, y, z, rows, model), method, SurfaceFit)
-    table = surface_data(x, y, z, rows, model.centred).table
-    return run(Single(table, model.over(table.schema)), method, SurfaceFit)
+
+    def read(x: Data, y: Data, z: Data, rows: Options) -> tuple[Dataset, LinearModel]:
+        data = surface_data(x, y, z, rows, model.centred)
+        return data, model.over(data.table.schema)
+
+    return fit_any(read, layout_of, (x, y, z), rows, method, SurfaceFit)
 
 
-def layout_of(data: Dataset, model: LinearModel) -> Layout:
+def layout_of(data: Dataset, model: LinearModel, parts: int = 1) -> Layout:
     if not data.batch:
         return Single(data.table, model)
     from lsqcore._layouts.series import Series

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 
+from lsqcore._api.calls import fit_any
 from lsqcore._core.data.table import Table
+from lsqcore._design.models import LinearModel
 from lsqcore._design.problems import matrix_problem, read_rows
-from lsqcore._inputs.labels import group_rows
+from lsqcore._inputs.labels import Grouping, group_rows
 from lsqcore._inputs.pairing import check_indexes
+from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.groups import GroupFits, Groups
 from lsqcore._layouts.layout import Layout, run
 from lsqcore._layouts.rolling import RollingFits, SeriesOfWindows
-from lsqcore._layouts.stacks import read_stack
+from lsqcore._layouts.stacks import Stack, read_stack
 from lsqcore._layouts.windows import Windows, can_merge, read_rules
 from lsqcore._methods.options import FitOptions, read_options, takes
 from lsqcore._results.fit import Fit
@@ -54,7 +57,17 @@ def fit_stack(
         [[1.0, 2.0], [1.0, 1.0]]
     """
     rows, method = read_options("fit_stack", options)
-    return run(read_stack(X, y, rows, intercept, basis), method, Fit)
+    shape: tuple[int, ...] = ()
+
+    def read(X: Data, y: Data, rows: Options) -> tuple[Dataset, LinearModel]:
+        nonlocal shape
+        table, model, shape = read_stack(X, y, rows, intercept, basis)
+        return Dataset(table), model
+
+    def lay_out(data: Dataset, model: LinearModel, parts: int) -> Layout:
+        return Stack(data.table, model, (*shape[:-1], parts * shape[-1]))
+
+    return fit_any(read, lay_out, (X, y), rows, method, Fit)
 
 
 @takes(FitOptions)
@@ -86,10 +99,22 @@ def fit_groups(
     """
     rows, method = read_options("fit_groups", options)
     rows.check_indexes(("X", X), ("y", y), ("groups", groups))
-    table, model = read_rows(X, y, rows, intercept, basis)
-    return run(
-        Groups(table, model, group_rows(groups, table.n_rows, rows.missing)), method, GroupFits
-    )
+    grouping: Grouping
+
+    def read(X: Data, y: Data, rows: Options) -> tuple[Dataset, LinearModel]:
+        nonlocal grouping
+        table, model = read_rows(X, y, rows, intercept, basis)
+        grouping = group_rows(groups, table.n_rows, rows.missing)
+        return Dataset(table), model
+
+    def lay_out(data: Dataset, model: LinearModel, parts: int) -> Layout:
+        labels, index, bounds = grouping
+        if parts == 1:
+            return Groups(data.table, model, grouping)
+        index = None if index is None else (2 * index[:, None] + [0, 1]).ravel()
+        return Groups(data.table, model, Grouping(labels, index, 2 * bounds))
+
+    return fit_any(read, lay_out, (X, y), rows, method, GroupFits)
 
 
 @takes(FitOptions)

@@ -15,6 +15,10 @@ _SECONDS_PER_TICK = {"W": 604800, "D": 86400, "h": 3600, "m": 60, "s": 1, "gener
 _TICKS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9, "ps": 1e12, "fs": 1e15, "as": 1e18}
 
 
+class ComplexError(TypeError):
+    """The calls that take complex data catch this, which spares real data a check."""
+
+
 class Source(NamedTuple):
     """Numbers or times, with what the core needs to know to read them."""
 
@@ -85,9 +89,9 @@ def _read(value: Data, label: str, wanted: Unit) -> Source:
     if values.dtype.isbuiltin == 2 and np.can_cast(values.dtype, np.float32):  # such as bfloat16
         values = values.astype(np.float32)
     if values.dtype.kind == "c":
-        raise TypeError(
-            f"{label} is complex, and this call takes real numbers. If only y is complex, fit its "
-            "real and imaginary parts separately; lsqcore.linalg.lstsq takes a complex X"
+        raise ComplexError(
+            f"{label} is complex, and must be real here. Complex data in memory goes to fit, "
+            "polyfit, polyfit2d, fit_stack or fit_groups, or as y to fit_curve"
         )
     if values.dtype.kind in "SUT":
         raise text_error(label, values)

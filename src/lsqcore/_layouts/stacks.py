@@ -56,7 +56,10 @@ class Stack(Many):
         return self.evaluator(), solve_members(self.members, self.model, self.shape)
 
 
-def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None") -> Stack:
+def read_stack(
+    X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None"
+) -> tuple[Table, LinearModel, tuple[int, ...]]:
+    """The members' rows one after another, their model, and the shape of the whole stack's y."""
     is_plain = type(X) is type(y) is np.ndarray and options.weights is options.sigma is None
     if options.labels or not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
         X, *noise = pairing.on_stack(X, y, options.noise())
@@ -80,7 +83,7 @@ def read_stack(X: Data, y: Data, options: Options, intercept: bool, basis: "Basi
     else:
         shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
         table, model = read_rows(X, y, options, intercept, basis)
-    return Stack(table, model, shape)
+    return table, model, shape
 
 
 def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Data, Data, Options]:

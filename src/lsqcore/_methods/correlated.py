@@ -1,9 +1,11 @@
 """Generalised least squares: any solver, on the triangle of the whitened rows."""
 
+from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from scipy import sparse
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.evaluation import ScaledTerms
@@ -51,6 +53,16 @@ class Correlated(Measurement):
             found = whitening_of(matrix, rows, self.errors.roots[places], self.name)
             self._kept[key] = found
         return found
+
+    def for_two_parts(self) -> Self:
+        """Each part has the matrix, and is independent of the other."""
+        own, matrix = copy(self.errors), self.errors.matrix
+        if sparse.issparse(matrix):
+            own.matrix = sparse.kron(matrix, sparse.eye_array(2, dtype=matrix.dtype), "csr")
+        else:
+            own.matrix = np.kron(matrix, np.eye(2, dtype=matrix.dtype))
+        own.places, own.roots = (2 * own.places[:, None] + [0, 1]).ravel(), own.roots.repeat(2)
+        return type(self)(own)
 
     def factor(self, table: Table, model: LinearModel) -> Factor:
         if (p := model.terms.n_terms) == 0:

@@ -33,6 +33,10 @@ class Measurement(ABC):
         """The same, for a member that has only these rows."""
         return replace(self, errors=self.errors.of_rows(rows))
 
+    def for_two_parts(self) -> Self:
+        """The same, where each row has become a real and an imaginary one."""
+        raise ValueError(f"complex data does not go with {self.name}")
+
     @abstractmethod
     def fit(self, rest: "Method", table: Table, model: LinearModel) -> Solution:
         """The solution for a table with one target."""

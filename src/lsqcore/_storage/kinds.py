@@ -5,6 +5,9 @@ _BASES = "joined", "polynomial", "chebyshev", "legendre", "spline", "fourier", "
 LAZY_MODULES = {
     "accumulator": "lsqcore._api.accumulator",
     "bayesian fit": "lsqcore._penalties.bayes",
+    "complex fit": "lsqcore._layouts.complex_fit",
+    "complex model": "lsqcore._layouts.complex_terms",
+    "complex terms": "lsqcore._layouts.complex_terms",
     "curve": "lsqcore._nonlinear.results",
     "expanded": "lsqcore._design.bases.model",
     "group fits": "lsqcore._layouts.groups",
