@@ -79,6 +79,28 @@ def test_a_minimum_where_the_jacobian_is_singular(trace):
     assert fit.rss == pytest.approx(lsq.fit_curve(decay, X, y, fixed={"level": 0}).rss)
 
 
+@both_ways
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize("start", [0.3, 1, 2, -7, 0])
+@pytest.mark.parametrize("place", [0, 1.5])
+def test_a_square_that_is_best_at_zero(place, start, trace):
+    """It keeps a level from being negative, so its derivative vanishes at the minimum."""
+    y = decay(X, 3, 0.7, -0.1) + WIGGLE / 50
+    fit = lsq.fit_curve(
+        lambda x, a, b, s: decay(x, a, b, (s - place) ** 2), X, y, (1, 1, start), trace=trace
+    )
+    assert fit.converged
+    held = lsq.fit_curve(decay, X, y, fixed={"level": 0})
+    np.testing.assert_allclose(fit.coef, [*held.coef[:2], place], atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["linear", "soft_l1", "huber", "cauchy", "arctan"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_residual_that_turns_back_above_zero(place, loss):
+    found = lsq.optimize.least_squares(lambda p: (p - place) ** 2 + 5, 2.0, loss=loss)
+    assert found.x == pytest.approx(place, abs=1e-5)
+
+
 @pytest.mark.parametrize("decimals", [2, 3, 4, 5, 6])
 @pytest.mark.parametrize("noise", [0.01, 0.1])
 def test_a_minimum_within_the_rounding_of_the_model(decimals, noise):

@@ -97,6 +97,18 @@ def test_joint_steps_end_where_the_general_search_does(seed, monkeypatch):
     assert_allclose([quick.coef, quick.stderr], [general.coef, general.stderr], 1e-6, 1e-7)
 
 
+def test_shared_values_far_from_their_start():
+    x, heights = np.linspace(400, 700, 120), np.array([[1, 2], [2, 1], [3, 0.5], [0.4, 2]])
+
+    def bands(x, a, a_center, b, b_center, width):
+        return models.gaussian(x, a, a_center, width) + models.gaussian(x, b, b_center, width)
+
+    y = bands(x[:, None], heights[:, 0], 480, heights[:, 1], 610, 20)
+    fits = lsq.fit_curve(bands, x, y, shared=["a_center", "b_center", "width"])
+    assert_allclose(np.sort(fits.coef[0, [1, 3]]), [480, 610])
+    assert_allclose(fits(x), y, atol=1e-9)
+
+
 def test_bounds_on_shared_and_on_own_parameters():
     y = draw()
     fits = lsq.fit_curve(decay, T, y, shared=["rate"], bounds={"rate": (1, 2), "height": (0, 2)})

@@ -177,7 +177,7 @@ def _head_start(
     engine: Engine, settings: Settings, which: Array, common: Floats
 ) -> tuple[Floats, int] | None:
     """The minimum of an easy traced problem, and the steps that it took."""
-    if engine.program is None or settings.most_steps < _FEW_STEPS:
+    if engine.program is None or type(engine) is not Engine:
         return None
     start = settings.first_choices.copy()
     start[..., which] = common
@@ -185,12 +185,45 @@ def _head_start(
     return steps.run(settings.tolerance)
 
 
-def fit_jointly(which: Array, engine: Engine, settings: Settings) -> Run:
-    (start, bounds), curves = _common(settings, which), engine.curves
-    n_steps = 0
-    if (ahead := _head_start(engine, settings, which, start)) is not None:
-        settings, start, n_steps = settings._replace(start=ahead[0]), ahead[0][0, which], ahead[1]
+def _from_separate_fits(engine: Engine, settings: Settings, which: Array) -> Settings:
+    """Each curve starts from its own fit or a typical curve's, with the latter's shared values."""
+    apart = settings._replace(loss=Loss.SQUARED, tolerance=1e-4, most_steps=_MOST_INNER_STEPS)
+    count, p = engine.curves.table.n_targets, settings.bounds.shape[-1]
+    found = read_records(engine.fit(engine.curves, apart)[0], p, (count,))
+    good = found.params[found.ending == found.ending.min()]
+    ranks = good[:, which].argsort(axis=0).argsort(axis=0)
+    typical = good[np.abs(ranks - len(good) // 2).sum(axis=1).argmin()]
+    if np.isnan(typical).any():
+        return settings
+    choices = np.stack([found.params, np.where(np.isnan(found.params), np.nan, typical)], axis=1)
+    choices[..., which] = np.where(np.isnan(choices[..., which]), np.nan, typical[which])
+    low, high = settings.bounds[..., :1, :], settings.bounds[..., 1:, :]
+    return settings._replace(start=np.clip(choices, low, high))
+
+
+def _begun(
+    engine: Engine, settings: Settings, which: Array, start: Floats
+) -> tuple[_Problem, Floats, int]:
+    """The problem, the best start of its shared values, and the steps that it took."""
+    curves, is_patient = engine.curves, settings.most_steps >= _FEW_STEPS
+    if is_patient and (ahead := _head_start(engine, settings, which, start)) is not None:
+        params, n_steps = ahead
+        problem = _Problem(engine, curves, settings._replace(start=params), which)
+        return problem, params[0, which], n_steps
     problem = _Problem(engine, curves, settings, which)
+    # Separate fits can try other starts, as the shared values cannot. By calls they cost too much.
+    if is_patient and (engine.program is not None or settings.is_guess):
+        other = _Problem(engine, curves, _from_separate_fits(engine, settings, which), which)
+        second = _common(other.settings, which)[0]
+        is_lower = other.at(second).norm < problem.at(start).norm
+        if is_lower and (other.is_fitted >= problem.is_fitted).all():
+            return other, second, 0
+    return problem, start, 0
+
+
+def fit_jointly(which: Array, engine: Engine, settings: Settings) -> Run:
+    start, bounds = _common(settings, which)
+    problem, start, n_steps = _begun(engine, settings, which, start)
     records = problem.at(start).records
     if not problem.is_fitted.any() or (records[:, 0] == Ending.BAD_DATA).any():
         return Run(records, None, engine)

@@ -50,7 +50,7 @@ class _Function:
         self.function, self.arguments, self.keywords = function, arguments, keywords
         #: Points and their values: the latest, and one that may stand in for the next call.
         self.last: tuple[Any, Any] = None, None
-        self.spare = self.last
+        self.spare: tuple[Any, Any] = None, None
 
     def __call__(self, x: Any) -> Any:
         point = x.tobytes() if type(x) is np.ndarray else None
@@ -169,6 +169,8 @@ def least_squares(
         found = _by_dense_steps(residuals, given, start, first, box, robust, tolerances, max_nfev)
     residuals.spare = residuals.last
     result = _result(found, _evaluate(residuals, found.x), box, robust)
+    if result.success and found.message is None and result.optimality < tolerances[2]:
+        result.status, result.message = 1, _MESSAGES[1]
     if method == "lm" and slopes is None:
         result.njev = None
     if verbose:

@@ -11,7 +11,8 @@ from lsqcore._core.nonlinear.driver cimport (
     BAD_DATA, BAD_START, CONVERGED, NO_USABLE_ROWS, OUT_OF_STEPS, RUNAWAY, STOPPED, UNDETERMINED,
     UNFINISHED, Driver, Ending,
 )
-from lsqcore._core.nonlinear.minimum cimport minimise
+from lsqcore._core.nonlinear.hollows cimport rests_in_hollows
+from lsqcore._core.nonlinear.minimum cimport is_determined, minimise
 from lsqcore._core.nonlinear.model cimport Evaluator
 from lsqcore._core.nonlinear.objective cimport Objective
 from lsqcore._core.nonlinear.restarts cimport Explorer
@@ -74,6 +75,8 @@ cdef Ending search_from(Driver driver, const double* start, Loss loss, Py_ssize_
     cdef double* params = <double*>(record + 1)
     cdef double[2] noise = [NAN, NAN]
     cdef Py_ssize_t p = driver.p
+    cdef bint is_minimum
+    cdef Ending settled
     driver.most_steps = most_steps
     cdef Ending ending = minimise(driver, start, loss, noise)
     record.n_steps = driver.n_steps
@@ -83,6 +86,10 @@ cdef Ending search_from(Driver driver, const double* start, Loss loss, Py_ssize_
         ran_away(driver, ending)
     ):
         ending = RUNAWAY
+    if loss == SQUARED and ending > UNDETERMINED and ending != OUT_OF_STEPS:
+        is_minimum = rests_in_hollows(driver, start) and not ran_away(driver, UNDETERMINED)
+        settled = CONVERGED if is_determined(driver) else UNDETERMINED
+        ending = settled if is_minimum else ending
     if rival == rival and not (ending == CONVERGED and noise[0] <= rival):
         return UNFINISHED
     record.norm, record.spread = driver.here.norm, driver.objective.spread

@@ -94,7 +94,8 @@ cdef Adjoint pull_back(Tape tape, int y, int operand, Adjoint adjoint) except *:
         is_real = tape.nodes[b].value == REAL
         if is_real and operand == 1:
             adjoint = times(tape, adjoint, MINUS_ONE)
-        part = SCALE_SLOPE if operand == 2 else REAL_SLOPE if <int>is_real != operand else IMAG_SLOPE
+        part = REAL_SLOPE if <int>is_real != operand else IMAG_SLOPE
+        part = SCALE_SLOPE if operand == 2 else part
         return times(tape, adjoint, tape.apply(PART, a, tape.constant(part)))
     return times(tape, adjoint, tape.partial(y, operand))
 

@@ -296,7 +296,7 @@ cdef bint ran_away(Driver driver, Ending ending) noexcept nogil:
     for j in range(driver.p):
         size = fabs(driver.here.params[j])
         effect = size * driver.lengths[j]
-        if is_on_bound(driver, j):
+        if is_on_bound(driver, j) or driver.pinned[j] == AT_ITS_BEST:
             continue
         has_faded = effect < 1e-6 * min(driver.here.norm, data or INFINITY)
         if size > GROWTH * fabs(driver.anchor[j]) > 0 and (is_loose or has_faded):
