@@ -2,6 +2,9 @@
 #ifndef LSQ_SYSTEM_H
 #define LSQ_SYSTEM_H
 
+#if defined(__linux__) && !defined(_GNU_SOURCE)
+#define _GNU_SOURCE
+#endif
 #include <stdint.h>
 
 typedef volatile int64_t Counter;
@@ -116,4 +119,25 @@ static inline double wall_seconds(void) { return read_clock(CLOCK_MONOTONIC); }
 static inline double thread_seconds(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 #endif
+
+#ifdef __linux__
+#include <sched.h>
+
+static inline int current_cpu(void) { return sched_getcpu(); }
+
+/* Move to another of the CPUs that this thread may use, if it is on that one. */
+static inline void leave_cpu(int cpu)
+{
+    cpu_set_t allowed, others;
+    if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static inline int current_cpu(void) { return -1; }
+static inline void leave_cpu(int cpu) { (void)cpu; }
+#endif
+
 #endif

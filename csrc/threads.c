@@ -17,7 +17,7 @@ static struct {
     Lock lock;
     Condition posted, finished;
     Job *open; /* the jobs with room for another thread */
-    int n_workers, n_asleep;
+    int n_workers, n_asleep, callers_cpu;
     Counter n_open, n_callers_asleep;
 } pool;
 
@@ -79,6 +79,17 @@ static void close_job(Job *job)
     add(&pool.n_open, -1);
 }
 
+static void sleep_and_unlock(void)
+{
+    pool.n_asleep++;
+    wait_for(&pool.posted, &pool.lock);
+    pool.n_asleep--;
+    const int taken = pool.callers_cpu;
+    unlock(&pool.lock);
+    /* In a virtual machine, Linux often wakes a thread on its waker's CPU while others are idle. */
+    leave_cpu(taken);
+}
+
 static Job *join_a_job(int *thread)
 {
     double until = wall_seconds() + SPIN_SECONDS;
@@ -86,13 +97,12 @@ static Job *join_a_job(int *thread)
         while (!peek(&pool.n_open) && keep_spinning(until)) continue;
         lock_pool();
         if (pool.open) break;
-        if (wall_seconds() >= until) {
-            pool.n_asleep++;
-            wait_for(&pool.posted, &pool.lock);
-            pool.n_asleep--;
-            until = wall_seconds() + SPIN_SECONDS;
+        if (wall_seconds() < until) {
+            unlock(&pool.lock);
+            continue;
         }
-        unlock(&pool.lock);
+        sleep_and_unlock();
+        until = wall_seconds() + SPIN_SECONDS;
     }
     Job *job = pool.open;
     *thread = job->n_joined++;
@@ -122,6 +132,7 @@ static void post(Job *job)
 {
     lock_pool();
     while (pool.n_workers < job->n_threads - 1 && start_thread(work)) pool.n_workers++;
+    pool.callers_cpu = current_cpu();
     job->next = pool.open;
     pool.open = job;
     add(&pool.n_open, 1);
@@ -150,18 +161,22 @@ static void wait_for_helpers(Job *job)
 
 /* When other work holds the cores, waiting for a worker costs more than the worker saves.
  * So parallel runs keep an account of the time they gain, and an overdraft buys a spell on one
- * thread. Races on these two numbers can only misjudge a spell, and never change a result. */
-static const double MOST_CREDIT = 2e-3, SPELL_PER_LOSS = 50, LONGEST_SPELL = 0.1;
+ * thread. One overdraft may be chance, so spells grow only while more follow. Races on these
+ * numbers can only misjudge a spell, and never change a result. */
+static const double MOST_CREDIT = 2e-3, MOST_SPELL_PER_LOSS = 64, LONGEST_SPELL = 0.1;
 /* A job that lasts this long can afford to find out whether the cores are free again. */
 static const double LONG_JOB = 0.02;
-static volatile double credit = 2e-3, alone_until;
+static volatile double credit = 2e-3, spell_per_loss = 1, alone_until;
 
 static void settle_account(double worked, double waited)
 {
     /* Threads work a little slower than one alone would, so their time is discounted. */
-    const double balance = credit + 0.8 * worked - waited, spell = -SPELL_PER_LOSS * balance;
+    const double balance = credit + 0.8 * worked - waited, spell = -spell_per_loss * balance;
     credit = balance < 0 ? 0 : balance < MOST_CREDIT ? balance : MOST_CREDIT;
-    if (balance < 0) alone_until = wall_seconds() + (spell < LONGEST_SPELL ? spell : LONGEST_SPELL);
+    if (balance >= MOST_CREDIT) spell_per_loss = 1;
+    if (balance >= 0) return;
+    alone_until = wall_seconds() + (spell < LONGEST_SPELL ? spell : LONGEST_SPELL);
+    if (spell_per_loss < MOST_SPELL_PER_LOSS) spell_per_loss *= 4;
 }
 
 static void share_tasks(lsq_task task, void *data, ptrdiff_t n_tasks, int n_threads)
