@@ -34,6 +34,10 @@ def numba_cubic(x, y, _):
 CUBIC = np.array([1.0, -2, 3, 0.5])
 PAIRS = {
     "solve": (lambda a, b, out: nb.solve(a, b, out=out), lambda a, b, _: np.linalg.solve(a, b)),
+    "solve_definite": (
+        lambda a, b, out: nb.solve_definite(a, b, out=out),
+        lambda a, b, _: np.linalg.solve(a, b),
+    ),
     "inv": (lambda a, b, out: nb.inv(a, out=out), lambda a, b, _: np.linalg.inv(a)),
     "cholesky": (lambda a, b, out: nb.cholesky(a, out=out), lambda a, b, _: np.linalg.cholesky(a)),
     "lstsq": (lambda a, b, out: nb.lstsq(a, b, out=out), lambda a, b, _: np.linalg.lstsq(a, b)[0]),
@@ -48,7 +52,7 @@ PAIRS = {
 def contest(name: str, shape: tuple[int, ...], target: float) -> Contest:
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=shape), rng.normal(size=shape[:2])
-    if name == "cholesky":
+    if name in ("cholesky", "solve_definite"):
         a = a @ a.mT + np.eye(shape[-1])
     answer = {"inv": shape[1:], "cholesky": shape[1:], "polyfit": (4,)}.get(name, shape[-1:])
     ours, theirs = (partial(over_members(function, answer), a, b) for function in PAIRS[name])
@@ -61,10 +65,12 @@ WORKLOADS = [
         partial(contest, name, shape, target),
     )
     for name, shape, target in [
-        ("solve", (1000, 4, 4), 3),
-        ("solve", (1000, 6, 6), 3),
+        ("solve", (1000, 2, 2), 3),
+        ("solve", (1000, 5, 5), 3),
         ("solve", (1000, 8, 8), 3),
         ("solve", (100, 32, 32), 2),
+        ("solve_definite", (1000, 3, 3), 3),
+        ("solve_definite", (1000, 8, 8), 3),
         ("inv", (1000, 3, 3), 3),
         ("inv", (1000, 8, 8), 3),
         ("cholesky", (1000, 3, 3), 3),

@@ -52,8 +52,8 @@ static void factor_any(double *a, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t n, pt
     }
 }
 
-/* *to -= a[:n] @ x[:n] */
-INLINE void subtract_dot(double *to, const double *a, const double *x, ptrdiff_t n)
+/* *to -= a[:n] @ x[:n]. The row that will be needed soon is `ahead` values from a. */
+INLINE void subtract_dot(double *to, const double *a, ptrdiff_t ahead, const double *x, ptrdiff_t n)
 {
     ptrdiff_t j = 0;
     if (n >= LANES) {
@@ -64,6 +64,7 @@ INLINE void subtract_dot(double *to, const double *a, const double *x, ptrdiff_t
             const vec left[2] = {v_evens(a0, a1), v_odds(a0, a1)};
             const vec right[2] = {v_evens(x0, x1), v_odds(x0, x1)};
             subtract_entry(sums, left, right);
+            prefetch(a + ahead + 2 * j), prefetch(a + ahead + 2 * j + LANES);
         }
         to[0] += v_sum(sums[0]), to[1] += v_sum(sums[1]);
     }
@@ -74,10 +75,10 @@ INLINE void subtract_dot(double *to, const double *a, const double *x, ptrdiff_t
 
 static void solve_vector(const double *lu, ptrdiff_t ld, ptrdiff_t n, double *x, double push)
 {
-    for (ptrdiff_t i = 1; i < n; i++) subtract_dot(x + 2 * i, lu + i * ld, x, i);
+    for (ptrdiff_t i = 1; i < n; i++) subtract_dot(x + 2 * i, lu + i * ld, ld, x, i);
     for (ptrdiff_t i = n - 1; i >= 0; i--) {
         const double *diagonal = lu + i * (ld + 2);
-        subtract_dot(x + 2 * i, diagonal + 2, x + 2 * i + 2, n - i - 1);
+        subtract_dot(x + 2 * i, diagonal + 2, -ld, x + 2 * i + 2, n - i - 1);
         x[2 * i] += copysign(push, x[2 * i]);
         divide_row(x + 2 * i, diagonal, 2);
     }
@@ -88,7 +89,7 @@ static void solve_triangle(const double *t, ptrdiff_t ld, ptrdiff_t n, double *x
     for (ptrdiff_t done = 0; done < n; done++) {
         const ptrdiff_t i = flags & LSQ_LOWER ? done : n - 1 - done;
         const ptrdiff_t left = flags & LSQ_LOWER ? 0 : i + 1;
-        subtract_dot(x + 2 * i, t + i * ld + 2 * left, x + 2 * left, done);
+        subtract_dot(x + 2 * i, t + i * ld + 2 * left, flags & LSQ_LOWER ? ld : -ld, x + 2 * left, done);
         if (!(flags & LSQ_UNIT)) divide_row(x + 2 * i, t + i * (ld + 2), 2);
     }
 }

@@ -29,8 +29,13 @@ static double copy_rows(const double *from, ptrdiff_t from_ld, double *to, ptrdi
 static void swap_rows(double *a, ptrdiff_t ld, ptrdiff_t width, const ptrdiff_t *swaps,
                       ptrdiff_t first, ptrdiff_t last)
 {
+    /* The rows of a large matrix are far apart, and often in another core's cache. */
+    enum { AHEAD = 4 };
+    const ptrdiff_t last_with_hint = ld > 256 ? last - AHEAD : first;
     for (ptrdiff_t i = first; i < last; i++) {
         double *upper = a + i * ld, *lower = a + swaps[i] * ld;
+        for (ptrdiff_t j = 0; i < last_with_hint && j < width; j += PANEL)
+            prefetch(upper + AHEAD * ld + j), prefetch(a + swaps[i + AHEAD] * ld + j);
         for (ptrdiff_t j = 0; j < width; j += PANEL) {
             UNROLL for (int v = 0; v < PANEL; v += LANES) {
                 const vec x = v_load(upper + j + v);

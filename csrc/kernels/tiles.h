@@ -137,7 +137,9 @@ INLINE void subtract_tile(double *c, ptrdiff_t ldc, const double *a, ptrdiff_t l
 {
     StripRow tile[TILE_ROWS], row;
     if (PARTS * depth >= 32) {
-        UNROLLED(r, 0, rows, TILE_ROWS) prefetch(c + r * ldc + width - 1);
+        UNROLLED(r, 0, rows, TILE_ROWS)
+            UNROLL for (int j = 0; j < STRIP; j += PANEL)
+                if (j < vectors * LANES) prefetch(c + r * ldc + width - 1 - j);
     }
     multiply_tile(tile, a, lda, strip, depth, rows, vectors);
     UNROLLED(r, 0, rows, TILE_ROWS) {

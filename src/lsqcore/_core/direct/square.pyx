@@ -2,6 +2,7 @@
 
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from lsqcore._core.direct.answers cimport (
     BAD_VALUE, NOT_DEFINITE, OK, OVERFLOW, SINGULAR, SLACK, SMALL_WORKSPACE, copy_out,
@@ -102,6 +103,8 @@ cdef Status run_square(
         matrix, square.flags = transposed(matrix), flags ^ (LOWER | UPPER | TRANSPOSED)
     if square.lockstep == NULL or not run_in_lanes(&square, matrix, b[0]):
         status = run_with_care(&square, matrix, b[0])
-    if status == OK:
+    if status == OK and x.row_step == 8 * square.columns and x.column_step == 8 and n > 4:
+        memcpy(x.data, square.w.x_copy, n * x.row_step)
+    elif status == OK:
         copy_out(row_major(square.w.x_copy, square.columns), n, square.columns, x[0])
     return status

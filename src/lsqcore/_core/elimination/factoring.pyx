@@ -12,8 +12,12 @@ from libc.string cimport memset
 from lsqcore._core.elimination.blocked cimport factor_in_place, kernels
 from lsqcore._core.elimination.kernels cimport SAFE_CONDITION, SAFE_MAGNITUDE, probe_entry
 from lsqcore._core.elimination.scaling cimport balance, exponent_of, times_power_of_two
-from lsqcore._core.elimination.strided cimport entry, read
-from lsqcore._core.runtime.machine cimport interrupted
+from lsqcore._core.elimination.strided cimport entry, from_entry, read
+from lsqcore._core.runtime.machine cimport interrupted, run_tasks
+
+cdef enum:
+    THREADED_COPY = 300_000  # values, from which threads share the copying
+    BAND = 64  # rows that one of them copies at a time
 
 # Partial pivoting ignores the units of columns, but needs rows of about one size.
 cdef double EVEN_ROWS = 16
@@ -73,18 +77,44 @@ cdef bint has_even_entries(Strided a, Py_ssize_t n, double largest) noexcept nog
     return True
 
 
-cdef double load(const Factors* f, Strided a) noexcept nogil:
-    """Make the working copy. Its largest magnitude, or NaN if it is not finite."""
+cdef double load_rows(const Factors* f, Strided a, Py_ssize_t top, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t i, width = f.n * f.parts
+    cdef double* copy = f.lu + top * f.ld
+    a = from_entry(a, top, 0)
     if padded(width) < f.parts * padded(f.n):
-        for i in range(f.n):
-            memset(f.lu + i * f.ld + padded(width), 0, PANEL * sizeof(double))
+        for i in range(rows):
+            memset(copy + i * f.ld + padded(width), 0, PANEL * sizeof(double))
     if not a.single and a.column_step == sizeof(double):
         return kernels().copy_rows(
-            <double*>a.data, a.row_step // <Py_ssize_t>sizeof(double), f.lu, f.ld, f.n, width
+            <double*>a.data, a.row_step // <Py_ssize_t>sizeof(double), copy, f.ld, rows, width
         )
-    read(a, f.n, width, f.lu, f.ld)
-    return kernels().copy_rows(f.lu, f.ld, f.lu, f.ld, f.n, width)
+    read(a, rows, width, copy, f.ld)
+    return kernels().copy_rows(copy, f.ld, copy, f.ld, rows, width)
+
+
+cdef struct Loading:
+    const Factorization* s
+    Strided a
+
+
+cdef void load_band(void* job, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Factorization* s = (<Loading*>job).s
+    cdef Py_ssize_t top = index * BAND
+    s.scratch[index] = load_rows(&s.f, (<Loading*>job).a, top, min(<Py_ssize_t>BAND, s.f.n - top))
+
+
+cdef double load(const Factorization* s, Strided a, Crew crew) noexcept nogil:
+    """Make the working copy. Its largest magnitude, or NaN if it is not finite."""
+    cdef Loading job = Loading(s, a)
+    cdef Py_ssize_t i, n_bands = (s.f.n + BAND - 1) // BAND
+    cdef double largest = 0
+    if s.f.n * s.f.ld < THREADED_COPY:
+        return load_rows(&s.f, a, 0, s.f.n)
+    run_tasks(load_band, &job, n_bands, crew.n_threads)
+    for i in range(n_bands):
+        if isnan(s.scratch[i]) or s.scratch[i] > largest:
+            largest = s.scratch[i]
+    return largest
 
 
 cdef inline double pivot_size(const Factors* f, Py_ssize_t i) noexcept nogil:
@@ -120,7 +150,7 @@ cdef Verdict factor_unscaled(
     s.scaled = False
     for i in range(s.f.n):
         s.order[i], s.row_exponents[i], s.column_exponents[i] = i, 0, 0
-    largest[0] = load(&s.f, a)
+    largest[0] = load(s, a, crew)
     return NOT_FINITE if isnan(largest[0]) else factor_copy(s, 1, crew)
 
 
@@ -133,7 +163,7 @@ cdef Verdict factor_rescaled(Factorization* s, Strided a, Crew crew) noexcept no
     cdef Py_ssize_t n = s.f.n, i, j, row
     cdef int attempt
     cdef Verdict outcome = SINGULAR
-    load(&s.f, a)
+    load(s, a, crew)
     s.scaled = True
     if not balance(
         s.f.lu, s.f.ld, n, s.row_exponents, s.column_exponents, s.order, s.scratch, crew
