@@ -78,3 +78,15 @@ def test_errors():
         linalg.rref(np.ones((2, 2, 2)))
     with pytest.raises(ValueError, match="rtol"):
         linalg.rref([[1]], rtol=np.nan)
+
+
+@pytest.mark.parametrize("shape", [(40, 40), (40, 43), (50, 40)])
+@pytest.mark.parametrize("unit", [1, 1e-200, 1j])
+@pytest.mark.parametrize("rank", [39, 40])
+def test_a_planted_form_of_many_pivots(shape, unit, rank):
+    rng = np.random.default_rng(0)
+    planted = np.zeros(shape)
+    planted[:rank] = np.c_[np.eye(rank), rng.integers(-9, 9, (rank, shape[1] - rank))]
+    reduced, pivots = linalg.rref(rng.integers(-9, 9, (shape[0],) * 2) @ planted * unit)
+    assert pivots == tuple(range(rank))
+    np.testing.assert_allclose(reduced, planted, atol=1e-10)

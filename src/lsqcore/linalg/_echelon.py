@@ -14,11 +14,21 @@ from lsqcore.linalg._arguments import (
     require_one_matrix,
     wrapped_like,
 )
+from lsqcore.linalg._square import inv, solve
 
 BELOW_ANY_EXPONENT = -10_000
+#: From this many pivots, it pays to try solving a system in place of eliminating row by row.
+_MANY_PIVOTS = 32
 
 
 class RrefResult(NamedTuple):
+    """What `rref` returns: the reduced `matrix`, and the numbers of the columns of its `pivots`.
+
+    Examples:
+        >>> rref([[1, 2, 0], [2, 4, 1]]).pivots
+        (0, 2)
+    """
+
     matrix: Array
     pivots: tuple[int, ...]
 
@@ -26,9 +36,21 @@ class RrefResult(NamedTuple):
 def rref(a: ArrayLike, *, rtol: float | None = None) -> RrefResult:
     """The reduced row echelon form of one matrix, and its pivot columns.
 
-    An entry counts as zero once elimination has cancelled it to `rtol` times the terms that went
-    into it, so the units of rows and columns do not matter. The default suits rounding error;
-    for measured data, pass its relative precision.
+    Args:
+        a: `(m, n)`.
+        rtol: An entry counts as zero once elimination has cancelled it to this times the terms
+            that went into it, so the units of rows and columns do not matter. The default suits
+            rounding error; for measured data, pass its relative precision.
+
+    Returns:
+        The named tuple `(matrix, pivots)`.
+
+    Raises:
+        LinAlgError: `a` is not one matrix, or holds NaN or infinity.
+
+    Examples:
+        >>> rref([[1, 2], [2, 4]]).matrix.tolist()
+        [[1.0, 2.0], [0.0, 0.0]]
     """
     matrix = as_matrices(a)
     require_one_matrix(matrix, "rref")
@@ -41,6 +63,29 @@ def rref(a: ArrayLike, *, rtol: float | None = None) -> RrefResult:
     elif not 0 <= as_cutoff(rtol, "rtol") < 1:
         raise ValueError(f"rtol must be at least 0 and below 1, not {rtol}")
     work = np.array(matrix, np.promote_types(matrix.dtype, float), order="C")
+    pivots = reduce_by_solving(work, rtol) or eliminate(work, rtol)
+    work += 0  # no negative zeros
+    return RrefResult(wrapped_like(a, work.astype(matrix.dtype, copy=False)), pivots)
+
+
+def reduce_by_solving(work: Array, rtol: float) -> tuple[int, ...] | None:
+    """In place, if the leading square is so far from singular that no pivot could be cut."""
+    k = min(work.shape)
+    if k < _MANY_PIVOTS:
+        return None
+    square = work[:k, :k]
+    with np.errstate(all="ignore"):
+        inverse = inv(square, singular="nan") * np.abs(work[:, :k]).max()
+        condition_squared = np.square(np.abs(inverse)).sum()
+    if not max(rtol, 1e-14) * condition_squared < 1e-3:
+        return None
+    work[:k, k:] = solve(square, work[:k, k:])
+    work[:, :k] = np.eye(len(work), k)
+    return tuple(range(k))
+
+
+def eliminate(work: Array, rtol: float) -> tuple[int, ...]:
+    """In place. Returns the pivot columns."""
     parts = work.view(float).reshape(*work.shape, work.itemsize // 8)
     # Bring the largest entry of each row, then of each column, near 1, in one exact step.
     sizes = np.abs(parts).max(-1, keepdims=True)
@@ -51,5 +96,4 @@ def rref(a: ArrayLike, *, rtol: float | None = None) -> RrefResult:
     pivots = echelon.reduce(work, rtol)
     reduced = parts[: len(pivots)]
     np.ldexp(reduced, columns - columns[list(pivots), None], out=reduced)
-    work += 0  # no negative zeros
-    return RrefResult(wrapped_like(a, work.astype(matrix.dtype, copy=False)), pivots)
+    return pivots

@@ -25,6 +25,13 @@ _NARROW, _PIECE = 64, 8192
 
 
 class QRResult(NamedTuple):
+    """What `qr` returns: `Q` has orthonormal columns, and `R` is upper triangular.
+
+    Examples:
+        >>> qr([[3], [4]]).Q.round(2).tolist()
+        [[-0.6], [-0.8]]
+    """
+
     Q: Array
     R: Array
 
@@ -35,6 +42,9 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     Args:
         a: `(..., n, n)`. As in NumPy, only the lower triangle is read.
         upper: Read the upper triangle instead, and return `L.conj().T`.
+
+    Returns:
+        An array of the shape of `a`, with zeros in its other triangle.
 
     Raises:
         NotPositiveDefiniteError: Its `index` names the first such member.
@@ -87,6 +97,9 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
         a: `(..., m, n)`. Below, k is `min(m, n)`.
         mode: `"reduced"` gives `(m, k)` and `(k, n)`, and `"complete"` gives `(m, m)` and
             `(m, n)`. `"r"` gives `R` alone, and `"raw"` LAPACK's reflectors.
+
+    Returns:
+        The named tuple `(Q, R)`, unless `mode` asks for something else.
 
     Raises:
         LinAlgError: `a` holds NaN or infinity.

@@ -37,12 +37,23 @@ def lstsq(
 ) -> tuple[Array, Array, Any, Array]:
     """The least-squares solution of `a @ x = b`, and the one of least norm if there are many.
 
-    Returns `(x, residuals, rank, singular_values)` as NumPy does. By default the rank does not
-    depend on the columns' units. With `rcond`, singular values up to `rcond` times the largest
-    count as zero.
+    Args:
+        a: `(..., m, n)`.
+        b: One vector `(m,)`, or `(..., m, k)`. The stacks broadcast.
+        rcond: Singular values up to this times the largest count as zero. Without it, the rank
+            does not depend on the columns' units.
 
-    `a` is `(..., m, n)`, and `b` is `(m,)` or `(..., m, k)`. For a stack, `residuals` is
-    `(..., k)`, with NaN for the members where NumPy would leave it empty.
+    Returns:
+        `(x, residuals, rank, singular_values)`, as in NumPy. For a stack, `residuals` is
+        `(..., k)`, with NaN for the members where NumPy would leave it empty.
+
+    Raises:
+        LinAlgError: The shapes do not match, or an argument holds NaN or infinity.
+
+    Examples:
+        >>> x, residuals, rank, values = lstsq([[1, 0], [1, 1], [1, 2]], [1, 3, 5])
+        >>> x.round(6).tolist(), int(rank)
+        ([1.0, 2.0], 2)
     """
     matrices, given = as_matrices(a), as_array(b, "b")
     require_same_rows(a, b)
@@ -93,7 +104,7 @@ def solve_tall(
             return x, rss * HEADROOM**2, rank, values * HEADROOM
 
     values, n = spectrum.singular_values(factors), a.shape[-1]
-    rank = np.empty(stack, np.int32)
+    rank = np.empty(stack, np.intc)
     rank[...] = n
     if rcond is None and not any_deficient:
         return x, rss, rank, values
@@ -123,7 +134,7 @@ def solve_wide(a: Array, b: Array, stack: tuple[int, ...], rcond: float | None) 
     if not (values[..., -1] > max(rcond or 0, least) * values[..., 0]).all():
         return None
     x = inverses.mT @ b if found is None else np.ascontiguousarray(x)
-    return x, np.zeros((*stack, b.shape[-1])), np.full(stack, a.shape[-2], np.int32), values
+    return x, np.zeros((*stack, b.shape[-1])), np.full(stack, a.shape[-2], np.intc), values
 
 
 def solve_complex(
@@ -138,7 +149,7 @@ def solve_complex(
         x, rss, _, values = lapack.lstsq(a.astype(complex), b, EPS)
         if not values[-1] > values[0] * max(rcond or 0, CLEARLY_FULL_RANK):
             return None
-        return x, rss, np.array(min(m, n), np.int32), values
+        return x, rss, np.array(min(m, n), np.intc), values
     if m < n:
         return None
     sides = _complex.real_columns(b)
@@ -154,7 +165,7 @@ def solve_directly(a: Array, b: Array, stack: tuple[int, ...], rcond: float | No
     dtype = np.result_type(a, b, float)
     a = np.broadcast_to(a.astype(dtype, copy=False), (*stack, m, n))
     b = np.broadcast_to(b.astype(dtype, copy=False), (*stack, m, k))
-    x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.int32)
+    x, rank = np.zeros((*stack, n, k), dtype), np.zeros(stack, np.intc)
     values = lapack.svd(a, compute_uv=False)
     if a.size:
         every = np.ones(stack, bool)

@@ -26,8 +26,19 @@ from lsqcore.linalg._square import as_right_side
 class LU:
     """What `lu` returns: `a[order] == lower @ upper` up to rounding.
 
-    `packed` holds both factors of `a[i, j] * 2**(row_exponents[i] + column_exponents[j])`. A
-    complex matrix is factored as the real one `[[a.real, -a.imag], [a.imag, a.real]]`.
+    A complex matrix is factored as the real one `[[a.real, -a.imag], [a.imag, a.real]]`.
+
+    Attributes:
+        dtype: The name of the matrix's type.
+        packed: Both factors of `a[i, j] * 2**(row_exponents[i] + column_exponents[j])`.
+        order: The row of `a` that each row of the factors comes from.
+        row_exponents: The powers of two that scale the rows.
+        column_exponents: Those that scale the columns.
+
+    Examples:
+        >>> factors = lu([[1, 3], [2, 4]])
+        >>> factors.order.tolist(), factors.upper.tolist()
+        ([1, 0], [[2.0, 4.0], [0.0, 1.0]])
     """
 
     dtype: str
@@ -76,7 +87,21 @@ class LU:
         return np.asarray(np.ldexp(np.triu(factors.packed), -exponents), self._dtype)
 
     def solve(self, b: ArrayLike) -> Array:
-        """Solve `a @ x = b`, where `b` is `(n,)` or `(..., n, k)`."""
+        """Solve `a @ x = b` with the stored factors.
+
+        Args:
+            b: `(n,)` or `(..., n, k)`.
+
+        Returns:
+            `x`, of the shape of `b`.
+
+        Raises:
+            LinAlgError: `b` holds NaN or infinity.
+
+        Examples:
+            >>> lu([[1, 3], [2, 4]]).solve([7, 10]).tolist()
+            [1.0, 2.0]
+        """
         n = self.shape[0]
         sides = as_right_side(b, n)
         dtype = (
@@ -118,7 +143,20 @@ class LU:
 def lu(a: ArrayLike) -> LU:
     """Factor one square matrix, so that each later `.solve(b)` costs O(n²) and not O(n³).
 
-    A matrix that is singular to working precision raises `SingularMatrixError`.
+    Args:
+        a: `(n, n)`.
+
+    Returns:
+        The factors, which keep no reference to `a`.
+
+    Raises:
+        SingularMatrixError: `a` is singular to working precision.
+        LinAlgError: `a` is not one square matrix, or holds NaN or infinity.
+
+    Examples:
+        >>> factors = lu([[1, 3], [2, 4]])
+        >>> [factors.solve(b).tolist() for b in ([7, 10], [4, 6])]
+        [[1.0, 2.0], [1.0, 1.0]]
     """
     matrix = as_squares(a)
     require_one_matrix(matrix, "lu")

@@ -31,9 +31,23 @@ def pinv(
     *,
     rtol: ArrayLike | None = UNSET,
 ) -> Array:
-    """The Moore-Penrose pseudo-inverse of each matrix in `a`, which is `(..., m, n)`.
+    """The Moore-Penrose pseudo-inverse of each matrix.
 
-    Singular values up to `rcond` (or `rtol`) times the largest count as zero, as in NumPy.
+    Args:
+        a: `(..., m, n)`.
+        rcond: Singular values up to this times the largest count as zero, as in NumPy.
+        hermitian: Read the lower triangle alone, as a Hermitian matrix.
+        rtol: Another name for `rcond`. Here `None` means `max(m, n)` roundings.
+
+    Returns:
+        An array of shape `(..., n, m)`.
+
+    Raises:
+        LinAlgError: `a` holds NaN or infinity.
+
+    Examples:
+        >>> pinv([[3], [4]]).round(6).tolist()
+        [[0.12, 0.16]]
     """
     matrices = as_matrices(a)
     m, n = matrices.shape[-2:]

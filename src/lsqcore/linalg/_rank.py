@@ -32,6 +32,9 @@ def matrix_rank(
         rtol: The tolerance as a share of the largest singular value. By default `max(m, n)`
             roundings of `A`'s precision.
 
+    Returns:
+        A whole number, or an array with one for each member.
+
     Raises:
         LinAlgError: `A` holds NaN or infinity.
 

@@ -30,6 +30,13 @@ _GENERAL, _DEFINITE = int(Operation.SOLVE), int(Operation.SOLVE_DEFINITE)
 
 
 class SlogdetResult(NamedTuple):
+    """What `slogdet` returns: the determinant is `sign * exp(logabsdet)`.
+
+    Examples:
+        >>> float(slogdet([[0, 1], [1, 0]]).sign)
+        -1.0
+    """
+
     sign: Any
     logabsdet: Any
 
@@ -95,6 +102,9 @@ def solve(
         lower: With `"pos"`, read the lower triangle instead.
         singular: With `"nan"`, a member that would raise gives NaN, and the others are solved.
 
+    Returns:
+        `x`: `(..., n)` for a vector `b`, or else `(..., n, k)`.
+
     Raises:
         SingularMatrixError: A matrix is singular to working precision. Its `index` says which.
         NotPositiveDefiniteError: With `"pos"`, a matrix is not.
@@ -113,7 +123,23 @@ def solve(
 
 
 def inv(a: ArrayLike, *, singular: OnSingular = "raise") -> Array:
-    """The inverse of each matrix in `a`, which is `(..., n, n)`. Errors are as in `solve`."""
+    """The inverse of each matrix. To solve a system, `solve` is faster and more accurate.
+
+    Args:
+        a: `(..., n, n)`.
+        singular: With `"nan"`, a member that would raise gives NaN, and the others are inverted.
+
+    Returns:
+        An array of the shape of `a`.
+
+    Raises:
+        SingularMatrixError: A matrix is singular to working precision. Its `index` says which.
+        LinAlgError: `a` is not square, or holds NaN or infinity.
+
+    Examples:
+        >>> inv([[2, 1], [0, 4]]).tolist()
+        [[0.5, -0.125], [0.0, 0.25]]
+    """
     if singular == "raise" and (x := stack.quick_inverse(a)) is not None:
         return x
     matrices = as_squares(a)
@@ -135,7 +161,21 @@ def fill_determinants(a: Array, x: Array, signs: Array | None) -> bool:
 
 
 def det(a: ArrayLike) -> Any:
-    """The determinant of each matrix in `a`. It overflows only if the answer itself does."""
+    """The determinant of each matrix in `a`. It overflows only if the answer itself does.
+
+    Args:
+        a: `(..., n, n)`.
+
+    Returns:
+        A number, or an array with one for each member.
+
+    Raises:
+        LinAlgError: `a` is not square, or holds NaN or infinity.
+
+    Examples:
+        >>> float(det([[4, 2], [2, 10]]))
+        36.0
+    """
     if (value := stack.quick_determinant(a)) is not None:
         return value
     matrices = as_squares(a)
@@ -147,7 +187,21 @@ def det(a: ArrayLike) -> Any:
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:
-    """The sign of each determinant, and the natural logarithm of its magnitude."""
+    """The sign of each determinant, and the natural logarithm of its magnitude.
+
+    Args:
+        a: `(..., n, n)`.
+
+    Returns:
+        `(sign, logabsdet)`, which is `(0, -inf)` for a determinant of zero.
+
+    Raises:
+        LinAlgError: `a` is not square, or holds NaN or infinity.
+
+    Examples:
+        >>> round(float(slogdet(10 * np.eye(400)).logabsdet), 2)
+        921.03
+    """
     matrices = as_squares(a)
     shape, dtype = matrices.shape[:-2], matrices.dtype
     signs, logs = np.empty(shape, dtype), np.empty(shape, dtype.char.lower())

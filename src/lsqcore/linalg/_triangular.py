@@ -33,6 +33,9 @@ def solve_triangular(
         overwrite_b: Has no effect: `b` is never modified.
         check_finite: Has no effect: the check costs nothing, and is always made.
 
+    Returns:
+        `x`: `(..., n)` for a vector `b`, or else `(..., n, k)`.
+
     Raises:
         SingularMatrixError: The diagonal holds a zero. Its `index` names the member.
         LinAlgError: The triangle or `b` holds NaN or infinity.

@@ -45,7 +45,21 @@ OnSingular = Literal["raise", "nan"]
 
 
 def solve(a: Array, b: Array, singular: OnSingular = "raise", out: Floats | None = None) -> Floats:
-    """The solution of `a @ x = b`, where `a` is `(n, n)` and `b` is `(n,)` or `(n, k)`."""
+    """Solve `a @ x = b`.
+
+    Args:
+        a: `(n, n)`.
+        b: `(n,)` or `(n, k)`.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        `x`, of the shape of `b`.
+
+    Examples:
+        >>> solve(np.array([[4, 2], [2, 10]]), np.array([8, 22])).round(6).tolist()
+        [1.0, 2.0]
+    """
     matrix, sides = square(a), rows(b)
     n, k = len(matrix), count_sides(sides, len(matrix))
     x = result(out, sides.shape)
@@ -58,7 +72,14 @@ def solve(a: Array, b: Array, singular: OnSingular = "raise", out: Floats | None
 def solve_definite(
     a: Array, b: Array, singular: OnSingular = "raise", out: Floats | None = None
 ) -> Floats:
-    """As `solve`, for a positive definite `a`. Only its lower triangle is read."""
+    """Solve `a @ x = b` for a positive definite `a`, with the arguments of `solve`.
+
+    Only the lower triangle of `a` is read.
+
+    Examples:
+        >>> solve_definite(np.array([[4, 0], [2, 10]]), np.array([8, 22])).round(6).tolist()
+        [1.0, 2.0]
+    """
     matrix, sides = square(a), rows(b)
     n, k = len(matrix), count_sides(sides, len(matrix))
     x = result(out, sides.shape)
@@ -77,7 +98,17 @@ def solve_triangular(
     singular: OnSingular = "raise",
     out: Floats | None = None,
 ) -> Floats:
-    """As `solve`, for one triangle of `a`, or with `trans=1` for that triangle's transpose."""
+    """Solve `a @ x = b` for one triangle of `a`, with the arguments of `solve` and these.
+
+    Args:
+        trans: 1 solves with the transpose.
+        lower: Whether the triangle is the lower one.
+        unit_diagonal: Take the diagonal as ones, without reading it.
+
+    Examples:
+        >>> solve_triangular(np.array([[2, 0], [1, 4]]), np.array([2, 9]), lower=True).tolist()
+        [1.0, 2.0]
+    """
     matrix, sides = square(a), rows(b)
     n, k = len(matrix), count_sides(sides, len(matrix))
     x = result(out, sides.shape)
@@ -92,7 +123,20 @@ def solve_triangular(
 
 
 def inv(a: Array, singular: OnSingular = "raise", out: Floats | None = None) -> Floats:
-    """The inverse of the `(n, n)` matrix `a`."""
+    """The inverse of a matrix.
+
+    Args:
+        a: `(n, n)`.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        An `(n, n)` array.
+
+    Examples:
+        >>> inv(np.array([[2, 1], [0, 4]])).tolist()
+        [[0.5, -0.125], [0.0, 0.25]]
+    """
     matrix = square(a)
     n = len(matrix)
     x = result(out, (n, n))
@@ -102,7 +146,20 @@ def inv(a: Array, singular: OnSingular = "raise", out: Floats | None = None) -> 
 
 
 def cholesky(a: Array, singular: OnSingular = "raise", out: Floats | None = None) -> Floats:
-    """The lower triangular `x` with `x @ x.T == a`. Only the lower triangle of `a` is read."""
+    """The Cholesky factor of a positive definite matrix.
+
+    Args:
+        a: `(n, n)`. Only its lower triangle is read.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        The lower triangular `x` with `x @ x.T == a`.
+
+    Examples:
+        >>> cholesky(np.array([[4, 2], [2, 10]])).tolist()
+        [[2.0, 0.0], [1.0, 3.0]]
+    """
     matrix = square(a)
     n = len(matrix)
     x = result(out, (n, n))
@@ -112,7 +169,21 @@ def cholesky(a: Array, singular: OnSingular = "raise", out: Floats | None = None
 
 
 def lstsq(a: Array, b: Array, singular: OnSingular = "raise", out: Floats | None = None) -> Floats:
-    """The x that minimises `|a @ x - b|`, where `a` is `(m, n)` and `b` is `(m,)` or `(m, k)`."""
+    """The `x` that minimises `|a @ x - b|`.
+
+    Args:
+        a: `(m, n)`, with independent columns.
+        b: `(m,)` or `(m, k)`.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        `x`: `(n,)` or `(n, k)`.
+
+    Examples:
+        >>> lstsq(np.array([[1, 0], [1, 1], [1, 2]]), np.array([1, 3, 5])).round(6).tolist()
+        [1.0, 2.0]
+    """
     given, sides = c.dense(a), rows(b)
     if given.ndim != 2 or given.shape[-1] == 0:
         raise ValueError("a must be a matrix with at least one column")
@@ -134,7 +205,22 @@ def weighted_lstsq(
     singular: OnSingular = "raise",
     out: Floats | None = None,
 ) -> Floats:
-    """As `lstsq` for a vector `b`, in two rows: the solution and its standard errors."""
+    """A weighted least-squares solution, with its standard errors.
+
+    Args:
+        a: `(m, n)`, with independent columns.
+        b: `(m,)`.
+        weights: They multiply the squared residuals.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        A `(2, n)` array: the solution, and its errors.
+
+    Examples:
+        >>> weighted_lstsq(np.ones((2, 1)), np.array([1, 3])).round(6).tolist()
+        [[2.0], [1.0]]
+    """
     layout, m, n, matrix, lda, side = regression(a, b)
     ws, both = address_of_weights(weights, m), result(out, (2, n))
     arguments = (
@@ -155,7 +241,21 @@ def weighted_lstsq(
 
 
 def nnls(a: Array, b: Array, singular: OnSingular = "raise", out: Floats | None = None) -> Floats:
-    """The `x >= 0` that minimises `|a @ x - b|`, where `a` is `(m, n)` and `b` is `(m,)`."""
+    """The `x >= 0` that minimises `|a @ x - b|`.
+
+    Args:
+        a: `(m, n)`. It may be wide, or have dependent columns.
+        b: `(m,)`.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        `x`, of shape `(n,)`.
+
+    Examples:
+        >>> nnls(np.eye(2), np.array([2, -3])).tolist()
+        [2.0, 0.0]
+    """
     layout, m, n, matrix, lda, side = regression(a, b)
     x = result(out, (n,))
     arguments = layout, m, n, matrix.ctypes, lda, side.ctypes, x.ctypes, c.NULL
@@ -171,7 +271,23 @@ def polyfit(
     singular: OnSingular = "raise",
     out: Floats | None = None,
 ) -> Floats:
-    """A polynomial's coefficients, lowest power first. `weights` multiply squared residuals."""
+    """Fit a polynomial to points.
+
+    Args:
+        x: A vector.
+        y: A vector as long as `x`.
+        deg: The degree.
+        weights: They multiply the squared residuals.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        The `deg + 1` coefficients, lowest power first.
+
+    Examples:
+        >>> polyfit(np.arange(3), np.array([1, 3, 5]), 1).round(6).tolist()
+        [1.0, 2.0]
+    """
     xs, ys, degree = rows(x), rows(y), degree_of(deg)
     if xs.ndim != 1 or ys.ndim != 1 or xs.size != ys.size:
         raise ValueError("x and y must be vectors of the same length")
@@ -191,7 +307,25 @@ def polyfit2d(
     singular: OnSingular = "raise",
     out: Floats | None = None,
 ) -> Floats:
-    """The coefficients of 1, x, y, x², xy, y², ... up to the total degree, for scattered points."""
+    """Fit a polynomial surface to scattered points.
+
+    Args:
+        x: A vector.
+        y: The other coordinate of each point.
+        z: The height at each point.
+        deg: The total degree.
+        weights: They multiply the squared residuals.
+        singular: With `"nan"`, a failure gives NaN instead of raising.
+        out: A float64 array in C order, to fill and return.
+
+    Returns:
+        The coefficients of 1, x, y, x², xy, y² and so on.
+
+    Examples:
+        >>> x, y = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
+        >>> polyfit2d(x, y, 1 + 2 * x + 3 * y, 1).round(6).tolist()
+        [1.0, 2.0, 3.0]
+    """
     xs, ys, zs, degree = rows(x), rows(y), rows(z), degree_of(deg)
     if xs.ndim != 1 or ys.ndim != 1 or zs.ndim != 1 or not xs.size == ys.size == zs.size:
         raise ValueError("x, y and z must be vectors of the same length")
@@ -203,7 +337,20 @@ def polyfit2d(
 
 
 def polyval(x: Array | float, coef: Array, out: Floats | None = None) -> Any:
-    """`coef[0] + coef[1] * x + ...` at a number, or at an array of any shape."""
+    """Evaluate `coef[0] + coef[1] * x + ...`.
+
+    Args:
+        x: A number, or an array of any shape.
+        coef: The coefficients, lowest power first.
+        out: A float64 array in C order, to fill and return. It may be `x`.
+
+    Returns:
+        The values, in the shape of `x`.
+
+    Examples:
+        >>> polyval(np.arange(3), np.array([1, 2])).tolist()
+        [1.0, 3.0, 5.0]
+    """
     y = _at_array(x, coef, out)
     return y if y.ndim else y[()]
 
