@@ -14,14 +14,14 @@ jobs:
   sdist:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: pipx run build --sdist
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
         run: test -f "dist/lsqcore-${GITHUB_REF_NAME#v}.tar.gz"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-source
           path: dist/*.tar.gz
@@ -45,11 +45,11 @@ jobs:
         shell: bash
     steps:
       # Building from the source archive proves that it is complete.
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist-source
       - run: tar -xzf lsqcore-*.tar.gz --strip-components 1
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - run: python -m pip install 'cibuildwheel~=4.4'
@@ -58,7 +58,7 @@ jobs:
           CIBW_BUILD: cp*-${{ matrix.platform }}
       - name: Check that each wheel is under 5 MB
         run: for wheel in wheelhouse/*.whl; do test "$(wc -c < "$wheel")" -lt 5000000; done
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.platform }}
           path: wheelhouse/*.whl
@@ -71,7 +71,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           path: dist
