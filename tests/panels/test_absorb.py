@@ -96,6 +96,25 @@ def test_poorly_connected_levels_keep_ten_digits(kind, third):
     assert_allclose(fit.rss, exact.rss, rtol=1e-11)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("count", [2, 3])
+def test_people_with_the_same_history(count, weighted):
+    rng, people = np.random.default_rng(0), 3000
+    moves = (rng.random((people, 4)) < 0.1).cumsum(axis=1)
+    firm = (rng.integers(0, 60, (people, 1)) + moves).ravel()
+    person, year = np.divmod(np.arange(4 * people), 4)
+    X = rng.normal(size=(4 * people, 2)) + firm[:, None]
+    y, weights = (
+        X.sum(axis=1) + firm**2 + rng.normal(size=len(X)),
+        1.0 + weighted * (year == person % 2),
+    )
+    others = [firm, year][: count - 1]
+    fit = lsq.fit(X, y, absorb=[person, *others], weights=weights if weighted else None)
+    dummies = [np.eye(codes.max() + 1)[codes, 1:] for codes in others]
+    wanted = lsq.fit(np.hstack([X, *dummies]), y, absorb=person, weights=weights)
+    assert_allclose([*fit.coef, fit.rss], [*wanted.coef[:2], wanted.rss], rtol=1e-11)
+
+
 @pytest.mark.parametrize("factors", FACTORS, ids=str)
 def test_a_column_that_the_effects_explain(panel, factors):
     wanted = lsq.fit(panel[["u", "v"]], panel.y, absorb=panel[factors])

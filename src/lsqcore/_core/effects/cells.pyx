@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
 from lsqcore._core.effects.levels cimport CellView, Quad, effects_kernels
@@ -13,6 +13,7 @@ import numpy as np
 cdef enum:
     MOST_BLOCKS = 8
     SAMPLE = 64
+    HASH_BITS = 16
     CELLS_PER_BLOCK = 1 << 15
 
 cdef struct Product:
@@ -62,6 +63,9 @@ cdef class Cells:
         self.anchors = self.levels[np.minimum(self.bounds[:self.n_groups], len(self.levels) - 1)]
         if counts.min() < 2 or self.has_many_twins():
             self.merge()
+        self.plan()
+
+    cdef plan(self):
         cdef const ptrdiff_t[::1] bounds = self.bounds
         cdef const int32_t[:, ::1] levels = self.levels
         cdef const double[::1] own = self.weights
@@ -133,8 +137,12 @@ cdef class Cells:
         with nogil:
             for group in range(self.n_groups):
                 start, stop, first = stop, bounds[group + 1], end
-                for i in range(start, stop):
-                    twin, weight = latest[levels[i * width]], weights[i] if weighted else 1
+                while start < stop:
+                    i, weight = start, 0
+                    while start < stop and agree(levels + i * width, levels + start * width, width):
+                        weight += weights[start] if weighted else 1
+                        start += 1
+                    twin = latest[levels[i * width]]
                     if twin >= first and agree(levels + twin * width, levels + i * width, width):
                         weights[twin] += weight
                         continue
@@ -150,6 +158,35 @@ cdef class Cells:
         self.n_groups, self.bounds = n_groups, self.bounds[:n_groups + 1]
         self.levels = self.levels[:end]
         self.weights = merged[:end] if weighted or (merged[:end] != 1).any() else None
+
+    def merge_groups(self):
+        """Groups that say the same become one, with their total weight, if there are many such.
+
+        People who stay at one firm, whichever it is, are alike if they have the same years.
+        """
+        copies = np.zeros(self.n_groups)
+        cdef double[::1] counts = copies
+        cdef int32_t[::1] latest = np.full(1 << HASH_BITS, -1, np.int32)
+        cdef Py_ssize_t group, twin, slot, n_twins = 0
+        for group in range(self.n_groups):
+            slot = hash_of(&self.view, group) >> (64 - HASH_BITS)
+            if latest[slot] >= 0 and are_alike(&self.view, latest[slot], group):
+                n_twins += 1
+            else:
+                latest[slot] = <int32_t>group
+            twin = latest[slot]
+            counts[twin] += 1
+            if group == self.n_groups // 8 and 3 * n_twins < group:
+                return
+        kept = np.flatnonzero(copies)
+        sizes = np.diff(self.bounds)[kept]
+        bounds = np.append(0, np.cumsum(sizes))
+        cells = np.repeat(self.bounds[kept] - bounds[:len(kept)], sizes)
+        cells += np.arange(len(cells))
+        weights = np.repeat(copies[kept], sizes)
+        self.weights = weights if self.weights is None else weights * self.weights[cells]
+        self.n_groups, self.bounds, self.levels = len(kept), bounds, self.levels.take(cells, axis=0)
+        self.plan()
 
     def multiply(self, const double[:, ::1] x not None):
         """The system's matrix times four columns."""
@@ -211,6 +248,39 @@ cdef inline bint agree(const int32_t* ours, const int32_t* theirs, Py_ssize_t wi
     cdef Py_ssize_t f
     for f in range(width):
         if ours[f] != theirs[f]:
+            return False
+    return True
+
+
+cdef inline uint64_t hash_of(const CellView* cells, Py_ssize_t group) noexcept nogil:
+    cdef Py_ssize_t i, f, start = cells.bounds[group], stop = cells.bounds[group + 1]
+    cdef uint64_t first, moves, total, found = stop - start
+    for f in range(cells.width):
+        first, moves, total = cells.levels[start * cells.width + f], 0, 0
+        for i in range(start + 1, stop):
+            moves += cells.levels[i * cells.width + f] ^ first
+            total += moves
+        found = (found + (total + (first << 32) if moves else 0)) * 0x9E3779B97F4A7C15ULL
+    return found
+
+
+cdef inline bint are_alike(const CellView* cells, Py_ssize_t one, Py_ssize_t other) noexcept nogil:
+    """A factor that has one level throughout a group plays no part in it."""
+    cdef Py_ssize_t i, f, width = cells.width, count = cells.bounds[one + 1] - cells.bounds[one]
+    cdef const int32_t* ours = cells.levels + cells.bounds[one] * width
+    cdef const int32_t* theirs = cells.levels + cells.bounds[other] * width
+    cdef int32_t differ, moves
+    if count != cells.bounds[other + 1] - cells.bounds[other]:
+        return False
+    for f in range(width):
+        differ = moves = 0
+        for i in range(count):
+            differ |= ours[i * width + f] ^ theirs[i * width + f]
+            moves |= (ours[i * width + f] ^ ours[f]) | (theirs[i * width + f] ^ theirs[f])
+        if differ and moves:
+            return False
+    for i in range(count if cells.weights != NULL else 0):
+        if cells.weights[cells.bounds[one] + i] != cells.weights[cells.bounds[other] + i]:
             return False
     return True
 

@@ -14,6 +14,7 @@ import numpy as np
 
 cdef enum:
     MOST_DEGREE = 255  # that the queue tells apart
+    FEW_NEIGHBOURS = 64
 
 cdef struct Edge:
     int32_t low, high
@@ -40,6 +41,19 @@ cdef int lighter(const void* ours, const void* theirs) noexcept nogil:
     cdef const Neighbour* a = <const Neighbour*>ours
     cdef const Neighbour* b = <const Neighbour*>theirs
     return a.vertex - b.vertex if a.weight == b.weight else 1 if a.weight > b.weight else -1
+
+
+cdef void sort_by_weight(Neighbour* near, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef Neighbour own
+    if count > FEW_NEIGHBOURS:
+        qsort(near, count, sizeof(Neighbour), lighter)
+        return
+    for i in range(1, count):
+        own, j = near[i], i
+        while j and near[j - 1].weight > own.weight:
+            near[j], j = near[j - 1], j - 1
+        near[j] = own
 
 
 @cython.final
@@ -133,7 +147,7 @@ cdef class Laplacian:
         for i in range(1, count):
             is_even &= near[i].weight == near[0].weight
         if not is_even:
-            qsort(near, count, sizeof(Neighbour), lighter)
+            sort_by_weight(near, count)
         for i in range(count - 1, -1, -1):
             near[i].rest = rest
             rest += near[i].weight
@@ -151,7 +165,8 @@ cdef class Laplacian:
         return 0
 
     def add_groups(self, const ptrdiff_t[::1] bounds not None, const int32_t[:] levels not None,
-                   int32_t first, const double[::1] weights, Py_ssize_t most_edges):
+                   int32_t first, const double[::1] weights, Py_ssize_t most_pairs,
+                   Py_ssize_t most_edges):
         """Eliminate the groups of Cells. False if that makes too many edges."""
         cdef Py_ssize_t group, i, count
         cdef Vertex* vertex
@@ -170,7 +185,7 @@ cdef class Laplacian:
             for i in range(count):
                 self.vertices[self.near[i].vertex].place = 0
             if count > 1:
-                self.join_near(count, total, 6)
+                self.join_near(count, total, most_pairs)
             if self.n_edges > most_edges:
                 return False
         return True
@@ -249,6 +264,8 @@ cdef class Laplacian:
         cdef double* x = &values[0, 0]
         cdef double* at
         cdef double share
+        cdef const int32_t* takers = &self.takers[0]
+        cdef const double* shares = &self.shares[0]
         if values.shape[0] != self.n_vertices or values.shape[1] != 4:
             raise ValueError("needs four values for each vertex")
         with nogil:
@@ -258,14 +275,14 @@ cdef class Laplacian:
                     own[lane] = at[lane]
                     at[lane] *= self.inverses[step]
                 for i in range(self.bounds[step], self.bounds[step + 1]):
-                    at, share = x + 4 * self.takers[i], self.shares[i]
+                    at, share = x + 4 * takers[i], shares[i]
                     for lane in range(4):
                         at[lane] += share * own[lane]
             for step in range(self.n_vertices - 1, -1, -1):
                 for lane in range(4):
                     own[lane] = x[4 * self.order[step] + lane]
                 for i in range(self.bounds[step], self.bounds[step + 1]):
-                    at, share = x + 4 * self.takers[i], self.shares[i]
+                    at, share = x + 4 * takers[i], shares[i]
                     for lane in range(4):
                         own[lane] += share * at[lane]
                 for lane in range(4):

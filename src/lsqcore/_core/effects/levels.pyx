@@ -310,6 +310,28 @@ cdef class MovingSums(Computed):
             out[i + 1] = total + (coming[i] - leaving[i])
 
 
+def add_means(const double[:, :, :] sums not None, const double[::1] inverses not None,
+              double[:, :, ::1] effects not None):
+    """effects += sums * inverses. Returns the squares that this takes out of each column."""
+    cdef Py_ssize_t pack, level, lane, n = inverses.shape[0]
+    cdef Quad own, mean, total
+    if not sums.shape[0] == effects.shape[0] or not sums.shape[1] == effects.shape[1] == n:
+        raise ValueError("the sums do not suit the effects")
+    if not sums.shape[2] == effects.shape[2] == 4 or sums.strides[2] != sizeof(double):
+        raise ValueError("needs four values in a row for each level")
+    taken = np.empty((sums.shape[0], 4))
+    for pack in range(sums.shape[0]):
+        total.v = [0, 0, 0, 0]
+        for level in range(n):
+            own, mean = (<Quad*>&sums[pack, level, 0])[0], (<Quad*>&effects[pack, level, 0])[0]
+            for lane in range(4):
+                mean.v[lane] += own.v[lane] * inverses[level]
+                total.v[lane] += own.v[lane] * inverses[level] * own.v[lane]
+            (<Quad*>&effects[pack, level, 0])[0] = mean
+        taken[pack] = total.v
+    return taken
+
+
 def add_effects(const Code[:] codes not None, const double[::1] effects not None,
                 double[::1] values not None):
     """values += effects[codes], with NaN for a code that has none."""

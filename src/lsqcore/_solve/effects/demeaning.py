@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from lsqcore._core.data.table import Weighting
+from lsqcore._core.effects.levels import add_means
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._solve.effects.rows import Removal, Rows
 from lsqcore._solve.factor import Factor, merge_factors
@@ -62,15 +63,14 @@ class Demeaning:
     def remove_means(self, has_baseline: bool = False) -> None:
         """The first step. With a baseline, the first factor's first level has no effect."""
         squares, sums = self._sums(slice(1), self.width // 4 + 1)
-        weights = sums[self.width // 4, :, self.width % 4]
-        self.level_weights = weights.copy()
+        self.level_weights = weights = sums[self.width // 4, :, self.width % 4].copy()
         with np.errstate(divide="ignore"):
             self.inverses = np.where(weights > 0, 1 / weights, 0)
         self.inverses[0] *= not has_baseline
         squares, sums = squares[: self._n_packs], sums[: self._n_packs]
-        self.effects = [sums * self.inverses[:, None]]
+        self.effects = [np.zeros(sums.shape)]
         self._whole, self._before, self._totals = squares, squares, np.ones(len(weights)) @ sums
-        self._left = squares - _products(sums, self.effects[0])
+        self._left = squares - add_means(sums, self.inverses, self.effects[0])
 
     @property
     def squares(self) -> Floats:
@@ -117,10 +117,8 @@ class Demeaning:
                 parts = [old + step for old, step in zip(self.effects[1:], parts, strict=True)]
             self.effects[1:] = map(np.ascontiguousarray, parts)
         squares, sums = self._sums(slice(1))
-        step = sums * self.inverses[:, None]
-        self.effects[0] += step
         self._before = squares if before is None else before
-        self._left = squares - _products(sums, step)
+        self._left = squares - add_means(sums, self.inverses, self.effects[0])
 
     def _sums(self, which: slice, n_packs: int = 0) -> tuple[Floats, Floats]:
         one_pass = partial(self.removal.sums, which, n_packs or self._n_packs)
@@ -148,8 +146,3 @@ class Demeaning:
             one_pass, [skipped, *self.codes], lambda *parts: merge_factors([*parts])
         )
         return dataclasses.replace(factor, precision=None)
-
-
-def _products(sums: Floats, means: Floats) -> Floats:
-    """For each lane, over the levels. As a matrix product, which is the quickest way."""
-    return np.diagonal(sums.mT @ means, axis1=1, axis2=2)

@@ -32,6 +32,7 @@ class IteratedSystem:
         """`counts` has the usable rows of each level of the first factor."""
         codes, sizes = zip(*factors, strict=True)
         self.cells = Cells(codes, sizes, counts, weights)
+        self._n_cells = len(self.cells.levels)
         #: For each level, the first of its connected set. A set's common shift is not determined.
         self.sets = self.cells.connected_sets(sizes)
         self._set_sizes = np.bincount(self.sets)[self.sets]
@@ -93,21 +94,27 @@ class IteratedSystem:
         """Whether the preconditioner changed. A graph of many edges is seldom poorly connected."""
         if self._has_tried_graphs and not at_any_cost:
             return False
+        cells, n_cells = self.cells, self._n_cells
+        done = [levels for levels, _ in self._graphs]
+        if not self._has_tried_graphs:
+            cells.merge_groups()
         self._has_tried_graphs = True
-        cells, done = self.cells, [levels for levels, _ in self._graphs]
-        n_cells = len(cells.levels)
         for f, levels in enumerate(self._ranges):
             n_levels = levels.stop - levels.start
             if n_levels <= _FEW_LEVELS or levels in done:
                 continue
             graph = Laplacian(n_levels)
             most_edges = 2 * n_cells if at_any_cost else max(n_cells // 8, 12 * n_levels)
-            if graph.add_groups(
-                cells.bounds, cells.levels[:, f], levels.start, cells.weights, most_edges
-            ):
-                graph.eliminate(max(6, min(n_cells // n_levels, 300)))
+            groups = cells.bounds, cells.levels[:, f], levels.start, cells.weights
+            if graph.add_groups(*groups, _most_pairs(n_cells / 2 / len(cells.bounds)), most_edges):
+                graph.eliminate(_most_pairs(n_cells / n_levels))
                 self._graphs.append((levels, graph))
         return len(self._graphs) > len(done)
+
+
+def _most_pairs(affordable: float) -> int:
+    """How many edges one exact elimination may add."""
+    return int(max(6, min(affordable, 300)))
 
 
 def _dots(a: Floats, b: Floats) -> Floats:
