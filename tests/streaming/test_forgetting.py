@@ -70,6 +70,24 @@ def test_a_fit_after_every_row_is_as_accurate_as_one_at_the_end(seed):
     assert_allclose(found.coef, lsq.fit(X, y).coef, rtol=2e-10)  # QR's error at this condition
 
 
+@pytest.mark.parametrize("p", [1, 3, 4, 7, 8, 9, 15, 16, 17, 40])
+def test_single_rows_of_any_width(kernel_set, p):
+    rng = np.random.default_rng(p)
+    X = rng.normal(size=(3 * p + 30, p)) * 10.0 ** rng.integers(-6, 7, p)
+    X[-20] *= 1e4
+    y = X @ (1 / X.std(axis=0)) + rng.normal(size=len(X))
+    for intercept, halflife in (True, None), (False, 4 * p), (True, 4 * p):
+        total = lsq.Accumulator(intercept=intercept, halflife=halflife).update(X[:-25], y[:-25])
+        for row, value in zip(X[-25:], y[-25:], strict=True):
+            found = total.update(row, value).fit()
+        weights = 0.5 ** (np.arange(len(y))[::-1] / (halflife or np.inf))
+        expected = lsq.fit(X, y, intercept=intercept, weights=weights)
+        assert_allclose(found.coef, expected.coef, rtol=1e-9)
+        assert_allclose(found.rss, expected.rss, rtol=1e-9)
+        if halflife is None:
+            assert_allclose(found.stderr, expected.stderr, rtol=1e-9)
+
+
 def test_single_rows_that_are_collinear_or_bad():
     X, y = rows(20)
     X[:, 1] = 2 * X[:, 0] + 1

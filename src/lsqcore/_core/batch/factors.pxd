@@ -16,5 +16,5 @@ cdef class PackedFactor:
 
 cdef PackedFactor factor_data(const Data* data, Terms terms)
 cdef PackedFactor copy_of(PackedFactor other)
-cdef void fade(PackedFactor self, double share) noexcept
+cdef void follow_fading(PackedFactor self) noexcept
 cpdef PackedFactor merged(list factors)

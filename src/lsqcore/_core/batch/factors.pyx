@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
@@ -103,10 +103,13 @@ cdef class PackedFactor:
         return coef if outcome == <int>SOLVED else None
 
 
-cdef PackedFactor allocate(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k):
+cdef PackedFactor allocate(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k, bint clear=True):
     cdef PackedFactor self = PackedFactor.__new__(PackedFactor)
     self.m, self.size = m, triangle_size(p, k) + 4 * (m + k) + m
-    cdef double* memory = <double*>PyMem_RawCalloc(self.size, sizeof(double))
+    cdef double* memory = <double*>(
+        PyMem_RawCalloc(self.size, sizeof(double)) if clear
+        else PyMem_RawMalloc(self.size * sizeof(double))
+    )
     if memory == NULL:
         raise MemoryError
     self.triangle = triangle_at(memory, p, k)
@@ -117,7 +120,7 @@ cdef PackedFactor allocate(Py_ssize_t m, Py_ssize_t p, Py_ssize_t k):
 
 
 cdef PackedFactor copy_of(PackedFactor other):
-    cdef PackedFactor self = allocate(other.m, other.triangle.p, other.triangle.k)
+    cdef PackedFactor self = allocate(other.m, other.triangle.p, other.triangle.k, False)
     memcpy(self.triangle.squares, other.triangle.squares, self.size * sizeof(double))
     self.tally, self.basis, self.has_constant = other.tally, other.basis, other.has_constant
     self.scaling.root_scale = other.scaling.root_scale
@@ -211,15 +214,23 @@ cdef void rescale(PackedFactor self, Py_ssize_t j, double scale) noexcept:
 
 
 cdef void fade(PackedFactor self, double share) noexcept:
-    """Multiply the weights. Scales follow, once the rows that they were chosen for have faded."""
+    """Multiply the weights."""
     cdef Triangle* triangle = &self.triangle
-    cdef Py_ssize_t i, j
-    cdef double size, root = sqrt(share)
+    cdef Py_ssize_t i
+    cdef double root = sqrt(share)
     for i in range((triangle.p + triangle.k) * triangle.ld):
         triangle.r[i] *= root
     for i in range(triangle.k):
         triangle.squares[i] *= share
     self.tally.sum *= share
+    follow_fading(self)
+
+
+cdef void follow_fading(PackedFactor self) noexcept:
+    """Scales change once the rows that they were chosen for have faded."""
+    cdef Triangle* triangle = &self.triangle
+    cdef Py_ssize_t i, j
+    cdef double size
     if self.tally.sum < FADED * FADED and self.scaling.root_scale < 1:
         rescale_weights(self, self.scaling.root_scale / FADED)
     for j in range(0 if self.basis == COLUMNS else self.m, self.m + triangle.k):
@@ -230,6 +241,8 @@ cdef void fade(PackedFactor self, double share) noexcept:
             size = max(size, sqrt(triangle.squares[j - self.m]))
         for i in range(triangle.p):
             size = max(size, fabs(column_of(self, j)[i]))
+            if size >= FADED:
+                break
         if size < FADED:
             for i in range(triangle.p):
                 column_of(self, j)[i] /= FADED

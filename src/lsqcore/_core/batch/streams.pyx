@@ -1,25 +1,37 @@
+# distutils: extra_objects = csrc/kernels/streams
 """Chunks of plain columns on their way into one factor."""
 
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp2, fabs, isfinite, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.stddef cimport ptrdiff_t
+from libc.string cimport memset
 
-from lsqcore._core.runtime.kernels cimport Kernels, active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport Kernels, Triangle, active_kernels, aligned
+from lsqcore._core.runtime.machine cimport active_isa
 from lsqcore._core.data.table cimport (
     STAGING, UNWEIGHTED, WEIGHTS, Block, Data, Run, Table, double_block, load_block,
 )
 from lsqcore._core.linear.solver cimport read_precision
 from lsqcore._core.linear.tile cimport Terms
-from lsqcore._core.linear.triangle cimport back_substitute
-from lsqcore._core.batch.factors cimport PackedFactor, copy_of, factor_data, fade, merged
+from lsqcore._core.batch.factors cimport PackedFactor, copy_of, factor_data, follow_fading, merged
 
 import numpy as np
 
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 
 cnp.import_array()
+
+cdef extern from "kernels/streams/rotations.h" nogil:
+    ctypedef struct RotationKernels "lsq_rotation_kernels":
+        double (*rotate_in)(double* r, ptrdiff_t p, ptrdiff_t ld, double root, const double* row,
+                            double* spare) noexcept nogil
+        double (*bound_inverse)(const double* r, ptrdiff_t p, ptrdiff_t ld, const double* relative,
+                                double* bounds) noexcept nogil
+        void (*solve)(const double* r, ptrdiff_t p, ptrdiff_t ld, double* x) noexcept nogil
+
+    const RotationKernels* lsq_rotations(int isa)
 
 cdef enum:
     RUN_ROWS = 256
@@ -28,8 +40,7 @@ cdef enum:
     ROWS_PER_TERM = 32
     MOST_VALUES = 1 << 21
     MOST_ROTATED = 16
-    TOGETHER = 4
-    SPARE_ROWS = 5
+    SPARE_ROWS = 6
 
 cdef double ROUNDINGS = NOISE_ROUNDINGS
 # Each rotation rounds the whole factor. The condition times the root of their number stays below
@@ -37,6 +48,10 @@ cdef double ROUNDINGS = NOISE_ROUNDINGS
 cdef double MOST_GROWTH = 1000, FEWEST_ROTATIONS = 3
 cdef double RANGE = 1e30  # of scaled values and weights that can be rotated in
 cdef double OLDEST = 900  # in half-lives, as in _methods/fading.py
+
+
+cdef inline const RotationKernels* rotations() noexcept:
+    return lsq_rotations(active_isa())
 
 
 @cython.final
@@ -120,7 +135,7 @@ cdef class Stream:
         return self.rows + (self.ld + i) * self.width
 
     cdef int make_room(self, Py_ssize_t count) except -1:
-        cdef cnp.npy_intp j, size = (self.ld + SPARE_ROWS) * self.width + 8
+        cdef cnp.npy_intp j, size = self.ld * self.width + SPARE_ROWS * (self.width + 16)
         if self.memory is None:
             self.memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
             self.rows = <double*>cnp.PyArray_DATA(self.memory)
@@ -191,10 +206,10 @@ cdef class Stream:
         cdef PackedFactor found = copy_of(self.current)
         cdef Py_ssize_t i
         for i in range(self.n_current, self.n_waiting):
-            if self.rate:
-                fade(found, self.share_at(1))
-            if not rotate_in(found, self.rows + i, self.ld, self.spare(2)):
+            if not rotate_in(found, self.rows + i, self.ld, self.share_at(1), self.spare(2)):
                 return None
+            if self.rate:
+                follow_fading(found)
         self.note_precision(found)
         return found
 
@@ -228,24 +243,17 @@ cdef class Stream:
             factor.precision[j] = max(factor.precision[j], self.precision)
 
 
-cdef inline double turn(double* above, double value, double cosine, double sine) noexcept:
-    cdef double before = above[0]
-    above[0] = cosine * before + sine * value
-    return cosine * value - sine * before
-
-
-cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
+cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step, double share,
                     double* spare) noexcept:
-    """Givens' rotations. False if the row does not suit the scaling, and nothing has changed."""
-    cdef Py_ssize_t i, j, top, p = factor.triangle.p, first = factor.has_constant
-    cdef Py_ssize_t ld = factor.triangle.ld
-    cdef double* cosines = spare
-    cdef double* sines = spare + p
-    cdef double* values = spare + 2 * p
+    """Fade the factor to this share, and add a row. False, with the factor spoilt, if it is
+    singular or the row does not suit its scaling.
+    """
+    cdef Triangle* triangle = &factor.triangle
+    cdef Py_ssize_t j, p = triangle.p, first = factor.has_constant
+    cdef double* values = spare + 3 * triangle.ld
     cdef double* column
-    cdef double a, b, c, d, cosine, sine
     cdef double value, above, root = factor.scaling.root_scale
-    if not 1 / RANGE < root < RANGE:
+    if not (1 / RANGE < root < RANGE and share > 1 / RANGE):
         return False
     values[0] = root
     for j in range(factor.m + 1):
@@ -253,72 +261,46 @@ cdef bint rotate_in(PackedFactor factor, const double* row, Py_ssize_t step,
         if factor.origins[j] or not (value == 0 or 1 / RANGE < fabs(value) < RANGE):
             return False
         values[first + j] = (value - factor.scaling.offsets[j]) * root
-    for j in range(p + 1):
-        column, top = factor.triangle.r + j * ld, j - j % TOGETHER
-        if top + TOGETHER > p + 1:
-            top = 0
-        elif j == top:  # several columns at once, since each is one long chain of products
-            a, b, c, d = values[j], values[j + 1], values[j + 2], values[j + 3]
-            for i in range(j):
-                cosine, sine = cosines[i], sines[i]
-                a, b = turn(column + i, a, cosine, sine), turn(column + ld + i, b, cosine, sine)
-                c = turn(column + 2 * ld + i, c, cosine, sine)
-                d = turn(column + 3 * ld + i, d, cosine, sine)
-            values[j], values[j + 1], values[j + 2], values[j + 3] = a, b, c, d
-        value = values[j]
-        for i in range(top, j):
-            value = turn(column + i, value, cosines[i], sines[i])
-        if j == p:
-            factor.triangle.squares[0] += value * value
-        else:
-            above, column[j] = column[j], sqrt(column[j] * column[j] + value * value)
-            cosines[j] = above / column[j] if column[j] else 1
-            sines[j] = value / column[j] if column[j] else 0
+    value = rotations().rotate_in(triangle.r, p, triangle.ld, sqrt(share), values, spare)
+    if not isfinite(value):
+        return False
+    triangle.squares[0] = share * triangle.squares[0] + value
     for j in range(p if first else 0):  # the offsets follow the means
         column, above = factor.triangle.r + (j + 1) * factor.triangle.ld, factor.scaling.offsets[j]
         factor.scaling.offsets[j] += column[0] / factor.triangle.r[0]
         column[0] += factor.triangle.r[0] * (above - factor.scaling.offsets[j])
     factor.tally.count += 1
-    factor.tally.sum += root * root
+    factor.tally.sum = share * factor.tally.sum + root * root
     factor.tally.log_sum += 0 if root == 1 else 2 * log(root)
     return True
 
 
 cdef quick_coefficients(PackedFactor factor, double* spare, double* condition):
     """By back-substitution alone, or None unless a bound on R's inverse clears its rank."""
-    cdef Py_ssize_t i, j, p = factor.triangle.p, first = factor.has_constant, m = factor.m
+    cdef Triangle* triangle = &factor.triangle
+    cdef Py_ssize_t j, p = triangle.p, first = factor.has_constant, m = factor.m
     cdef const double* offsets = factor.scaling.offsets
-    cdef const double* column
     cdef double* bounds = spare
-    cdef double norm, bound, level, total = 0, constant = offsets[m]
-    cdef double one, other
+    cdef double* relative = spare + triangle.ld
+    cdef double total = 0, constant = offsets[m]
     condition[0] = 1
     if factor.tally.count < p:
         return None
-    for j in range(p):  # the sum of column j of |R⁻¹|, with each row times its term's noise
-        column, norm, bound, level = factor.triangle.r + j * factor.triangle.ld, 0, 0, 0
-        for i in range(0, j - 1, 2):  # in pairs, which halves the chains of sums
-            one, other = fabs(column[i]), fabs(column[i + 1])
-            norm += one + other
-            bound += one * bounds[i] + other * bounds[i + 1]
-        if j & 1:
-            norm, bound = norm + fabs(column[j - 1]), bound + fabs(column[j - 1]) * bounds[j - 1]
-        norm += fabs(column[j])
-        condition[0] = max(condition[0], norm / fabs(column[j]))
-        if j >= first:
-            level = fabs(offsets[j - first] * factor.triangle.r[0])
-            bound += factor.precision[j - first] * (norm + level)
-            if factor.origins[j - first]:
-                return None
-        bounds[j] = (bound + DBL_EPSILON * (ROUNDINGS * norm + level)) / fabs(column[j])
+    bounds[0], relative[0] = 0, DBL_EPSILON * ROUNDINGS
+    for j in range(m):
+        if factor.origins[j]:
+            return None
+        bounds[first + j] = (factor.precision[j] + DBL_EPSILON) * fabs(offsets[j] * triangle.r[0])
+        relative[first + j] = factor.precision[j] + DBL_EPSILON * ROUNDINGS
+    condition[0] = rotations().bound_inverse(triangle.r, p, triangle.ld, relative, bounds)
+    for j in range(p):
         total += bounds[j]
     if not total < 1:
         return None
     cdef cnp.npy_intp size = p
     coef = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
     cdef double* beta = <double*>cnp.PyArray_DATA(coef)
-    memcpy(beta, factor.triangle.r + p * factor.triangle.ld, p * sizeof(double))
-    back_substitute(&factor.triangle, beta)
+    rotations().solve(triangle.r, p, triangle.ld, beta)
     for j in range(m):
         constant -= beta[first + j] * offsets[j]
         beta[first + j] *= factor.scaling.scales[j] / factor.scaling.scales[m]
