@@ -174,3 +174,13 @@ def test_a_curve_on_a_grid_gives_images():
     left, right = fit.plot(grid, image)
     assert_allclose(left.collections[0].get_array(), fit(grid))
     assert_allclose(right.collections[0].get_array(), image - fit(grid))
+
+
+@pytest.mark.parametrize("step", ["3h", "7h", "9D"])
+def test_date_ticks_do_not_overlap(step):
+    dates, values = pd.date_range("2024-02-28", periods=90, freq=step), np.cos(np.arange(90))
+    ax = lsq.polyfit(dates, values, 2).plot(dates, values)
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 2
+    assert (np.diff([box.x0 for box in boxes]) > [box.width + 8 for box in boxes[:-1]]).all()

@@ -10,10 +10,12 @@ import numpy as np
 from lsqcore._core.batch.members import Members
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
+from lsqcore._inputs.columns import to_floats
 from lsqcore._inputs.labels import Grouping, group_rows
 from lsqcore._inputs.matching import positions
 from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
+from lsqcore._inputs.units import in_fit_units
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.many import Many
 from lsqcore._layouts.members import solve_members
@@ -92,7 +94,7 @@ class GroupFits(Fit):
     ) -> Any:
         """Every group's values at every row or, with `groups`, each row's from its own group.
 
-        `X` and `absorb` are as for one fit. A missing or unfitted label gives NaN.
+        `X`, `absorb` and `offset` are as for one fit. A missing or unfitted label gives NaN.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -118,7 +120,7 @@ class GroupFits(Fit):
     ) -> tuple[Any, Any]:
         """With `groups`, each row's interval is from its own group.
 
-        `X`, `kind`, `level`, `weights` and `sigma` are as for one fit.
+        `X`, `kind`, `level`, `weights`, `sigma` and `offset` are as for one fit.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -134,7 +136,7 @@ class GroupFits(Fit):
     ) -> Any:
         """With `groups`, each row's residual is from its own group.
 
-        `data` is `X, y`, and `absorb` is as for one fit.
+        `data` is `X, y`, and `absorb` and `offset` are as for one fit.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -159,7 +161,7 @@ class GroupFits(Fit):
     ) -> Number:
         """With `groups`, each group's R² on its own rows, or NaN if it has none.
 
-        `data` is `X, y`. `weights`, `sigma`, `missing` and `absorb` are as for one fit.
+        `data` is `X, y`. `weights`, `sigma`, `missing`, `absorb` and `offset` are as ever.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -193,11 +195,12 @@ class GroupFits(Fit):
         weights: Data = None,
         sigma: Data = None,
         groups: Data = None,
+        absorb: Data = None,
         offset: Data = None,
     ) -> Diagnostics:
         """Each row's diagnostics in its own group, which `groups` names.
 
-        `data` is `X, y`. `weights` and `sigma` are as for one fit.
+        `data` is `X, y`. `weights`, `sigma`, `absorb` and `offset` are as for one fit.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -205,12 +208,39 @@ class GroupFits(Fit):
             [0.83, 0.33, 0.83]
         """
         if groups is None and not self.shape:
-            return super().diagnostics(*data, weights=weights, sigma=sigma, offset=offset)
+            return super().diagnostics(
+                *data, weights=weights, sigma=sigma, absorb=absorb, offset=offset
+            )
+        self._check_influence()
         if groups is None:
             raise TypeError("diagnostics need groups=, to give each row its own group")
         check_indexes([("y", data[-1] if data else None), ("groups", groups)])
         sites = self._own_rows(self._split(data)[0], groups)
         return self._diagnose_rows(sites, sites.owners, data, weights, sigma, offset)
+
+    def plot(self, *data: Data, groups: Data = None, **options: Any) -> Any:
+        """Draws each group's fit through its own rows, which `groups` names.
+
+        `data` is `X, y`, and the `options` are as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
+            >>> ax = fit_groups(x, y, shop).plot(x, y, groups=shop)
+        """
+        if groups is None:
+            if self.shape and data and np.ndim(data[-1]) == 1:
+                raise TypeError("a plot needs groups=, to give each row its own group")
+            return super().plot(*data, **options)
+        from lsqcore._results.plotting.axes import count_series
+
+        X, y = self._split(data)
+        check_indexes([("y", data[-1]), ("groups", groups)])
+        owners = self._own_rows(X, groups, options.get("absorb")).owners
+        if y.values.shape != owners.shape:
+            raise ValueError(f"y has shape {y.values.shape}, and there are {len(owners)} rows")
+        values = to_floats(y) if y.mask is None else np.where(y.mask, np.nan, to_floats(y))
+        by_group = np.where(owners == np.arange(count_series(self))[:, None], values, np.nan)
+        return super().plot(*X, in_fit_units(by_group), **options)
 
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Pass groups= to give each row its own group")

@@ -88,5 +88,8 @@ class RollingFits(Fit):
         keeps_rows = first is Ellipsis or isinstance(first, slice) or np.ndim(first)
         return chosen if chosen.shape and keeps_rows else Fit._of(chosen._model, chosen._solution)
 
+    def _why_no_influence(self) -> str:
+        return "a row lies in many windows, so ask one for its diagnostics: fits[i]"
+
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Call fitted(X) to give each row its own window")

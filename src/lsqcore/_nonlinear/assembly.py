@@ -50,7 +50,7 @@ def solution_of(
     if curves.layout == "vector" and curves.outputs is None:
         details["span"] = run.records[:, _SPAN].reshape(*curves.batch, 2)
     if joint is not None:
-        details["shared"] = tuple(joint.which.tolist())
+        details["shared"], details["n_sharing"] = tuple(joint.which.tolist()), len(run.records)
     elif box.ndim > 2:
         details["bounds"] = box
     if curves.batch:

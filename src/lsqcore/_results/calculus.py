@@ -14,6 +14,7 @@ from lsqcore._inputs import units
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points, elementwise
 from lsqcore._inputs.sources import Source
+from lsqcore._results.effects import AbsorbedModel
 from lsqcore._results.links import linear_of, slope_of
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.statistics import row_norms
@@ -31,18 +32,24 @@ _STEP = 0.005
 
 class Calculus(Predictions):
     def derive(self, function: Callable[..., Any]) -> tuple[Any, Any]:
-        """(value, stderr) of a function of the coefficients, by the delta method.
+        """A function of the coefficients, with its standard error by the delta method.
 
         Args:
             function: Takes the coefficients that it names. With `**keywords`, or with one argument
                 that is no coefficient's name, it gets them all, as in `params`. For many fits it
                 gets arrays.
 
+        Returns:
+            (value, stderr). The error is infinite where the data does not determine the value, and
+            NaN for a fit without errors.
+
         Raises:
             TypeError: If it needs a name that the fit does not have.
 
-        Example:
-            >>> half_life, error = fit.derive(lambda rate: np.log(2) / rate)
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> np.round(line.derive(lambda intercept, x: -intercept / x), 3).tolist()
+            [-0.5, 0.072]
         """
         call, used = _by_name(function, self._model.names)
         coef = self.coef[..., used]
@@ -68,33 +75,47 @@ class Calculus(Predictions):
             return value[()], np.where(is_blind, np.inf, norms * noise + 0 * value)[()]
 
     def derivative(self, x: Data, order: int = 1) -> tuple[Any, Any]:
-        """(value, stderr) of a derivative of a fit in one variable, laid out like `predict(x)`.
+        """A derivative of a fit in one variable. Against dates, it is per second.
 
-        Against dates, it is per second. A fit without errors gives NaN for them.
+        Args:
+            x: Where to take it.
+            order: How many times to differentiate. With 0, it gives the fit's own values.
+
+        Returns:
+            (value, stderr), each laid out like `predict(x)`. The errors are NaN if it has none.
 
         Raises:
             TypeError: If the fit has several variables.
 
-        Example:
-            >>> slope, error = fit.derivative([1.0, 2.0])
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> np.round(line.derivative(1.5), 3).tolist()
+            [2.0, 0.063]
         """
         if (order := operator.index(order)) < 0:
             raise ValueError(f"order must be zero or more, not {order}")
-        function = self._univariate("derivative")
+        function = self._univariate("derivative", needs_level=not order)
         points, (at,) = _read(function.origin, x=read_array(x, "x", self._unit_of_x))
         with np.errstate(all="ignore"):
             return self._arranged(points, *function.derivative(at, order))
 
     def integral(self, a: Data, b: Data) -> tuple[Any, Any]:
-        """(value, stderr) of the area under a fit in one variable, from `a` to `b`.
+        """The area under a fit in one variable. Between dates, the width counts in seconds.
 
-        The limits broadcast. Between dates, the width counts in seconds.
+        Args:
+            a: The lower limit, or several.
+            b: The upper limit. The two broadcast.
+
+        Returns:
+            (value, stderr)
 
         Raises:
-            TypeError: If the fit has several variables.
+            TypeError: If the fit has several variables, or absorbed effects.
 
-        Example:
-            >>> area, error = fit.integral(0, 10)
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> np.round(line.integral(0, 3), 3).tolist()
+            [12.0, 0.212]
         """
         function, unit = self._univariate("integral"), self._unit_of_x
         points, ends = _read(
@@ -106,18 +127,25 @@ class Calculus(Predictions):
     def inverse(
         self, y: Data, *, sigma: Data = None, within: tuple[Data, Data] | None = None
     ) -> tuple[Any, Any]:
-        """(x, stderr) where a fit in one variable takes the value `y`.
+        """Where a fit in one variable takes a value, as in a calibration.
 
         Args:
+            y: The value, or several.
             sigma: The error of `y`, which is otherwise exact. For one more reading like those that
                 were fitted, pass `residual_std`.
             within: Where to look. By default the fitted range, or anywhere on a straight line.
 
+        Returns:
+            (x, stderr). For a fit on dates, a date and a duration.
+
         Raises:
+            TypeError: If the fit has several variables, or absorbed effects.
             ValueError: If there are several solutions, or none. Many fits give NaN instead.
 
-        Example:
-            >>> concentration, error = line.inverse(4.2, sigma=0.1)
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> np.round(line.inverse(4, sigma=0.1), 3).tolist()
+            [1.5, 0.061]
         """
         function, unit = self._linear_part("inverse"), self._model.schema.target_unit
         points, (wanted, noise) = _read(
@@ -149,15 +177,15 @@ class Calculus(Predictions):
     def _unit_of_x(self) -> units.Unit:
         return self._model.schema.unit_of(0)
 
-    def _univariate(self, purpose: str) -> "Univariate":
-        function = self._linear_part(purpose)
+    def _univariate(self, purpose: str, needs_level: bool = True) -> "Univariate":
+        function = self._linear_part(purpose, needs_level or bool(self._solution.details.link))
         if self._solution.details.link is None:
             return function
         from lsqcore._results.univariate import Linked
 
         return Linked(getattr(self._model, "linear", self._model), self._solution, function)
 
-    def _linear_part(self, purpose: str) -> "Univariate":
+    def _linear_part(self, purpose: str, needs_level: bool = True) -> "Univariate":
         """The model itself, before any link."""
         schema = self._model.schema
         if len(schema.variables) != 1 or schema.levels:
@@ -166,7 +194,14 @@ class Calculus(Predictions):
         found = self._solution
         if found.classic_root is not None and (blind := self._blind) is not None:
             found = replace(found, blind=blind)
-        return self._model.univariate(found)
+        if not isinstance(self._model, AbsorbedModel):
+            return self._model.univariate(found)
+        if needs_level:
+            raise TypeError(
+                f"this {purpose} differs with each absorbed effect: fit one group alone, or use "
+                "derive on the slopes"
+            )
+        return self._model.inner.univariate(found)
 
     def _arranged(self, points: Points, values: Floats, norms: Floats) -> tuple[Any, Any]:
         noise = np.nan if self._solution.root is None else np.asarray(self._unit_noise)[..., None]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._errors import Status
 from lsqcore._results.fit import Fit
 from lsqcore._results.hypotheses import WaldTest
 from lsqcore._results.reports import Report, Section, number
@@ -39,20 +40,25 @@ def compare(*fits: Fit) -> Comparison:
     """A table of fits of the same data side by side, with the F test of each nested pair.
 
     Linear fits are nested if one has the other's terms and more. Curves are if they have one model,
-    and one holds more of its parameters. A test uses the larger fit's `cov`. With a family and
-    classic errors, it is the test of the likelihood ratio.
+    and one holds or shares more of its parameters. A test uses the larger fit's `cov`. With a
+    family and classic errors, it is the test of the likelihood ratio.
+
+    Args:
+        *fits: Two or more.
 
     Returns:
         Text like a summary, with the attributes `aic`, `bic` and `tests`. For many fits these hold
-        every member's, and the table shows medians.
+        every member's, and the table shows medians. Sharing has one test for all the curves.
 
     Raises:
         TypeError: For anything but two or more fits.
         ValueError: If they are not of the same points.
 
-    Example:
-        >>> table = compare(polyfit(x, y, 1), polyfit(x, y, 2))
-        >>> table.tests[0, 1].pvalue
+    Examples:
+        >>> x, y = [0, 1, 2, 3, 4], [0.1, 0.9, 4.2, 8.8, 16.1]
+        >>> table = lsq.compare(lsq.polyfit(x, y, 1), lsq.polyfit(x, y, 2))
+        >>> bool(table.tests[0, 1].pvalue < 0.01)
+        True
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise TypeError("compare takes two or more fits, as separate arguments")
@@ -103,6 +109,8 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
         or len({own.details.loss or "squared" for own in (ours, theirs)}) > 1
     ):
         return None
+    if ours.details.shared or theirs.details.shared:
+        return _test_of_sharing(small, large)
     if not np.any(small.rank < large.rank):
         return None
     has_likelihood = theirs.robust_noise is None or theirs.details.family is not None
@@ -122,6 +130,35 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
     return large.test(np.eye(len(large.coef))[freed], small.coef[freed]) if len(freed) else None
 
 
+def _test_of_sharing(small: Fit, large: Fit) -> WaldTest | None:
+    """One test for all the curves together, of a fit that shares more of their parameters."""
+    ours, theirs = (set(fit._solution.details.shared or ()) for fit in (small, large))
+    if not (ours > theirs and small._model.is_same_function(large._model)):
+        return None
+    for fit in small, large:
+        details, is_whole = fit._solution.details, np.all(fit.status == Status.OK)
+        is_whole &= details.n_sharing in (None, np.size(fit.rss))
+        if not is_whole or details.loss or details.family or details.cov:
+            return None
+    if np.any(large._held & ~(small._held & (small.coef == large.coef))):
+        return None
+    low, high = (
+        int(np.sum(fit.dof))
+        - int(np.sum(~fit._held[..., [*shared]].all(tuple(range(len(fit.shape))))))
+        for fit, shared in ((large, theirs), (small, ours))
+    )
+    if (count := high - low) < 1:
+        return None
+    from scipy import special
+
+    gain = np.maximum(np.sum(small.rss) - np.sum(large.rss), 0)
+    if large._knows_sigma:
+        return WaldTest(gain, special.chdtrc(count, gain), count)
+    with np.errstate(all="ignore"):
+        ratio = gain / count / np.sum(large.rss) * low
+    return WaldTest(ratio, special.fdtrc(count, low, ratio), (count, low))
+
+
 def _extra_terms(small: Fit, large: Fit) -> list[list[int]]:
     """The ways in which the larger could hold the smaller's terms. A lone column has no number."""
     renamed = [["x0" if name == "x" else name for name in small.names]]
@@ -138,7 +175,10 @@ def _test_terms(small: Fit, large: Fit, extra: list[int], is_plain: bool) -> Wal
     if not extra:  # the smaller has constraints
         return (
             _test_of_sums(small, large)
-            if is_plain and found.held is None and _is_within(small, large)
+            if is_plain
+            and hasattr(large, "loglik")
+            and found.held is None
+            and _is_within(small, large)
             else None
         )
     if is_plain and found.details.family:
@@ -146,7 +186,7 @@ def _test_terms(small: Fit, large: Fit, extra: list[int], is_plain: bool) -> Wal
         return None if np.any(is_worse) else _test_of_sums(small, large)
     rows = np.equal.outer(extra, np.arange(len(large.names))).astype(float)
     try:
-        if found.robust_noise is None:
+        if found.robust_noise is None and found.details.first_stage_f is None:
             classic = replace(found, root=large._classic_root, test_dof=None)
             implied = type(large)._of(large._model, classic).test(rows).statistic
             by_sums = _test_of_sums(small, large)

@@ -46,6 +46,8 @@ class Details:
     #: Of curves that each had their own: (2, p). And the places of the parameters that they share.
     bounds: Floats | None = None
     shared: tuple[int, ...] | None = None
+    #: How many curves shared them, which some of the members no longer tell.
+    n_sharing: int | None = None
 
     scale: PerFit = None
     weights: Any = None

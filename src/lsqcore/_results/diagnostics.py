@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqcore._results.effects import AbsorbedModel, LabelledPoints, with_labels
 from lsqcore._results.links import slope_of, variance_of
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.sites import Sites
@@ -30,30 +31,42 @@ class Diagnostics(NamedTuple):
 
 class Influence(Predictions):
     def diagnostics(
-        self, *data: Data, weights: Data = None, sigma: Data = None, offset: Data = None
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        absorb: Data = None,
+        offset: Data = None,
     ) -> Diagnostics:
         """diagnostics(X, y) measures the sway of each of the points that were fitted.
 
         A curve's are those of its linear approximation. A family's residuals are Pearson's.
 
         Args:
-            weights, sigma, offset: The fit's, if its points each had their own.
+            *data: The `X` and `y` that were fitted.
+            weights: The fit's, if its points each had their own.
+            sigma: The same.
+            absorb: The labels of absorbed effects, unless they are columns of `X`.
+            offset: A family's.
+
+        Returns:
+            `leverage`, `studentized` and `cooks_distance`, laid out like `y`, and `durbin_watson`.
 
         Raises:
-            TypeError: For a robust or penalised fit, where the formulas do not hold.
+            TypeError: Where the formulas do not hold, as for a robust or penalised fit.
             ValueError: If these are not the fit's own points.
 
-        Example:
-            >>> suspects = np.flatnonzero(abs(fit.diagnostics(X, y).studentized) > 3)
+        Examples:
+            >>> x, y = [0, 1, 2, 9], [1, 4, 4, 20]
+            >>> lsq.fit(x, y).diagnostics(x, y).leverage.round(2).tolist()
+            [0.43, 0.33, 0.27, 0.97]
         """
         self._check_influence()
-        observed, predicted = self._compare(data, self._predictor(offset))
-        sites, shape = self._sites(self._split(data)[0]), np.shape(predicted)
+        observed, predicted = self._compare(data, self._predictor(offset, absorb=absorb))
+        X, shape = with_labels(self._model, self._split(data)[0], absorb), np.shape(predicted)
+        sites, residuals = self._sites(X), self._by_member(_filled(observed - predicted))
         if self._solution.classic_root is not None:
             sites = sites.with_root(self._solution.classic_root)
-        norms = sites.leverage()
-        norms = sites.arrange(np.broadcast_to(norms, (*self.shape, norms.shape[-1])))
-        residuals, norms = (self._by_member(_filled(a)) for a in (observed - predicted, norms))
         options = self._new_noise(weights, sigma, "diagnostics()")
         is_even = options.weights is None and options.sigma is None
         roots = None if is_even else self._roots_of(options, data, shape)
@@ -61,6 +74,12 @@ class Influence(Predictions):
             if self._solution.details.family:
                 means = self._by_member(_filled(predicted))
                 residuals, roots = self._linearised(residuals, means, roots)
+            if isinstance(self._model, AbsorbedModel):
+                norms = _norms_with_effects(self._model, sites, residuals, roots)
+            else:
+                norms = sites.leverage()
+                norms = sites.arrange(np.broadcast_to(norms, (*self.shape, norms.shape[-1])))
+                norms = self._by_member(_filled(norms))
             residuals, leverage = self._weigh(sites, residuals, norms, roots)
             total = leverage.sum(axis=-1)
             self._check_own_points(np.nansum(leverage, axis=-1) if np.isnan(total).any() else total)
@@ -102,12 +121,28 @@ class Influence(Predictions):
             return Diagnostics(leverage, *self._influence(sites, residuals, leverage), ratio)
 
     def _check_influence(self) -> None:
-        if errors := self._solution.details.errors:
-            raise TypeError(f"diagnostics assume exact x and independent errors, unlike {errors}")
-        if self._solution.robust_noise is not None and not self._solution.details.family:
-            raise TypeError("a robust fit has set its outliers aside already: see its weights")
-        if self._solution.root is None:
-            raise TypeError("diagnostics need a covariance, which this kind of fit does not have")
+        if reason := self._why_no_influence():
+            raise TypeError(reason)
+
+    def _why_no_influence(self) -> str | None:
+        found, details = self._solution, self._solution.details
+        if details.errors or details.first_stage_f is not None:
+            kind = details.errors or "two stages"
+            return f"diagnostics assume exact x and independent errors, unlike {kind}"
+        if details.shared:
+            return "through shared parameters a point sways every curve: fit its own curve alone"
+        if found.robust_noise is not None and not details.family:
+            return "a robust fit has set its outliers aside already: see its weights"
+        if found.root is None:
+            return "diagnostics need a covariance, which this kind of fit does not have"
+        if not isinstance(self._model, AbsorbedModel):
+            return None
+        if len(self._model.factor_names) > 1:
+            return (
+                "leverages are known for one column of absorb: pass the others as categorical "
+                "columns of X"
+            )
+        return "each member has its own effects, so ask one: fits[i]" if self.shape else None
 
     def _of_rows(self, sites: Sites, value: PerFit) -> Floats:
         return sites.by_row(np.asarray(value)[..., None])
@@ -158,6 +193,21 @@ class Influence(Predictions):
             raise ValueError(
                 "this needs the points that were fitted, all of them, with their weights"
             )
+
+
+def _norms_with_effects(
+    model: AbsorbedModel, sites: Sites, residuals: Floats, roots: Floats | None
+) -> Floats:
+    """A row sways its own effect by its share of the weight, and the slopes from its mean."""
+    points, found = sites.points, sites.solution
+    assert isinstance(points, LabelledPoints)
+    weights = np.nan_to_num(0 * residuals + (1 if roots is None else roots * found.root_scale) ** 2)
+    codes, spreads = points.factors[0].codes.clip(0), model.inner.spreads(found, points.inner)
+    totals = np.bincount(codes, weights)[codes]
+    squares = 1 / totals
+    for column in np.nan_to_num(spreads).T:
+        squares += (column - np.bincount(codes, weights * column)[codes] / totals) ** 2
+    return np.sqrt(squares)
 
 
 def _filled(values: Floats) -> Floats:

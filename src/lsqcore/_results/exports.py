@@ -15,7 +15,7 @@ from lsqcore._types import Array, Floats, Number
 _STATISTICS = (
     *("status", "nobs", "rank", "dof", "rss", "rmse", "residual_std", "r2", "r2_adj", "loglik"),
     *("aic", "bic", "chi2", "reduced_chi2", "alpha", "scale", "n_iter", "converged"),
-    *("deviance", "null_deviance", "pearson_chi2"),
+    *("deviance", "null_deviance", "pearson_chi2", "within_r2"),
 )
 
 
@@ -36,8 +36,15 @@ class Exports(Hypotheses):
         Args:
             level: The confidence of the interval from low to high.
 
-        Example:
-            >>> fit.to_frame().to_csv("coefficients.csv")
+        Raises:
+            ImportError: If it needs pandas, and that is not installed.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> line.to_frame()[["term", "coef", "stderr"]].round(2)
+                    term  coef  stderr
+            0  intercept   1.0    0.12
+            1          x   2.0    0.06
         """
         import narwhals as nw
 
@@ -54,12 +61,21 @@ class Exports(Hypotheses):
         return nw.from_dict(columns, backend=library).to_native()
 
     def to_xarray(self, level: float = 0.95) -> Any:
-        """A Dataset of `to_frame`'s columns and the statistics, on the fitted cube's coordinates.
+        """The columns of `to_frame` and the statistics, on the fitted cube's coordinates.
 
-        The coefficients lie along a last dimension, "term".
+        Args:
+            level: The confidence of the interval from low to high.
 
-        Example:
-            >>> polyfit(cube.time, cube, 1, axis="time").to_xarray().coef.sel(term="time").plot()
+        Returns:
+            A Dataset, in which the coefficients lie along a last dimension, "term".
+
+        Raises:
+            ImportError: If xarray is not installed.
+
+        Examples:
+            >>> trends = lsq.fit([0, 1, 2], [[0, 1], [1, 4], [2, 7]]).to_xarray()
+            >>> trends.coef.sel(term="x").values.round(9).tolist()
+            [1.0, 3.0]
         """
         numbers, statistics = self._by_term(level), self._by_member_name()
         axes = self._member_axes(taken={"term", *numbers, *statistics})
@@ -70,10 +86,18 @@ class Exports(Hypotheses):
         return dataset(variables, coords | {"term": self.names}, {"model": self._model.title})
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
-        """The same as lists, numbers and text. What is not finite is None, so it is valid JSON.
+        """The coefficients and statistics as lists, numbers and text.
 
-        Example:
-            >>> json.dumps(fit.to_dict(), allow_nan=False)
+        Args:
+            level: The confidence of the interval from low to high.
+
+        Returns:
+            A dict that is valid JSON, with None for what is not finite.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> line.to_dict()["names"]
+            ['intercept', 'x']
         """
         schema, details = self._model.schema, self._solution.details
         found: dict[str, Any] = {"model": self._model.title, "target": schema.target}
@@ -94,6 +118,8 @@ class Exports(Hypotheses):
                 name: None if own is None else [*map(_as_json, own)] for name, own in axes.items()
             }
         numbers = self._by_term(level) | self._by_member_name()
+        if details.first_stage_f is not None:
+            numbers["first_stage_f"] = details.first_stage_f
         return found | {"names": self.names} | {name: _as_lists(v) for name, v in numbers.items()}
 
     def _by_term(self, level: float) -> dict[str, Floats]:
@@ -117,21 +143,6 @@ class Exports(Hypotheses):
                 name += "_"
             found[name] = labels
         return found
-
-    def _labels(self) -> list[tuple[str, Array | None]]:
-        schema, details, shape = self._model.schema, self._solution.details, self.shape
-        if len(shape) == 1 and details.groups is not None:
-            return [("group", np.asarray(details.groups))]
-        names = schema.target_dims or ["series"] * len(schema.series_labels)
-        axes = list(zip(names, schema.series_labels, strict=True))
-        if 0 < len(axes) <= len(shape) + 1:  # a path's axis may come first
-            del axes[self._solution.axis - (len(shape) + 1 - len(axes))]
-        extra = shape[: max(len(shape) - len(axes), 0)]
-        axes = [
-            *((f"member_{i}" if len(extra) > 1 else "member", None) for i in range(len(extra))),
-            *axes,
-        ]
-        return axes
 
 
 def _imported(name: str, purpose: str) -> Any:

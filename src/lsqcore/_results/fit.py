@@ -29,6 +29,11 @@ class Fit(Exports, Calculus, Plots):
 
     Methods that take `X` take `x, y` for a surface. With many fits, the batch axes come first
     in every statistic, predictions are laid out like the fitted `y`, and `fits[i]` is one member.
+
+    Examples:
+        >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+        >>> line.coef.round(9).tolist(), line(10).round(9).item()
+        ([1.0, 2.0], 21.0)
     """
 
     @classmethod
@@ -46,6 +51,14 @@ class Fit(Exports, Calculus, Plots):
 
         Args:
             level: The confidence of the coefficients' intervals.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> print(line.summary())
+            Linear fit of y
+            ...
+            intercept 1 0.1183 8.452 0.0137 0.4909 1.5091
+            ...
         """
         from lsqcore._results.summary import summarise
 
@@ -66,8 +79,10 @@ class Fit(Exports, Calculus, Plots):
             KeyError: If no member has this label.
             TypeError: If the members have no labels.
 
-        Example:
-            >>> fit_groups(X, y, cities).member("Oslo").coef
+        Examples:
+            >>> fits = lsq.fit_groups([0, 1, 0, 1], [1, 3, 5, 4], ["Oslo", "Oslo", "Rome", "Rome"])
+            >>> fits.member("Oslo").coef.round(9).tolist()
+            [1.0, 2.0]
         """
         axes = [labels for _, labels in self._labels()]
         count = sum(labels is not None for labels in axes)

@@ -112,10 +112,13 @@ class Hypotheses(Predictions):
             ValueError: For an unknown name, rows that repeat each other, or a hypothesis that the
                 data does not determine or that the fit's constraints already settle.
 
-        Example:
-            >>> fit.test({"x0": 1, "x1": -1}).pvalue  # are the two slopes equal?
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> round(line.test({"x": 1}, 1.8).pvalue, 3)  # could the slope be 1.8?
+            0.087
         """
-        self._root  # noqa: B018
+        if self._solution.root is None:
+            raise TypeError("a test needs a covariance, which this kind of fit does not have")
         rows = self._read_rows(C)
         wanted = _finite(d, "d")
         if wanted.shape not in ((), (len(rows),)):

@@ -32,10 +32,23 @@ class Predictions(Means):
         return None if self._solution.details.link else self._model.shortcut(self._solution)
 
     def predict(self, *X: Data, absorb: Data = None, offset: Data = None) -> Any:
-        """The model's values. NaN gives NaN, and masked points give masked values.
+        """The model's values. Calling the fit does the same.
 
-        A fit with absorbed effects needs their labels: as `absorb`, or as columns of a frame `X`.
-        With a family the values are means, at an `offset` of 0 unless one is given.
+        Args:
+            *X: New points, in the form that was fitted: `X`, or `x, y` for a surface.
+            absorb: The labels of absorbed effects, unless they are columns of a frame `X`.
+            offset: For a family, whose values are means. By default 0.
+
+        Returns:
+            An array laid out like the fitted `y`. NaN gives NaN, and masked points masked values.
+
+        Raises:
+            ValueError: For other columns than the fit's, infinity, or an unseen category.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> line.predict([4, 5]).round(9).tolist()
+            [9.0, 11.0]
         """
         if offset is not None:
             _check_rows_of(offset, X)
@@ -63,10 +76,27 @@ class Predictions(Means):
         sigma: Data = None,
         offset: Data = None,
     ) -> tuple[Any, Any]:
-        """(low, high) around the model's values, or with kind="prediction", around new points.
+        """The range that the model's values, or new points, are likely to lie in.
 
-        `weights`, `sigma` and `offset` are those of the new points. A family's interval is that of
-        its mean.
+        Args:
+            *X: Points, as for `predict`.
+            kind: "confidence" for the model's values, or "prediction" for new points.
+            level: The chance that the range holds them.
+            weights: Those of the new points, if the fit's points each had their own.
+            sigma: The same.
+            offset: A family's. Its interval is that of its mean.
+
+        Returns:
+            (low, high), each like `predict(X)`. They are infinite where the data says nothing.
+
+        Raises:
+            AttributeError: If the fit has no errors, like a lasso.
+            ValueError: If the new points need weights or sigma, and have none.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> np.round(line.interval(1.5), 2).tolist()
+            [3.7, 4.3]
         """
         return self._interval(self._sites, X, kind, level, weights, sigma, offset)
 
@@ -206,7 +236,21 @@ class Predictions(Means):
         return partial(self.predict, offset=offset, **labels)
 
     def residuals(self, *data: Data, absorb: Data = None, offset: Data = None) -> Any:
-        """residuals(X, y) is y - predict(X)."""
+        """residuals(X, y) is y - predict(X).
+
+        Args:
+            *data: `X` and `y`, or `x, y, z` for a surface.
+            absorb: As for `predict`.
+            offset: The same.
+
+        Raises:
+            ValueError: If `y` has another shape than the predictions.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> line.residuals([0, 1], [1.1, 2.9]).round(9).tolist()
+            [0.1, -0.1]
+        """
         observed, predicted = self._compare(data, self._predictor(offset, absorb=absorb))
         if type(observed) is type(predicted) is np.ndarray:
             return np.subtract(observed, predicted, predicted)
@@ -221,7 +265,24 @@ class Predictions(Means):
         absorb: Data = None,
         offset: Data = None,
     ) -> Number:
-        """score(X, y) is R² on these points, defined as for `r2`."""
+        """score(X, y) is R² on these points, defined as for `r2`.
+
+        Args:
+            *data: `X` and `y`, or `x, y, z` for a surface.
+            weights: These points' own.
+            sigma: The same.
+            missing: Whether NaN should "raise" an error or "drop" its row.
+            absorb: As for `predict`.
+            offset: The same.
+
+        Raises:
+            ValueError: For a value that is missing or infinite, or no usable rows.
+
+        Examples:
+            >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
+            >>> round(line.score([4, 5, 6], [9, 12, 13]), 3)
+            0.885
+        """
         pair = self._compare(data, self._predictor(offset, absorb=absorb))
         is_plain = weights is None and sigma is None and missing in ("raise", "drop")
         if is_plain and not self.shape and np.isfinite(r2 := self._plain_r2(*pair)):
@@ -319,3 +380,18 @@ class Predictions(Means):
         noise, weighting = read_noise(options._replace(missing="drop"), own, schema)
         roots = 1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise)
         return self._by_member(roots) if is_each else roots.ravel()
+
+    def _labels(self) -> list[tuple[str, Array | None]]:
+        schema, details, shape = self._model.schema, self._solution.details, self.shape
+        if len(shape) == 1 and details.groups is not None:
+            return [("group", np.asarray(details.groups))]
+        names = schema.target_dims or ["series"] * len(schema.series_labels)
+        axes = list(zip(names, schema.series_labels, strict=True))
+        if 0 < len(axes) <= len(shape) + 1:  # a path's axis may come first
+            del axes[self._solution.axis - (len(shape) + 1 - len(axes))]
+        extra = shape[: max(len(shape) - len(axes), 0)]
+        axes = [
+            *((f"member_{i}" if len(extra) > 1 else "member", None) for i in range(len(extra))),
+            *axes,
+        ]
+        return axes

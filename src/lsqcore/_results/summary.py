@@ -120,7 +120,8 @@ def _one_fit(fit: "Fit", title: str, level: float, shown: list[int | str]) -> Se
     statistics = [
         (label, number(getattr(fit, name), 3 if name in _ROUGH else 6))
         for name, label in _statistics_of(fit).items()
-        if (name not in _DECOMPOSING or len(fit.coef) <= _MOST_TERMS) and hasattr(fit, name)
+        if (name not in _DECOMPOSING or len(fit.coef) <= _MOST_TERMS)
+        and not np.isnan(getattr(fit, name, np.nan))
     ]
     notes = _method(fit)
     if held.any():
@@ -177,8 +178,15 @@ def _method(fit: "Fit") -> list[str]:
     if details.n_rows is not None and (count := int(np.sum(details.n_rows - fit.nobs))) > 0:
         among = "in all" if fit.shape else f"of {int(details.n_rows):,}"
         notes.append(f"Rows left out as missing, masked or of zero weight: {count:,} {among}.")
-    if not np.any(fit._explains_mean):
-        notes.append("The terms hold no constant, so R-squared is about zero.")
+    if details.first_stage_f is not None:
+        strengths = "" if fit.shape else ", ".join(number(f, 4) for f in details.first_stage_f)
+        notes.append("Two-stage least squares." + f" First-stage F: {strengths}." * bool(strengths))
+    if details.shared:
+        notes.append(
+            f"Shared by all the curves: {', '.join(fit.names[j] for j in details.shared)}."
+        )
+    if not np.any(fit._explains_mean) and np.any(found.tss > 0):
+        notes.append("The terms hold no constant: R-squared measures variation from zero.")
     for name, unit in zip(schema.variables, schema.units, strict=False):
         if unit in units.TIMES and unit != units.ANY:
             since = "" if unit == units.DURATION else " since 1970"

@@ -190,7 +190,12 @@ class _Smoothed(Univariate):
 @stored("smooth fit")
 @dataclass(frozen=True, eq=False, repr=False)
 class SmoothFit(Fit):
-    """A penalised spline. `rank` is its effective number of terms, and its errors are Bayesian."""
+    """A penalised spline. `rank` is its effective number of terms, and its errors are Bayesian.
+
+    Examples:
+        >>> lsq.smooth([0, 1, 2, 3, 4], [1, 2, 0, 3, 2], knots=3).knots.round(9).tolist()
+        [0.0, 2.0, 4.0]
+    """
 
     _model: SmoothModel
 
@@ -210,6 +215,6 @@ class SmoothFit(Fit):
         )
 
     def _absent(self) -> NoReturn:
-        raise AttributeError
+        raise AttributeError("a smoother's coefficients mean little one by one: use interval")
 
     tvalues = pvalues = cond = vif = property(_absent)

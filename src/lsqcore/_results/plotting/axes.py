@@ -1,6 +1,5 @@
 """What all the pictures share."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,13 +40,6 @@ def label_axes(ax: Any, x: str, y: str, title: str = "") -> None:
 def with_unit(name: str, unit: units.Unit) -> str:
     is_shown = units.is_physical(unit) or unit == units.DURATION
     return f"{name} ({units.symbol(unit)})" if is_shown else name
-
-
-def shorten_dates(axis: Any) -> None:
-    """Ticks name only what changes, so that they do not overlap."""
-    dates: Any = importlib.import_module("matplotlib.dates")
-    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def count_series(fit: "Predictions") -> int:

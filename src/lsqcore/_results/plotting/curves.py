@@ -10,6 +10,7 @@ from lsqcore._inputs.columns import to_floats
 from lsqcore._inputs.indicators import codes_behind
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.tables import Options
+from lsqcore._results.effects import AbsorbedModel, with_labels
 from lsqcore._results.plotting.axes import (
     AS_TEXT,
     as_series,
@@ -18,7 +19,6 @@ from lsqcore._results.plotting.axes import (
     given_axes,
     label_axes,
     new_axes,
-    shorten_dates,
     with_unit,
     zero_line,
 )
@@ -58,14 +58,22 @@ class _Drawing(NamedTuple):
 
 
 def plot_fit(
-    fit: "Predictions", data: Sequence[Data], ax: Any, sigma: Data, residuals: bool, offset: Data
+    fit: "Predictions",
+    data: Sequence[Data],
+    ax: Any,
+    sigma: Data,
+    residuals: bool,
+    absorb: Data,
+    offset: Data,
 ) -> Any:
     count_series(fit)
     schema, X = fit._model.schema, fit._split(data)[0]
-    predict = None if offset is None else fit._predictor(offset)
-    (observed, predicted), points = fit._compare(data, predict), fit._model.read(X)
-    has_axis = len(schema.variables) == 1 and offset is None
-    if len(schema.arguments) == 2 or (len(schema.variables) == len(points.shape) == 2):
+    observed, predicted = fit._compare(data, fit._predictor(offset, absorb=absorb))
+    points = fit._model.read(with_labels(fit._model, X, absorb))
+    is_shifted = offset is not None or isinstance(fit._model, AbsorbedModel)
+    has_axis = len(schema.variables) == 1 and not is_shifted
+    is_grid = len(schema.variables) == len(points.shape) == 2 and not fit.shape
+    if len(schema.arguments) == 2 or is_grid:
         if sigma is not None or fit.shape:
             raise ValueError("an image shows one fit, and has no room for error bars")
         return plot_image(fit, points, observed, predicted, ax)
@@ -95,6 +103,8 @@ def plot_fit(
         label_axes(axes[1], name, "residual")
     for panel in axes:
         if x.dtype.kind == "M":
+            from lsqcore._results.plotting.dates import shorten_dates
+
             shorten_dates(panel.xaxis)
         elif has_axis and schema.levels:
             _name_ticks(panel, schema.levels[schema.variables[0]])
@@ -137,12 +147,23 @@ def _name_ticks(ax: Any, levels: tuple[Any, ...]) -> None:
 def _against_variable(drawing: _Drawing, ax: Any) -> Array:
     source = drawing.points.sources[0]
     seconds = drawing.points.arrange(to_floats(source).ravel())
-    seconds = np.ma.filled(seconds, np.nan).ravel()
-    grid, curves, band = _trace(drawing, seconds)
+    if seconds.size == drawing.observed.shape[1]:
+        seconds = np.ma.filled(seconds, np.nan).ravel()
+        grid, curves, band = _trace(drawing, seconds)
+    else:  # each member has its own points
+        seconds = as_series(drawing.fit, seconds)
+        grid = np.linspace(np.nanmin(seconds), np.nanmax(seconds), _STEPS)
+        curves = as_series(drawing.fit, drawing.fit.predict(units.in_fit_units(grid)))
+        band = drawing.band(units.in_fit_units(grid))
+    if len(curves) > 1:
+        seen = np.ma.masked_invalid(seconds + 0 * drawing.observed)
+        low, high = (end(axis=1, keepdims=True).filled(np.nan) for end in (seen.min, seen.max))
+        within = np.where((low <= grid) & (grid <= high), 0, np.nan)
+        curves, band = curves + within, None if band is None else band + within
     is_date = source.values.dtype.kind == "M"
     x, grid = (_as_dates(a) if is_date else a for a in (seconds, grid))
     for member, curve in enumerate(curves):
-        drawing.dots(ax, x, drawing.observed, member, label="data")
+        drawing.dots(ax, x if x.ndim == 1 else x[member], drawing.observed, member, label="data")
         ax.plot(grid, curve, color=drawing.colour(member), label="fit")
     if band is not None:
         _draw_band(drawing, ax, grid, band)
@@ -195,8 +216,13 @@ def _draw_band(drawing: _Drawing, ax: Any, grid: Array, band: Array) -> None:
 
 
 def _add_legend(drawing: _Drawing, ax: Any) -> None:
+    place = "best" if drawing.observed.size < 100_000 else "upper left"
     if len(drawing.observed) == 1:
-        ax.legend(loc="best" if drawing.observed.size < 100_000 else "upper left")
+        ax.legend(loc=place)
+    elif len(axes := drawing.fit._labels()) == 1 and (labels := axes[0][1]) is not None:
+        dotted = [line for line in ax.lines if line.get_label() == "data"][-len(labels) :]
+        for text in ax.legend(dotted, [*map(str, labels)], loc=place).get_texts():
+            text.set(**AS_TEXT)
 
 
 def _as_dates(seconds: Floats) -> Array:

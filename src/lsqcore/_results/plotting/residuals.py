@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._inputs.tables import Options
 from lsqcore._results.plotting.axes import (
     as_series,
     count_series,
@@ -22,21 +23,29 @@ _COOKS_DISTANCES = 0.5, 1.0
 
 
 def plot_residuals(
-    fit: "Influence", data: tuple[Data, ...], ax: Any, weights: Data, sigma: Data, offset: Data
+    fit: "Influence",
+    data: tuple[Data, ...],
+    ax: Any,
+    weights: Data,
+    sigma: Data,
+    absorb: Data,
+    offset: Data,
 ) -> Any:
     from scipy import special
 
     count_series(fit)
-    pair, solved = fit._compare(data, fit._predictor(offset)), fit._solution
+    pair = fit._compare(data, fit._predictor(offset, absorb=absorb))
     observed, fitted = (as_series(fit, values) for values in pair)
-    is_robust = solved.robust_noise is not None and solved.details.family is None
-    has_leverage = solved.root is not None and not is_robust
-    if has_leverage:
-        found = fit.diagnostics(*data, weights=weights, sigma=sigma, offset=offset)
+    if has_leverage := not fit._why_no_influence():
+        found = fit.diagnostics(*data, weights=weights, sigma=sigma, absorb=absorb, offset=offset)
         leverage, residuals = as_series(fit, found.leverage), as_series(fit, found.studentized)
         name = "studentized residual"
     else:
         residuals, name = observed - fitted, "residual"
+        if weights is not None or sigma is not None:
+            roots = fit._roots_of(Options(weights, sigma), data, np.shape(pair[1]))
+            roots = np.where(roots > 0, roots, np.nan).reshape(-1, residuals.shape[1])
+            residuals, name = residuals * roots, "weighted residual"
     axes = new_axes(1, 2 + has_leverage) if ax is None else given_axes(ax, 2 + has_leverage)
     for member, own in enumerate(residuals):
         colour = dots(axes[0], fitted[member], own)
