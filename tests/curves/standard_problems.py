@@ -21,7 +21,8 @@ class Problem(NamedTuple):
         return [self.start, 10 * base, 100 * base]
 
     def is_solved(self, params):
-        rss = np.sum(self.residuals(np.asarray(params)) ** 2)
+        with np.errstate(over="ignore"):
+            rss = np.sum(self.residuals(np.asarray(params)) ** 2)
         return any(rss <= 1e-12 if low == 0 else abs(rss / low - 1) < 1e-4 for low in self.minima)
 
 

@@ -46,6 +46,10 @@ def assert_same(fit, other):
         ({"weights": W}, {"weights": np.tile(W, 2)}),
         ({"sigma": W + 0.1j}, {"sigma": np.append(W, np.full(40, 0.1))}),
         ({"loss": "huber", "cov": "hc1"}, {"loss": "huber", "cov": "hc1"}),
+        (
+            {"cov": "cluster", "clusters": np.arange(40) // 5},
+            {"cov": "cluster", "clusters": np.arange(80) % 40 // 5},
+        ),
         ({"bounds": (0, 4.9)}, {"bounds": (0, 4.9)}),
     ],
 )

@@ -83,7 +83,8 @@ def test_a_robust_loss_has_one_scale(loss, options):
 @pytest.mark.parametrize("seed", range(20))
 def test_joint_steps_end_where_the_general_search_does(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    y = np.where(rng.random((len(T), 40)) < 0.1, np.nan, draw(seed, 40, 0.1 * (seed % 4 > 0)))
+    y = draw(seed, 400 if seed < 4 else 40, 0.1 * (seed % 4 > 0))
+    y[rng.random(y.shape) < 0.1] = np.nan
     options = {
         "start": np.exp(rng.normal(0, 0.7, 3)),
         "shared": [["rate"], ["height", "rate"], ["rate", "level"]][seed % 3],

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from lsqcore._core.robust.losses import Loss as LossKind
-from lsqcore._inference.covariances import CLASSIC, White
+from lsqcore._inference.covariances import CLASSIC, Covariance, White
 from lsqcore._inputs.containers import is_instance
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.tables import Options
@@ -29,18 +29,7 @@ from lsqcore._results.fit import Fit
 from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Cov, Data, Floats, Loss, Missing
 
-_ON_CURVES = {
-    "weights",
-    "sigma",
-    "missing",
-    "loss",
-    "family",
-    "cov",
-    "clusters",
-    "lags",
-    "sigma_x",
-    "noise_cov",
-}
+_FOR_LINEAR_MODELS = "constraints", "absorb", "offset"
 
 
 @takes(FitOptions)
@@ -83,12 +72,13 @@ def fit_curve(
         A `Fit`, whose `coef` is in the order of the model's parameters.
 
     Raises:
+        ValueError: For bad data, or a model that is not finite at the start.
         ConvergenceError: If a single or a global fit stalls or runs out of steps. Many separate
             fits get a `status`.
 
-    Example:
+    Examples:
         >>> t = np.linspace(0, 5, 50)
-        >>> fit_curve(lambda t, a, k: a * np.exp(-k * t), t, 3 * np.exp(-t / 2)).coef
+        >>> fit_curve(lambda t, a, k: a * np.exp(-k * t), t, 3 * np.exp(-t / 2)).coef.round(6)
         array([3. , 0.5])
     """
     max_iter = _check_controls(model, "model", jac, trace, max_iter, tol)
@@ -109,7 +99,7 @@ def fit_curve(
         else read_shared(shared, model, settings.bounds.shape[-1], curves.batch)
     )
     if method is not PLAIN:
-        _check_covariance(method, curves, len(which) > 0)
+        method = method._replace(covariance=_covariance_on(curves, method, len(which) > 0))
     search: Any = partial(fit_jointly, np.asarray(which)) if len(which) else fit_apart
     if method.family:
         from lsqcore._nonlinear.families import FamilySearch
@@ -157,10 +147,12 @@ def fit_residuals(
         A `Fit` with the coefficients and their errors, but no `predict` and no R².
 
     Raises:
+        ValueError: If a residual is not finite at the start, or for over 2,000 parameters, which
+            `optimize.least_squares` takes.
         ConvergenceError: If the search stalls or runs out of steps.
 
-    Example:
-        >>> fit_residuals(lambda a, b: [10 * (b - a**2), 1 - a], {"a": -1.2, "b": 1}).coef
+    Examples:
+        >>> fit_residuals(lambda a, b: [10 * (b - a**2), 1 - a], {"a": -1.2, "b": 1}).coef.round(6)
         array([1., 1.])
     """
     max_iter = _check_controls(function, "function", jac, trace, max_iter, tol)
@@ -225,19 +217,24 @@ def _check_controls(
 
 def _read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method]:
     found = read_options(call, options)
-    for name in options.keys() - _ON_CURVES if options else ():
-        if options[name] is not None:
+    for name in _FOR_LINEAR_MODELS if options else ():
+        if options.get(name) is not None:
             raise ValueError(f"{name} is for linear models; write it into the curve's model")
     return found
 
 
-def _check_covariance(method: Method, curves: Curves, is_global: bool) -> None:
+def _covariance_on(curves: Curves, method: Method, is_global: bool) -> Covariance:
+    """All the values of a point are in its cluster."""
     covariance = method.covariance
     is_white = covariance == CLASSIC or isinstance(covariance, White)
-    if curves.outputs is not None and not is_white:
-        raise ValueError(f"cov={covariance.name!r} takes one real value for each point")
     if is_global and covariance != CLASSIC and not (is_white and not method.is_robust):
         raise ValueError("with shared=, cov may be 'hc0' to 'hc3', and only for the squared loss")
+    if curves.outputs is None or is_white:
+        return covariance
+    if covariance.name == "hac":
+        raise ValueError("cov='hac' takes one real value for each point; use clusters of points")
+    n_rows = curves.table.n_rows
+    return covariance.of_rows(np.arange(n_rows) % (n_rows // curves.outputs.size))
 
 
 def _any_start(

@@ -98,7 +98,10 @@ def _in_order(start: Data, batch: tuple[int, ...]) -> Floats:
     values = values if values.ndim else values.reshape(1)
     p = values.shape[-1]
     if not 1 <= p <= MOST_PARAMETERS:
-        raise ValueError(f"start has {p:,} parameters, and a fit takes 1 to {MOST_PARAMETERS:,}")
+        advice = "; for more, use optimize.least_squares with jac_sparsity" if p else ""
+        raise ValueError(
+            f"start has {p:,} parameters, and a fit takes 1 to {MOST_PARAMETERS:,}{advice}"
+        )
     if values.ndim > 1:
         return _for_each_curve(values, batch, "start")
     if not all(map(math.isfinite, values.tolist())):

@@ -29,6 +29,7 @@ from lsqcore._types import Array, Floats
 _MOST_ROUNDS, _MOST_INNER_STEPS = 300, 1000
 #: A user who allows fewer steps than this wants to count them.
 _FEW_STEPS = 100
+_PILOT = 32
 _MAD_OF_NORMAL = 0.6744897501960817
 
 
@@ -181,6 +182,11 @@ def _head_start(
         return None
     start = settings.first_choices.copy()
     start[..., which] = common
+    if engine.curves.table.n_targets > 10 * _PILOT:  # a few curves bring the shared values near
+        few = settings._replace(start=start).of(0, _PILOT)
+        table = engine.curves.members(slice(_PILOT))
+        if pilot := JointSteps(engine.program, table, few.start, few.bounds, which).run(1e-3):
+            start[..., which] = pilot[0][0, which]
     steps = JointSteps(engine.program, engine.curves.table, start, settings.bounds, which)
     return steps.run(settings.tolerance)
 

@@ -56,7 +56,35 @@ def curve_fit(
 ) -> Any:
     """A drop-in for `scipy.optimize.curve_fit`: returns (popt, pcov), or five values.
 
-    Every `method` runs the same solver as `lsqcore.fit_curve`, and data is always checked.
+    Every `method` runs the same solver as `lsqcore.fit_curve`.
+
+    Args:
+        f: The model, f(xdata, *params).
+        xdata: Any object that the model takes.
+        ydata: The values to fit. Masked ones are left out.
+        p0: The first guess. Without it a built-in curve finds its own, and others start at 1.
+        sigma: The standard deviations of `ydata`, or its covariance matrix.
+        absolute_sigma: False rescales `pcov` by the residuals.
+        check_finite: Has no effect, since the data is always checked.
+        bounds: (low, high), or SciPy's `Bounds`.
+        method: "lm", "trf" or "dogbox". "lm" refuses bounds.
+        jac: jac(xdata, *params) gives the derivatives. The model is then not traced.
+        full_output: Adds SciPy's `infodict`, `mesg` and `ier`.
+        nan_policy: "omit" leaves out the points with NaN.
+        **kwargs: The options of SciPy's solvers, such as `maxfev`, `xtol` and `loss`.
+
+    Returns:
+        The parameters and their covariance matrix.
+
+    Raises:
+        ValueError: For data that is not finite, or options that do not go together.
+        RuntimeError: If the search runs out of steps.
+
+    Examples:
+        >>> t = np.linspace(0, 5, 50)
+        >>> popt, pcov = curve_fit(lambda t, a, k: a * np.exp(-k * t), t, 3 * np.exp(-t / 2))
+        >>> popt.round(6)
+        array([3. , 0.5])
     """
     if method or jac or nan_policy or kwargs:
         _check_options(method, jac, nan_policy, kwargs)
