@@ -6,7 +6,7 @@ import numpy as np
 
 from lsqcore._inputs.columns import to_floats
 from lsqcore._inputs.points import Points
-from lsqcore._results.plotting.axes import label_axes, new_axes, shorten_dates, with_unit
+from lsqcore._results.plotting.axes import label_axes, new_axes, with_unit
 from lsqcore._types import Array
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ def plot_image(fit: "Predictions", points: Points, observed: Any, predicted: Any
         label_axes(panel, names[0], names[1], title)
         for axis, along in (panel.xaxis, x), (panel.yaxis, y):
             if along.dtype.kind == "M":
+                from lsqcore._results.plotting.dates import shorten_dates
+
                 shorten_dates(axis)
     if len(axes) == 1 and is_grid:
         axes[0].contour(x[0], y[:, 0], predicted, colors="black", linewidths=0.5)
