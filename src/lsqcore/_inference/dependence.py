@@ -16,16 +16,15 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.effects.levels import LevelPasses, MovingSums
-from lsqcore._design.models import LinearModel, array_model
+from lsqcore._core.linear.fitting import triangle_of
+from lsqcore._design.models import LinearModel
 from lsqcore._errors import TooFewRowsError
 from lsqcore._inference.covariances import Covariance
 from lsqcore._inference.passes import passes_over
 from lsqcore._inference.sandwich import bread_of
 from lsqcore._inputs.factors import Labelled, RowLabels, describe, pairs_of, without_gaps
-from lsqcore._inputs.indicators import width_of
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics
-from lsqcore._solve.plain import factor_of
 from lsqcore._types import Array, Flags, Floats
 
 if TYPE_CHECKING:
@@ -78,17 +77,6 @@ def share_of_rows(
     return Share(root, outer / found.target_scale, summing(scores, ways))
 
 
-def _triangle(sums: Any) -> Floats:
-    """R of the QR factorisation of one part of a table."""
-    n_rows = len(sums) if isinstance(sums, np.ndarray) else sums.n_rows
-    if n_rows == 0:
-        return np.zeros((0, width_of(sums)))
-    factor = factor_of(
-        Table([sums], [np.broadcast_to(0.0, n_rows)]), array_model(width_of(sums), False)
-    )
-    return factor.r[:, :-1] / factor.scales[:-1]
-
-
 @dataclass(frozen=True)
 class Dependence(Covariance):
     @property
@@ -116,12 +104,8 @@ class Dependence(Covariance):
         filling, found = self.fill(share, found)
         if not (unit := Statistics(model, found)._unit_noise) > 0:
             return found
-        square = np.zeros((filling.shape[1],) * 2)
-        square[: len(filling)] = (
-            np.linalg.qr(filling, "r") if len(filling) > len(square) else filling
-        )
-        return dataclasses.replace(
-            found, root=share.outer @ square.T / unit, classic_root=found.root
+        return found.changed(
+            root=share.outer @ triangle_of(filling).T / unit, classic_root=found.root
         )
 
 
@@ -186,12 +170,12 @@ class Clustered(Dependence):
                     "and errors need at least two"
                 )
         fillings = [
-            _triangle(own.sums) @ share.root * (count / (count - 1)) ** 0.5
+            triangle_of(own.sums) @ share.root * (count / (count - 1)) ** 0.5
             for own, count in zip(share.sums, counts, strict=True)
         ]
         dof = found.nobs - found.rank + self.nested_rank
         filling = fillings[0] if len(fillings) == 1 else _less_their_overlap(*fillings)
-        found = dataclasses.replace(found, test_dof=min(counts) - 1)
+        found = found.changed(test_dof=min(counts) - 1)
         correction = ((found.nobs - 1) / dof) ** 0.5 if dof > 0 else np.nan
         return filling * correction, found.adding(n_clusters=np.array(counts[:2]))
 
@@ -222,14 +206,14 @@ class WindowSums:
     @classmethod
     def of(cls, lags: int, scores: Floats) -> "WindowSums":
         ends = scores[:, :lags].copy(), scores[:, max(scores.shape[1] - lags, 0) :].copy()
-        return cls(lags, _triangle(MovingSums(scores, lags + 1)), *ends)
+        return cls(lags, triangle_of(MovingSums(scores, lags + 1)), *ends)
 
     def __add__(self, other: "WindowSums") -> "WindowSums":
         lags, seam = (
             self.lags,
-            _triangle(MovingSums(np.hstack([self.tail, other.head]), self.lags + 1)),
+            triangle_of(MovingSums(np.hstack([self.tail, other.head]), self.lags + 1)),
         )
-        triangle = np.asarray(np.linalg.qr(np.vstack([self.triangle, seam, other.triangle]), "r"))
+        triangle = triangle_of(np.vstack([self.triangle, seam, other.triangle]))
         tail = np.hstack([self.tail, other.tail])
         head = np.hstack([self.head, other.head])[:, :lags]
         return WindowSums(lags, triangle, head, tail[:, max(tail.shape[1] - lags, 0) :])

@@ -1,6 +1,5 @@
 """Errors that hold when the noise differs from row to row: White's sandwich, as HC0 to HC3."""
 
-import dataclasses
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -64,9 +63,7 @@ def with_sandwich(
         undetermined = blind if undetermined is None else blind | undetermined
     correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if corrects_dof else 1
     sandwich = outer @ filling.T * (correction * (size / unit))
-    return dataclasses.replace(
-        found, root=sandwich, classic_root=found.root, undetermined=undetermined
-    )
+    return found.changed(root=sandwich, classic_root=found.root, undetermined=undetermined)
 
 
 def curvature_of(passes: Passes, robust: "Reweighting") -> Floats:
@@ -82,5 +79,5 @@ def curvature_of(passes: Passes, robust: "Reweighting") -> Floats:
 
 def _relies_on(model: LinearModel, found: Solution, directions: Floats) -> Flags:
     """Which coefficients move along these directions, which are a part of the root."""
-    part = model.user_root(dataclasses.replace(found, root=directions))[0]
+    part = model.user_root(found.changed(root=directions))[0]
     return row_norms(part) > 1e-7 * row_norms(model.user_root(found)[0])

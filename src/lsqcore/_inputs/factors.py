@@ -88,12 +88,12 @@ def read_labels(column: Data, name: str, argument: str, n_rows: int) -> Labelled
     if n_rows >= 2**31:
         raise ValueError(f"{argument} takes at most {2**31 - 1:,} rows")
     counts = count_codes(coded.codes, coded.lowest, len(coded.ranks))[0]
-    places = np.flatnonzero(counts)
+    places = counts.nonzero()[0]
     ranks = coded.ranks[places]
     if not len(places) or (
-        ranks[0] >= 0 and np.ptp(places) < len(places) and (np.diff(ranks) > 0).all()
+        ranks[0] >= 0 and places[-1] - places[0] < len(places) and (ranks[1:] > ranks[:-1]).all()
     ):
-        lowest = coded.lowest + int(places[:1].sum())
+        lowest = coded.lowest + (int(places[0]) if len(places) else 0)
         codes = (coded.codes - np.int64(lowest) if lowest else coded.codes).astype(
             np.int32, "C", copy=False
         )

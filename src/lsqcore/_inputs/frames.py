@@ -1,10 +1,10 @@
-"""Data frames and series. pandas and Polars' plain numbers are read directly, which is quicker,
-and the rest through Narwhals.
+"""Data frames and series. Plain numbers of pandas, Polars and Arrow are read directly, which is
+quicker, and the rest through Narwhals.
 """
 
 import sys
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -51,11 +51,27 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+@lru_cache(maxsize=256)
+def _arrow_kind(cls: type) -> str | None:
+    if (arrow := sys.modules.get("pyarrow")) is None:
+        return None
+    is_column = issubclass(cls, arrow.NumericArray | arrow.ChunkedArray)
+    return "column" if is_column else "table" if issubclass(cls, arrow.Table) else None
+
+
+def _plain_arrow(column: Any) -> Array | None:
+    types = sys.modules["pyarrow"].types
+    if column.null_count or not (types.is_floating(kind := column.type) or types.is_integer(kind)):
+        return None
+    is_one_chunk = getattr(column, "num_chunks", 0) == 1
+    return cast(Array, (column.chunk(0) if is_one_chunk else column).to_numpy())
+
+
 def plain_series(value: Data) -> Array | None:
-    """The values of a pandas or Polars series of plain numbers, or None for anything else."""
+    """The values of a series of plain numbers, or None for anything else."""
     library, name = _native_kind(value.__class__)
     if name != "Series":
-        return None
+        return _plain_arrow(value) if _arrow_kind(value.__class__) == "column" else None
     dtype = value.dtype
     if library == "pandas":
         return value.to_numpy() if _is_plain(dtype) else None
@@ -68,6 +84,10 @@ def plain_series(value: Data) -> Array | None:
 def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     """The same for a data frame: its names, and its columns in one array or one each."""
     library, name = _native_kind(value.__class__)
+    if not name and _arrow_kind(value.__class__) == "table" and 0 not in value.shape:
+        parts = [part for part in map(_plain_arrow, value.columns) if part is not None]
+        names = tuple(value.column_names)
+        return (names, parts) if len(set(names)) == len(names) == len(parts) else None
     if name != "DataFrame" or 0 in (shape := value.shape):
         return None
     if library == "polars":

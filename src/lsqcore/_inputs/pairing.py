@@ -91,7 +91,7 @@ def along_rows(
         rows = [(name, _row_labels(x)) for name, x in inputs]
         check_indexes([("y", y), *noise])
         check_indexes([*rows, ("y", y if y.ndim == 1 else _row_labels(y.transpose(row, ...)))])
-    else:
+    elif sum(_has_labels(value) for _, value in given) > 1:
         check_indexes([(name, _row_labels(value)) for name, value in given])
     return [x for _, x in inputs], [like_columns(value, y, n) for n, value in noise], position
 

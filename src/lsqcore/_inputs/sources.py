@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._core.data.lists import plain_numbers
 from lsqcore._inputs import units
 from lsqcore._inputs.containers import carries_meaning, contents_of, is_instance
 from lsqcore._inputs.matching import as_time
@@ -71,6 +72,8 @@ def as_source(value: Data, label: str, wanted: Unit = UNITLESS) -> Source:
 
 
 def _read(value: Data, label: str, wanted: Unit) -> Source:
+    if (numbers := plain_numbers(value)) is not None:
+        return Source(numbers)
     try:
         value, mask, unit = contents_of(value, label, wanted)
         values = np.asarray(value)

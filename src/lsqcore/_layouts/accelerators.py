@@ -1,14 +1,12 @@
 """Kernels that take all the members of a layout through one part of a method. Any may decline."""
 
-import dataclasses
-
 import numpy as np
 
 from lsqcore._core.batch.evaluation import user_roots
 from lsqcore._core.batch.members import Members
 from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
-from lsqcore._inference.covariances import Covariance, White
+from lsqcore._inference.covariances import CLASSIC
 from lsqcore._methods.method import Method
 from lsqcore._results.solution import Solution
 from lsqcore._solve.solvers import LEAST_SQUARES, Constrained
@@ -35,18 +33,18 @@ def accelerate(
         from lsqcore._layouts.reweighted import reweight_members
 
         return reweight_members(members, model, method.loss, plain, weights)
-    if method.loss != Loss.SQUARED or type(method.covariance) not in (Covariance, White):
+    if method.loss != Loss.SQUARED:
         return None, every
     found, declined = plain, ~every
     if isinstance(method.solver, Constrained):
         found, declined = _constrain(method.solver, model, plain)
     elif method.solver != LEAST_SQUARES:
         return None, every
-    if isinstance(method.covariance, White):
+    if method.covariance != CLASSIC:
         from lsqcore._inference.members import with_sandwiches
 
-        found, doubtful = with_sandwiches(members, model, found, method.covariance)
-        declined |= doubtful
+        filled, doubtful = with_sandwiches(members, model, found, method.covariance)
+        return filled, declined | doubtful
     return found, declined
 
 
@@ -55,8 +53,6 @@ def _constrain(solver: Constrained, model: LinearModel, plain: Solution) -> tupl
 
     to_powers = None
     if model.terms.powers is not None:
-        to_powers = user_roots(
-            model.terms, dataclasses.replace(plain, root=np.eye(len(model.names)))
-        )
+        to_powers = user_roots(model.terms, plain.changed(root=np.eye(len(model.names))))
         to_powers[plain.status != 0] = np.eye(len(model.names))
     return constrain_members(solver.limits(model), model, plain, to_powers)

@@ -3,7 +3,6 @@
 A column of zeros and ones counts as a categorical with two levels, whose first has no column.
 """
 
-import dataclasses
 from collections.abc import Iterator
 from itertools import compress
 from typing import Any, NamedTuple
@@ -128,4 +127,4 @@ class Narrowing:
             if (own := getattr(found, name)) is not None:
                 fields[name] = np.zeros((*own.shape[:-2], len(self.terms), len(self.terms)))
                 fields[name][..., places[:, None], places[: own.shape[-1]]] = own
-        return dataclasses.replace(found, **fields)
+        return found.changed(**fields)

@@ -1,7 +1,5 @@
 """The accelerator for robust losses on many members."""
 
-import dataclasses
-
 import numpy as np
 
 from lsqcore._core.batch.members import Members
@@ -29,8 +27,7 @@ def reweight_members(
         for unit in scales, offsets, stretches, fields["target_scale"], fields["root_scale"]:
             unit[failed] = 1
     details = Details(scale=fields.pop("scale"), n_iter=n_iter, converged=~failed)
-    found = dataclasses.replace(
-        plain,
+    found = plain.changed(
         **fields,
         coef=np.ascontiguousarray(coef),
         beta=beta,

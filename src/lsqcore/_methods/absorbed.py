@@ -1,6 +1,5 @@
 """Any solver and covariance, on what absorbed effects leave of the rows."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +33,7 @@ def solve_absorbed(
     problem = Absorption(rows, factors)
     with muted():
         found = solver.fit_factor(problem.factor, rows.model, rows.noise, (), 0)
-    return problem, dataclasses.replace(found, rank=found.rank + problem.rank)
+    return problem, found.changed(rank=found.rank + problem.rank)
 
 
 def warn_of_absorbed_rank(model: LinearModel, found: Solution) -> None:

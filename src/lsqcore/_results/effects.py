@@ -144,8 +144,8 @@ class AbsorbedModel(Model):
     def without_intercept(self, found: Solution) -> Solution:
         first = int(self.inner.has_intercept)
         fields = {name: getattr(found, name) for name in ("coef", "undetermined", "held")}
-        return dataclasses.replace(
-            found, **{name: own[..., first:] for name, own in fields.items() if own is not None}
+        return found.changed(
+            **{name: own[..., first:] for name, own in fields.items() if own is not None}
         )
 
     def read(self, X: Sequence[Data]) -> Points:

@@ -62,7 +62,8 @@ class Scaling:
         exponents = exponent_of(self.scales[..., : self.n_inputs])
         if powers is not None:
             return exponents @ powers.T
-        return np.insert(exponents, 0, 0, axis=-1) if has_constant else exponents
+        constant = np.zeros((*exponents.shape[:-1], int(has_constant)), exponents.dtype)
+        return np.concatenate([constant, exponents], axis=-1)
 
 
 SCALING_FIELDS = tuple(field.name for field in dataclasses.fields(Scaling))

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from lsqcore._core.data.frozen import all_read_only, read_only
 from lsqcore._results.details import BY_ROW, NO_DETAILS, Details
 from lsqcore._results.scaling import SCALING_FIELDS, Scaling, per_member, shared
-from lsqcore._storage import read_only, stored
+from lsqcore._storage import stored
 from lsqcore._types import Array, Floats, PerFit
 
 
@@ -59,11 +60,13 @@ class Solution(Scaling):
     axis: int = shared(0)
     details: Details = NO_DETAILS
 
-    def __post_init__(self) -> None:
-        state = self.__dict__
-        for name, value in state.items():
-            if hasattr(value, "ndim"):
-                state[name] = read_only(value)
+    if not TYPE_CHECKING:
+
+        def __init__(self, **fields):
+            """As the dataclass's own, which would take longer than a small fit."""
+            self.__dict__.update(_DEFAULTS, **all_read_only(fields))
+            if self.__dict__.keys() != _FIELDS:
+                raise TypeError(f"unknown or missing fields: {self.__dict__.keys() ^ _FIELDS}")
 
     @classmethod
     def within(cls, scaling: Scaling, coef: Floats, **fields: Any) -> "Solution":
@@ -93,7 +96,8 @@ class Solution(Scaling):
             if name not in self.__dataclass_fields__ or "_pending" not in self.__dict__:
                 raise AttributeError(name)
             make, arguments = self.__dict__["_pending"]
-            self.__dict__.update(make(self.coef, *arguments).__dict__, details=self.details)
+            kept = {"axis": self.axis} if "axis" in self.__dict__ else {}
+            self.__dict__.update(make(self.coef, *arguments).__dict__, details=self.details, **kept)
             return getattr(self, name)
 
     @property
@@ -108,9 +112,7 @@ class Solution(Scaling):
 
         def complete(_: Floats) -> Solution:
             root = make_root()
-            return dataclasses.replace(
-                self, root=root, blind=find_blind(root) if find_blind else self.blind
-            )
+            return self.changed(root=root, blind=find_blind(root) if find_blind else self.blind)
 
         other = Solution.deferred(self.coef, complete)
         other.__dict__.update(self.__dict__)
@@ -118,9 +120,23 @@ class Solution(Scaling):
             del other.__dict__[name]
         return other
 
+    def changed(self, **fields: Any) -> "Solution":
+        """With these fields in place of its own, and settled."""
+        if "_pending" in self.__dict__:
+            for name in _FIELDS.difference(self.__dict__, fields):
+                getattr(self, name)
+        other = Solution.__new__(Solution)
+        state = other.__dict__
+        state.update(self.__dict__, **all_read_only(fields))
+        state.pop("_pending", None)
+        state.pop("_errors", None)
+        if not _FIELDS.issuperset(fields):
+            raise TypeError(f"unknown fields: {fields.keys() - _FIELDS}")
+        return other
+
     def settled(self) -> "Solution":
         """With every number at hand, and no hold on what they were deferred to."""
-        return dataclasses.replace(self)
+        return self.changed(coef=self.coef)
 
     def described(self, details: Details) -> "Solution":
         """With these details in place of its own. It stays deferred if it was."""
@@ -137,26 +153,30 @@ class Solution(Scaling):
         batch = self.shape
 
         def moved(value: Array, dims: int) -> Array:
-            return move(np.broadcast_to(value, batch + value.shape[value.ndim - dims :]), dims)
+            return move(spread(value, batch + value.shape[value.ndim - dims :]), dims)
 
         def the_rest(coef: Floats) -> "Solution":
             fields: dict[str, Any] = {
                 name: moved(value, dims)
                 for name, dims in MEMBER_DIMS.items()
-                if np.ndim(value := getattr(self, name)) > dims and name != "coef"
+                if getattr(value := getattr(self, name), "ndim", 0) > dims and name != "coef"
             }
-            return dataclasses.replace(self, **fields, coef=coef, axis=axis)
+            return self.changed(**fields, coef=coef, axis=axis)
 
         details = {
             name: moved(value, value.ndim - len(batch))
             for name, value in vars(self.details).items()
             if isinstance(value, np.ndarray) and name not in BY_ROW
         }
-        result = Solution.deferred(moved(self.coef, 1), the_rest).described(self.details)
+        result = Solution.deferred(read_only(moved(self.coef, 1)), the_rest).described(self.details)
         return result.adding(**details) if details else result
 
     def reshaped(self, shape: tuple[int, ...], axis: int) -> "Solution":
         """With the members in another shape."""
+        if shape == self.shape:
+            other = self.described(self.details)
+            other.__dict__["axis"] = axis
+            return other
         return self.rearranged(lambda a, dims: a.reshape(shape + a.shape[a.ndim - dims :]), axis)
 
     def take(self, index: Any) -> "Solution":
@@ -169,6 +189,19 @@ class Solution(Scaling):
         )
 
 
+def spread(value: Any, shape: tuple[int, ...]) -> Array:
+    """As np.broadcast_to, which takes microseconds even where it has nothing to do."""
+    if type(value) is np.ndarray and shape and value.shape == shape:
+        return cast(Array, read_only(value))
+    return np.broadcast_to(value, shape)
+
+
+_FIELDS = frozenset(field.name for field in dataclasses.fields(Solution))
+_DEFAULTS = {"details": NO_DETAILS} | {
+    field.name: field.default_factory()
+    for field in dataclasses.fields(Solution)
+    if field.default_factory is not dataclasses.MISSING
+}
 #: The fields that can differ among members, and how many axes each has of its own.
 MEMBER_DIMS: dict[str, int] = {
     field.name: field.metadata["dims"] for field in dataclasses.fields(Solution) if field.metadata

@@ -1,8 +1,8 @@
 """Statistics, each derived from the solution on first use."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from lsqcore._errors import Status
 from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.quick_errors import quick_errors
 from lsqcore._results.scaling import exponent_of as exponent_of
-from lsqcore._results.solution import Solution
+from lsqcore._results.solution import Solution, spread
 from lsqcore._storage import read_only
 from lsqcore._types import Array, Count, Flags, Floats, Number, PerFit
 
@@ -24,16 +24,17 @@ if TYPE_CHECKING:
     statistic = functools.cached_property
 else:
 
-    def statistic(method: Callable[[Any], Any]) -> Any:
+    class statistic(functools.cached_property):
         """A cached, read-only value. Where it is undefined it is NaN, without a warning."""
 
-        quiet = np.errstate(all="ignore")(method)
+        def __init__(self, method):
+            super().__init__(np.errstate(all="ignore")(method))
 
-        @functools.wraps(method)
-        def compute(self: Any) -> Any:
-            return read_only(quiet(self))
-
-        return functools.cached_property(compute)
+        def __get__(self, instance, owner=None):
+            """Without Python 3.11's lock, which all fits would share."""
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, read_only(self.func(instance)))
 
 
 def all_between(values: Floats, low: float, high: float) -> bool:
@@ -96,7 +97,7 @@ class Statistics:
         return self._solution.shape
 
     def _per_fit(self, value: Any) -> PerFit:
-        return np.broadcast_to(value, self.shape) if self.shape else value
+        return spread(value, shape) if (shape := self.shape) else value
 
     @statistic
     def status(self) -> Status | Array:
@@ -148,7 +149,13 @@ class Statistics:
 
     @statistic
     def _mean_square(self) -> PerFit:
-        return np.where(self.dof > 0, np.divide(self._solution.rss, self.dof), np.nan)
+        found = self._solution
+        if found.rank is None:
+            raise AttributeError
+        dof = (found.nobs if found.effective_nobs is None else found.effective_nobs) - found.rank
+        if not isinstance(dof, np.ndarray):
+            return self._per_fit(found.rss / dof if dof > 0 else nan)
+        return self._per_fit(np.where(dof > 0, found.rss / dof, nan))
 
     @statistic
     def residual_std(self) -> Number:
@@ -194,7 +201,7 @@ class Statistics:
 
     def _user_rows(self, root: Floats) -> Floats:
         """What is to `coef` as this root is to `beta`."""
-        matrix, exponents = self._model.user_root(replace(self._solution, root=root))
+        matrix, exponents = self._model.user_root(self._solution.changed(root=root))
         return np.ldexp(matrix, exponents[..., None])
 
     @statistic
@@ -278,7 +285,8 @@ class Statistics:
         if isinstance(root := self._root, BlockRoot):
             exponents = self._solution.term_exponents(root.has_intercept, None)
             return self._errors_from(root.row_norms(self._solution.shifts), exponents)
-        return self._errors[0]
+        matrix, exponents = self._model.user_root(self._solution)
+        return self._errors_from(row_norms(matrix), exponents)
 
     @statistic
     def cov(self) -> Floats:

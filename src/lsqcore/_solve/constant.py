@@ -10,13 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor
-from lsqcore._core.data.sparse import PickedRows
+from lsqcore._core.data.ones import RowsOfOnes
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import UndeterminedError, muted
-from lsqcore._inputs.sources import Source
 from lsqcore._inputs.sparse import sparse_source_of
 from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
@@ -33,26 +32,11 @@ _FEW_TERMS, _MANY_ROWS_EACH = 32, 30
 _MOST_TERMS = 2000
 
 
-def _of_ones(table: Table, count: int) -> Table:
-    """About this many of the rows, with 1 as their target."""
-    target = table.targets[0] if isinstance(table.targets[0], Source) else Source(table.targets[0])
-    shape, mask = target.values.shape[:-1] or target.values.shape, target.mask
-    shape += (1,) * (target.values.ndim > 1)
-    mask = None if mask is None or table.n_targets > 1 else mask
-    ones = Source(np.ndarray(shape, float, np.ones(1), strides=(0,) * len(shape)), mask)
-    whole = Table(table.inputs, [ones], table.weights, table.weighting, table.drop_nan)
-    if 2 * count > table.n_rows:
-        return whole
-    return PickedRows(
-        whole, (np.arange(count) * ((table.n_rows - 1) / (count - 1))).astype(np.intp)
-    )
-
-
 def factor_of_ones(table: Table, model: LinearModel) -> Factor | None:
     """The factor of the terms and a target of ones, on enough rows. None if they miss it."""
     p = model.terms.n_terms
     for count in p + p // 4 + _SPARE_ROWS, table.n_rows:
-        rows = _of_ones(table, count)
+        rows = RowsOfOnes(table, count)
         if (packed := PackedFactor.of_rows(rows, model.terms)) is None:
             continue
         if packed.misses(TOLERANCE):
@@ -89,15 +73,15 @@ def propose_constant(table: Table, model: LinearModel) -> Callable[[], Floats | 
         and (n < _MANY_ROWS_EACH * p or p > _MOST_TERMS)
         and model.terms.powers is None
     ):
-        values, left_out = (rows := _of_ones(table, _SPARE_ROWS // 2)).read(0, rows.n_rows)
-        values = values[~left_out & np.isfinite(values).all(axis=1), : table.n_inputs]
-        if len(values) < 2 or model.terms.powers is not None:
+        if model.terms.powers is not None:
             return None
-        is_level = (values == values[0]).all(axis=0) & (values[0] != 0)
-        if np.count_nonzero(is_level) == 1:
-            column = is_level / np.where(is_level, values[0], 1)
-            return lambda: column
-        if n <= p or p > _MOST_TERMS or not _has_level_run(values):
+        if level := (rows := RowsOfOnes(table, _SPARE_ROWS // 2)).level_column():
+            return lambda: (np.arange(p) == level[0]) / level[1]
+        if n <= p or p > _MOST_TERMS:
+            return None
+        values, left_out = rows.read(0, rows.n_rows)
+        values = values[~left_out & np.isfinite(values).all(axis=1), : table.n_inputs]
+        if len(values) < 2 or not _has_level_run(values):
             return None
     ones = factor_of_ones(table, model)
     return None if ones is None else lambda: constant_of(ones, model)

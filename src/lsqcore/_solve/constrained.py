@@ -3,7 +3,6 @@
 Errors treat the coefficients that end on a bound as fixed there.
 """
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,6 +87,13 @@ def feasible(limits: Limits) -> Limits:
     """With a start that meets the equalities too: the least misfit of those within the bounds."""
     if not len(limits.equalities):
         return limits
+    if len(limits.equalities) == 1:  # a coefficient without bounds can meet it alone
+        row, value = limits.equalities[0, :-1], limits.equalities[0, -1]
+        j = np.abs(row).argmax()
+        if limits.low[j] == -np.inf and limits.high[j] == np.inf and 1e-90 < abs(row[j]) < 1e90:
+            start = limits.start.copy()
+            start[j] = (value - row @ start) / row[j]
+            return limits._replace(start=start)
     rows, unit = balanced(limits.equalities)
     matrix, values, zeros = rows[:, :-1], rows[:, -1], np.zeros(len(unit))
     misfit = Problems(matrix * unit, values[None], 1, 0, unit, zeros, zeros)
@@ -187,7 +193,7 @@ def _finish(
         found = without_errors(coef)
         if batch:
             return found.deferring_root(lambda: _roots_of(search).reshape(*batch, p, p))
-        return dataclasses.replace(found, root=_roots_of(search)[0, :, : found.rank])
+        return found.changed(root=_roots_of(search)[0, :, : found.rank])
 
     if not is_doubtful:
         return Solution.deferred(coef, with_errors)
@@ -208,8 +214,7 @@ def _finish(
             + ("constraints" if len(limits.equalities) else "bounds"),
             RankWarning,
         )
-    return dataclasses.replace(
-        without_errors(coef),
+    return without_errors(coef).changed(
         root=roots[..., : ranks.max()].reshape(*batch, p, ranks.max()),
         rank=ranks.reshape(batch),
         undetermined=loose.reshape(coef.shape),
@@ -274,8 +279,7 @@ def constrain_members(
         search.solve(chosen, roots)
         return roots
 
-    found = dataclasses.replace(
-        plain,
+    found = plain.changed(
         coef=search.coef,
         beta=search.beta,
         rank=search.rank,

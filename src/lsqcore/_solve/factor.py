@@ -1,6 +1,5 @@
 """The triangle: all that a linear fit needs to know about any number of rows."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,8 @@ from lsqcore._core.linear.fitting import unpack
 from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
+
+_ARRAYS = "scales", "offsets", "stretches", "origins", "rss"
 
 
 @stored("factor")
@@ -34,7 +35,8 @@ class Factor(Scaling):
     def of(cls, packed: Floats, has_constant: bool, is_collinear: bool = False) -> "Factor":
         """From the core's results, which it keeps no hold on."""
         fields = unpack(packed)
-        own = {name: copy(fields[name]) for name in (*SCALING_FIELDS, "rss")}
+        own = {name: fields[name] for name in SCALING_FIELDS}
+        own |= {name: fields[name].copy() for name in _ARRAYS}
         r = np.concatenate([fields["root"], fields["beta"]]).T
         rounding = fields["noise"] if is_collinear else None
         return cls(r=r, has_constant=has_constant, rounding=rounding, **own)

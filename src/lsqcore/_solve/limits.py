@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._core.data.lists import plain_numbers
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.columns import read_array, to_floats
@@ -104,6 +105,8 @@ def _aligned(
     """One number, or one for each name."""
     if values is None or type(values) is float or (type(values) is int and abs(values) < 2**63):
         return absent if values is None else values
+    if (numbers := plain_numbers(values)) is not None and numbers.shape == (len(names),):
+        return numbers
     if (named := by_name(values, names)) is not None:
         if unknown := named.keys() - set(names):
             shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
@@ -128,7 +131,8 @@ def _aligned(
 def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool) -> Floats:
     """[C | d]"""
     matrix, values = as_pair(constraints, "constraints", "(C, d), for C @ coef == d")
-    pairing.check_indexes([("C", matrix), ("d", values)] if np.ndim(values) else [])
+    if not isinstance(values, int | float) and np.ndim(values):
+        pairing.check_indexes([("C", matrix), ("d", values)])
     rows = _rows_of(matrix, names)
     equalities = np.empty((len(rows), len(names) + 1))
     for i, row in enumerate(rows):
@@ -137,12 +141,14 @@ def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: boo
     if wanted.values.shape not in ((), (len(rows),)):
         raise ValueError(f"C has {len(rows)} rows, and d has shape {wanted.values.shape}")
     equalities[:, -1] = to_floats(wanted)
-    if not np.isfinite(equalities).all() or np.any(wanted.mask):
+    if not np.isfinite(equalities).all() or (wanted.mask is not None and wanted.mask.any()):
         raise ValueError("constraints must be finite, with no missing values")
     return equalities
 
 
 def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
+    if (numbers := plain_numbers(matrix)) is not None:
+        return matrix if numbers.ndim > 1 else [matrix]
     if hasattr(matrix, "tocsr"):
         matrix = matrix.toarray()
     if frames.is_pandas(matrix, "DataFrame"):

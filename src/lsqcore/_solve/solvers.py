@@ -34,7 +34,7 @@ class Solver:
     def fit_densely(self, table: Table, model: LinearModel) -> Solution:
         """The same, always with a root, which is an array."""
         if (found := solve_by_codes(table, model)) is not None:
-            return replace(found, root=np.asarray(found.root))
+            return found.changed(root=np.asarray(found.root))
         return self._fit_columns(table, model)
 
     def _fit_columns(self, table: Table, model: LinearModel) -> Solution:

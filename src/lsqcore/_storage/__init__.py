@@ -4,7 +4,7 @@ A pickle holds a format, a kind and a state, and names only `lsqcore._storage.re
 needs a default that means what older objects did. Any other change needs a step in `migrations/`.
 """
 
-from lsqcore._storage.arrays import read_only
+from lsqcore._core.data.frozen import read_only
 from lsqcore._storage.state import FORMAT, restore, state_of, stored
 
 __all__ = ["FORMAT", "read_only", "restore", "state_of", "stored"]

@@ -2,8 +2,14 @@ from typing import Any
 
 from lsqcore._core.batch.members import Members
 from lsqcore._core.linear.tile import Terms
-from lsqcore._types import Flags, Floats
+from lsqcore._types import Array, Flags, Floats
 
 def sandwich_roots(
-    members: Members, terms: Terms, solution: Any, leverage_power: int
-) -> tuple[Floats, Flags]: ...
+    members: Members,
+    terms: Terms,
+    solution: Any,
+    leverage_power: int = ...,
+    lags: Any = ...,
+    clusters: Array | None = ...,
+    n_labels: int = ...,
+) -> tuple[Floats, Flags, Array]: ...

@@ -8,9 +8,9 @@ from lsqcore._core.runtime.kernels cimport Tally, active_kernels
 from lsqcore._core.linear.solver cimport (
     Results, factor_rows, plan_results, plan_solver, read_origins, solve,
 )
-from lsqcore._core.linear.survey cimport Outcome, survey, survey_sums
+from lsqcore._core.linear.survey cimport SOLVED, Outcome, survey, survey_sums
 from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps
-from lsqcore._core.data.table cimport Data, Table
+from lsqcore._core.data.table cimport Block, Data, Table, double_block
 from lsqcore._core.linear.tile cimport TermKind, Scaling, Problem, Terms
 from lsqcore._core.linear.triangle cimport triangle_ld
 from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, raise_if_interrupted, threads_for
@@ -95,6 +95,35 @@ def factor_table(Table table not None, Terms terms not None):
     with nogil:
         outcome = factor_rows(&call.solver)
     return call.finish(outcome)[::2]
+
+
+def triangle_of(part):
+    """R of the QR factorisation of one part of a table. NaN unless its values are finite."""
+    cdef Table table = Table([part])
+    cdef Data data = table.data
+    cdef Py_ssize_t i, j, p = data.n_inputs
+    cdef double zero = 0
+    cdef Block[2] blocks = [data.blocks[0], double_block(&zero, 1, 0, 0)]
+    cdef cnp.npy_intp[2] shape = [p, p]
+    cdef Outcome outcome
+    found = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
+    if not (data.n_rows and p):
+        return found
+    data.blocks, data.n_blocks, data.n_targets = blocks, 2, 1
+    terms = Terms(p, False)
+    cdef Call call = prepare(&data, terms, False)
+    cdef const Solver* solver = &call.solver
+    cdef double* out = <double*>cnp.PyArray_DATA(found)
+    with nogil:
+        outcome = factor_rows(&call.solver)
+    raise_if_interrupted(&call.watch)
+    if outcome != SOLVED:
+        return found + np.nan
+    for j in range(p):
+        for i in range(j + 1):
+            out[i * p + j] = solver.triangle.r[j * solver.triangle.ld + i]
+            out[i * p + j] /= solver.results.scaling.scales[j]
+    return found
 
 
 cdef dict describe(TermKind basis, const Tally* tally, double root_scale):

@@ -125,8 +125,7 @@ class Absorption:
         k, beta, root = len(self._units) - 1, found.beta.copy(), found.root.copy()
         beta[: self._first] = root[: self._first] = 0
         ones, zeros = np.ones(k), np.zeros(k)
-        return dataclasses.replace(
-            found,
+        return found.changed(
             beta=beta,
             root=root,
             basis=0,
@@ -148,12 +147,12 @@ class Absorption:
             [self.skipped, *columns.codes],
         )
         own = {name: getattr(errors, name) for name in ("root", "test_dof", "details")}
-        return dataclasses.replace(found, **own, classic_root=found.root)
+        return found.changed(**own, classic_root=found.root)
 
     def finish(self, found: Solution) -> Solution:
         """A solution of the factor, with its effects and the sums that they have a part in."""
         within_r2 = 1 - found.rss / found.tss if found.tss > 0 else np.nan
-        found = dataclasses.replace(found, tss=self._total_squares(), effects=self._effects(found))
+        found = found.changed(tss=self._total_squares(), effects=self._effects(found))
         return found.adding(within_r2=within_r2)
 
     def _total_squares(self) -> float:

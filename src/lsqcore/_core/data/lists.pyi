@@ -1,0 +1,3 @@
+from lsqcore._types import Array
+
+def plain_numbers(items: object) -> Array | None: ...
