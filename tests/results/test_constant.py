@@ -87,3 +87,15 @@ def test_a_formula_s_design_matrix(output):
     formulaic = pytest.importorskip("formulaic")
     X = formulaic.model_matrix("a + b", pd.DataFrame(x, columns=["a", "b"]), output=output)
     assert_allclose(lsq.fit(X, y, intercept=False).r2, lsq.fit(x, y).r2)
+
+
+@pytest.mark.parametrize("shape", [(N, 40), (N, 5, 8), (N, 1)])
+@pytest.mark.parametrize("own", ["weights", "gaps", "masks"])
+def test_series_with_rows_of_their_own(shape, own):
+    rng = np.random.default_rng(1)
+    Y, weights = 100 + rng.normal(size=shape), rng.integers(0, 3, shape)
+    options = {"weights": weights} if own == "weights" else {"missing": "drop"}
+    if own != "weights":
+        Y = np.where(weights, Y, np.nan) if own == "gaps" else np.ma.array(Y, mask=weights == 0)
+    found = lsq.fit(np.c_[x, np.ones(N)], Y, intercept=False, **options)
+    assert_allclose(found.r2, lsq.fit(x, Y, **options).r2, atol=1e-9)
