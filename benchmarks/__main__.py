@@ -6,6 +6,9 @@ import importlib
 import io
 import pkgutil
 import re
+import time
+import traceback
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,13 +49,22 @@ def main() -> None:
     parser.add_argument("--page", type=Path, help="rewrite this page's tables and chart")
     options = parser.parse_args()
     print(describe_setup(), HEADINGS, sep="\n\n")
-    results = []
+    results, failed, seconds = [], [], Counter[str]()
     for area, workload in chosen_workloads(options.pattern):
-        for result in run(area, workload):
-            print(result.row(), flush=True)
-            results.append(result)
+        start = time.monotonic()
+        try:
+            for result in run(area, workload):
+                print(result.row(), flush=True)
+                results.append(result)
+        except Exception:
+            failed.append(f"{area}: {workload.name}")
+            traceback.print_exc()
+        seconds[area] += time.monotonic() - start
+    print("\nSeconds:", ", ".join(f"{area} {spent:.0f}" for area, spent in seconds.most_common()))
     if options.page:
         write_page(options.page, describe_setup(), results)
+    if failed:
+        raise SystemExit(f"these workloads failed: {failed}")
 
 
 if __name__ == "__main__":

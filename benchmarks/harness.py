@@ -9,10 +9,12 @@ import numpy as np
 
 Call = Callable[[], Any]
 
-# Long enough for the last contestant's BLAS or OpenMP threads to stop spinning.
-PAUSE = 0.15
-TURN = 0.04
+TURN = 0.03
 ROUNDS = 3
+# Longer than the scheduler's tick, which is when other threads' time is counted.
+GLANCE = 0.005
+#: A peer gets no second turn if one call takes this long, or this many times the fastest peer's.
+LONG, OUTRUN = 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,18 @@ def compare_answers(contest: Contest) -> None:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=atol, err_msg=f"differs from {name}")
 
 
+def wait_until_idle() -> None:
+    """Until the last contestant's threads stop spinning."""
+    for _ in range(100):
+        start = time.process_time()
+        time.sleep(GLANCE)
+        if time.process_time() - start < GLANCE / 4:
+            return
+
+
 def take_turn(call: Call) -> float:
     """The median time of the calls that fit in one turn."""
-    time.sleep(PAUSE)
+    wait_until_idle()
     times = []
     end = time.perf_counter() + TURN
     while (start := time.perf_counter()) < end:
@@ -57,5 +68,11 @@ def measure(contest: Contest) -> dict[str, float]:
     """Seconds per call for "ours" and each peer: the best of the rounds."""
     compare_answers(contest)
     calls = {"ours": contest.ours, **contest.peers}
-    rounds = [{name: take_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
-    return {name: min(times[name] for times in rounds) for name in calls}
+    best = {name: take_turn(call) for name, call in calls.items()}
+    again = {"ours"}
+    for group in contest.targets:
+        times = {name: best[name] for name in group if name in best}
+        again |= {name for name in times if times[name] < min(LONG, OUTRUN * min(times.values()))}
+    for name in [name for name in calls if name in again] * (ROUNDS - 1):
+        best[name] = min(best[name], take_turn(calls[name]))
+    return best

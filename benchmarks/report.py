@@ -8,14 +8,20 @@ HEADINGS = "| Work | lsqcore | Fastest peer | Ratio | Target |\n|---|---|---|---
 MARKER = '<!-- Written by `make bench ARGS="--page docs/benchmarks.md"` from here on. -->'
 AREAS = {
     "linear": "Lines, polynomials and surfaces",
+    "shapes": "Wide, square, ill-conditioned and many-series fits",
     "linalg": "Linear algebra",
     "basis": "Bases",
     "robust": "Robust fits",
+    "families": "Counts and proportions",
+    "measurements": "Errors in x, and correlated noise",
+    "panels": "Categories and panels",
+    "results": "Results and smoothing",
     "penalties": "Penalties",
     "descent": "Gradient descent",
     "many": "Many fits",
     "streaming": "Large data",
     "curves": "Curves",
+    "residuals": "Shared parameters, and any residuals",
     "compiled": "Compiled callers",
     "estimators": "Estimators",
     "flexible": "Flexible models",
@@ -51,7 +57,7 @@ class Result(NamedTuple):
 def draw_chart(path: Path, by_area: dict[str, list[Result]]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    figure = Figure(figsize=(9, 1 + 0.3 * len(by_area)), layout="constrained")
     ax = figure.subplots()
     for line, results in enumerate(by_area.values()):
         fastest: dict[str, float] = {}
@@ -68,7 +74,8 @@ def draw_chart(path: Path, by_area: dict[str, list[Result]]) -> None:
 
 
 def write_page(page: Path, setup: str, results: list[Result]) -> None:
-    by_area = {title: [r for r in results if r.area == area] for area, title in AREAS.items()}
+    titles = {**AREAS, **{r.area: r.area.capitalize() for r in results if r.area not in AREAS}}
+    by_area = {title: [r for r in results if r.area == area] for area, title in titles.items()}
     by_area = {title: found for title, found in by_area.items() if found}
     draw_chart(page.parent / "images" / "benchmarks.png", by_area)
     parts = [page.read_text("utf-8").partition(MARKER)[0] + MARKER, f"```text\n{setup}\n```"]

@@ -7,20 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.harness import Call
+from benchmarks.harness import Call, wait_until_idle
 
 TURN = 0.015
-# Longer than the scheduler's tick, which is when other threads' time is counted.
-GLANCE = 0.005
-
-
-def wait_until_idle() -> None:
-    """Until the last contestant's threads stop spinning, which most draws never start."""
-    for _ in range(100):
-        start = time.process_time()
-        time.sleep(GLANCE)
-        if time.process_time() - start < GLANCE / 4:
-            return
 
 
 def seconds(call: Call) -> float:
