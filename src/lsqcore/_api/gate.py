@@ -8,6 +8,8 @@ from functools import cache, lru_cache
 from math import inf
 from typing import Any, TypeVar
 
+import numpy as np
+
 from lsqcore._core.data.table import Table, plain_table
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._inputs.tables import plain_series_data
@@ -25,6 +27,7 @@ from lsqcore._types import Data, Floats
 F = TypeVar("F", bound=Fit)
 
 _KNOWN = ROW_OPTIONS | {"bounds"}
+_BOTH_ERRORS = {"sigma", "sigma_x"}
 _NUMBERS = {int, float, type(None)}
 #: If the shortcut for bounds declines, the rows are factored again. Up to here that costs little.
 _MOST_BOUNDED_VALUES = 100_000
@@ -44,6 +47,10 @@ def small_call(
     elif _KNOWN.issuperset(options):
         rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
         table = plain_table(X, y, *rows, 1 if polynomial else 2, 2)
+    elif options.keys() == _BOTH_ERRORS and intercept and type(X) is np.ndarray and X.size < 5000:
+        line = polynomial or array_model(1, True)
+        orthogonal = line.has_intercept and _fit_plain_rows()(line, X, y, **options)
+        return kind._of(line, orthogonal) if orthogonal else None
     else:
         return None
     if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
@@ -98,6 +105,13 @@ def _series() -> Any:
     from lsqcore._layouts.series import Series
 
     return Series
+
+
+@cache
+def _fit_plain_rows() -> Any:
+    from lsqcore._methods.orthogonal import fit_plain_rows
+
+    return fit_plain_rows
 
 
 @cache

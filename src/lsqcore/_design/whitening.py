@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.linalg import lapack as routines
 
 from lsqcore._core.data.correlations import correlations_of
+from lsqcore._core.elimination import stack
+from lsqcore._core.elimination.jobs import Operation
 from lsqcore._core.runtime import lapack
 from lsqcore._types import Array, Floats
 
@@ -15,6 +17,7 @@ _EPS = float(np.finfo(float).eps)
 #: A band is factored as such if it is under this share of a dense matrix's side, or if a sparse
 #: matrix fills this share of it.
 _NARROW = 1 / 8
+_NOT_POSITIVE = "it has an eigenvalue that is not positive"
 
 
 class Whitening(ABC):
@@ -49,32 +52,30 @@ def _refuse(label: str, reason: str) -> NoReturn:
     )
 
 
-def _check_pivots(info: int, rows: Array, label: str) -> None:
-    if info:
-        _refuse(label, f"stops being so at row {rows[info - 1]}")
-
-
 class _Dense(Whitening):
-    def __init__(self, lower: Floats, rows: Array, label: str) -> None:
-        self.upper, info = lapack.run(routines.dpotrf, lower.T, clean=False, overwrite_a=True)
-        _check_pivots(info, rows, label)
-        self._check(self.upper.diagonal(), len(rows), label)
+    def __init__(self, triangle: Floats, label: str) -> None:
+        self.lower = np.empty_like(triangle)
+        if stack.cholesky(triangle, self.lower, stack.LOWER):
+            _refuse(label, _NOT_POSITIVE)
+        self._check(self.lower.diagonal(), len(triangle), label)
 
-    def whiten(self, columns: Floats) -> Floats:
-        found: Floats = routines.dtrtrs(self.upper, columns, trans=1, overwrite_b=True)[0]
+    def whiten(self, columns: Floats, flags: int = stack.LOWER) -> Floats:
+        found = np.empty(columns.shape)
+        if stack.solve(self.lower, columns, found, False, Operation.SOLVE_TRIANGULAR, flags):
+            found[...] = np.nan
         return found
 
     def _solve(self, vector: Floats) -> Floats:
-        found: Floats = routines.dpotrs(self.upper, vector)[0]
-        return found
+        return self.whiten(self.whiten(vector), stack.LOWER | stack.TRANSPOSED)
 
 
 class _Banded(Whitening):
     """From LAPACK's storage, where row k holds the k-th diagonal below the main one."""
 
-    def __init__(self, band: Floats, rows: Array, label: str) -> None:
+    def __init__(self, band: Floats, label: str) -> None:
         self.band, info = lapack.run(routines.dpbtrf, band, lower=True, overwrite_ab=True)
-        _check_pivots(info, rows, label)
+        if info:
+            _refuse(label, _NOT_POSITIVE)
         self._check(self.band[0], len(band), label)
 
     def whiten(self, columns: Floats) -> Floats:
@@ -99,7 +100,7 @@ class _Sparse(Whitening):
             _refuse(label, "it is singular")
         pivots = lu.U.diagonal()
         if not (np.array_equal(lu.perm_r, lu.perm_c) and pivots.min() > 0):
-            _refuse(label, "it has an eigenvalue that is not positive")
+            _refuse(label, _NOT_POSITIVE)
         self.lower, self.roots, self.order = lu.L, np.sqrt(pivots), np.argsort(lu.perm_r)
         self._check(self.roots, self.lower.nnz // len(pivots), label)
 
@@ -128,11 +129,11 @@ def whitening_of(matrix: Any, rows: Array, sigma: Floats, label: str) -> Whiteni
     if lower is None:
         _explain(matrix, rows[found[0]], rows[found[1]], label)
     if found >= _NARROW * n:
-        return _Dense(lower, rows, label)
+        return _Dense(lower, label)
     band = np.zeros((found + 1, n), order="F")
     for k in range(found + 1):
         band[k, : n - k] = lower.diagonal(-k)
-    return _Banded(band, rows, label)
+    return _Banded(band, label)
 
 
 def _of_sparse(matrix: Any, rows: Array, scales: Floats, tolerance: float, label: str) -> Whitening:
@@ -154,7 +155,7 @@ def _of_sparse(matrix: Any, rows: Array, scales: Floats, tolerance: float, label
     if len(bad[0]):
         _explain(matrix, rows[bad[0][0]], rows[bad[1][0]], label)
     if is_band:
-        return _Banded((halves[0] + halves[1]).T / 2, rows, label)
+        return _Banded((halves[0] + halves[1]).T / 2, label)
     return _Sparse((own + own.T) / 2, label)
 
 

@@ -1,6 +1,7 @@
 """Errors in x for linear models: any method, on the tangent problem until that stays the same."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from lsqcore._core.data.table import Computed, Table, Weighting
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
+from lsqcore._core.nonlinear.orthogonal import OrthogonalModel, plain_rows
 from lsqcore._core.robust.losses import Loss
 from lsqcore._design.models import LinearModel
 from lsqcore._design.tangents import MOST_FACTORS, project, resolvable, traced_terms
@@ -20,9 +22,10 @@ from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._methods.measurement import Measurement
+from lsqcore._results.details import Details
 from lsqcore._results.solution import Solution
-from lsqcore._solve.plain import name_terms
-from lsqcore._types import Floats
+from lsqcore._solve.plain import name_terms, solve_single
+from lsqcore._types import Data, Floats
 
 if TYPE_CHECKING:
     from lsqcore._methods.method import Method
@@ -30,6 +33,10 @@ if TYPE_CHECKING:
 _MOST_ROUNDS = 500
 #: In standard deviations. A change that no longer shrinks is rounding, if it is below the second.
 _SETTLED, _NEARLY = 1e-10, 1e-5
+#: Of the user's own powers, past which the search needs the core's centred ones.
+_MOST_CONDITION = 1e4
+_SIGMAS, _SQUARED, _RUNAWAY = int(Weighting.SIGMAS), Loss.SQUARED, int(Ending.RUNAWAY)
+_COLUMNS, _POWERS = int(TermKind.COLUMNS), int(TermKind.POWERS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +82,47 @@ def _with_own_sums(coef: Floats, found: Solution, ordinary: Solution) -> Solutio
         log_weight_sum=ordinary.log_weight_sum + 2 * found.nobs * np.log(ratio),
         common_noise=ordinary.common_noise,
     )
+
+
+def fit_plain_rows(
+    model: LinearModel, x: Data, y: Data, sigma: Data, sigma_x: Data
+) -> Solution | None:
+    """The same fit for the gate, in the user's own powers of one x. None where they do not suit."""
+    terms, p = model.terms, model.terms.n_terms
+    if (rows := plain_rows(x, sigma_x, y, sigma)) is None or not 1 < p <= min(len(y) - 1, 6):
+        return None
+    noise = (
+        rows[3] if type(sigma) is not float else Source(np.ndarray(len(y), float, rows[3], 0, 0))
+    )
+    with muted():
+        ordinary = solve_single(Table((x,), (y,), noise, _SIGMAS), model)
+    traced = traced_terms(terms, _COLUMNS if terms.powers is None else _POWERS, (0,), 1)
+    coef, n_steps, root = _descend(traced, rows, None, ordinary.coef, 30)
+    if not (n_steps and root.dot(root) < _MOST_CONDITION**2):
+        return None
+    feet, target, own_sigma = traced.tangents(coef, rows)
+    found = solve_single(Table((feet,), (target,), own_sigma, _SIGMAS), model)
+    details = Details(errors="sigma_x", n_rows=len(y), n_iter=n_steps, converged=True)
+    return Solution.deferred(found.coef, _with_own_sums, found, ordinary).described(details)
+
+
+def _descend(
+    traced: OrthogonalModel, rows: Floats, gaps: Any, start: Floats, most_steps: int
+) -> tuple[Floats, int, Floats]:
+    """Where the curves' solver ends; its steps, or 0 short of a minimum; and its flat root."""
+    p, (*inputs, y, sigma) = len(start), rows
+    table = Table(inputs, (y if gaps is None else Source(y, gaps),), sigma, _SIGMAS)
+    record = fit_curves(traced, table, start, _no_bounds(p), _SQUARED, 1e-9, most_steps, False)[0][
+        0
+    ]
+    ending, first = record.item(0), len(record) - p * (2 * p + 3)
+    params = record[first : first + p] if ending <= _RUNAWAY else start
+    return params, 0 if ending else int(record.item(1)) + 1, record[first + 2 * p : -p * (p + 1)]
+
+
+@cache
+def _no_bounds(p: int) -> Floats:
+    return np.repeat([[-np.inf], [np.inf]], p, axis=1)
 
 
 def _count_computed(inputs: tuple[Any, ...]) -> int:
@@ -143,7 +191,7 @@ class _Rows:
     def _tangent_to(self, y: Floats, found: Solution, descends: bool) -> tuple[Floats, int]:
         if not self.is_traced:
             return self._by_differences(y, found), 0
-        m, k, p = len(self.x), len(self.inexact), len(found.beta)
+        m, k = len(self.x), len(self.inexact)
         order = self.inexact + [j for j in range(m) if j not in self.inexact]
         traced = traced_terms(self.model.terms, int(found.basis), tuple(order), k)
         scales, offsets = found.scales[order, None], found.offsets[order, None]
@@ -156,13 +204,8 @@ class _Rows:
         rows[-2], rows[-1] = y, self.sigma
         beta, n_steps = found.beta / found.target_scale, 0
         if descends:
-            table = Table([*rows[:-2]], [Source(rows[-2], self.gaps)], rows[-1], Weighting.SIGMAS)
-            bounds = np.repeat([[-np.inf], [np.inf]], p, axis=1)
-            record = fit_curves(traced, table, beta, bounds, Loss.SQUARED, 1e-9, 1000, False)[0][0]
-            if record[0] <= Ending.RUNAWAY:
-                beta = record[-p * (2 * p + 3) :][:p]
-            if record[0] == Ending.CONVERGED and self.sigma is self.own_sigma:
-                n_steps = int(record[1]) + 1
+            beta, n_steps, _ = _descend(traced, rows, self.gaps, beta, 1000)
+            n_steps *= self.sigma is self.own_sigma
         tangent = traced.tangents(beta, rows)
         tangent[:k] -= rows[:k]
         tangent[:k] /= scales[:k]

@@ -6,6 +6,7 @@ those residuals on the same table, so that losses, errors and global fits need k
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lsqcore._core.nonlinear.called import Call, CalledModel
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
 from lsqcore._core.nonlinear.model import TracedModel
-from lsqcore._core.nonlinear.orthogonal import OrthogonalModel
+from lsqcore._core.nonlinear.orthogonal import OrthogonalModel, plain_rows
 from lsqcore._design.tangents import project, resolvable
 from lsqcore._inputs.errors import InputErrors
 from lsqcore._inputs.sources import Source
@@ -29,7 +30,7 @@ from lsqcore._nonlinear.settings import Settings
 from lsqcore._nonlinear.signatures import Function
 from lsqcore._nonlinear.solving import Engine
 from lsqcore._nonlinear.tracing import trace_pointwise
-from lsqcore._types import Flags, Floats
+from lsqcore._types import Data, Flags, Floats
 
 #: From one curve's parameters, and perhaps its bounds, to a member of `Engine.evaluate`.
 Evaluate = Callable[[Floats, Floats | None], Floats]
@@ -54,7 +55,18 @@ def engine_for(
     curves = curves._replace(table=errors.read_each(curves.table, curves.axis))
     if not errors.columns:
         return Engine(function, jac, curves)
-    return _Orthogonal(function, jac, curves, errors)
+    names = curves.schema.variables
+    inexact = {j: errors.columns[name] for j, name in enumerate(names) if name in errors.columns}
+    engine = _Orthogonal(function, jac, curves, inexact)
+    engine.raise_exact_sigmas()
+    return engine
+
+
+def plain_engine(x: Data, y: Data, sigma: Data, sigma_x: Data) -> Callable[..., Engine] | None:
+    """Only here to keep small calls quick, where the errors need no reading."""
+    if (rows := plain_rows(x, sigma_x, y, sigma)) is None:
+        return None
+    return partial(_Orthogonal, errors={0: rows[1]})
 
 
 class _Measured(Engine, ABC):
@@ -158,20 +170,17 @@ class _Orthogonal(_Measured):
     moves_x = True
 
     def __init__(
-        self, function: Function, jac: Function | None, curves: Curves, errors: InputErrors
+        self, function: Function, jac: Function | None, curves: Curves, errors: dict[int, Floats]
     ) -> None:
+        """`errors` has, for each inexact variable in order, one column or one for each curve."""
         super().__init__(function, jac, curves)
-        names = curves.schema.variables
-        self.inexact = [j for j, name in enumerate(names) if name in errors.columns]
-        #: Each has one column, or one for each curve.
-        self.sigma_x = [errors.columns[names[j]] for j in self.inexact]
+        self.inexact, self.sigma_x = list(errors), list(errors.values())
         #: The trace with a shift of each inexact variable, once the first fit has begun.
         self.shifted: TracedModel | None = None
         #: None until then, and afterwards whether that was by calls.
         self.started: bool | None = None
-        self._raise_exact_sigmas()
 
-    def _raise_exact_sigmas(self) -> None:
+    def raise_exact_sigmas(self) -> None:
         (y, roots), old = self.curves.observed(slice(None)), self.curves.table
         if not (np.abs(y) * roots > 1e10).any():
             return
@@ -212,11 +221,15 @@ class _Orthogonal(_Measured):
         plain, p = Engine(self.function, self.jac, self.curves), settings.bounds.shape[-1]
         plain.program = self.program
         records = plain.fit(self.curves, settings._replace(tolerance=_ROUGH))[0]
-        is_found = records[:, :1] <= int(Ending.UNDETERMINED)
-        start = np.where(is_found, records[:, N_NUMBERS : N_NUMBERS + p], settings.first_choices)
-        for curve in np.flatnonzero(records[:, 0] < int(Ending.BAD_START))[: self.program is None]:
-            self._require_pointwise(int(curve), start[curve])
-        return settings._replace(start=start, is_guess=settings.is_guess and not is_found.all())
+        start, is_guess = records[:, N_NUMBERS : N_NUMBERS + p], False
+        if len(records) > 1 or records.item(0):
+            is_found = records[:, :1] <= int(Ending.UNDETERMINED)
+            start = np.where(is_found, start, settings.first_choices)
+            is_guess = settings.is_guess and not is_found.all()
+        if self.program is None:
+            for curve in np.flatnonzero(records[:, 0] < int(Ending.BAD_START))[:1]:
+                self._require_pointwise(int(curve), start[curve])
+        return Settings(start, *settings[1:5], is_guess)
 
     def _caller_at(self, x: Floats) -> Caller:
         return Caller(self.function, x, None, self.curves.layout, self.curves.schema)

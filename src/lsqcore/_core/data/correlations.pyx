@@ -2,6 +2,8 @@
 
 from libc.math cimport fabs
 
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
+
 import numpy as np
 
 cdef enum:
@@ -11,31 +13,52 @@ cdef enum:
 cdef double NEGLIGIBLE = 2.0 ** -100
 
 
+cdef class Reading:
+    cdef const double[:, :] matrix
+    cdef const Py_ssize_t[::1] rows
+    cdef const double[::1] scales
+    cdef double tolerance
+    cdef double[:, ::1] out
+    cdef Py_ssize_t[:, ::1] found  # for each strip of rows: its bandwidth, and a bad entry's place
+
+    cdef void read_strip(self, Py_ssize_t strip) noexcept nogil:
+        cdef const double[:, :] matrix = self.matrix
+        cdef const Py_ssize_t[::1] rows = self.rows
+        cdef const double[::1] scales = self.scales
+        cdef double[:, ::1] out = self.out
+        cdef Py_ssize_t n = rows.shape[0], top = strip * SIDE, band = 0, bad = n * n, block, i, j
+        cdef double value, mirror, tolerance = self.tolerance
+        for block in range(strip + 1):
+            for i in range(top, min(top + SIDE, n)):
+                for j in range(block * SIDE, min((block + 1) * SIDE, i + 1)):
+                    value = matrix[rows[i], rows[j]] * scales[i] * scales[j]
+                    mirror = matrix[rows[j], rows[i]] * scales[i] * scales[j]
+                    if not fabs(value - mirror) <= tolerance:
+                        bad = min(bad, i * n + j)
+                    elif fabs(value) > NEGLIGIBLE:
+                        out[i, j], band = (value + mirror) / 2, max(band, i - j)
+        self.found[strip, 0], self.found[strip, 1] = band, bad
+
+
+cdef void read_strip(void* reading, Py_ssize_t index, int thread) noexcept nogil:
+    (<Reading>reading).read_strip((<Reading>reading).found.shape[0] - 1 - index)  # longest first
+
+
 def correlations_of(const double[:, :] matrix, const Py_ssize_t[::1] rows,
                     const double[::1] scales, double tolerance):
     """The lower triangle of matrix[rows][:, rows] * outer(scales, scales), and its bandwidth.
 
     Where an entry differs from its mirror image or is not finite, None and its place instead.
     """
-    cdef Py_ssize_t n = rows.shape[0], band = 0, top = 0, left, i, j, bad = -1
-    cdef double value, mirror
+    cdef Py_ssize_t n = rows.shape[0], n_strips = (n + SIDE - 1) // SIDE
+    cdef Reading reading = Reading()
     if scales.shape[0] != n or not 0 <= np.min(rows) <= np.max(rows) < min(matrix.shape[0],
                                                                            matrix.shape[1]):
         raise ValueError("the rows do not suit the matrix")
-    result = np.zeros((n, n))
-    cdef double[:, ::1] out = result
+    result, found = np.zeros((n, n)), np.empty((n_strips, 2), np.intp)
+    reading.matrix, reading.rows, reading.scales = matrix, rows, scales
+    reading.tolerance, reading.out, reading.found = tolerance, result, found
     with nogil:
-        while top < n:
-            left = 0
-            while left <= top:
-                for i in range(top, min(top + SIDE, n)):
-                    for j in range(left, min(left + SIDE, i + 1)):
-                        value = matrix[rows[i], rows[j]] * scales[i] * scales[j]
-                        mirror = matrix[rows[j], rows[i]] * scales[i] * scales[j]
-                        if not fabs(value - mirror) <= tolerance:
-                            bad = i * n + j if bad < 0 else bad
-                        elif fabs(value) > NEGLIGIBLE:
-                            out[i, j], band = (value + mirror) / 2, max(band, i - j)
-                left += SIDE
-            top += SIDE
-    return (result, band) if bad < 0 else (None, divmod(bad, n))
+        run_tasks(read_strip, <void*>reading, n_strips, threads_for(1.0 * n * n))
+    band, bad = int(found[:, 0].max()), int(found[:, 1].min())
+    return (result, band) if bad == n * n else (None, divmod(bad, n))

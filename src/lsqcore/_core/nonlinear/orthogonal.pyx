@@ -6,7 +6,9 @@ derivatives are the model's there, times a share. csrc/kernels/orthogonal/feet.h
 """
 
 cimport cython
+cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.linear.tile cimport Tile
@@ -17,6 +19,8 @@ from lsqcore._core.runtime.kernels cimport active_kernels, aligned
 from lsqcore._core.runtime.machine cimport active_isa
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef extern from "kernels/orthogonal/feet.h" nogil:
@@ -196,6 +200,45 @@ cdef class OrthogonalModel(Evaluator):
 cdef inline void pad(double* column, const double* source, Py_ssize_t count) noexcept nogil:
     memcpy(column, source, count * sizeof(double))
     memset(column + count, 0, (aligned(count) - count) * sizeof(double))
+
+
+def plain_rows(x, sigma_x, y, sigma):
+    """These four as the rows of a matrix, if they are vectors or numbers that need no input rule.
+
+    Otherwise None: for a gap, an exact x, or a y that is exact as far as rounding can tell.
+    """
+    if not (is_vector(x, -1) and is_vector(y, cnp.PyArray_SIZE(x))):
+        return None
+    cdef cnp.npy_intp[2] shape = [4, cnp.PyArray_SIZE(x)]
+    cdef cnp.ndarray rows = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    cdef double* out = <double*>cnp.PyArray_DATA(rows)
+    cdef double* row = out
+    cdef double number
+    cdef Py_ssize_t i, n = shape[1]
+    for given in x, sigma_x, y, sigma:
+        if is_vector(given, n):
+            for i in range(n):
+                row[i] = (<double*>cnp.PyArray_GETPTR1(given, i))[0]
+        elif type(given) is float:
+            number = given
+            for i in range(n):
+                row[i] = number
+        else:
+            return None
+        row += n
+    for i in range(n):
+        if not (isfinite(out[i]) and 0 < out[n + i] < INFINITY
+                and 1e-10 * fabs(out[2 * n + i]) < out[3 * n + i] < INFINITY):
+            return None
+    return rows
+
+
+cdef inline bint is_vector(given, Py_ssize_t n) noexcept:
+    return (
+        cnp.PyArray_CheckExact(given) and cnp.PyArray_TYPE(given) == cnp.NPY_DOUBLE
+        and cnp.PyArray_ISBEHAVED_RO(given) and cnp.PyArray_NDIM(given) == 1
+        and n in (-1, cnp.PyArray_SIZE(given))
+    )
 
 
 def find_feet(evaluate, x, sigma_x, y, precisions, double precision):
