@@ -14,6 +14,8 @@ from lsqcore._types import Array, Floats
 _GOAL_BY_DIAGONAL, _GOAL_BY_GRAPH = 1e-18, 1e-16
 #: As shares of a column's first squares: what rounding leaves, and where it may stall the steps.
 _FLOOR, _NEAR_FLOOR = 1e-31, 1e-24
+#: The squared error that still leaves the slopes ten digits.
+_ENOUGH = 1e-13
 #: A step that keeps more of the squared error than this shows poorly connected levels.
 _SLOW = 0.15
 #: After this many steps even a large graph repays its factor.
@@ -67,14 +69,17 @@ class IteratedSystem:
             direction = pull
             change = self.cells.multiply(direction)
             curvature = _dots(direction, change)
-            going &= curvature > 0
+            stalled = going & ~(curvature > 0)  # rounding has swamped the lightest rows
+            if (errors > np.maximum(_ENOUGH * left, _NEAR_FLOOR * whole))[stalled].any():
+                break
+            going &= ~stalled
             lengths = np.divide(errors, curvature, np.zeros(4), where=going)
             found += direction @ np.diag(lengths)
             residuals -= change @ np.diag(lengths)
             left -= lengths * errors
         raise ValueError(
-            f"the absorbed effects did not settle in {_MOST_STEPS:,} steps: their levels are too "
-            "poorly connected, or the weights too uneven, for the slopes to have ten digits"
+            "the absorbed effects did not settle: their levels are too poorly connected, or the "
+            "weights too uneven, for the slopes to have ten digits"
         )
 
     def _consistent(self, sums: Floats) -> Floats:
