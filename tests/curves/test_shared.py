@@ -110,6 +110,35 @@ def test_shared_values_far_from_their_start():
     assert_allclose(fits(x), y, atol=1e-9)
 
 
+ROWS = np.arange(len(T))
+
+
+@pytest.mark.parametrize("noise", [{}, {"sigma": NOISE / 20}, {"weights": NOISE * 1e40}])
+@pytest.mark.parametrize("loss", ["squared", "huber", "tukey"])
+@pytest.mark.parametrize("cov", ["hc1", "hc3", "cluster", "two ways", "hac"])
+def test_every_sandwich_is_the_joint_fits(cov, loss, noise):
+    y, options = draw() + 3 * (NOISE > 1.9), {"cov": cov, "loss": loss, **noise}
+    ours = theirs = {}
+    if cov == "hac":  # without lags, each time is a cluster across the curves
+        ours, theirs = {"lags": 0}, {"cov": "cluster", "clusters": ROWS[:, None]}
+    elif cov != "hc1" and cov != "hc3":
+        ways = [ROWS // 2, ROWS // 4][: 1 + (cov == "two ways")]
+        ours = {"cov": "cluster", "clusters": ways}
+        theirs = ours | {"clusters": [way.repeat(COUNT) for way in ways]}
+    fits = lsq.fit_curve(decay, T, y, shared="rate", **options | ours)
+    one, places = as_one(y, **options | theirs)
+    if cov == "hac":
+        assert_allclose(fits.stderr, one.stderr[places] * np.sqrt(24 / 25 * 100 / 99), 1e-4)
+    else:
+        assert_joint(fits, one, places, 1e-5)
+
+
+def test_lags_of_a_single_shared_curve():
+    y = draw(count=1)
+    fits = lsq.fit_curve(decay, T, y, shared="rate", cov="hac")
+    assert_allclose(fits.cov[0], lsq.fit_curve(decay, T, y[:, 0], cov="hac").cov, 1e-6)
+
+
 def test_bounds_on_shared_and_on_own_parameters():
     y = draw()
     fits = lsq.fit_curve(decay, T, y, shared=["rate"], bounds={"rate": (1, 2), "height": (0, 2)})

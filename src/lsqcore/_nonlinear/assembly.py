@@ -66,7 +66,7 @@ def solution_of(
     noise = noise_of(curves.members(0))
     found = Solution.deferred(coef, as_solution, record, box, noise, curves.axis)
     if joint is not None:
-        found = _with_joint_errors(found, joint)
+        found = Solution.deferred(coef, _with_joint_errors, found, joint)
     if method is PLAIN:
         return found.adding(**details)
     if method.loss in (Loss.HUBER, Loss.TUKEY):
@@ -83,7 +83,7 @@ def solution_of(
     return with_errors(engine, model, found, method, settings.bounds, shared)
 
 
-def _with_joint_errors(found: Solution, joint: Any) -> Solution:
+def _with_joint_errors(_: Floats, found: Solution, joint: Any) -> Solution:
     held = joint.held.reshape(found.coef.shape) | (found.held is not None and found.held)
     return dataclasses.replace(
         found,

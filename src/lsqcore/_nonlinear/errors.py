@@ -12,13 +12,14 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.robust.losses import Loss
-from lsqcore._core.robust.reweighting import weights_of
+from lsqcore._core.robust.reweighting import curvatures_of, weights_of
 from lsqcore._design.models import Columns
 from lsqcore._errors import muted
 from lsqcore._inference.covariances import White
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._methods.method import Method
+from lsqcore._nonlinear.joint_errors import LEAST_SLACK, Rows, joint_sandwich
 from lsqcore._nonlinear.solving import Engine
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
@@ -26,7 +27,6 @@ from lsqcore._results.statistics import Statistics
 from lsqcore._types import Array, Floats
 
 _VALUES_AT_ONCE = 1 << 18
-_LEAST_SLACK = 1e-7
 
 
 def _chunks(engine: Engine, params: Floats, bounds: Floats | None) -> Iterator[tuple[Any, ...]]:
@@ -62,6 +62,8 @@ def with_errors(
     shared: Array | None,
 ) -> Solution:
     """The same solution, with the root of the method's covariance."""
+    if shared is not None:
+        return _with_joint_sandwich(engine, model, found, method, bounds, shared)
     shape, p = found.shape, found.coef.shape[-1]
     params, scales = found.coef.reshape(-1, p), found.scales.reshape(-1, p)
     classic = np.reshape(found.root, (-1, p, p))
@@ -81,10 +83,10 @@ def with_errors(
                 terms = slopes * scaled[..., None] @ classic[some]
                 slack = 1 - np.vecdot(terms, terms) if white.leverage_power else np.ones(1)
                 sizes = residuals * scaled / units[some, None] / slack ** (white.leverage_power / 2)
-                scores = terms * np.where(slack > _LEAST_SLACK, sizes, 0)[..., None]
+                scores = terms * np.where(slack > LEAST_SLACK, sizes, 0)[..., None]
                 fillings[some] = np.where(alone[:, None, None], scores.mT @ scores, np.eye(p))
-                alone &= (slack <= _LEAST_SLACK).any(axis=-1)
-            for k in np.flatnonzero(alone & (shared is None)):
+                alone &= (slack <= LEAST_SLACK).any(axis=-1)
+            for k in np.flatnonzero(alone):
                 i = members[k]
                 is_whole = shape or found.beta is None
                 basis = (np.eye(p) if is_whole else classic[i])[:, classic[i].any(axis=0)]
@@ -104,9 +106,8 @@ def with_errors(
                     unknown[i], fillings[i] = basis[:, np.isnan(linear.stderr)].any(axis=1), np.nan
                     dofs[i] = linear._solution.test_dof or np.nan
                     details = vars(linear._solution.details)
-            unknown[members[alone & (shared is not None)]] = True
         if at_once and white is not None:
-            _fill(roots, fillings, found, white, shared)
+            _fill(roots, fillings, found, white)
     if found.undetermined is not None:
         unknown |= found.undetermined.reshape(unknown.shape)
     changes: dict[str, Any] = {
@@ -119,6 +120,39 @@ def with_errors(
     )
     kept = () if shape else details.keys() & {"lags", "n_clusters"}
     return found.adding(**{name: details[name] for name in kept})
+
+
+def _with_joint_sandwich(
+    engine: Engine, model: Model, found: Solution, method: Method, bounds: Floats, which: Array
+) -> Solution:
+    shape, p = found.shape, found.coef.shape[-1]
+    classic, sizes = np.reshape(found.root, (-1, p, p)), np.reshape(found.root_scale, (-1, 1, 1))
+    basis = np.nan_to_num(found.scales.reshape(-1, p, 1) * classic * sizes)
+    with np.errstate(all="ignore"):
+        _, *parts = zip(*_chunks(engine, found.coef.reshape(-1, p), bounds), strict=True)
+        residuals, roots, slopes = map(np.concatenate, parts)
+        terms = np.where(basis.any(axis=-1)[:, None], slopes, 0) @ basis * roots[..., None]
+        size = np.abs(residuals * roots).max() or 1.0
+        rows = Rows(terms, which, residuals * roots / size, roots > 0)
+        if method.is_robust:
+            scale = np.nanmax(found.details.scale) / size
+            weights, curvatures = (
+                of(method.loss, rows.residuals.ravel(), scale).reshape(roots.shape)
+                for of in (weights_of, curvatures_of)
+            )
+            rows = rows._replace(weights=weights, curvatures=curvatures)
+        sandwich = joint_sandwich(rows, method.covariance)
+        units = np.reshape(Statistics(model, found)._unit_noise, (-1, 1, 1))
+        root = np.where(units > 0, classic @ sandwich.root * (sizes * size / units), classic)
+    unknown = np.broadcast_to(sandwich.is_unknown.reshape(*shape, 1), found.coef.shape)
+    unknown = unknown | (found.undetermined is not None and found.undetermined)
+    return dataclasses.replace(
+        found,
+        root=root.reshape(*shape, p, p),
+        classic_root=found.root,
+        undetermined=unknown if unknown.any() else None,
+        test_dof=found.test_dof if sandwich.test_dof is None else np.full(shape, sandwich.test_dof),
+    )
 
 
 def _linearised(
@@ -137,15 +171,10 @@ def _linearised(
         return Statistics(model, method.fit(table, model))
 
 
-def _fill(roots: Floats, fillings: Floats, found: Solution, white: White, shared: Any) -> None:
-    """White's sandwich for the curves that have a filling. All have a share in a shared part."""
+def _fill(roots: Floats, fillings: Floats, found: Solution, white: White) -> None:
+    """White's sandwich for the curves that have a filling."""
     is_filled, nobs = ~np.isnan(fillings[:, 0, 0]), np.ravel(found.nobs)
     dof = nobs - np.ravel(found.rank)
-    if shared is not None:
-        counts = np.isfinite(roots).all(axis=(1, 2))
-        block: Any = slice(None), *np.ix_(shared, shared)
-        fillings[block] = fillings[block][counts].sum(axis=0)
-        nobs, dof = nobs[counts].sum(), np.ravel(found.test_dof)[0]
     sizes, axes = np.linalg.eigh(fillings[is_filled])
     roots[is_filled] = roots[is_filled] @ (axes * np.sqrt(np.maximum(sizes, 0))[:, None])
     correction = np.where(dof > 0, np.sqrt(nobs / dof) if white.corrects_dof else 1, np.nan)

@@ -99,7 +99,7 @@ def fit_curve(
         else read_shared(shared, model, settings.bounds.shape[-1], curves.batch)
     )
     if method is not PLAIN:
-        method = method._replace(covariance=_covariance_on(curves, method, len(which) > 0))
+        method = method._replace(covariance=_covariance_on(curves, method.covariance))
     search: Any = partial(fit_jointly, np.asarray(which)) if len(which) else fit_apart
     if method.family:
         from lsqcore._nonlinear.families import FamilySearch
@@ -223,13 +223,9 @@ def _read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Metho
     return found
 
 
-def _covariance_on(curves: Curves, method: Method, is_global: bool) -> Covariance:
+def _covariance_on(curves: Curves, covariance: Covariance) -> Covariance:
     """All the values of a point are in its cluster."""
-    covariance = method.covariance
-    is_white = covariance == CLASSIC or isinstance(covariance, White)
-    if is_global and covariance != CLASSIC and not (is_white and not method.is_robust):
-        raise ValueError("with shared=, cov may be 'hc0' to 'hc3', and only for the squared loss")
-    if curves.outputs is None or is_white:
+    if curves.outputs is None or covariance == CLASSIC or isinstance(covariance, White):
         return covariance
     if covariance.name == "hac":
         raise ValueError("cov='hac' takes one real value for each point; use clusters of points")
