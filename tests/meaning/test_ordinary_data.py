@@ -83,3 +83,12 @@ def test_every_group_at_every_row_has_a_limit():
     x = np.arange(90_000.0)
     with pytest.raises(ValueError, match="Pass groups="):
         lsq.fit_groups(x, np.sin(x), x // 3)(x)
+
+
+@pytest.mark.parametrize("option", [{"cov": "hc1"}, {"loss": "huber"}, {"bounds": (0, 1)}])
+def test_a_frame_of_one_column_is_one_series(option):
+    x = np.arange(12.0)
+    y = 1 + 2 * x + np.sin(x)
+    found, expected = lsq.fit(x, pd.DataFrame({"y": y}), **option), lsq.fit(x, y, **option)
+    np.testing.assert_allclose(found.coef, [expected.coef], strict=True)
+    np.testing.assert_allclose(found.stderr, [expected.stderr], strict=True)

@@ -22,11 +22,6 @@ FRAMES = "pandas", "polars", "table", "batch", "xarray"
 UNITS = {"x": ("m", "mm"), "y": ("V", "mV")}
 
 
-def plane(x, a, b, c):
-    x = np.c_[x["c0"], x["c1"]] if isinstance(x, dict) else x
-    return a + b * x[:, 0] + c * x[:, 1]
-
-
 def accumulate(X, y, **options):
     return lsq.Accumulator().update(X, y, **options).fit()
 
@@ -44,6 +39,21 @@ CALLS = {
     "groups": lambda X, y, **o: lsq.fit_groups(X, y, np.zeros(len(y), int), **o)[0],
     "rolling": lambda X, y, **o: lsq.fit_rolling(X, y, None, **o)[-1],
     "accumulator": accumulate,
+    "tukey": lambda X, y, **o: lsq.fit(X, y, loss="tukey", **o),
+    "constrained": lambda X, y, **o: lsq.fit(X, y, constraints=([0, 1, 1], 4), **o),
+    "net": lambda X, y, **o: lsq.elastic_net(X, y, 0.01, **o),
+    "held out": lambda X, y, **o: lsq.ridge(X, y, "cv", alphas=[0.1, 10], **o),
+}
+#: Those whose fit does not depend on the columns' units.
+UNPENALISED = "fit", "huber", "tukey", "sandwich", "basis", "groups", "rolling", "accumulator"
+#: For each option that has a value for every row: a draw of those, and what it needs besides.
+BY_ROW = {
+    "absorb": (lambda rng, n: rng.permutation(n) % 4, {}),
+    "clusters": (lambda rng, n: rng.permutation(n) % 7, {"cov": "cluster"}),
+    "offset": (lambda rng, n: rng.normal(size=n) / 4, {"family": "gamma"}),
+    "sigma_x": (lambda rng, n: rng.uniform(0.05, 0.1, n), {"sigma": 1.0}),
+    "instruments": (lambda rng, n: rng.normal(size=n), {"endogenous": 0}),
+    "times": (lambda rng, n: rng.permutation(n), {"window": None}),
 }
 TAKE_SERIES = "fit", "huber", "basis", "ridge", "lasso", "accumulator"
 TAKE_DASK = "fit", "bounded", "basis", "ridge"
@@ -136,4 +146,55 @@ def rows_out_of_step(trial):
     trial.refuses(CALLS[name], data[0], y[rows], weights=weights, missing="drop")
 
 
+def in_any_unit_and_column_order(trial):
+    _, X, y, _, _ = draw(trial)
+    name, rows = trial.pick(*UNPENALISED), np.arange(len(y))
+    y = y if y.ndim == 1 or name in TAKE_SERIES else y[:, 0]
+    expected = trial.call(CALLS[name], X, y, missing="drop")
+    factors, unit = 10 ** trial.rng.uniform(-9, 9, 2), 10 ** trial.rng.uniform(-9, 9)
+    scaled = held(trial, X * factors, trial.pick(*FRAMES[:-1]), rows, shuffle=True)
+    found = trial.call(CALLS[name], scaled, y * unit, missing="drop")
+    points = held(trial, X * factors, trial.pick(*FRAMES), rows, shuffle=True)
+    band = np.divide(trial.call(found.interval, points), unit)
+    assert_allclose(band, expected.interval(X), rtol=1e-5, atol=1e-5)
+
+
+def options_in_any_container(trial):
+    name, n = trial.pick(*BY_ROW), trial.between(25, 60)
+    call = {"instruments": lsq.fit_iv, "times": lsq.fit_rolling}.get(name, lsq.fit)
+    values, more = BY_ROW[name][0](trial.rng, n).astype(float), BY_ROW[name][1]
+    x = trial.rng.normal(size=n) + values * (name == "instruments")
+    y = np.exp(x / 3 + trial.rng.normal(size=n) / 4)
+    expected = trial.call(call, x, y, **{name: values}, **more)
+    rows, kinds = trial.rng.permutation(n), ("array", "list", "masked", *FRAMES)
+    data = [held(trial, part, trial.pick(*kinds), rows) for part in (x, y, values)]
+    found = trial.call(call, *data[:2], **{name: data[2]}, **more)
+    expected = expected[rows] if name == "times" else expected
+    assert_allclose(found.coef, expected.coef, rtol=1e-6, atol=1e-8)
+    assert_allclose(found.stderr, expected.stderr, rtol=1e-6)
+    labelled = held(trial, x, trial.pick("pandas", "xarray"), rows)
+    shuffled = held(trial, values, trial.pick("pandas", "xarray"), rows[::-1])
+    trial.refuses(call, labelled, y[rows], **{name: shuffled}, **more)
+
+
+def functions_of_x_in_any_container(trial):
+    call = trial.pick(
+        lambda x, y, **o: lsq.polyfit(x, y, 3, **o),
+        lambda x, y, **o: lsq.smooth(x, y, alpha=0.1, **o),
+        lambda x, y, **o: lsq.fit_curve(lambda x, a, b: a * np.exp(b * x), x, y, (1, 1), **o),
+    )
+    n, kinds = trial.between(25, 60), ("array", "list", "masked", *FRAMES, *QUANTITIES)
+    x, rows = trial.rng.uniform(0, 2, n), trial.rng.permutation(n)
+    y, sigma = np.exp(x) + trial.rng.normal(size=n) / 9, trial.rng.uniform(1, 2, n)
+    y[trial.rng.random(n) < trial.pick(0, 0.1)] = np.nan
+    expected = trial.call(call, x, y, sigma=sigma, missing="drop")
+    of_x, of_y = trial.pick(*kinds), trial.pick(*kinds)
+    data = held(trial, x, of_x, rows), held(trial, y, of_y, rows, "y")
+    noise = held(trial, sigma, like(trial, of_y), rows, "y", smaller=True)
+    found = trial.call(call, *data, sigma=noise, missing="drop")
+    points = held(trial, x, like(trial, of_x), rows, smaller=True)
+    assert_allclose(trial.call(found.interval, points), expected.interval(x[rows]), 1e-6, 1e-6)
+
+
 CASES = [in_any_container, chunks_in_any_container, rows_out_of_step]
+CASES += [in_any_unit_and_column_order, options_in_any_container, functions_of_x_in_any_container]
