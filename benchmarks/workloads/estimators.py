@@ -18,6 +18,7 @@ MODELS = {
     "Lasso": ({"alpha": 0.1}, partial(lsqcore.lasso, alpha=0.1)),
     "LassoCV": ({}, partial(lsqcore.lasso, alpha="cv")),
     "ElasticNet": ({"alpha": 0.1}, partial(lsqcore.elastic_net, alpha=0.1)),
+    "ElasticNetCV": ({}, partial(lsqcore.elastic_net, alpha="cv")),
     "BayesianRidge": ({}, lsqcore.bayesian_ridge),
     "PolynomialRegression": ({}, partial(lsqcore.fit, basis=Polynomial(2))),
     "RobustRegressor": ({}, partial(lsqcore.fit, loss="huber")),
@@ -47,6 +48,23 @@ def large(name: str) -> Contest:
     return Contest(partial(slopes, estimators, name, X, y), peers, {tuple(peers): 0.91})
 
 
+def with_options(name: str, options: dict, rows: int, columns: int) -> Contest:
+    X, y = data(rows, columns)
+    ours, theirs = (
+        lambda module=module: getattr(module, name)(**options).fit(X, y).coef_
+        for module in (estimators, linear_model)
+    )
+    return Contest(ours, {"scikit-learn": theirs}, {("scikit-learn",): 2}, tolerance=1e-2)
+
+
+OPTIONS = [
+    ("Ridge", {"positive": True}),
+    ("Lasso", {"alpha": 0.1, "positive": True}),
+    ("RidgeCV", {"scoring": "neg_mean_absolute_error"}),
+    ("ElasticNetCV", {"l1_ratio": [0.5, 0.9, 1], "alphas": 50}),
+]
+
+
 def predict(rows: int) -> Contest:
     X, y = data(max(rows, 100), 10)
     ours, theirs = (
@@ -63,6 +81,13 @@ WORKLOADS = [
         if hasattr(linear_model, name)
     ),
     *(Workload(f"estimators.{name}, 500,000 × 10", partial(large, name)) for name in MODELS),
+    *(
+        Workload(
+            f"estimators.{name} with {', '.join(options)}, 20,000 × 50",
+            partial(with_options, name, options, 20_000, 50),
+        )
+        for name, options in OPTIONS
+    ),
     *(
         Workload(f"estimators.LinearRegression.predict, {rows:,} × 10", partial(predict, rows))
         for rows in (1, 500_000)

@@ -22,6 +22,7 @@ from lsqcore.estimators import (
     BasisFeatures,
     BayesianRidge,
     ElasticNet,
+    ElasticNetCV,
     GradientDescentRegressor,
     Lasso,
     LassoCV,
@@ -41,6 +42,8 @@ REGRESSORS = [
     Lasso(0.1),
     LassoCV(),
     ElasticNet(0.1),
+    ElasticNetCV(l1_ratio=[0.5, 1], positive=True),
+    Ridge(positive=True),
     BayesianRidge(),
     RobustRegressor(),
     GradientDescentRegressor(),
@@ -56,7 +59,7 @@ def data():
 
 
 @estimator_checks.parametrize_with_checks(
-    [*REGRESSORS, BasisFeatures(), BasisFeatures(Fourier(3, 2))]
+    [*REGRESSORS, RidgeCV(scoring="r2"), BasisFeatures(), BasisFeatures(Fourier(3, 2))]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -40,6 +40,7 @@ def compare(name, options, attributes, X, y, weights, theirs_too=None):
         found, expected = getattr(ours, attribute), getattr(theirs, attribute)
         assert_allclose(found, expected, rtol=1e-6, atol=1e-7, strict=True, err_msg=attribute)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
+    assert np.shape(ours.intercept_) == np.shape(theirs.intercept_)
     assert_allclose(ours.predict(X), theirs.predict(dense), atol=1e-6, strict=True)
     return ours, theirs
 
@@ -58,12 +59,17 @@ def setting(request):
 @pytest.mark.parametrize(
     ("name", "options", "attributes"),
     [
-        ("LinearRegression", {}, ["rank_"]),
+        ("LinearRegression", {}, ["rank_", "singular_"]),
         ("LinearRegression", {"positive": True}, []),
         ("Ridge", {"alpha": 7}, []),
         ("RidgeCV", {"alphas": ALPHAS}, ["alpha_", "best_score_"]),
         ("RidgeCV", {"alphas": ALPHAS, "alpha_per_target": True}, ["alpha_"]),
+        ("RidgeCV", {"alphas": ALPHAS, "store_cv_results": True}, ["best_score_", "cv_results_"]),
+        ("RidgeCV", {"alphas": ALPHAS, "scoring": "r2", "store_cv_results": True}, ["cv_results_"]),
+        ("RidgeCV", {"alphas": ALPHAS, "scoring": "neg_mean_absolute_error"}, ["best_score_"]),
         ("Lasso", {"alpha": 0.2, **TIGHT}, []),
+        ("Lasso", {"alpha": 0.2, "positive": True, **TIGHT}, []),
+        ("ElasticNet", {"alpha": 0.2, "positive": True, **TIGHT}, []),
         ("ElasticNet", {"alpha": 0.2, "l1_ratio": 0.3, **TIGHT}, []),
     ],
 )
@@ -80,11 +86,14 @@ def test_ridge_with_an_alpha_for_each_target():
         ours.fit(X, y[:, 0])
 
 
+def test_a_scorer_chooses_for_each_target():
+    options = {"alphas": ALPHAS, "scoring": "r2", "alpha_per_target": True}
+    compare("RidgeCV", options, ["alpha_", "best_score_"], *problem(3))
+
+
 def test_ridge_on_folds():
     options = {"alphas": ALPHAS[::3], "cv": 3, "scoring": "neg_mean_absolute_error"}
     compare("RidgeCV", options, ["alpha_", "best_score_"], *problem())
-    with pytest.raises(ValueError, match="scoring needs cv"):
-        estimators.RidgeCV(scoring="r2").fit(*problem())
 
 
 @pytest.mark.parametrize(
@@ -99,6 +108,30 @@ def test_ridge_on_folds():
 def test_lasso_on_folds(setting, options):
     shared, make = setting
     compare("LassoCV", options | shared | TIGHT, ["alpha_", "alphas_", "mse_path_"], *make())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alphas": 8},
+        {"l1_ratio": [0.2, 0.7, 1], "alphas": 8, "cv": 3, "positive": True},
+        {"l1_ratio": [0, 0.5], "alphas": [0.01, 1, 0.1], "cv": TimeSeriesSplit(3)},
+    ],
+)
+def test_elastic_net_on_folds(setting, options):
+    shared, make = setting
+    attributes = ["alpha_", "alphas_", "mse_path_"]
+    ours, theirs = compare("ElasticNetCV", options | shared | TIGHT, attributes, *make())
+    assert ours.l1_ratio_ == theirs.l1_ratio_
+
+
+@pytest.mark.parametrize("priors", [(1e-6, 1e-6, 1e-6, 1e-6), (3, 50, 0.5, 2), (0, 0, 1e4, 1)])
+def test_gamma_priors(priors):
+    options = dict(zip(FLAT_PRIORS, priors, strict=False), fit_intercept=False, compute_score=True)
+    X, y, weights = problem()
+    attributes, X = ["alpha_", "lambda_", "sigma_"], X * [1, 1, 1, 1, 1, 100]
+    ours, theirs = compare("BayesianRidge", options | TIGHT, attributes, X, 9 * y, weights)
+    assert_allclose(ours.scores_[-1], theirs.scores_[-1])
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -13,6 +13,7 @@ LINEAR = {
     "RidgeCV": {"alphas": (0.1, 1, 10)},
     "Lasso": {"alpha": 0.05},
     "ElasticNet": {"alpha": 0.05},
+    "ElasticNetCV": {"l1_ratio": (0.5, 1), "alphas": 10},
     "BayesianRidge": {},
 }
 
@@ -21,7 +22,12 @@ def linear_estimator(draw: Draw) -> Contest:
     name = draw.choose(*LINEAR)
     X = draw.normal(*draw.shape(500, effort=5, rows=20, spare=3))
     X, y = draw.held(X, draw.response(X[:, :20]))
-    ours, peer = (getattr(module, name)(**LINEAR[name]) for module in (estimators, linear_model))
+    options = LINEAR[name]
+    if name == "RidgeCV" and draw.sometimes("scoring", 0.4):
+        options = options | {"scoring": "neg_mean_absolute_error", "store_cv_results": True}
+    elif name not in ("RidgeCV", "BayesianRidge") and draw.sometimes("positive", 0.25):
+        options = options | {"positive": True}
+    ours, peer = (getattr(module, name)(**options) for module in (estimators, linear_model))
     if draw.sometimes("predict", 0.4):
         ours, peer = ours.fit(X, y), peer.fit(X, y)
         return contest(lambda: ours.predict(X), {"scikit-learn": lambda: peer.predict(X)}, 1e-2)

@@ -48,6 +48,16 @@ class BayesianFit(Fit):
         return np.asarray(self._solution.details.variance)
 
 
+class Precisions(NamedTuple):
+    """The shape and the rate of gamma priors on the precisions of the noise and of the slopes."""
+
+    noise: tuple[float, float] = (0.0, 0.0)
+    slopes: tuple[float, float] = (0.0, 0.0)
+
+
+FLAT = Precisions()
+
+
 class _Prior(NamedTuple):
     """The most probable prior of one width for the columns of a spectrum."""
 
@@ -59,11 +69,17 @@ class _Prior(NamedTuple):
     cost: float
 
     @classmethod
-    def of(cls, problem: Centred, count: float, variance: float) -> "_Prior":
+    def of(cls, problem: Centred, count: float, variance: float, priors: Precisions) -> "_Prior":
         spectrum = spectrum_of(problem)
         projected, order = spectrum.projected[0], np.argsort(-spectrum.singular)
         rest = _unexplained(spectrum, projected)
-        found = best_penalty(spectrum.singular[order], projected[order], rest, count, variance)
+        noise, slopes = priors
+        if priors != FLAT:  # the rates go into the scaling
+            unit = float(problem.target_scales[0] * problem.scaling.root_scale) ** 2
+            noise = noise[0], noise[1] * unit
+            slopes = slopes[0], spectrum.to_user(np.array(slopes[1] * unit)).item()
+        singular = spectrum.singular[order]
+        found = best_penalty(singular, projected[order], rest, count, variance, noise, slopes)
         return cls(spectrum, *found)
 
 
@@ -76,7 +92,9 @@ def _unexplained(spectrum: Spectrum, projected: Floats) -> float:
     return float(rest + EPS**2 * problem.tss[0] + 1e-300)
 
 
-def solve_bayes(problem: Centred, context: Context, weights_count: bool = False) -> Fit:
+def solve_bayes(
+    problem: Centred, context: Context, weights_count: bool = False, priors: Precisions = FLAT
+) -> Fit:
     """For one target. If `weights_count`, a row of weight 2 is evidence of two observations."""
     scaling, scale = problem.scaling, problem.target_scales[0]
     is_known = context.noise[0] == Weighting.SIGMAS
@@ -92,10 +110,10 @@ def solve_bayes(problem: Centred, context: Context, weights_count: bool = False)
     noise = float(scaling.root_scale) * float(scale) if is_known else None
     if noise is not None and not 1e-150 < noise < 1e150:
         raise ValueError("sigma and y differ in size by a factor of over 1e150: check their units")
-    known = count - scaling.has_constant, 0 if noise is None else noise**2
+    known = count - scaling.has_constant, 0 if noise is None else noise**2, priors
     prior, stretches = _Prior.of(problem, *known), np.ones(len(problem.norms))
     factors = stretches
-    if _has_mixed_units(problem, context):
+    if not any(priors.slopes) and _has_mixed_units(problem, context):
         spreads = np.where(problem.norms > 0, problem.norms / scaling.weight_sum**0.5, 1)
         even = _Prior.of(_standardised(problem, spreads), *known)
         if even.cost < prior.cost + _STRONG_EVIDENCE:

@@ -59,6 +59,6 @@ def _stiffness(problem: Centred, found: Found, net: Net | None) -> Floats:
     alphas, root_scale = found.details["alpha"], problem.scaling.root_scale
     if net is None:
         return np.sqrt(alphas)
-    alphas = alphas * (problem.scaling.weight_sum / root_scale / root_scale)
+    alphas = alphas * (net.divisor(problem) / root_scale / root_scale)
     residuals = np.sqrt(found.rss + 1e-300) / problem.target_scales / root_scale
     return np.maximum(alphas * net.l1_ratio / residuals, np.sqrt(alphas * (1 - net.l1_ratio)))

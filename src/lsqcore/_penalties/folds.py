@@ -48,7 +48,12 @@ class _Trials:
             path = solve_net(training, alphas, self._net, sharp=False, start=start)
             by_fold[..., i], self._slopes[i] = score(path.slopes), path.slopes[-1].copy()
             self.converged &= path.details["converged"].all(axis=0) | ~wanted
-            room = (path.rss[-1] - training.rest) / training.scaling.weight_sum
+            least = training.rest
+            if self._net.positive and training.roots is None:  # the bounds keep some of the error
+                least = solve_net(
+                    training, np.zeros((1, 1)), self._net, False, self._slopes[i]
+                ).rss[0]
+            room = (path.rss[-1] - least) / training.scaling.weight_sum
             self.room = np.maximum(self.room, room)
         self.alphas = np.concatenate([self.alphas, np.where(wanted, alphas, np.nan)])
         self.by_fold = np.concatenate([self.by_fold, np.where(wanted[:, None], by_fold, np.nan)])
@@ -68,8 +73,15 @@ class _Trials:
 def choose_net(
     table: Table, model: LinearModel, net: Net, folds: Partition | Splits, alphas: Floats | None
 ) -> tuple[Centred, Found]:
-    problem, fold = (_triangle_folds if is_tall(table) else _row_folds)(table, model, folds)
+    problem, fold = folds_of(table, model, folds)
     return problem, choose_among(problem, fold, net, folds, alphas)
+
+
+def folds_of(
+    table: Table, model: LinearModel, folds: Partition | Splits
+) -> tuple[Centred, Callable[[int], Fold]]:
+    """The whole problem, and what gives each fold."""
+    return (_triangle_folds if is_tall(table) else _row_folds)(table, model, folds)
 
 
 def choose_among(
@@ -81,7 +93,7 @@ def choose_among(
 ) -> Found:
     n_folds = folds.n_folds if isinstance(folds, Partition) else len(folds.pairs)
     trials = _Trials(problem, fold, n_folds, net)
-    grid = candidates(problem, net.l1_ratio) if alphas is None else alphas[:, None]
+    grid = candidates(problem, net) if alphas is None else alphas[:, None]
     trials.add(grid, np.ones(len(problem.targets), bool))
     if alphas is None:
         _go_lower(trials, problem, net)
@@ -113,7 +125,7 @@ def _go_lower(trials: _Trials, problem: Centred, net: Net) -> None:
         if not wanted.any():
             break
         if stifling is None:
-            stifling = stifling_alphas(problem, net.l1_ratio)
+            stifling = stifling_alphas(problem, net)
         # Past its least, the error rises. Only a triangle can tell a plateau from the path's end.
         is_over = errors[-1] > 1.05 * best
         if problem.roots is not None:

@@ -1,7 +1,6 @@
 """ridge, lasso, elastic_net and bayesian_ridge."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lsqcore._core.data.table import Table
@@ -14,7 +13,6 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
-from lsqcore._penalties.net import candidates as default_alphas
 from lsqcore._penalties.powers import TrueRank, true_rank_of
 from lsqcore._penalties.results import Context, read_alphas
 from lsqcore._penalties.ridge import choose_ridge
@@ -84,10 +82,10 @@ def ridge(
     given, candidates = _read_choice(alpha, alphas)
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
-        table, context = data.table, _context(data, model, true_rank)
+        table, context = data.table, context_of(data, model, true_rank)
         if given is not None:
             return penalise(centre(table, model), context, given, None)
-        problem = _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
+        problem = held_out_problem(table, model)
         found = choose_ridge(problem, lambda visit: visit(table, model), candidates)
         return finish(problem, found, context, None)
 
@@ -202,12 +200,10 @@ def elastic_net(
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
         if given is not None:
-            problem = _net_problem(
-                data.table, model, given.size == 1 and given.item() * l1_ratio > 0
-            )
-            return penalise(problem, _context(data, model, true_rank), given, net)
+            problem = net_problem(data.table, model, given, net)
+            return penalise(problem, context_of(data, model, true_rank), given, net)
         problem, found = choose_net(data.table, model, net, splits, candidates)
-        return finish(problem, found, _context(data, model, true_rank), net)
+        return finish(problem, found, context_of(data, model, true_rank), net)
 
     options = Options(weights, sigma, missing)
     true_rank = true_rank_of(X, y, options, intercept, basis, axis)
@@ -256,31 +252,14 @@ def bayesian_ridge(
     """
     options = Options(weights, sigma, missing)
     true_rank = true_rank_of(X, y, options, intercept, basis, axis)
+
+    def solve(data: Dataset, model: LinearModel) -> Fit:
+        from lsqcore._penalties.bayes import solve_bayes
+
+        return solve_bayes(posterior_problem(data.table, model), context_of(data, model, true_rank))
+
     problem = column_problem(X, y, options, intercept, basis, axis)
-    return fit_series(partial(_solve_bayes, true_rank=true_rank), *problem, together=False)
-
-
-def bayesian_ridge_of_counts(X: Data, y: Data, intercept: bool, weights: Data) -> Fit:
-    """For one series, with weights that count observations, as in scikit-learn."""
-    return _solve_bayes(*column_problem(X, y, Options(weights), intercept, None, 0), True)
-
-
-def _solve_bayes(
-    data: Dataset,
-    model: LinearModel,
-    weights_count: bool = False,
-    true_rank: TrueRank | None = None,
-) -> Fit:
-    from lsqcore._penalties.bayes import solve_bayes
-
-    problem = _with_spectrum(data.table, model, data.table.n_inputs, "a posterior covariance")
-    return solve_bayes(problem, _context(data, model, true_rank), weights_count)
-
-
-def largest_lasso_alpha(X: Data, y: Data, intercept: bool, weights: Data) -> float:
-    """The least alpha that zeroes every slope, for one series."""
-    data, model = column_problem(X, y, Options(weights), intercept, None, 0)
-    return float(default_alphas(centre(data.table, model), 1.0)[0, 0])
+    return fit_series(solve, *problem, together=False)
 
 
 def read_net(l1_ratio: float, tol: float, max_iter: int | None) -> Net:
@@ -299,16 +278,25 @@ def _read_choice(alpha: Any, alphas: Any) -> tuple[Floats | None, Floats | None]
     return read_alphas(alpha), None
 
 
-def _context(data: Dataset, model: LinearModel, true_rank: TrueRank | None) -> Context:
+def context_of(data: Dataset, model: LinearModel, true_rank: TrueRank | None) -> Context:
     return Context(model, noise_of(data.table), data.batch, data.axis, true_rank)
 
 
-def _net_problem(table: Table, model: LinearModel, is_one_lasso: bool) -> Centred:
+def net_problem(table: Table, model: LinearModel, alphas: Floats, net: Net) -> Centred:
     """Nearly square data has a triangle that costs more than the few sweeps it would shorten."""
     n, p = table.n_rows, table.n_inputs
+    is_one_lasso = alphas.size == 1 and alphas.item() * net.l1_ratio > 0
     if is_one_lasso and p >= _MANY_COLUMNS and 0 < n <= 3 * p:
         return from_rows(table, model, rows_in_use(table))
     return centre(table, model)
+
+
+def held_out_problem(table: Table, model: LinearModel) -> Centred:
+    return _with_spectrum(table, model, min(table.n_rows, table.n_inputs), "alpha='cv'")
+
+
+def posterior_problem(table: Table, model: LinearModel) -> Centred:
+    return _with_spectrum(table, model, table.n_inputs, "a posterior covariance")
 
 
 def _with_spectrum(table: Table, model: LinearModel, side: int, purpose: str) -> Centred:

@@ -20,6 +20,17 @@ class Net(NamedTuple):
     #: The duality gap to stop at, as a share of the objective.
     tol: float = 1e-6
     max_iter: int | None = None
+    #: Whether the slopes are held at or above zero.
+    positive: bool = False
+    #: Whether alpha goes with the sum of the squares, as a ridge's does, and not with their mean.
+    is_summed: bool = False
+    #: The slopes to start from, as (targets, columns) in the user's units.
+    start: Floats | None = None
+
+    def divisor(self, problem: Centred) -> float:
+        """What the objective divides the sum of squares by, in the scaling."""
+        scaling = problem.scaling
+        return scaling.root_scale**2 if self.is_summed else scaling.weight_sum
 
 
 def solve_net(
@@ -30,17 +41,22 @@ def solve_net(
     If `sharp`, the gap must be small beside the part of the objective that slopes can change.
     """
     shape = len(alphas), len(problem.targets)
-    slopes, facts = np.zeros((*shape, len(problem.norms))), np.zeros((3, *shape))
-    rss, sweeps, converged = facts
+    slopes, facts = np.zeros((*shape, len(problem.norms))), np.zeros((4, *shape))
+    rss, sweeps, converged, gaps = facts
     converged[:] = True
     most_sweeps, histories = net.max_iter or MOST_SWEEPS, []
     kept = min(most_sweeps, 10 * MOST_SWEEPS) if len(alphas) == 1 else 0
+    if start is None and net.start is not None and net.start.shape == slopes.shape[1:]:
+        start = np.ascontiguousarray(net.start * problem.target_scales[:, None] / problem.scales)
+        start = np.where((problem.norms > 0) & ((start > 0) | (not net.positive)), start, 0.0)
+    # With no l1 penalty and no bounds, it is a ridge.
+    is_rough = (alphas * net.l1_ratio > 0) | net.positive
     for k, target in enumerate(problem.targets):
         own, history = alphas[:, k % alphas.shape[1]], np.empty(0)
-        order = (-own).argsort(kind="stable")[: np.count_nonzero(own * net.l1_ratio)]
+        order = (-own).argsort(kind="stable")[: np.count_nonzero(is_rough[:, k % alphas.shape[1]])]
         if len(order) and np.count_nonzero(target):
-            l1, l2 = _penalties(problem, k, net.l1_ratio)
-            slopes[order, k], *found, history = solve_path(
+            l1, l2 = _penalties(problem, k, net)
+            slopes[order, k], facts[:, order, k], history = solve_path(
                 problem.matrix,
                 target,
                 problem.norms,
@@ -52,60 +68,61 @@ def solve_net(
                 0.0 if sharp else problem.rest[k],
                 most_sweeps,
                 kept,
+                net.positive,
                 None if start is None else start[k],
             )
-            facts[:, order, k] = found
         histories.append(history)
     rss += problem.rest
-    if np.count_nonzero(alphas * net.l1_ratio) < alphas.size:  # with no l1 penalty, some are ridges
-        smooth = np.flatnonzero((alphas * net.l1_ratio == 0).any(axis=1))
-        weight_sum = (
-            problem.scaling.weight_sum / problem.scaling.root_scale / problem.scaling.root_scale
-        )
+    if np.count_nonzero(is_rough) < alphas.size:
+        smooth, root_scale = np.flatnonzero(~is_rough.all(axis=1)), problem.scaling.root_scale
+        weight_sum = net.divisor(problem) / root_scale / root_scale
         ridges = solve_ridge(problem, alphas[smooth] * weight_sum)
         slopes[smooth], rss[smooth] = ridges.slopes, ridges.rss
         converged[smooth] = ridges.details.get("converged", True)
     details = {"alpha": alphas, "n_iter": sweeps.astype(int), "converged": converged > 0}
     if kept:
-        details["history"] = _costs(problem, histories)[None]
+        details["history"] = _costs(problem, histories, net)[None]
+        with np.errstate(over="ignore"):
+            scales = problem.target_scales
+            details["duality_gap"] = gaps / net.divisor(problem) / scales / scales
     return Found(slopes, rss, details)
 
 
-def _penalties(problem: Centred, k: int, l1_ratio: float) -> tuple[Floats, Floats]:
+def _penalties(problem: Centred, k: int, net: Net) -> tuple[Floats, Floats]:
     """Each slope's two penalties in the scaling, at an alpha of 1."""
     return net_penalties(
-        problem.scales, problem.scaling.weight_sum, problem.target_scales[k], l1_ratio
+        problem.scales, net.divisor(problem), problem.target_scales[k], net.l1_ratio
     )
 
 
-def _costs(problem: Centred, histories: list[Floats]) -> Floats:
+def _costs(problem: Centred, histories: list[Floats], net: Net) -> Floats:
     """The user's objective. A series that stopped sooner ends in NaN."""
     costs = np.empty((len(histories), max(map(len, histories))))
     for k, history in enumerate(histories):
-        sizes = problem.rest[k] / 2, problem.scaling.weight_sum, problem.target_scales[k]
+        sizes = problem.rest[k] / 2, net.divisor(problem), problem.target_scales[k]
         write_costs(history, *sizes, costs[k])
     return costs
 
 
-def candidates(problem: Centred, l1_ratio: float) -> Floats:
+def candidates(problem: Centred, net: Net) -> Floats:
     """(count, targets): from the least alpha that zeroes every slope to a thousandth of it."""
-    if l1_ratio == 0:
+    if net.l1_ratio == 0:
         raise ValueError("alpha='cv' with l1_ratio=0 needs alphas=, or else use ridge")
     largest = np.ones(len(problem.targets))
     for k, target in enumerate(problem.targets):
         with np.errstate(all="ignore"):
-            pulls = np.abs(problem.matrix.correlate(target)) / _penalties(problem, k, l1_ratio)[0]
-        largest[k] = pulls.max(initial=0) or 1
+            pulls = problem.matrix.correlate(target) / _penalties(problem, k, net)[0]
+        largest[k] = (pulls if net.positive else np.abs(pulls)).max(initial=0) or 1
     if not np.isfinite(largest).all():
         raise ValueError("alpha would be too large for float64; change the units of the data")
     return np.outer(np.logspace(0, -3, CANDIDATES), largest)
 
 
-def stifling_alphas(problem: Centred, l1_ratio: float) -> Floats:
+def stifling_alphas(problem: Centred, net: Net) -> Floats:
     """For each target, the least alpha that is sure to stifle some column, by its unit alone."""
     least, used = np.empty(len(problem.targets)), problem.norms > 0
     for k, size in enumerate(np.sqrt(problem.tss)):
-        l1, l2 = _penalties(problem, k, l1_ratio)
+        l1, l2 = _penalties(problem, k, net)
         with np.errstate(all="ignore"):
             alphas = np.minimum(size * problem.norms / l1, problem.norms**2 / l2)
         least[k] = alphas.min(initial=np.inf, where=used)

@@ -19,6 +19,7 @@ from lsqcore._solve.centred import (
     can_be_dense,
     is_better_dense,
     made_dense,
+    rows_in_use,
 )
 from lsqcore._solve.singular import Spectrum, spectrum_of
 from lsqcore._types import Floats
@@ -125,7 +126,7 @@ def choose_ridge(
         if problem.roots is None:
             squares = _held_out_by_tiles(spectrum, over_rows, penalties)
         else:
-            squares = _held_out_by_rows(spectrum, problem.roots, penalties)
+            squares = np.square(_held_out_by_rows(spectrum, problem.roots, penalties)).sum(axis=1)
         best = np.where(np.isnan(squares), np.inf, squares).argmin(axis=1)
         scales = problem.target_scales[:, None]
         errors = squares / problem.scaling.weight_sum / scales / scales
@@ -136,6 +137,27 @@ def choose_ridge(
         found = Found(slopes, problem.squared_errors(slopes), {"alpha": alphas[None, best]})
     found.details.update(cv_alphas=alphas[None, None], cv_errors=errors[None])
     return found
+
+
+def held_out_errors(
+    problem: Centred, table: Table, model: LinearModel, alphas: Floats | None
+) -> tuple[Floats, Floats]:
+    """The alphas, and each leave-one-out error times the root of its weight.
+
+    The errors are (rows, targets, alphas), and 0 for rows that are not used.
+    """
+    spectrum = spectrum_of(problem)
+    alphas = spectrum.to_user(_candidates(spectrum)) if alphas is None else alphas
+    penalties = spectrum.to_scaling(alphas)
+    errors = np.zeros((table.n_targets, len(alphas), table.n_rows))
+    with np.errstate(all="ignore"):
+        if problem.roots is None:
+            _held_out_by_tiles(spectrum, lambda visit: visit(table, model), penalties, errors)
+        else:
+            found = _held_out_by_rows(spectrum, problem.roots, penalties)
+            errors[..., rows_in_use(table)] = found.swapaxes(1, 2)
+    errors /= (problem.target_scales * problem.scaling.root_scale)[:, None, None]
+    return alphas, errors.transpose(2, 0, 1)
 
 
 def _candidates(spectrum: Spectrum) -> Floats:
@@ -153,7 +175,10 @@ def _candidates(spectrum: Spectrum) -> Floats:
 
 
 def _held_out_by_tiles(
-    spectrum: Spectrum, over_rows: Callable[..., Floats], penalties: Floats
+    spectrum: Spectrum,
+    over_rows: Callable[..., Floats],
+    penalties: Floats,
+    errors: Floats | None = None,
 ) -> Floats:
     problem, singular = spectrum.problem, spectrum.singular
     assert spectrum.right is not None
@@ -167,11 +192,13 @@ def _held_out_by_tiles(
         directions = np.vstack([np.eye(1, slopes.shape[1]) / root, slopes])
         lost = np.column_stack([np.zeros(len(penalties)), lost])
         projected = np.column_stack([problem.target_means * root, projected])
-    if not len(directions):
-        return np.repeat(problem.tss[:, None], len(penalties), axis=1)
+    if not len(directions):  # every column is zero, and so is the fit
+        directions, lost = np.zeros((1, len(problem.norms))), np.zeros((len(penalties), 1))
+        projected = np.zeros((len(problem.targets), 1))
     directions, projected, lost = map(np.ascontiguousarray, (directions, projected, lost))
     blur = min(_SLACK_ROUNDINGS * EPS * condition**2, _MOST_BLUR)
-    return over_rows(partial(_held_out_in, (problem.scaling, directions, projected, lost, blur)))
+    arguments = problem.scaling, directions, projected, lost, blur, errors
+    return over_rows(partial(_held_out_in, arguments))
 
 
 def _held_out_in(arguments: tuple[Any, ...], table: Table, model: LinearModel) -> Any:
@@ -185,7 +212,10 @@ def _lost_shares(spectrum: Spectrum, penalties: Floats) -> Floats:
 
 
 def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> Floats:
-    """Works with one minus the leverage, which is tiny on wide data, and never subtracts for it."""
+    """The errors, as (targets, rows, alphas).
+
+    It works with one minus the leverage, which is tiny on wide data, and never subtracts for it.
+    """
     problem, left, projected = spectrum.problem, spectrum.left, spectrum.projected
     has_constant = problem.scaling.has_constant
     lost = _lost_shares(spectrum, penalties)
@@ -195,4 +225,4 @@ def _held_out_by_rows(spectrum: Spectrum, roots: Floats, penalties: Floats) -> F
         outside = 1 - leverage > len(left) * EPS
         slack += (outside * (1 - leverage))[:, None]
         residuals += (outside * (problem.targets - projected @ left.T))[:, :, None]
-    return np.square(residuals / slack).sum(axis=1)
+    return residuals / slack

@@ -58,6 +58,7 @@ class Details:
 
     alpha: PerFit = None
     penalty_factors: Floats | None = None
+    duality_gap: PerFit = None
     cv_alphas: Floats | None = None
     cv_errors: Floats | None = None
     cv_fold_errors: Floats | None = None

@@ -10,6 +10,8 @@ cdef struct Evidence:
     Py_ssize_t rank
     double rest, n
     double variance  # of the noise if it is known, else 0
+    # Gamma priors on the precisions of the noise and the slopes: twice the shape, twice the rate.
+    double noise_shape, noise_rate, slope_shape, slope_rate
 
 cdef struct Point:
     double value  # -2 log evidence
@@ -19,7 +21,7 @@ cdef struct Point:
 
 cdef Point point_at(const Evidence* e, double log_penalty) noexcept nogil:
     cdef double penalty = exp(log_penalty), misfit = e.rest, prior = 0, volume = 0, product = 1
-    cdef double square, share, lost, explained
+    cdef double square, share, lost, explained, n = e.n + e.noise_shape + e.slope_shape
     cdef Point point = Point(0, 0, e.variance, 0)
     cdef Py_ssize_t i
     for i in range(e.rank):
@@ -33,10 +35,13 @@ cdef Point point_at(const Evidence* e, double log_penalty) noexcept nogil:
             product = 1
         else:
             product *= lost
+    misfit += e.noise_rate + e.slope_rate * penalty
     if e.variance == 0:
-        point.variance = misfit / e.n
-    point.value = volume - log(product) + e.n * log(point.variance) + misfit / point.variance
-    point.slope = prior / point.variance - point.n_effective
+        point.variance = misfit / n
+    point.value = volume - log(product) + n * log(point.variance) + misfit / point.variance
+    point.value -= e.slope_shape * log_penalty
+    point.slope = (prior + e.slope_rate * penalty) / point.variance
+    point.slope -= point.n_effective + e.slope_shape
     return point
 
 
@@ -47,6 +52,8 @@ cdef double log_heaviest(const Evidence* e) noexcept nogil:
     """
     cdef double total = 0
     cdef Py_ssize_t i
+    if e.slope_shape or e.slope_rate:  # the user's own prior may know better
+        return 2 * log(e.singular[0]) + 40
     for i in range(e.rank):
         total += (e.singular[i] / e.singular[0]) ** 4
     return 2 * log(e.singular[0]) + log(total) / 2
@@ -73,13 +80,17 @@ cdef double find_best(const Evidence* e) noexcept nogil:
 
 
 def best_penalty(const double[::1] singular, const double[::1] projected, double rest, double n,
-                 double variance):
+                 double variance, tuple noise_prior, tuple slope_prior):
     """The penalty, and there the noise's variance, the effective number of slopes, and
     -2 log evidence.
 
-    `n` counts the rows, less any intercept. A `variance` of 0 is unknown.
+    `n` counts the rows, less any intercept. A `variance` of 0 is unknown. Each prior is the
+    shape and the rate of a gamma density for the log of a precision, which is flat at (0, 0).
     """
-    cdef Evidence evidence = Evidence(NULL, NULL, singular.shape[0], rest, n, variance)
+    cdef Evidence evidence = Evidence(
+        NULL, NULL, singular.shape[0], rest, n, variance,
+        2 * noise_prior[0], 2 * noise_prior[1], 2 * slope_prior[0], 2 * slope_prior[1],
+    )
     cdef double best = 0
     if projected.shape[0] != evidence.rank:
         raise ValueError("needs a projection for each singular value")

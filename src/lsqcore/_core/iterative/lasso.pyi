@@ -13,5 +13,6 @@ def solve_path(
     rest: float,
     most_sweeps: int,
     history_length: int,
+    positive: bool,
     start: Floats | None = None,
-) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...
+) -> tuple[Floats, Floats, Floats]: ...

@@ -1,5 +1,7 @@
 """Minimises |b - a @ w|² / 2 + l1 @ |w| + l2 @ w² / 2, down to a certified duality gap.
 
+The coefficients w are free, or else all held at or above zero.
+
 Coordinate descent runs on a working set of columns, with Anderson extrapolation. Whenever it has
 cost as much as an exact solve on the support would, that solve runs, so correlated columns cost a
 bounded factor more and not their condition number.
@@ -79,7 +81,12 @@ cdef class CoordinateDescent:
     cdef double[:, ::1] iterates
     cdef Py_ssize_t[::1] working, support
     cdef Py_ssize_t size, n_sweeps, most_sweeps, patience
-    cdef double b_norm, objective, tol, rest
+    cdef double b_norm, objective, tol, rest, last_gap
+    cdef bint positive
+
+    cdef inline double strength(self, double pull) noexcept nogil:
+        """How hard a coefficient at zero is pulled in a direction that it may take."""
+        return max(pull, 0.0) if self.positive else fabs(pull)
 
     cdef double measure(self, const double* step, const double* r) noexcept nogil:
         """The objective at w, plus any `step` in the working set."""
@@ -104,7 +111,7 @@ cdef class CoordinateDescent:
             j = i if everywhere else self.working[i]
             w, pull = self.w[j], self.gradient[j] - self.l2[j] * self.w[j]
             if w == 0:
-                excess = fabs(shrink(pull, self.l1[j] + noise * self.norms[j]))
+                excess = shrink(self.strength(pull), self.l1[j] + noise * self.norms[j])
                 pull = self.l1[j] + excess
             else:
                 excess = shrink(pull - copysign(self.l1[j], w), noise * self.norms[j])
@@ -130,7 +137,7 @@ cdef class CoordinateDescent:
             if self.w[j] != 0:
                 self.scores[j] = -INFINITY
             elif self.norms[j] > 0:
-                self.scores[j] = (self.l1[j] - fabs(self.gradient[j])) / self.norms[j]
+                self.scores[j] = (self.l1[j] - self.strength(self.gradient[j])) / self.norms[j]
             else:
                 self.scores[j] = INFINITY
         wanted = max(wanted + min(wanted, SMALLEST_SET + wanted // 2), <Py_ssize_t>SMALLEST_SET)
@@ -152,7 +159,7 @@ cdef class CoordinateDescent:
             j = self.working[i]
             old, square = self.w[j], self.norms[j] * self.norms[j]
             step, inverse = -old, 1 / (square + self.l2[j])  # which need not wait for the pull
-            if fabs(pull + square * old) > self.l1[j]:
+            if self.strength(pull + square * old) > self.l1[j]:
                 step = pull - copysign(self.l1[j], pull + square * old) - self.l2[j] * old
                 step *= inverse
             self.w[j] = iterate[i] = old + step
@@ -245,7 +252,7 @@ cdef class CoordinateDescent:
             root = hypot(sqrt(self.l2[j]), 0 if afresh else DAMPING * self.norms[j])
             factor.r[i * ld + i], factor.r[count * ld + i] = root, -self.l2[j] / root * self.w[j]
             v.index, v.kink, v.l1 = j, -self.w[j], self.l1[j]
-            v.low = v.kink if self.w[j] > 0 else -INFINITY
+            v.low = v.kink if self.w[j] > 0 or self.positive else -INFINITY
             v.high = v.kink if self.w[j] < 0 else INFINITY
         done = fold_columns(&self.a, &self.support[0], &self.r[0], &factor, &self.watch)
         for k in range(count + 1):
@@ -339,7 +346,7 @@ cdef class CoordinateDescent:
         cdef bint done = False
         self.n_sweeps, self.patience = 0, self.first_patience()
         while not done and not interrupted(&self.watch, 0, self.a.n_columns * self.a.column_cost):
-            gap = self.gap(True)
+            self.last_gap = gap = self.gap(True)
             if gap <= self.tol * (self.objective + self.rest) and not self.has_drifted(gap):
                 return True
             if self.n_sweeps == self.most_sweeps:
@@ -352,6 +359,8 @@ cdef class CoordinateDescent:
                     self.follow_path(earlier, ratio)
                 self.improve_working_set(gap, &credit)
             transposed_product(&self.a, &self.r[0], &self.gradient[0])
+        if done:
+            self.last_gap = 0
         return done
 
     cdef Py_ssize_t first_patience(self) noexcept nogil:
@@ -366,13 +375,13 @@ cdef class CoordinateDescent:
 def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] norms,
                const double[::1] blur, const double[::1] l1, const double[::1] l2,
                const double[::1] alphas, double tol, double rest, Py_ssize_t most_sweeps,
-               Py_ssize_t history_length, const double[::1] start=None):
+               Py_ssize_t history_length, bint positive, const double[::1] start=None):
     """Solve with the penalties times each alpha in turn, each from the last solution.
 
     Each column's `blur`, the size of its rounding errors, is the least damping that it gets.
     The gap is judged against an objective that includes the constant squares `rest`.
-    Returns for each the solution, its squared residual, its sweeps and whether it converged; and
-    the objective after each of the last one's first `history_length` sweeps.
+    Returns the solutions; four rows with their squared residuals, sweeps, convergence and gaps;
+    and the objective after each of the last one's first `history_length` sweeps.
     """
     cdef Py_ssize_t i, j, n = matrix.columns.n_rows, p = matrix.columns.n_columns
     cdef Py_ssize_t count = alphas.shape[0]
@@ -382,7 +391,7 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
         norms.shape[0] == blur.shape[0] == l1.shape[0] == l2.shape[0] == p
     ):
         raise ValueError("a vector does not suit the matrix")
-    solutions, facts = np.zeros((count, p)), np.zeros((3, count))
+    solutions, facts = np.zeros((count, p)), np.zeros((4, count))
     history = np.empty(history_length)
     cdef double[:, ::1] out = solutions, noted = facts
     cdef double[:, ::1] by_column = np.zeros((7 + DEPTH, p)), by_row = np.empty((2, n + 1))
@@ -393,6 +402,7 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
     solver.iterates, solver.r, solver.trial = by_column[6:], by_row[0], by_row[1]
     solver.working, solver.support = lists[0], lists[1]
     solver.tol, solver.rest, solver.most_sweeps = tol, rest / 2, most_sweeps
+    solver.positive = positive
     if start is not None:
         solver.w[:] = start
     with nogil:
@@ -409,9 +419,9 @@ def solve_path(Matrix matrix not None, const double[::1] b, const double[::1] no
             else:
                 noted[2, i] = solver.solve(NULL, 0)
             noted[0, i] = solver.a.kernels.dot(&solver.r[0], &solver.r[0], n)
-            noted[1, i] = solver.n_sweeps
+            noted[1, i], noted[3, i] = solver.n_sweeps, solver.last_gap
             for j in range(p):
                 if solver.w[j] != 0:  # the pages of a long, sparse path stay untouched
                     out[i, j] = solver.w[j]
     raise_if_interrupted(&solver.watch)
-    return solutions, facts[0], facts[1], facts[2], history[:solver.n_sweeps]
+    return solutions, facts, history[:solver.n_sweeps]

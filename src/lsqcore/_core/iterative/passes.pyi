@@ -12,6 +12,7 @@ def held_out_squares(
     projected: Floats,
     lost: Floats,
     blur: float,
+    errors: Floats | None = None,
 ) -> Floats: ...
 def copy_rows(
     table: Table, terms: Terms, factor: Any, shifts: Floats, factors: Floats, stride: int

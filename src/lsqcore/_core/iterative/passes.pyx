@@ -24,6 +24,7 @@ cdef struct HeldOut:
     const double* loadings  # (n_targets, n_alphas, rank)
     Py_ssize_t rank, n_alphas
     double blur
+    double* errors  # (n_targets, n_alphas, n_rows), or NULL
 
 cdef struct Copy:
     const double* shifts
@@ -72,12 +73,13 @@ cdef run(Table table, Terms terms, factor, Visit visit, void* job, Py_ssize_t n_
 cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                        void* argument) noexcept nogil:
     cdef const HeldOut* job = <HeldOut*>argument
-    cdef Py_ssize_t i, j, target, count, first = 0, ld = tile.ld, rank = job.rank
+    cdef Py_ssize_t i, j, k, target, count, first = 0, ld = tile.ld, rank = job.rank
     cdef double* more_slack = tile.spare
     cdef double* more_residual = tile.spare + GROUP * ld
     cdef double* slack = tile.spare + 2 * GROUP * ld  # one less the leverage without a penalty
     cdef double* scores = tile.terms + tile.low  # only precise passes use the tile's low half
     cdef double* squares = tile.terms
+    cdef double* errors
     load_rows(problem, tile, tally, True)
     expand(problem, tile)
     weigh(problem, tile)
@@ -110,16 +112,22 @@ cdef void add_held_out(const Problem* problem, Tile* tile, Tally* tally, double*
                 sums[i + j] += job.kernels.held_out(tile.targets + target * ld,
                                                     more_residual + j * ld, slack,
                                                     more_slack + j * ld, tile.rows)
+            for j in range(count if job.errors != NULL else 0):
+                errors = job.errors + (i + j) * problem.data.n_rows + tile.run.start
+                for k in range(tile.run.count):
+                    errors[k] = tile.targets[target * ld + k] + more_residual[j * ld + k]
+                    errors[k] /= slack[k] + more_slack[j * ld + k]
         first += count
 
 
 def held_out_squares(Table table not None, Terms terms not None, factor,
                      const double[:, ::1] directions, const double[:, ::1] projected,
-                     const double[:, ::1] lost, double blur):
+                     const double[:, ::1] lost, double blur, double[:, :, ::1] errors=None):
     """The weighted sums of squared leave-one-out errors, as (targets, alphas).
 
     The scores, terms @ directions.T, are orthonormal to within `blur`. Least squares fits
     scores @ projected[target], and each alpha gives up the share `lost` of each direction.
+    Any `errors`, of (targets, alphas, rows), gets each error times the root of its weight.
     """
     cdef Py_ssize_t p = terms.design.n_terms, k = table.data.n_targets
     cdef Py_ssize_t rank = directions.shape[0], count = lost.shape[0]
@@ -130,7 +138,11 @@ def held_out_squares(Table table not None, Terms terms not None, factor,
         raise ValueError("the directions do not suit the terms")
     cdef const double[:, :, ::1] loadings = np.asarray(projected)[:, None] * np.asarray(lost)
     cdef HeldOut job = HeldOut(vector_kernels(), &directions[0, 0], &projected[0, 0], &lost[0, 0],
-                               &loadings[0, 0, 0], rank, count, blur)
+                               &loadings[0, 0, 0], rank, count, blur, NULL)
+    if errors is not None:
+        if np.shape(errors) != (k, count, table.data.n_rows):
+            raise ValueError("the errors do not suit the table")
+        job.errors = &errors[0, 0, 0]
     cdef double cost = p + 0.05 * rank * (p + count * (1 + k)) + 0.4 * count * k
     sums = run(table, terms, factor, add_held_out, &job, k * count, cost, 2 * GROUP + 1)
     return sums.reshape(k, count)

@@ -1,25 +1,21 @@
 """Adapters from scikit-learn's conventions to the fitting functions."""
 
+from lsqcore.estimators.linear._bayes import BayesianRidge
 from lsqcore.estimators.linear._features import BasisFeatures
-from lsqcore.estimators.linear._penalised import (
-    BayesianRidge,
-    ElasticNet,
-    Lasso,
-    LassoCV,
-    Ridge,
-    RidgeCV,
-)
+from lsqcore.estimators.linear._nets import ElasticNet, ElasticNetCV, Lasso, LassoCV
 from lsqcore.estimators.linear._plain import (
     GradientDescentRegressor,
     LinearRegression,
     PolynomialRegression,
     RobustRegressor,
 )
+from lsqcore.estimators.linear._ridges import Ridge, RidgeCV
 
 __all__ = [
     "BasisFeatures",
     "BayesianRidge",
     "ElasticNet",
+    "ElasticNetCV",
     "GradientDescentRegressor",
     "Lasso",
     "LassoCV",

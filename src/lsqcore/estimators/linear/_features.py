@@ -18,8 +18,13 @@ from lsqcore.estimators.linear._data import read_features
 class BasisFeatures(TransformerMixin, Estimator):  # type: ignore[misc]
     """The columns of a basis from `lsqcore.basis`, without a constant. NaN passes through.
 
-    `basis` is `Polynomial(2)` by default. `fit` settles any range that the basis leaves to the
-    data, and keeps the result as `basis_`.
+    Args:
+        basis: `Polynomial(2)` by default. `fit` settles any range that the basis leaves to the
+            data, and keeps the result as `basis_`.
+
+    Examples:
+        >>> BasisFeatures().fit_transform([[2], [3]]).tolist()
+        [[2.0, 4.0], [3.0, 9.0]]
     """
 
     _options: ClassVar = {

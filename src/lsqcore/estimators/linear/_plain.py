@@ -12,6 +12,7 @@ from lsqcore._api.accumulator import Accumulator
 from lsqcore._errors import muted
 from lsqcore._layouts.reduced import Reduced
 from lsqcore._results.fit import Fit
+from lsqcore._solve.centred import from_factor
 from lsqcore._storage import read_only
 from lsqcore._types import Data, Floats
 from lsqcore.basis import Polynomial
@@ -34,14 +35,20 @@ class LinearRegression(LinearRegressor):
     Args:
         fit_intercept: Whether to fit a constant term.
         copy_X: Has no effect, since X is never written to.
+        tol: Has no effect, since the fit is always the minimum.
         n_jobs: Has no effect. threadpoolctl and `OMP_NUM_THREADS` limit the threads.
-        positive: Whether to keep `coef_` at or above zero. With a 2-D y, `result_` is then a
-            tuple of one Fit for each target.
+        positive: Whether to keep `coef_` at or above zero.
+
+    Examples:
+        >>> model = LinearRegression().fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.predict([[10]]).round(9).tolist()
+        [21.0]
     """
 
     _options: ClassVar = {
         "fit_intercept": BOOLEAN,
         "copy_X": BOOLEAN,
+        "tol": NON_NEGATIVE,
         "n_jobs": JOBS,
         "positive": BOOLEAN,
     }
@@ -52,11 +59,13 @@ class LinearRegression(LinearRegressor):
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
+        tol: float = 1e-6,
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
+        self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
 
@@ -65,9 +74,7 @@ class LinearRegression(LinearRegressor):
             return lsqcore.fit(X, y, **shared)
         lowest = np.zeros(self.n_features_in_ + shared["intercept"])
         lowest[: shared["intercept"]] = -np.inf
-        if y.ndim == 1 or not y.size:
-            return lsqcore.fit(X, y, bounds=(lowest, None), **shared)
-        return tuple(lsqcore.fit(X, target, bounds=(lowest, None), **shared) for target in y.T)
+        return lsqcore.fit(X, y, bounds=(lowest, None), **shared)
 
     @available_if(lambda self: not self.positive)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -95,7 +102,17 @@ class LinearRegression(LinearRegressor):
         """The rank of X, once centred if there is an intercept."""
         return int(np.max(self._members()[0].rank)) - self._has_intercept()
 
+    @property
+    def singular_(self) -> Floats:
+        """The singular values of X, weighted and centred as it was fitted, if its rank is full."""
+        if isinstance(self.result_, tuple) or (rows := Reduced.behind(self.result_)) is None:
+            raise AttributeError("a fit whose columns were collinear or bounded has no singular_")
+        problem = from_factor(rows.factor)
+        triangle = problem.values / problem.scales / problem.scaling.root_scale
+        return np.linalg.svd(triangle, compute_uv=False)
+
     def _members(self) -> tuple[Fit, ...]:
+        """Estimators stored by 0.1.0 hold a tuple of fits for several positive targets."""
         return self.result_ if isinstance(self.result_, tuple) else (self.result_,)
 
     def _predict(self, X: Data) -> Floats:
@@ -132,6 +149,10 @@ class PolynomialRegression(LinearRegressor):
         degree: The highest total degree. For one column, "auto" chooses by leave-one-out error.
         interaction_only: Whether to leave out terms that repeat a column.
         fit_intercept: Whether to fit a constant term.
+
+    Examples:
+        >>> PolynomialRegression(2).fit([[0], [1], [2], [3]], [1, 3, 7, 13]).coef_.round(9).tolist()
+        [1.0, 1.0]
     """
 
     _options: ClassVar = {
@@ -176,6 +197,12 @@ class RobustRegressor(LinearRegressor):
     Args:
         loss: "huber" limits the pull of outliers, and "tukey" ignores the far ones.
         fit_intercept: Whether to fit a constant term.
+
+    Examples:
+        >>> x = np.arange(20.0)
+        >>> y = np.where(x == 17, 500, 1 + 2 * x + 0.01 * np.sin(x))
+        >>> RobustRegressor(loss="tukey").fit(x[:, None], y).coef_.round(2).tolist()
+        [2.0]
     """
 
     _options: ClassVar = {"loss": one_of("huber", "tukey"), "fit_intercept": BOOLEAN}
@@ -194,9 +221,22 @@ class RobustRegressor(LinearRegressor):
 
 
 class GradientDescentRegressor(LinearRegressor):
-    """Least squares by `lsqcore.gradient_descent`, whose options these are.
+    """Least squares by `lsqcore.gradient_descent`.
 
-    `random_state` seeds the shuffling of "sgd" and "adam".
+    Args:
+        method: "nesterov" and "plain" step on all the rows, and "sgd" and "adam" on batches.
+        learning_rate: The size of the steps. By default it comes from the data.
+        max_iter: The most steps or epochs. By default the fit converges, or raises
+            `lsqcore.ConvergenceError`.
+        tol: When to stop, as for `lsqcore.gradient_descent`.
+        batch_size: The rows in each step of "sgd" and "adam".
+        standardize: Whether to descend on columns of equal spread.
+        fit_intercept: Whether to fit a constant term.
+        random_state: The seed of the shuffling in "sgd" and "adam".
+
+    Examples:
+        >>> GradientDescentRegressor().fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6).tolist()
+        [2.0]
     """
 
     _options: ClassVar = {

@@ -24,7 +24,10 @@ class LinearRegressor(Regressor, Estimator):
 
     _takes_sparse: ClassVar[bool] = True
     _multi_output: ClassVar[bool] = False
+    #: Whether a `y` of one column gives `coef_` and predictions as a vector would.
+    _flattens: ClassVar[bool] = False
     _least_rows: ClassVar[int] = 1
+    _has_column_y_ = False
     fit_intercept: bool
     result_: Fit
 
@@ -34,11 +37,18 @@ class LinearRegressor(Regressor, Estimator):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was."""
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data, **more: Any) -> Self:
+        """`more` goes to `_solve`."""
         with self._fitting():
             for name in self._fitted_names():
                 del self.__dict__[name]
             X, y, weights = self._training_data(X, y, sample_weight, True)
-            self.result_ = self._solve(X, y, intercept=bool(self.fit_intercept), weights=weights)
+            if self._flattens and y.shape[1:] == (1,):
+                y, self._has_column_y_ = y[:, 0], True
+            intercept = bool(self.fit_intercept)
+            self.result_ = self._solve(X, y, intercept=intercept, weights=weights, **more)
         return self
 
     @contextmanager
@@ -63,7 +73,7 @@ class LinearRegressor(Regressor, Estimator):
     def _warn_unless_converged(self, fit: Fit, tol: float) -> Fit:
         if tol > 0 and not np.all(fit.converged):
             message = f"{type(self).__name__} did not converge; raise max_iter, or leave it unset"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return fit
 
     def predict(self, X: Data) -> Floats:
@@ -97,7 +107,10 @@ class LinearRegressor(Regressor, Estimator):
     def intercept_(self) -> Any:
         """A number, or one for each target. It is 0 without `fit_intercept`."""
         self._require_fitted()
-        return self._all_coefficients()[..., 0][()] if self._has_intercept() else 0.0
+        if not self._has_intercept():
+            return 0.0
+        coef = self._all_coefficients()
+        return coef[:1] if self._has_column_y_ else coef[..., 0][()]
 
     def _has_intercept(self) -> bool:
         return self.result_._model.has_intercept
