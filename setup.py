@@ -122,4 +122,5 @@ def extensions() -> list[Extension]:
     )
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithKernels})
+# Quietly, so that a compiler's error is not lost among a thousand lines of progress.
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithKernels}, verbose=0)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from stress.jobs import JOBS, Data
 from threadpoolctl import threadpool_limits
 
@@ -22,20 +23,34 @@ def decays(d):
     return np.exp(-d.axis / 100) + 0.01 * d.square
 
 
+def longer(d):
+    return np.resize(d.y, d.X.size)
+
+
+def labels(d):
+    return np.random.default_rng(0).integers(0, 5000, (d.X.size, 2))
+
+
 def wide(d):
     return d.X.reshape(100, -1)
 
 
 CALLS = JOBS | {
-    "absorb": lambda d: lsq.fit(d.X, d.y, absorb=(d.X[:, :2] * 300).astype(int)).coef,
-    "family": lambda d: lsq.fit(d.X, np.round(3 * d.x), family="poisson").coef,
+    "absorb": lambda d: lsq.fit(d.X.ravel(), longer(d), absorb=labels(d)).coef,
+    "family": lambda d: lsq.fit(d.X.ravel(), np.round(longer(d) ** 2), family="poisson").coef,
+    "wide and ill-conditioned": lambda d: lsq.fit(wide(d).T + 1e6 * d.x[:3840, None], d.y[:3840]).coef,
+    "long and sparse": lambda d: lsq.fit(sparse.csr_array(d.X), d.y).coef,
+    "sparse lasso": lambda d: lsq.lasso(sparse.csc_array(wide(d)), d.y[:100], 1e-3).coef,
+    "wide ridge": lambda d: lsq.ridge(wide(d), d.y[:100], 1).coef,
+    "shared": lambda d: lsq.fit_curve(models.exponential, d.axis, decays(d).T, shared=["rate"]).coef,
+    "many lstsq": lambda d: linalg.lstsq(d.X.reshape(10, -1, 40), d.y[:960])[0],
     "robust series": lambda d: lsq.polyfit(d.axis, d.square, 1, loss="huber").coef,
     "curves": lambda d: lsq.fit_curve(models.exponential, d.axis, decays(d).T).coef,
     "smooth": lambda d: lsq.smooth(d.axis, d.square)(d.axis),
     "smooth with gaps": lambda d: lsq.smooth(d.axis, d.square, weights=d.square)(d.axis),
     "wide lasso": lambda d: lsq.lasso(wide(d), d.y[:100], 0.01).coef,
     "wide lstsq": lambda d: linalg.lstsq(wide(d), d.y[:100])[0],
-    "dependent": lambda d: linalg.lstsq(np.repeat(d.square[:, :250], 2, 1), d.axis)[0],
+    "dependent": lambda d: linalg.lstsq(np.tile(d.X.reshape(-1, 400), 2), d.y[:960])[0],
     "one inverse": lambda d: linalg.inv(d.square),
     "cholesky": lambda d: linalg.cholesky(definite(d)),
     "qr": lambda d: linalg.qr(d.square).Q,
