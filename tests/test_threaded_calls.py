@@ -38,11 +38,15 @@ def wide(d):
 CALLS = JOBS | {
     "absorb": lambda d: lsq.fit(d.X.ravel(), longer(d), absorb=labels(d)).coef,
     "family": lambda d: lsq.fit(d.X.ravel(), np.round(longer(d) ** 2), family="poisson").coef,
-    "wide and ill-conditioned": lambda d: lsq.fit(wide(d).T + 1e6 * d.x[:3840, None], d.y[:3840]).coef,
+    "wide and ill-conditioned": lambda d: (
+        lsq.fit(wide(d).T + 1e6 * d.x[:3840, None], d.y[:3840]).coef
+    ),
     "long and sparse": lambda d: lsq.fit(sparse.csr_array(d.X), d.y).coef,
     "sparse lasso": lambda d: lsq.lasso(sparse.csc_array(wide(d)), d.y[:100], 1e-3).coef,
     "wide ridge": lambda d: lsq.ridge(wide(d), d.y[:100], 1).coef,
-    "shared": lambda d: lsq.fit_curve(models.exponential, d.axis, decays(d).T, shared=["rate"]).coef,
+    "shared": lambda d: (
+        lsq.fit_curve(models.exponential, d.axis, decays(d).T, shared=["rate"]).coef
+    ),
     "many lstsq": lambda d: linalg.lstsq(d.X.reshape(10, -1, 40), d.y[:960])[0],
     "robust series": lambda d: lsq.polyfit(d.axis, d.square, 1, loss="huber").coef,
     "curves": lambda d: lsq.fit_curve(models.exponential, d.axis, decays(d).T).coef,

@@ -8,6 +8,7 @@ from linalg.parity import compare, layouts
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
+import lsqcore
 from lsqcore import linalg
 
 EPS = np.finfo(float).eps
@@ -244,6 +245,15 @@ class Capsule:
         if self.device != 1:
             raise BufferError("not on the CPU")
         return self.array.__dlpack__(**options)
+
+
+def test_fits_read_arrays_of_other_libraries():
+    x = np.arange(5.0)
+    line = lsqcore.fit(Capsule(x), Capsule(1 + 2 * x), weights=Capsule(x + 1))
+    assert_allclose(line(Capsule(x)), 1 + 2 * x)
+    assert_allclose(lsqcore.optimize.nnls(Capsule(np.eye(5)), Capsule(x))[0], x)
+    with pytest.raises(TypeError, match=r"y is on a GPU"):
+        lsqcore.polyfit(x, Capsule(x, device=2), 1)
 
 
 def test_arrays_of_other_libraries():

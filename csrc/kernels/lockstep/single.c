@@ -111,27 +111,43 @@ INLINE ptrdiff_t solve(const Lockstep *job, const int n, const int has_many)
              largest_pivot <= 2 * total);
 }
 
-/* As L D L', which keeps the square roots out of the chain. */
-INLINE ptrdiff_t factor(const Lockstep *job, const int n)
+/* As L D L', which keeps the square roots out of the chain. The result is the Cholesky factor, or
+ * the solution for one right-hand side. */
+INLINE ptrdiff_t factor(const Lockstep *job, const int n, const int has_side)
 {
     const ptrdiff_t down = job->flags & LSQ_LOWER ? n : 1, across = job->flags & LSQ_LOWER ? 1 : n;
-    double a[MOST][MOST], *lower = job->result;
+    double a[MOST][MOST], l[MOST][MOST], x[MOST], probe[MOST], *result = job->result;
+    double trace = 0, size = 0, probe_size = 0;
     int safe = 1;
-    UNROLLED(i, 0, n, MOST)
+    UNROLLED(i, 0, n, MOST) {
         UNROLLED(j, 0, i + 1, MOST) a[i][j] = job->a[i * down + j * across];
-    memset(lower, 0, (size_t)(n * n) * sizeof(double));
+        x[i] = has_side ? job->b[i] : 0, probe[i] = lsq_probe(i), trace += a[i][i];
+    }
+    if (!has_side) memset(result, 0, (size_t)(n * n) * sizeof(double));
     UNROLLED(k, 0, n, MOST) {
-        const double pivot = a[k][k], root = lower[k * n + k] = sqrt(pivot), reciprocal = 1 / pivot;
+        const double pivot = a[k][k], root = has_side ? 0 : sqrt(pivot), reciprocal = 1 / pivot;
         safe &= (pivot > 1e-140) & (pivot < 1e140);
+        if (!has_side) result[k * n + k] = root;
         UNROLLED(i, k + 1, n, MOST) {
             /* True quotients make equal rows cancel exactly, where that is cheap. */
-            const double multiplier = i == k + 1 ? a[i][k] / pivot : a[i][k] * reciprocal;
-            lower[i * n + k] = multiplier * root;
-            UNROLLED(j, k + 1, i + 1, MOST) a[i][j] = fnma(multiplier, a[j][k], a[i][j]);
+            l[i][k] = i == k + 1 ? a[i][k] / pivot : a[i][k] * reciprocal;
+            if (!has_side) result[i * n + k] = l[i][k] * root;
+            UNROLLED(j, k + 1, i + 1, MOST) a[i][j] = fnma(l[i][k], a[j][k], a[i][j]);
+            x[i] = fnma(l[i][k], x[k], x[i]), probe[i] = fnma(l[i][k], probe[k], probe[i]);
         }
+        x[k] *= reciprocal, probe[k] = (probe[k] + copysign(1, probe[k])) * reciprocal;
     }
     job->doubtful[0] = 0;
-    return !safe;
+    if (!has_side) return !safe;
+    UNROLLED(up, 1, n + 1, MOST + 1) {
+        const int i = n - up;
+        result[i] = x[i], size += fabs(x[i]), probe_size += fabs(probe[i]);
+        UNROLLED(above, 0, i, MOST) {
+            x[above] = fnma(l[i][above], x[i], x[above]);
+            probe[above] = fnma(l[i][above], probe[i], probe[above]);
+        }
+    }
+    return !(safe && trace * probe_size < LSQ_SAFE_CONDITION && size < LSQ_SAFE_MAGNITUDE);
 }
 
 #define FOR_EACH_SIZE(step) step(2) step(3) step(4) step(5) step(6) step(7) step(8)
@@ -145,7 +161,8 @@ static ptrdiff_t solve_one(const Lockstep *job)
 
 static ptrdiff_t factor_one(const Lockstep *job)
 {
-#define FACTOR(size) case size: return factor(job, size);
+#define FACTOR(size) \
+    case size: return job->n_rhs == 1 ? factor(job, size, 1) : factor(job, size, 0);
     switch (job->n) { FOR_EACH_SIZE(FACTOR) }
     return 0;
 }

@@ -8,6 +8,7 @@ import numpy as np
 from lsqcore._core.data.lists import plain_numbers
 from lsqcore._inputs import units
 from lsqcore._inputs.containers import carries_meaning, contents_of, is_instance
+from lsqcore._inputs.devices import on_host
 from lsqcore._inputs.matching import as_time
 from lsqcore._inputs.units import ANY, DATE, DURATION, NUMBER, TIMES, UNITLESS, Unit
 from lsqcore._types import Array, Data, Flags
@@ -76,7 +77,7 @@ def _read(value: Data, label: str, wanted: Unit) -> Source:
         return Source(numbers)
     try:
         value, mask, unit = contents_of(value, label, wanted)
-        values = np.asarray(value)
+        values = on_host(value, label)
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from error
     if values.dtype.kind == "O":

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from lsqcore._core.linear import tall
 from lsqcore._core.runtime import lapack
+from lsqcore._inputs.devices import on_host
 from lsqcore._types import Array
 from lsqcore.linalg import _complex
 from lsqcore.linalg._arguments import (
@@ -58,7 +59,7 @@ def pinv(
     if rcond is not None:
         rcond = as_cutoff(rcond, "rcond" if rtol is UNSET else "rtol", matrices.shape[:-2])
     if matrices.size == 0:
-        return wrapped_like(a, lapack.pinv(np.asarray(a)))
+        return wrapped_like(a, lapack.pinv(on_host(a, "a")))
     if hermitian:
         require_finite(matrices, "a")
         cutoff = DEFAULT_RCOND if rcond is None else rcond

@@ -182,7 +182,9 @@ cdef const LockstepKernels* lockstep_for(
     cdef int isa = AVX2 if active_isa() == AVX512 and count == 1 else active_isa()
     if not 0 < n <= (LOCKSTEP_SIZE if count >= 4 else <int>SINGLE_SIZE) or n_rhs > LOCKSTEP_SIZE:
         return NULL
-    if count == 1 and n > 1 and operation == CHOLESKY:
+    if count == 1 and n > 1 and (
+        operation == CHOLESKY or (operation == SOLVE_DEFINITE and n_rhs == 1)
+    ):
         return lsq_single_cholesky(isa)
     if count == 1 and n > 1 and operation == SOLVE and 0 < n_rhs <= SINGLE_SIZE:
         return lsq_single(active_isa())
