@@ -31,6 +31,10 @@ def labels(d):
     return np.random.default_rng(0).integers(0, 5000, (d.X.size, 2))
 
 
+def scattered(d):
+    return sparse.random_array((len(d.y), 600), density=0.01, random_state=0)
+
+
 def wide(d):
     return d.X.reshape(100, -1)
 
@@ -41,8 +45,9 @@ CALLS = JOBS | {
     "wide and ill-conditioned": lambda d: (
         lsq.fit(wide(d).T + 1e6 * d.x[:3840, None], d.y[:3840]).coef
     ),
-    "long and sparse": lambda d: lsq.fit(sparse.csr_array(d.X), d.y).coef,
+    "long and sparse": lambda d: lsq.fit(scattered(d), d.y).coef,
     "sparse lasso": lambda d: lsq.lasso(sparse.csc_array(wide(d)), d.y[:100], 1e-3).coef,
+    "noise_cov": lambda d: lsq.fit(d.axis, d.square[0], noise_cov=definite(d)).coef,
     "wide ridge": lambda d: lsq.ridge(wide(d), d.y[:100], 1).coef,
     "shared": lambda d: (
         lsq.fit_curve(models.exponential, d.axis, decays(d).T, shared=["rate"]).coef

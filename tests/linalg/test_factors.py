@@ -251,6 +251,7 @@ def test_fits_read_arrays_of_other_libraries():
     x = np.arange(5.0)
     line = lsqcore.fit(Capsule(x), Capsule(1 + 2 * x), weights=Capsule(x + 1))
     assert_allclose(line(Capsule(x)), 1 + 2 * x)
+    assert_allclose(lsqcore.fit_groups(x, 2 * x, Capsule(x % 2)).coef[:, 1], 2)
     assert_allclose(lsqcore.optimize.nnls(Capsule(np.eye(5)), Capsule(x))[0], x)
     with pytest.raises(TypeError, match=r"y is on a GPU"):
         lsqcore.polyfit(x, Capsule(x, device=2), 1)

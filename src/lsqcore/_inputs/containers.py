@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._inputs import units
+from lsqcore._inputs.devices import on_host
 from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Unit
 from lsqcore._types import Data, Flags
 
@@ -90,7 +91,8 @@ def contents_of(value: Data, label: str, wanted: Unit) -> Contents:
 def bare(value: Data, label: str, wanted: Unit = UNITLESS) -> Data:
     """For code that knows only NumPy: a value with a mask or a unit as a masked or plain array."""
     if not carries_meaning(value):
-        return value
+        has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        return on_host(value, label) if has_only_dlpack else value
     values, mask, _ = contents_of(value, label, wanted)
     return np.asarray(values) if mask is None else np.ma.masked_array(values, mask)
 
