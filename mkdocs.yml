@@ -29,6 +29,7 @@ nav:
       - bases.md
       - smoothing.md
       - robust.md
+      - families.md
       - panels.md
       - measurements.md
       - penalties.md

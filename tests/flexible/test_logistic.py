@@ -1,12 +1,18 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import lsqcore as lsq
 from lsqcore.estimators import LogisticRegression
 
 
@@ -119,3 +125,48 @@ def test_many_columns_reach_the_minimum_with_or_without_a_triangle(shape, spread
     hessian = terms.T * (weight * chance * (1 - chance)) @ terms + np.diag(ridge)
     loss = weight @ np.logaddexp(0, np.where(y, -odds, odds)) + np.sum(model.coef_**2) / 2
     assert gradient @ np.linalg.solve(hessian, gradient) <= model.tol**2 * loss
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize(("classes", "p"), [(2, 5), (4, 5), (3, 60)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_more_classes_and_sparse_rows(hold, classes, p, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(300, p)) * (rng.random((300, p)) < 0.4), rng.uniform(0, 2, 300)
+    y = np.array(list("abcd"))[(X[:, :classes] + rng.gumbel(size=(300, classes))).argmax(axis=1)]
+    ours = LogisticRegression(tol=1e-8, fit_intercept=fit_intercept).fit(hold(X), y, w)
+    theirs = reference(X, y, w, fit_intercept=fit_intercept)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
+    ours = pickle.loads(pickle.dumps(ours))
+    assert_allclose(ours.predict_proba(hold(X)), theirs.predict_proba(X), atol=1e-6)
+    assert (ours.predict(hold(X)) == theirs.predict(X)).all()
+
+
+@pytest.mark.parametrize("shape", [(300, 3), (9000, 70)])
+def test_the_result_is_the_binomial_fit(shape):
+    X, y = problem(*shape)
+    result, fit = LogisticRegression(C=np.inf).fit(X, y).result_, lsq.fit(X, y, family="binomial")
+    for name in "coef", "stderr", "deviance", "null_deviance", "aic":
+        assert_allclose(getattr(result, name), getattr(fit, name), 1e-4, 1e-7, err_msg=name)
+    for rows in X, sparse.csr_array(X):
+        model = pickle.loads(pickle.dumps(LogisticRegression().fit(rows, y)))
+        assert_allclose(model.result_(X), model.predict_proba(X)[:, 1])
+        assert not hasattr(model.result_, "stderr")
+        assert "deviance" in model.result_.summary()
+    assert not hasattr(model.fit(X, np.arange(len(X)) % 3), "result_")
+
+
+def test_options_that_choose_an_algorithm_change_nothing():
+    X, y = problem(100, 3)
+    model = LogisticRegression(solver="saga", n_jobs=2, warm_start=True, dual=False, random_state=1)
+    assert (model.fit(X, y).coef_ == LogisticRegression().fit(X, y).coef_).all()
+
+
+def test_concurrent_fits_leave_blas_as_it_was():
+    X, y = problem(600, 80)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda _: LogisticRegression().fit(X, y), range(12)))
+        assert threadpool_info() == before

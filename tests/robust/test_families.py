@@ -1,5 +1,6 @@
 """family= and offset=."""
 
+import copy
 import pickle
 from math import log
 
@@ -38,7 +39,7 @@ def sample(family, n, p, seed=0):
 
 
 def glm(X, y, family, cov_type="nonrobust", **options):
-    return sm.GLM(y, sm.add_constant(X), PEERS[family], **options).fit(
+    return sm.GLM(y, sm.add_constant(X), copy.copy(PEERS[family]), **options).fit(
         tol=1e-13, tol_criterion="params", cov_type=cov_type
     )
 
@@ -232,3 +233,150 @@ def test_the_fit_as_a_result():
         twice = lsq.fit(X[:, [0, 1, 2, 2]], y, family="poisson", offset=offset)
     assert len(caught) == 1
     assert_allclose(twice.coef, fit.coef[[0, 1, 2, 3, 3]] / [1, 1, 1, 2, 2], rtol=1e-8)
+
+
+STATISTICS = ["coef", "stderr", "nobs", "dof", "deviance", "null_deviance", "pearson_chi2"]
+STATISTICS += ["loglik", "scale", "r2", "rmse"]
+
+
+def assert_same(fit, expected, rtol=1e-6):
+    for name in STATISTICS:
+        assert_allclose(getattr(fit, name), getattr(expected, name), rtol, 1e-9, err_msg=name)
+
+
+@each_family
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("is_weighted", [True, False])
+def test_members_in_the_cache_equal_their_single_fits(family, intercept, is_weighted, kernel_set):
+    rng = np.random.default_rng(3)
+    X, offsets = rng.normal(size=(77, 2)), rng.uniform(0, 1, (77, 6))
+    Y = draw(family, X[:, :1] / 2 + offsets - 0.5, rng).astype(float)
+    Y[5, 1], offsets[6, 2], X[7, 0] = np.nan, np.nan, np.nan
+    by_row = {"offset": offsets} | {"weights": rng.integers(0, 9, Y.shape)} if is_weighted else {}
+    options = {"family": family, "intercept": intercept, "missing": "drop"}
+    series = lsq.fit(X, Y, **by_row, **options)
+    flat = {name: values.ravel() for name, values in by_row.items()}
+    groups = lsq.fit_groups(X.repeat(6, 0), Y.ravel(), np.arange(Y.size) % 6, **flat, **options)
+    for j in range(4):
+        own = {name: values[:, j] for name, values in by_row.items()}
+        single = lsq.fit(X, Y[:, j], **own, **options)
+        assert_same(series[j], single)
+        assert_same(groups[j], single)
+
+
+@each_family
+def test_windows_and_half_lives(family):
+    X, y, offset = sample(family, 90, 1)
+    options = {"family": family, "offset": offset}
+    fits = lsq.fit_rolling(X, np.c_[y, y], 60, center=True, **options)
+    alone = lsq.fit(X[10:70], y[10:70], family=family, offset=offset[10:70])
+    assert_same(fits[40, 1], alone)
+    assert_allclose(fits.fitted(X, offset=offset)[40], alone(X[40:41], offset=offset[40])[0])
+    last = lsq.fit_rolling(X, y, None, halflife=30, min_rows=88, **options)[-1]
+    shares = 0.5 ** (np.arange(90)[::-1] / 30)
+    peer = glm(X, y, family, offset=offset, freq_weights=shares)
+    assert_allclose([last.coef, last.stderr], [peer.params, peer.bse], 1e-6)
+
+
+def test_a_bad_value_of_one_member_is_named_by_the_users_row():
+    x, y = np.arange(12.0), np.ones(12)
+    y[9] = -2
+    with pytest.raises(ValueError, match="y is -2 at row 9,"):
+        lsq.fit_groups(x, y, np.arange(12) % 2, family="poisson")
+    with pytest.raises(ValueError, match="y is -2 at row 9 of column 1 of y"):
+        lsq.fit(x, np.c_[x, y], family="poisson")
+
+
+def test_terms_that_span_a_constant_have_its_statistics():
+    X, y, _ = sample("poisson", 200, 1)
+    frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(np.arange(200) % 12)})
+    fit, spanning = (lsq.fit(frame, y, family="poisson", intercept=own) for own in (True, False))
+    ones = np.c_[np.ones(400), X.repeat(2)]
+    groups = lsq.fit_groups(
+        ones, y.repeat(2), np.arange(400) % 2, family="poisson", intercept=False
+    )
+    for name in STATISTICS[2:]:
+        assert_allclose(getattr(spanning, name), getattr(fit, name), 1e-7, err_msg=name)
+    assert_same(groups[0], lsq.fit(X, y, family="poisson"))
+
+
+@each_family
+def test_absorbing_on_dask(family):
+    X, y, offset = sample(family, 400, 2)
+    labels = np.arange(400) % 9
+    options = {"family": family, "offset": offset, "absorb": labels, "clusters": labels}
+    fit = lsq.fit(X, y, cov="cluster", **options)
+    with dask.config.set(scheduler="synchronous"):
+        assert_same(lsq.fit(da.from_array(X, (150, 2)), y, cov="cluster", **options), fit)
+    assert f"{family.title()} regression of y" in fit.summary()
+    assert "link, with an offset" in fit.summary()
+
+
+def test_data_that_statsmodels_ships():
+    visits = sm.datasets.randhie.load_pandas()
+    X, y, ids = visits.exog[:5000], visits.endog[:5000], np.arange(5000) // 5
+    model = sm.GLM(y, sm.add_constant(X), PEERS["poisson"])
+    for ours, theirs in [
+        ({}, {}),
+        ({"cov": "cluster", "clusters": ids}, {"cov_type": "cluster", "cov_kwds": {"groups": ids}}),
+        (
+            {"cov": "hac", "lags": 4},
+            {"cov_type": "HAC", "cov_kwds": {"maxlags": 4, "use_correction": True}},
+        ),
+    ]:
+        fit, peer = lsq.fit(X, y, family="poisson", **ours), model.fit(tol=1e-12, **theirs)
+        assert_allclose([fit.coef, fit.stderr], [peer.params, peer.bse], 1e-6)
+    assert_allclose(fit.pearson_chi2, peer.pearson_chi2, 1e-7)
+
+    schools = sm.datasets.star98.load_pandas()
+    trials = schools.endog.sum(axis=1)
+    fit = lsq.fit(schools.exog, schools.endog.NABOVE / trials, family="binomial", weights=trials)
+    peer = glm(schools.exog, schools.endog, "binomial")
+    assert_allclose([fit.coef, fit.stderr], [peer.params, peer.bse], 1e-6)
+    assert_allclose([fit.loglik, fit.deviance], [peer.llf, peer.deviance], 1e-10)
+
+    votes = sm.datasets.scotland.load_pandas()
+    fit, peer = (
+        lsq.fit(votes.exog, votes.endog, family="gamma"),
+        glm(votes.exog, votes.endog, "gamma"),
+    )
+    assert_allclose([fit.coef, fit.stderr], [peer.params, peer.bse], 1e-6)
+
+
+def test_what_follows_a_fit():
+    grades = sm.datasets.spector.load_pandas()
+    X, y = grades.exog, grades.endog
+    fit, peer = lsq.fit(X, y, family="binomial"), glm(X, y, "binomial")
+    ours, theirs = fit.diagnostics(X, y), peer.get_influence()
+    expected = theirs.hat_matrix_diag, theirs.resid_studentized, theirs.cooks_distance[0]
+    assert_allclose(ours[:3], expected, 1e-5)
+    small = lsq.fit(X[["GPA"]], y, family="binomial")
+    gain = glm(X[["GPA"]], y, "binomial").deviance - peer.deviance
+    assert_allclose(lsq.compare(small, fit).tests[0, 1], [gain, stats.chi2.sf(gain, 2), 2])
+    a, b = small.coef
+    assert_allclose(small.inverse(0.5), small.derive(lambda p: -p["intercept"] / p["GPA"]), 1e-6)
+    assert_allclose(small.derivative(-a / b)[0], b / 4, 1e-7)
+    area = small.derive(
+        lambda p: np.diff(np.logaddexp(0, p["intercept"] + p["GPA"] * np.r_[2, 4]))[0] / p["GPA"]
+    )
+    assert_allclose(small.integral(2, 4), area, 1e-6)
+    with pytest.raises(ValueError, match=r"never takes the value 1\.5"):
+        small.inverse(1.5)
+
+
+@each_family
+def test_the_degree_is_chosen(family):
+    x = np.linspace(-2, 2, 2000)
+    y = draw(family, 1 - x**2 + x / 2, np.random.default_rng(0))
+    assert lsq.polyfit(x, y, "auto", family=family).degree in (2, 3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_data_that_pyfixest_ships():
+    pyfixest = pytest.importorskip("pyfixest")
+    data = pyfixest.get_data(model="Fepois").dropna()
+    peer = pyfixest.fepois("Y ~ X1 + X2 | f1 + f2", data, {"CRV1": "f1"}, iwls_tol=1e-12)
+    options = {"absorb": data[["f1", "f2"]], "cov": "cluster", "clusters": data.f1}
+    fit = lsq.fit(data[["X1", "X2"]], data.Y, family="poisson", **options)
+    assert_allclose([fit.coef, fit.stderr], [peer.coef(), peer.se()], 1e-5)
+    assert_allclose(fit.deviance, peer.deviance, 1e-7)

@@ -80,11 +80,49 @@ INLINE Outcomes outcomes_at(const lsq_outcomes *rows, ptrdiff_t i)
                       v_select(used, load_or(rows->y + i, rows->count - i, 1), v_set(1)), weight};
 }
 
+/* With the family known, and whole vectors of rows that all weigh 1, a loop has no branches. */
+INLINE vec score_vectors(const int family, const lsq_outcomes rows, ptrdiff_t end, double *out)
+{
+    vec cost = v_zero();
+    for (ptrdiff_t i = 0; i < end; i += LANES) {
+        const Likelihood at = likelihood_at(family, v_load(rows.eta + i), v_load(rows.y + i));
+        cost = v_add(cost, at.cost);
+        v_store(out + i, at.score);
+    }
+    return cost;
+}
+
+/* The same for shares, with one logarithm of a product in place of a sum of logarithms. Where the
+ * cost is tiny, the product has rounded it away. */
+INLINE vec score_shares(const lsq_outcomes rows, ptrdiff_t end, double *out)
+{
+    const vec one = v_set(1), zero = v_zero();
+    vec cost = zero;
+    for (ptrdiff_t i = 0; i < end;) {
+        vec product = one;
+        for (const ptrdiff_t stop = i + 512 * LANES < end ? i + 512 * LANES : end; i < stop; i += LANES) {
+            const vec eta = v_load(rows.eta + i), y = v_load(rows.y + i);
+            const mask positive = v_lt(zero, eta);
+            const vec decay = bounded_exp(v_sub(zero, v_abs(eta))), sum = v_add(one, decay);
+            const vec share = v_select(positive, v_sub(one, y), y);
+            const vec excess = v_sub(share, v_div(decay, sum));
+            product = v_mul(product, sum), cost = v_fma(share, v_abs(eta), cost);
+            v_store(out + i, v_select(positive, v_sub(zero, excess), excess));
+        }
+        cost = v_add(cost, v_log(product));
+    }
+    return v_sum(cost) > 1e-3 * end ? twice(cost) : score_vectors(LSQ_BINOMIAL, rows, end, out);
+}
+
 static double family_score(const lsq_outcomes *given, double *out)
 {
     const lsq_outcomes rows = *given;
-    vec cost = v_zero();
-    for (ptrdiff_t i = 0; i < rows.count; i += LANES) {
+    const ptrdiff_t end = out && !rows.weights ? rows.count / LANES * LANES : 0;
+    vec cost = !end                         ? v_zero()
+               : rows.family == LSQ_POISSON ? score_vectors(LSQ_POISSON, rows, end, out)
+               : rows.family == LSQ_GAMMA   ? score_vectors(LSQ_GAMMA, rows, end, out)
+                                            : score_shares(rows, end, out);
+    for (ptrdiff_t i = end; i < rows.count; i += LANES) {
         const Outcomes row = outcomes_at(&rows, i);
         const Likelihood at = likelihood_at(rows.family, row.eta, row.y);
         cost = v_fma(row.weight, at.cost, cost);

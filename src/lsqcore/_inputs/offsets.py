@@ -9,7 +9,7 @@ from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.factors import without_rows
 from lsqcore._inputs.sources import Source
-from lsqcore._types import Array, Data
+from lsqcore._types import Array, Data, Floats
 
 
 class Offset:
@@ -71,6 +71,16 @@ class Offset:
         others = [i for i in range(len(shape)) if i != axis]
         rows = self.spread(shape[axis : axis + 1])
         return rows.apply(lambda a: np.broadcast_to(np.expand_dims(a, others), shape))
+
+    def by_series(self) -> Floats:
+        """(series, rows), or (1, rows) if they have it in common. NaN where it is masked."""
+        rows = self.rows
+        is_shared = rows.values.strides[1:] in ((), (0,))
+        rows = rows.apply(lambda a: a.reshape(len(a), -1)[:, : 1 if is_shared else None].T)
+        values = to_floats(rows)
+        return np.ascontiguousarray(
+            values if rows.mask is None else np.where(rows.mask, np.nan, values)
+        )
 
     def of_rows(self, rows: slice | Array) -> "Offset":
         own = Offset(None)

@@ -29,10 +29,10 @@ def accelerate(
         or not isinstance(plain.root, np.ndarray)
     ):
         return None, every
-    if weights is not None and method == Method(method.loss):
+    if method.loss != Loss.SQUARED and method == Method(method.loss, offset=method.offset):
         from lsqcore._layouts.reweighted import reweight_members
 
-        return reweight_members(members, model, method.loss, plain, weights)
+        return reweight_members(members, model, method, plain, weights)
     if method.loss != Loss.SQUARED:
         return None, every
     found, declined = plain, ~every

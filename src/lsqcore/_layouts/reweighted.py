@@ -1,23 +1,27 @@
-"""The accelerator for robust losses on many members."""
+"""The accelerator for robust losses and families on many members."""
 
 import numpy as np
 
 from lsqcore._core.batch.members import Members
-from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.members import FIELDS, fit_members
 from lsqcore._design.models import LinearModel
+from lsqcore._methods.method import Method
+from lsqcore._methods.outcomes import link_name
 from lsqcore._results.details import Details
 from lsqcore._results.solution import Solution
 from lsqcore._types import Flags, Floats
 
 
 def reweight_members(
-    members: Members, model: LinearModel, loss: Loss, plain: Solution, weights: Floats
+    members: Members, model: LinearModel, method: Method, plain: Solution, weights: Floats | None
 ) -> tuple[Solution, Flags]:
     """As `accelerate`. It declines long members, ill-conditioned ones and unsettled ones."""
     p, m = model.terms.n_terms, members.table.n_inputs
     wanted = np.broadcast_to(plain.status, plain.shape) == 0
-    records = fit_members(members, model.terms, loss, wanted.view(np.uint8), weights)
+    offsets = None if method.offset is None else method.offset.by_series()
+    records = fit_members(
+        members, model.terms, method.loss, wanted.view(np.uint8), weights, offsets
+    )
     ends = np.cumsum([len(FIELDS), p, p, p * p, m, m])
     numbers, coef, beta, root, scales, offsets, stretches = np.split(records, ends, axis=1)
     fields = dict(zip(FIELDS, numbers.T, strict=True))
@@ -26,7 +30,14 @@ def reweight_members(
         records[failed] = np.nan
         for unit in scales, offsets, stretches, fields["target_scale"], fields["root_scale"]:
             unit[failed] = 1
-    details = Details(scale=fields.pop("scale"), n_iter=n_iter, converged=~failed)
+    own = {name: fields.pop(name) for name in FIELDS[-4:]}
+    own |= {
+        "family": method.family,
+        "link": link_name(method.loss),
+        "has_offset": offsets is not None or None,
+    }
+    own = own if method.family else {}
+    details = Details(scale=fields.pop("scale"), n_iter=n_iter, converged=~failed, **own)
     found = plain.changed(
         **fields,
         coef=np.ascontiguousarray(coef),

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.reweighting import Stop
@@ -37,7 +38,11 @@ from lsqcore._types import Floats
 GOAL = 1e-9
 #: A sample gives the start and the first root, if it is a small share of the rows.
 _SAMPLE_ROWS_PER_TERM, _FEWEST_SAMPLE_ROWS, _LARGEST_SAMPLE_SHARE = 500, 4000, 1 / 8
+#: A larger sample saves a look at all the rows. Neighbours cost little more to fetch than one row.
+_ROWS_PER_SAMPLED_ROW, _RUN = 32, 8
 _GOAL_FOR_SAMPLE = 3e-3
+#: In the linear predictor, over a column's range. Newton's step leaves the square of this.
+_UNMOVED = 3e-7
 
 
 def near_goal_of(loss: Loss, solver: Solver) -> float:
@@ -140,9 +145,10 @@ class FamilyFit(ABC):
         self._solve()
         return float(self.last.weight_sum / self.last.root_scale**2)
 
-    def _solve(self) -> None:
+    def _solve(self) -> bool:
         self.family.linearise(self.eta, self.rows.row_weights, self.rows.row_scratch)
         self.last = self.solve_working()
+        return False
 
     def _evaluate(self) -> float:
         offsets = self.family.offsets
@@ -183,7 +189,7 @@ class FamilyFit(ABC):
             found = self.with_errors(best.with_noise(found), covariance)
             weighting, common_noise = self.noise
             null = self.null
-            if family is not self.family:
+            if family is not self.family or not self.has_constant:
                 null = Null.of(totals, True, family.offsets is not None, lambda f: f(family))
             found = best.describe(
                 found, null, self.rows.costs, weighting=weighting, common_noise=common_noise
@@ -204,6 +210,7 @@ class Swept(FamilyFit):
     """Looks at the gradient, which cost a sweep of the terms, replace most solves."""
 
     goal = GOAL
+    has_sample = False
 
     def __init__(self, table: Table, model: LinearModel, family: Family, solver: Solver) -> None:
         super().__init__(table, model, family, solver, model.terms.n_terms)
@@ -213,6 +220,16 @@ class Swept(FamilyFit):
         found = self.solver.fit_densely(self.working, self.model)
         self.adopt(found, found.root * found.root_scale)
         return found
+
+    def _solve(self) -> bool:
+        """A large fit spares a last look, if this solve only confirms the one before it."""
+        if not (self.has_sample and self.rows.n_looks and self.last.basis == TermKind.COLUMNS):
+            return super()._solve()
+        old, first = self.last, int(self.model.has_intercept)
+        slopes = self.rows.last_beta[first:] * old.scales / old.target_scale
+        super()._solve()
+        moves = np.abs(self.last.coef[first:] - slopes) / self.last.scales
+        return bool(len(moves) and moves.max() <= _UNMOVED)
 
     def adopt(self, found: Solution, root: Floats) -> None:
         self.rows.adopt(passes_over(self.observed, self.model, found, 1.0), found.beta, root, 1.0)
@@ -225,8 +242,10 @@ class Swept(FamilyFit):
         size = max(_SAMPLE_ROWS_PER_TERM * p, _FEWEST_SAMPLE_ROWS)
         if table.points or size > _LARGEST_SAMPLE_SHARE * table.n_rows:
             return super().start()
-        share, places = size / table.n_rows, np.arange(size)
-        chosen = ((places + places * 0.6180339887498949 % 1) / share).astype(np.intp)
+        places = np.arange(max(size, table.n_rows // _ROWS_PER_SAMPLED_ROW) // _RUN)
+        share = len(places) * _RUN / table.n_rows
+        starts = (places + places * 0.6180339887498949 % 1 * (1 - share)) * (_RUN / share)
+        chosen = (starts.astype(np.intp)[:, None] + np.arange(_RUN)).ravel()
         parts = (a if a is None else a[chosen] for a in (family.weights, family.offsets))
         try:
             sample = self.of_sample(
@@ -242,6 +261,7 @@ class Swept(FamilyFit):
         if not is_sound:
             return super().start()
         self.last = found = sample.last
+        self.has_sample = self.family.loss != Loss.GAMMA and self.near_goal < math.inf
         self.adopt(found, found.root * (found.root_scale * share**0.5))
         return float(found.weight_sum / found.root_scale**2 / share)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
-from lsqcore._methods.outcomes import link_of
+from lsqcore._methods.outcomes import link_name, link_of
 from lsqcore._results.solution import Solution
 from lsqcore._types import Floats
 
@@ -87,9 +87,7 @@ class Null(NamedTuple):
 
 
 def _summary(centre: float, family: Family, eta: Floats) -> Floats:
-    spread = family.y - centre
-    squares = _dot(spread, spread if family.weights is None else spread * family.weights)
-    return np.array([*family.summarise(eta), squares])
+    return family.summarise(eta, centre)
 
 
 def _saturated_gamma(dispersion: float, family: Family, eta: Floats) -> float:
@@ -101,7 +99,7 @@ def _saturated_gamma(dispersion: float, family: Family, eta: Floats) -> float:
         return 0.0
     shapes = np.divide(np.ones(1) if weights is None else weights, dispersion)
     # A perfect Poisson fit of a count has the same remainder of Stirling's formula.
-    remainders = Family(Loss.POISSON, shapes).summarise(np.zeros(len(shapes)))[-1]
+    remainders = Family(Loss.POISSON, shapes).summarise(np.zeros(len(shapes)))[4]
     return float((np.log(shapes).sum() + remainders) * (len(y) / len(shapes)) - np.log(y).sum())
 
 
@@ -150,7 +148,7 @@ class Likelihood(NamedTuple):
             **fields,
         ).adding(
             family=totals.loss.name.lower(),
-            link="logit" if totals.loss == Loss.BINOMIAL else "log",
+            link=link_name(totals.loss),
             deviance=self.deviance,
             null_deviance=self.deviance + (null.cost - self.cost),
             pearson_chi2=self.pearson,

@@ -26,8 +26,12 @@ _RANGES = {
 }
 
 
+def link_name(loss: Loss) -> str:
+    return "logit" if loss == Loss.BINOMIAL else "log"
+
+
 def link_of(loss: Loss, mean: Any) -> Any:
-    return linear_of("logit" if loss == Loss.BINOMIAL else "log", mean)
+    return linear_of(link_name(loss), mean)
 
 
 def _in_range(loss: Loss, y: Floats) -> Flags:

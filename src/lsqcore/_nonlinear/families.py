@@ -253,7 +253,7 @@ class FamilySearch:
         )
 
     def _statistics(self, family: Family, eta: Floats, dispersion: float) -> list[float]:
-        if not family.weights.any():
+        if not np.any(family.weights):
             return [np.nan] * (1 + len(Likelihood._fields))
         totals = Totals.of(self.loss, lambda f: f(family))
         best = Likelihood.of(totals, 0, True, lambda f: f(family, eta), dispersion)

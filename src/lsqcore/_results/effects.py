@@ -133,9 +133,8 @@ class AbsorbedModel(Model):
         return [j - self.inner.has_intercept for j in self.inner.terms_of(variable)]
 
     def notes(self, solution: Solution) -> list[str]:
-        within = (
-            "" if solution.shape else f" R-squared within them: {solution.details.within_r2:.6g}."
-        )
+        r2 = None if solution.shape else solution.details.within_r2
+        within = "" if r2 is None else f" R-squared within them: {r2:.6g}."
         return [f"Absorbed effects: {', '.join(self.factor_names)}.{within}"]
 
     def with_schema(self, schema: Schema) -> Self:

@@ -112,9 +112,9 @@ class Fit(Exports, Calculus, Plots):
 
     def __repr__(self) -> str:
         if self.shape:
-            return f"<{self._model.title}: {' x '.join(map(str, self.shape))} members>"
+            return f"<{self._title}: {' x '.join(map(str, self.shape))} members>"
         coef = np.array2string(self.coef, precision=6, threshold=8, max_line_width=1000)
-        return f"<{self._model.title}: coef={coef}, nobs={self.nobs}, r2={self.r2:.6g}>"
+        return f"<{self._title}: coef={coef}, nobs={self.nobs}, r2={self.r2:.6g}>"
 
 
 def _position(label: Any, labels: Array) -> int:

@@ -25,13 +25,21 @@ class Means(Extras):
 
     @property
     def null_deviance(self) -> Number:
-        """The deviance of a constant and the offset, or without a constant, of the offset alone."""
+        """The deviance of a constant alone, with the fit's offset."""
         return _present(self._solution.details.null_deviance)
 
     @property
     def pearson_chi2(self) -> Number:
         """For a family, the sum of weights * (y - mean)² / variance: about `dof` for counts."""
         return _present(self._solution.details.pearson_chi2)
+
+    @property
+    def _title(self) -> str:
+        family, title = self._solution.details.family, self._model.title
+        if family is None:
+            return title
+        kind = "regression" if title == "Linear fit" else title[0].lower() + title[1:]
+        return f"{family.title()} {kind}"
 
     def _predicted(self, sites: Sites, offset: Data) -> Any:
         return self._as_means(sites, sites.values(), offset)

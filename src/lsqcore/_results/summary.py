@@ -46,7 +46,7 @@ _DECOMPOSING, _ROUGH = ("fvalue", "f_pvalue", "cond"), ("f_pvalue", "cond")
 
 
 def summarise(fit: "Fit", level: float, most_terms: int | None = None) -> Report:
-    title = f"{fit._model.title} of {fit._model.schema.target}"
+    title = f"{fit._title} of {fit._model.schema.target}"
     shown = _shown_terms(fit, most_terms)
     if not fit.shape:
         return Report.of([_one_fit(fit, title, level, shown)])

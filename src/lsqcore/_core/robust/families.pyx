@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from lsqcore._core.robust.losses cimport (
-    BINOMIAL, GAMMA, POISSON, Drift, Loss, Outcomes, drift_of, is_family, loss_kernels,
+    BINOMIAL, GAMMA, POISSON, Drift, Loss, drift_of, is_family, loss_kernels,
 )
 from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 
@@ -13,6 +13,7 @@ cdef enum:
     BLOCK = 4096
     CHUNK = 256
     N_SUMS = 8  # a cache line
+    N_TABULATED = 256
 
 cdef struct Job:
     Outcomes rows
@@ -20,6 +21,14 @@ cdef struct Job:
     double* weights
     double* targets
     double* sums
+    double centre
+
+# What Stirling's formula leaves of log(k!).
+cdef double[N_TABULATED] remainders
+cdef double whole = 0
+while whole < N_TABULATED:
+    remainders[<int>whole] = loss_kernels().stirling(&whole, NULL, 1)
+    whole += 1
 
 
 def family_named(name):
@@ -66,17 +75,44 @@ cdef double saturated_binomial(const Outcomes* rows) noexcept nogil:
     )
 
 
+cdef double saturated_poisson(const Outcomes* rows) noexcept nogil:
+    """Most counts are small whole numbers, which a table has."""
+    cdef double[4] totals = [0, 0, 0, 0]
+    cdef Py_ssize_t i, count
+    for i in range(rows.count):
+        count = <Py_ssize_t>rows.y[i] if 0 <= rows.y[i] < N_TABULATED else 0
+        if count != rows.y[i]:
+            return -loss_kernels().stirling(rows.y, rows.weights, rows.count)
+        totals[i & 3] += remainders[count] * (rows.weights[i] if rows.weights else 1)
+    return -(totals[0] + totals[1] + totals[2] + totals[3])
+
+
+cdef Summary summary_of(const Outcomes* rows, double centre) noexcept nogil:
+    cdef Summary sums = Summary(0, 0, 0, 0, 0, 0)
+    cdef double[4] squares = [0, 0, 0, 0]
+    cdef double y, weight
+    cdef bint has_shares = False
+    cdef Outcomes chunk
+    cdef Py_ssize_t i
+    loss_kernels().deviance(rows, &sums.cost)
+    for i in range(rows.count):
+        y, weight = rows.y[i], rows.weights[i] if rows.weights else 1
+        squares[i & 3] += weight * (y - centre) * (y - centre) if weight > 0 else 0
+        has_shares |= y * (1 - y) > 0
+    sums.tss = squares[0] + squares[1] + squares[2] + squares[3]
+    if rows.family == POISSON:
+        sums.saturated = saturated_poisson(rows)
+    elif rows.family == BINOMIAL and has_shares:
+        for i in range((rows.count + CHUNK - 1) // CHUNK):
+            chunk = part_of(rows, i * CHUNK, CHUNK)
+            sums.saturated += saturated_binomial(&chunk)
+    return sums
+
+
 cdef void add_summary(void* argument, Py_ssize_t block, int thread) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef Outcomes chunk, rows = part_of(&job.rows, block * BLOCK, BLOCK)
-    cdef double* sums = job.sums + block * N_SUMS
-    cdef Py_ssize_t i
-    loss_kernels().deviance(&rows, sums)
-    if rows.family == POISSON:
-        sums[4] = -loss_kernels().stirling(rows.y, rows.weights, rows.count)
-    for i in range((rows.count + CHUNK - 1) // CHUNK if rows.family == BINOMIAL else 0):
-        chunk = part_of(&rows, i * CHUNK, CHUNK)
-        sums[4] += saturated_binomial(&chunk)
+    cdef Outcomes rows = part_of(&job.rows, block * BLOCK, BLOCK)
+    (<Summary*>(job.sums + block * N_SUMS))[0] = summary_of(&rows, job.centre)
 
 
 cdef class Family:
@@ -108,7 +144,7 @@ cdef class Family:
         cdef double[:, ::1] sums = np.zeros((n_blocks, N_SUMS))
         job.rows.eta, job.sums = self.first_of(eta), &sums[0, 0]
         with nogil:
-            run_tasks(task, job, n_blocks, threads_for(2.0 * job.rows.count))
+            run_tasks(task, job, n_blocks, threads_for(3.0 * job.rows.count))
         return np.add.reduce(sums.base)
 
     def linearise(self, const double[::1] eta not None, double[::1] weights not None,
@@ -130,8 +166,8 @@ cdef class Family:
         cdef Drift drift = drift_of(&rows, self.first_of(before))
         return drift.reach, drift.stray
 
-    def summarise(self, const double[::1] eta not None):
-        """The cost, the deviance, Pearson's chi-square, the squares of y - mean, and for counts
-        the log-likelihood of a perfect fit."""
+    def summarise(self, const double[::1] eta not None, double centre=0):
+        """The fields of a Summary."""
         cdef Job job = self.job
-        return self.run(add_summary, &job, eta)[:5].tolist()
+        job.centre = centre
+        return self.run(add_summary, &job, eta)[:6]

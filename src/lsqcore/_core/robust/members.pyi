@@ -11,5 +11,10 @@ FIELDS: tuple[str, ...]
 class Worker: ...
 
 def fit_members(
-    members: Members, terms: Terms, loss: Loss, wanted: Array, weights: Floats
+    members: Members,
+    terms: Terms,
+    loss: Loss,
+    wanted: Array,
+    weights: Floats | None,
+    offsets: Floats | None = None,
 ) -> Floats: ...

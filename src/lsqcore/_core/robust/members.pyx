@@ -1,10 +1,10 @@
-"""Robust fits of many members, each in the cache of one thread, by the single fit's driver."""
+"""Robust fits and families of many members, each in one thread's cache, by the one driver."""
 
 cimport cython
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.math cimport INFINITY, fabs, isfinite
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.string cimport memcpy, memset
 
 from lsqcore._core.batch.members cimport BOUNDED, Layout, Members, Range, rows_of, view_member
 from lsqcore._core.data.table cimport SIGMAS, Block, run_length
@@ -15,7 +15,9 @@ from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps
 from lsqcore._core.linear.tile cimport Problem, Scaling, Terms, Tile, load_rows
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_user_units
 from lsqcore._core.robust.cached cimport Cached
-from lsqcore._core.robust.losses cimport TUKEY, Loss
+from lsqcore._core.robust.cached_family cimport CachedFamily
+from lsqcore._core.robust.families cimport Summary, summary_of
+from lsqcore._core.robust.losses cimport GAMMA, TUKEY, Loss, Outcomes, is_family
 from lsqcore._core.robust.reweighting cimport SETTLED
 from lsqcore._core.robust.sample cimport sample_size, thin_out
 from lsqcore._core.robust.start cimport Start
@@ -36,10 +38,11 @@ cdef Py_ssize_t LARGEST = 1 << 18
 cdef struct Record:
     double n_iter  # 0 for a member that is declined
     double rss, tss, weight_sum, log_weight_sum, target_scale, root_scale, robust_noise, scale
+    double deviance, null_deviance, pearson_chi2, loglik
 
 FIELDS = (
     "n_iter", "rss", "tss", "weight_sum", "log_weight_sum", "target_scale", "root_scale",
-    "robust_noise", "scale",
+    "robust_noise", "scale", "deviance", "null_deviance", "pearson_chi2", "loglik",
 )
 
 cdef struct Job:
@@ -50,6 +53,8 @@ cdef struct Job:
     PyObject** workers
     double* records
     double* weights
+    const double* offsets  # by table row, for each member or for all; or NULL
+    Py_ssize_t offsets_step
     Py_ssize_t record_size, per_task
     Py_ssize_t weights_step  # from a member's weights to the next's; 0 if they go by table row
     double task_cost
@@ -59,6 +64,7 @@ cdef struct Job:
 @cython.final
 cdef class Worker:
     cdef Cached rows
+    cdef CachedFamily family
     cdef Start start
     cdef Problem problem
     cdef Sweeper sweeper
@@ -80,6 +86,8 @@ cdef class Worker:
         self.blocks = <Block*>take_bytes(arena, longest.data.n_blocks * sizeof(Block))
         self.origins = take(arena, m)
         self.pairs = <Pair*>take(arena, 2 * (p + count_expansions(&longest.design)))
+        if is_family(job.loss):
+            self.family.plan(n, p, arena)
         if job.loss == TUKEY:
             self.start.plan(longest, min(n, sample_size(p)), arena)
             self.usable = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))
@@ -146,6 +154,35 @@ cdef class Worker:
             return False
         if loss == TUKEY and not self.take_root(coef + 2 * p):
             return False
+        self.summarise(record)
+        return self.report(record, coef)
+
+    cdef bint fit_family(self, const Job* job, Py_ssize_t member, Record* record) noexcept nogil:
+        cdef Py_ssize_t i, row, p = self.rows.p, m = self.problem.data.n_inputs
+        cdef Py_ssize_t start = rows_of(job.layout, member).start, n = self.problem.data.n_rows
+        cdef const Py_ssize_t* index = job.layout.data.index
+        cdef double* coef = <double*>(record + 1)
+        if survey(&self.sweeper, &self.problem) != SOLVED or self.sweeper.tally.count <= p:
+            return False
+        self.problem.scaling.scales[m], self.problem.scaling.offsets[m] = 1, 0
+        self.problem.scaling.root_scale, self.family.has_offsets = 1, job.offsets != NULL
+        memset(self.family.offsets, 0, self.rows.ld * sizeof(double))
+        for i in range(n if job.offsets != NULL else 0):
+            row = start + i if index == NULL else index[start + i]
+            self.family.offsets[i] = job.offsets[member * job.offsets_step + row]
+        if not (self.family.load(job.loss, &self.problem, self.sweeper.tiles)
+                and self.family.settle() and self.take_root(coef + 2 * p)):
+            return False
+        cdef Outcomes rows = self.family.outcomes(0, n)
+        cdef Summary sums = summary_of(&rows, self.family.mean * self.problem.design.has_constant)
+        record.scale = sums.pearson / (self.family.nobs - p) if job.loss == GAMMA else 1
+        if job.loss == GAMMA:
+            sums.saturated = self.family.saturated_gamma(record.scale)
+        record.target_scale, record.root_scale, record.robust_noise = 1, 1, sqrt(record.scale)
+        record.rss, record.tss, record.weight_sum = sums.rss, sums.tss, self.family.total
+        record.deviance, record.pearson_chi2 = max(sums.deviance, 0.0), sums.pearson
+        record.null_deviance = record.deviance + (self.family.null_cost - sums.cost)
+        record.loglik = sums.saturated - record.deviance / (2 * record.scale)
         return self.report(record, coef)
 
     cdef double total_squares(self) noexcept nogil:
@@ -160,11 +197,10 @@ cdef class Worker:
             self.rows.kernels.combine(self.rows.terms, 1, n, 0, &mean, self.rows.residuals)
         return self.rows.kernels.dot(self.rows.residuals, self.rows.residuals, n)
 
-    cdef bint report(self, Record* record, double* coef) noexcept nogil:
+    cdef void summarise(self, Record* record) noexcept nogil:
         cdef const Scaling* scaling = &self.problem.scaling
-        cdef Py_ssize_t j, p = self.rows.p, m = self.problem.data.n_inputs
+        cdef Py_ssize_t m = self.problem.data.n_inputs
         cdef bint knows_sigma = self.problem.data.weighting == SIGMAS
-        cdef double* columns = coef + p * (p + 2)
         record.target_scale, record.root_scale = scaling.scales[m], scaling.root_scale
         record.weight_sum = self.sweeper.tally.sum
         record.log_weight_sum = self.sweeper.tally.log_sum
@@ -174,6 +210,11 @@ cdef class Worker:
         )
         record.rss = self.rows.kernels.dot(self.rows.residuals, self.rows.residuals, self.rows.rows)
         record.tss = self.total_squares()
+
+    cdef bint report(self, const Record* record, double* coef) noexcept nogil:
+        cdef const Scaling* scaling = &self.problem.scaling
+        cdef Py_ssize_t j, p = self.rows.p, m = self.problem.data.n_inputs
+        cdef double* columns = coef + p * (p + 2)
         for j in range(p):
             self.pairs[j] = exact_sum(self.rows.solution[j], 0 if j else scaling.offsets[m])
             coef[p + j] = self.pairs[j].high
@@ -203,7 +244,11 @@ cdef class Worker:
     cdef void fit_member(self, const Job* job, Py_ssize_t member) noexcept nogil:
         cdef Record* record = <Record*>(job.records + member * job.record_size)
         view_member(job.layout, member, &self.problem.data, self.blocks)
-        if 0 < self.problem.data.n_rows <= job.longest.data.n_rows and self.fit(job.loss, record):
+        if not 0 < self.problem.data.n_rows <= job.longest.data.n_rows:
+            return
+        if is_family(job.loss):
+            record.n_iter = self.family.n_looks if self.fit_family(job, member, record) else 0
+        elif self.fit(job.loss, record):
             record.n_iter = self.rows.n_looks
             self.put_weights(job, member)
 
@@ -219,11 +264,13 @@ cdef void fit_some(void* argument, Py_ssize_t task, int thread) noexcept nogil:
 
 
 def fit_members(Members members not None, Terms terms not None, Loss loss,
-                const unsigned char[::1] wanted not None, weights):
+                const unsigned char[::1] wanted not None, weights,
+                const double[:, ::1] offsets=None):
     """A Record for each member, which is left at zero unless it is wanted and goes well.
 
     `weights` has a row for each member, or else a value for each of the table's rows: its
-    weight in its group, or in the window that it ends.
+    weight in its group, or in the window that it ends. A family has none, and may have
+    `offsets`: a value for each of the table's rows, in one row or in one for each member.
     """
     cdef Py_ssize_t p = terms.design.n_terms, m = terms.design.n_inputs, count = members.count
     cdef Py_ssize_t n = min(members.most_rows, LARGEST // p)
@@ -232,19 +279,26 @@ def fit_members(Members members not None, Terms terms not None, Loss loss,
     cdef Arena arena
     cdef Worker worker
     cdef Job job
-    if wanted.shape[0] != count or m != members.table.n_inputs or weights.shape not in (
-        (count, members.most_rows), (members.table.n_rows,)
+    if wanted.shape[0] != count or m != members.table.n_inputs or not (
+        is_family(loss) or weights.shape in ((count, members.most_rows), (members.table.n_rows,))
+    ) or offsets is not None and (
+        offsets.shape[0] not in (1, count) or offsets.shape[1] != members.table.n_rows
     ):
         raise ValueError("the arrays do not suit the members")
     records = np.zeros((count, len(FIELDS) + p * (p + 2) + 3 * m))
     if n <= p or count == 0:
         return records
     cdef double[:, ::1] out = records
-    cdef double[::1] flat = weights.reshape(-1)
+    cdef double[::1] flat
     members = members.indexed()
     job.layout, job.loss, job.wanted = &members.layout, loss, &wanted[0]
     job.records, job.record_size, job.watch = &out[0, 0], out.shape[1], Watch(False, 0, 0)
-    job.weights, job.weights_step = &flat[0], members.most_rows if weights.ndim == 2 else 0
+    job.offsets = NULL
+    if not is_family(loss):
+        flat = weights.reshape(-1)
+        job.weights, job.weights_step = &flat[0], members.most_rows if weights.ndim == 2 else 0
+    elif offsets is not None:
+        job.offsets, job.offsets_step = &offsets[0, 0], offsets.shape[1] * (offsets.shape[0] > 1)
     job.per_task = max(1, min(<Py_ssize_t>(1e6 / cost), count // (16 * threads)))
     job.task_cost = job.per_task * cost
     job.longest.kernels, job.longest.design = active_kernels(), terms.design
@@ -253,6 +307,8 @@ def fit_members(Members members not None, Terms terms not None, Loss loss,
     workers = [Worker() for _ in range(threads)]
     for worker in workers:
         worker.rows, worker.start, arena = Cached(), Start(), Arena(NULL, 63)
+        worker.family = CachedFamily()
+        worker.family.working = worker.rows
         worker.plan(&job, &arena)
         worker.memory = np.empty(arena.used, np.uint8)
         arena = arena_at(<void*><size_t>worker.memory.ctypes.data)

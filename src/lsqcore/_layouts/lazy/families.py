@@ -17,6 +17,7 @@ from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import muted
 from lsqcore._inputs.tables import Dataset
+from lsqcore._layouts.lazy.blocks import whole
 from lsqcore._layouts.lazy.effects import BlockRows
 from lsqcore._layouts.lazy.errors import share_of
 from lsqcore._layouts.lazy.points import BlockTable, Point, added
@@ -86,7 +87,7 @@ class _AbsorbedBlocks(Absorbed):
         cuts = (np.split(np.array(rows), self.ends) for rows in (own.targets[0], weights))
         changed = [
             block._replace(
-                parts=block.parts | {"y": y, "weights": weight},
+                parts=block.parts | {"y": whole(y), "weights": whole(weight)},
                 cuts={name: at for name, at in block.cuts.items() if name not in ("y", "weights")},
             )
             for block, y, weight in zip(blocks.blocks, *cuts, strict=True)
@@ -138,6 +139,7 @@ class Rounds:
             if method.covariance.name != "classic":
                 share, finish = share_of(method.covariance, self.model, found)
                 found = finish(self._each(partial(_share, share, self.before)))
+            null = null if centred else Null.of(totals, True, has_offset, self._add_up)
             weighting, noise = self.blocks.reduced.noise
             found = best.describe(
                 found, null, self.driver.costs, weighting=weighting, common_noise=noise

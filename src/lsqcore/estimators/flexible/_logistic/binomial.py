@@ -101,7 +101,7 @@ def fit_binomial(
 def solution_of(coef: Floats, family: Family, odds: Floats, intercept: bool) -> Solution:
     """For coefficients that were found without a triangle, and so have no errors."""
     totals, m = Totals.of(Loss.BINOMIAL, lambda f: f(family)), len(coef) - intercept
-    null = Null.of(totals, intercept, False, lambda f: f(family))
+    null = Null.of(totals, True, False, lambda f: f(family))
     best = Likelihood.of(totals, 0, intercept, lambda f: f(family, odds))
     scaling: dict[str, Any] = dict.fromkeys(("scales", "stretches"), np.ones(m))
     scaling |= dict.fromkeys(("offsets", "origins"), np.zeros(m))

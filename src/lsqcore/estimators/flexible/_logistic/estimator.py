@@ -64,11 +64,30 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     need no care. It draws nothing at random, and chooses its own algorithm: `solver`, `dual`,
     `intercept_scaling`, `n_jobs`, `warm_start` and `random_state` change nothing.
 
-    Attributes
-    ----------
-    coef_, intercept_ : of each class's score. For two classes, of the log-odds of `classes_[1]`.
-    n_iter_ : the number of steps, with shape (1,).
-    result_ : for two classes, the binomial `Fit`. It has errors if X is dense and `C=np.inf`.
+    Args:
+        penalty: "l2", or None for no penalty whatever `C` is.
+        C: The inverse of the penalty's strength.
+        l1_ratio: Only 0.
+        tol: See above.
+        fit_intercept: Whether each class's score has a constant, which is not penalised.
+        class_weight: A weight for each label, or "balanced" to give the classes equal totals.
+        max_iter: The most Newton steps, after which it warns.
+        verbose: Whether to print how the fit ended.
+
+    Attributes:
+        coef_: A row of slopes for each class, or for two classes one, of the second's log-odds.
+        intercept_: The constant of each of those rows.
+        n_iter_: The number of steps, with shape (1,).
+        result_: For two classes, the binomial `Fit`. It has errors if X is dense and `C=np.inf`.
+
+    Raises:
+        ValueError: From `fit`, for an invalid option, a value that is not finite, or one class.
+
+    Examples:
+        >>> X, counts = [[0], [0], [1], [1]], [3, 1, 1, 3]
+        >>> model = LogisticRegression(C=np.inf).fit(X, list("abab"), counts)
+        >>> model.predict_proba([[1]]).round(6).tolist()
+        [[0.25, 0.75]]
     """
 
     _options: ClassVar = {
@@ -143,6 +162,7 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         with one_blas_thread(), np.errstate(all="ignore"):
             found = self._minimise(X, codes, weight)
             self.intercept_, self.coef_ = found.coef[0].copy(), found.coef[1:].T.copy()
+            self.__dict__.pop("result_", None)
             if len(self.classes_) == 2:
                 self.result_ = self._result(found, X, codes, weight)
         self.n_iter_ = np.array([found.n_iter], np.int32)
