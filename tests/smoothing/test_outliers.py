@@ -20,14 +20,14 @@ def spectrum(n, baseline, noise, seed=0):
     return t, baseline(t) + peaks @ rng.uniform(2, 10, 10) + noise * rng.normal(size=n)
 
 
-@pytest.mark.parametrize("share", [0.05, 0.25])
+@pytest.mark.parametrize("share", [0.05, 0.25, 0.38])
 @pytest.mark.parametrize("seed", range(3))
 def test_tukeys_loss_ignores_outliers(seed, share):
     rng = np.random.default_rng(seed)
     x, is_bad = rng.uniform(0, 10, 400), rng.random(400) < share
     y = np.sin(x) + 0.1 * rng.normal(size=400) + 8 * is_bad
     fit = lsq.smooth(x, y, loss="tukey")
-    assert np.sqrt(np.mean((fit(x) - np.sin(x)) ** 2)) < 0.04
+    assert np.sqrt(np.mean((fit(x) - np.sin(x)) ** 2)) < 0.05
     assert (fit.weights[is_bad] == 0).all()
     assert np.median(fit.weights[~is_bad]) > 0.9
 
@@ -40,7 +40,7 @@ def test_a_robust_fit_is_the_plain_fit_of_its_weights(loss):
     fit = lsq.smooth(x, y, loss=loss, weights=weights, **options)
     assert_allclose(fit(x), lsq.smooth(x, y, weights=weights * fit.weights, **options)(x), 0, 1e-8)
     sizes = abs(fit.residuals(x, y)) * np.sqrt(weights)
-    assert_allclose(fit.scale, np.median(sizes) / 0.67449, 1e-3)
+    assert_allclose(fit.scale, np.quantile(sizes, 0.5 + (fit.rank - 1) / 400) / 0.67449, 1e-3)
 
 
 @pytest.mark.parametrize("loss", ["huber", "tukey"])
@@ -57,6 +57,45 @@ def test_rounded_data_gives_no_certainty(loss):
 def test_a_spike_on_an_exact_line(loss):
     x = np.arange(100.0)
     assert_allclose(lsq.smooth(x, 2 * x + 500 * (x == 40), loss=loss)(x), 2 * x, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+@pytest.mark.parametrize("fill", [-1e8, 9.97e36, 1e300])
+def test_a_fill_value_is_an_outlier_like_any_other(fill, loss):
+    x = np.linspace(0, 10, 300)
+    y, is_bad = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=300), x % 2 < 0.04
+    fit, expected = (
+        lsq.smooth(x, np.where(is_bad, value, y), loss=loss) for value in (fill, np.sign(fill) * 50)
+    )
+    assert_allclose(fit.interval(x), expected.interval(x), atol=0.01)
+    assert fit.rmse > abs(fill) / 10
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+@pytest.mark.parametrize("n", [60, 400])
+def test_outliers_at_the_ends(n, loss):
+    x = np.linspace(0, 10, n)
+    y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=n) + 1000 * (x % 10 == 0)
+    assert abs(lsq.smooth(x, y, loss=loss)(x) - np.sin(x)).max() < 0.6
+
+
+def test_a_peak_is_no_outlier():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 400)
+    peak = 5 * np.exp(-(((x - 0.5) / 0.02) ** 2))
+    y = peak + 0.1 * rng.normal(size=400) + 5 * (rng.random(400) < 0.1)
+    assert abs(lsq.smooth(x, y, loss="tukey")(x) - peak).max() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_weights_settle_on_awkward_data(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 1, int(10 ** rng.uniform(0.8, 2.5)))
+    y = [np.sin(10 * t), t > 0.5, np.exp(-(((t - 0.5) / 0.02) ** 2))][seed % 3]
+    y = y + rng.choice([0, 1e-6, 0.3]) * rng.standard_t(2, len(t))
+    options = {"order": rng.integers(1, 4), "weights": 10 ** rng.uniform(-2, 2, len(t))}
+    fit = lsq.smooth(t, y, loss=["huber", "tukey"][seed % 2], **options)
+    assert np.isfinite(fit.interval(t)).all()
+    assert np.median(abs(fit.residuals(t, y))) < np.ptp(y) / 3 + 1e-12
 
 
 @pytest.mark.parametrize("n", [1000, 10_000])

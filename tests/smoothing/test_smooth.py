@@ -132,11 +132,11 @@ def test_it_follows_the_seasons_of_the_co2_record():
 
 
 @pytest.mark.parametrize("loss", ["squared", "tukey"])
-@pytest.mark.parametrize(("a", "b"), [(1e-40, 1e200), (1e30, 1e-200), (-3, -7)])
+@pytest.mark.parametrize(("a", "b"), [(1e-200, 1e200), (1e30, 1e-200), (-3, -7)])
 def test_units_and_order_change_nothing(a, b, loss):
     x, y = wave()
-    expected = lsq.smooth(x, y, loss=loss).interval(x)
-    low, high = np.array(lsq.smooth(a * x[::-1], b * y[::-1], loss=loss).interval(a * x)) / b
+    expected = lsq.smooth(x, y, loss=loss).interval(1.1 * x)
+    low, high = np.array(lsq.smooth(a * x[::-1], b * y[::-1], loss=loss).interval(1.1 * a * x)) / b
     assert_allclose(np.sort([low, high], axis=0), expected, atol=1e-4)
 
 

@@ -57,6 +57,8 @@ class Details:
     groups: Any = None
 
     alpha: PerFit = None
+    #: A smoother's, in the solution's units, where it is never out of range.
+    scaled_alpha: PerFit = None
     penalty_factors: Floats | None = None
     duality_gap: PerFit = None
     cv_alphas: Floats | None = None

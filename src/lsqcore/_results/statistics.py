@@ -37,6 +37,9 @@ else:
             return instance.__dict__.setdefault(self.attrname, read_only(self.func(instance)))
 
 
+_ABSENT = "has no valid meaning for this kind of fit"
+
+
 def all_between(values: Floats, low: float, high: float) -> bool:
     if values.size < 32:  # where NumPy's reductions cost more than a loop
         return all(low < value < high for value in values.ravel().tolist())
@@ -73,7 +76,11 @@ class Statistics:
         def __getattr__(self, name):
             """Only words the error, for an attribute that has declined or does not exist."""
             if hasattr(type(self), name):
-                raise AttributeError(f"{name} has no valid meaning for this kind of fit")
+                try:  # Python has dropped the error that gave the reason
+                    return getattr(type(self), name).__get__(self)
+                except AttributeError as error:
+                    reason = str(error).rpartition(_ABSENT)[2].removeprefix(": ")
+                raise AttributeError(f"{name} {_ABSENT}" + f": {reason}" * bool(reason))
             raise AttributeError(f"this fit has no attribute {name!r}")
 
     @property
@@ -192,7 +199,7 @@ class Statistics:
     @property
     def _root(self) -> Floats:
         if self._solution.root is None:
-            raise AttributeError("errors have no valid meaning for this kind of fit")
+            raise AttributeError("it has no covariance")
         return self._solution.root
 
     @property
@@ -208,6 +215,12 @@ class Statistics:
     def _deviance(self) -> PerFit:
         """-2 log-likelihood, for normal errors or a family."""
         found, n = self._solution, self._counted_rows
+        if found.details.first_stage_f is not None:
+            raise AttributeError("two stages maximise no likelihood")
+        if found.details.shared:
+            raise AttributeError(
+                "curves with shared parameters have none of their own: use compare"
+            )
         if found.details.loglik is not None:
             return -2 * found.details.loglik
         if found.robust_noise is not None:
@@ -338,6 +351,17 @@ class Statistics:
         return -np.asarray(lower)[..., None]
 
     def conf_int(self, level: float = 0.95) -> Floats:
-        """A row (low, high) for each coefficient."""
+        """Confidence intervals of the coefficients, from their standard errors.
+
+        Args:
+            level: The confidence, between 0 and 1.
+
+        Returns:
+            A row (low, high) for each coefficient.
+
+        Examples:
+            >>> lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1]).conf_int().round(2).tolist()
+            [[0.49, 1.51], [1.73, 2.27]]
+        """
         half = self.stderr * self._quantile(level)
         return np.stack([self.coef - half, self.coef + half], axis=-1)

@@ -9,7 +9,7 @@ from lsqcore._core.smoothing.smoother import Smoother
 from lsqcore._smoothing.knots import Knots
 from lsqcore._smoothing.reweighting import LEAST_NOISE, LEAST_WEIGHT, Reweighted, Rule, reweight
 from lsqcore._smoothing.samples import Samples
-from lsqcore._types import Array, Flags, Floats
+from lsqcore._types import Flags, Floats
 
 #: The candidates. One with more detail would follow the peaks.
 _DETAILS = 1.5 * 1.4 ** np.arange(11)
@@ -24,7 +24,7 @@ def find_baseline(
 ) -> Reweighted:
     quantile = NormalDist().inv_cdf(1 - asymmetry)
 
-    def rule(residuals: Floats, _: Array | slice) -> tuple[Floats, Floats]:
+    def rule(residuals: Floats, *_: object) -> tuple[Floats, Floats]:
         return weigh_peaks(residuals, quantile, LEAST_NOISE, LEAST_WEIGHT)
 
     alphas = _choose_baseline(samples, knots, rule) if alphas is None else alphas
@@ -40,7 +40,7 @@ def _settle(
     if stride > 2 and (few := samples.thinned(stride)).nobs.min() > n_terms:
         sketch = reweight(few, Smoother(smoother.spline, few.x), alphas / stride, rule, 1e-2)
         residuals = smoother.residuals(samples.y, sketch.fit.coef)
-        start = rule(samples.weighed(residuals), slice(None))[0]
+        start = rule(samples.weighed(residuals), sketch.fit.edf, slice(None))[0]
     return reweight(samples, smoother, alphas, rule, tol, start)
 
 

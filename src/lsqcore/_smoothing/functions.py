@@ -87,7 +87,7 @@ def smooth(
         samples = read_samples(data, order, trusts_y)
         ladder = Knots(samples, order, _read_knots(knots, data.table, samples))
         alphas = None if given is None else _scaled(given, samples, ladder)
-        fit, reweighted, choice = _solve(samples, ladder, alphas, kind, asymmetry)
+        samples, fit, reweighted, choice = _solve(samples, ladder, alphas, kind, asymmetry)
         if not trusts_y or (fit.sums[:, 1].min() > 1e-250 and fit.sums.max() < 1e250):
             break
     found = _as_solution(data, samples, fit, reweighted, choice, kind, order)
@@ -102,17 +102,17 @@ def smooth(
 
 def _solve(
     samples: Samples, knots: Knots, alphas: Floats | None, loss: LossKind, asymmetry: float | None
-) -> tuple[Smoothed, Reweighted | None, Choice | None]:
+) -> tuple[Samples, Smoothed, Reweighted | None, Choice | None]:
     if asymmetry is not None:
         found = find_baseline(samples, knots, alphas, asymmetry)
-        return found.fit, found, None
+        return samples, found.fit, found, None
     if loss != LossKind.SQUARED:
-        found, choice = smooth_robustly(samples, knots, alphas, loss)
-        return found.fit, found, choice
+        samples, found, choice = smooth_robustly(samples, knots, alphas, loss)
+        return samples, found.fit, found, choice
     if alphas is not None:
-        return fit_given(samples, knots, alphas), None, None
+        return samples, fit_given(samples, knots, alphas), None, None
     choice = choose_alphas(samples, knots)
-    return fit_given(samples, knots, choice.alphas), None, choice
+    return samples, fit_given(samples, knots, choice.alphas), None, choice
 
 
 def _read_alpha(alpha: Any) -> float:
@@ -193,14 +193,18 @@ def _as_solution(
     with np.errstate(over="ignore"):
         exponent = -_alpha_exponent(samples, order)
         details = {"alpha": laid_out(np.ldexp(fit.alphas, exponent)), "n_rows": table.n_rows}
+        details["scaled_alpha"] = laid_out(fit.alphas)
         if choice is not None:
             details["cv_alphas"] = laid_out(np.ldexp(choice.candidates, exponent))
             details["cv_errors"] = laid_out(choice.errors / scales[:, None] / scales[:, None])
     (rss, tss), noise = fit.sums.T, None
     if reweighted is not None:
-        rss = np.vecdot(reweighted.residuals, reweighted.residuals)
-        spread = samples.y - (np.vecdot(samples.y, weights) / weights.sum(axis=1))[:, None]
-        tss, is_robust = np.vecdot(spread * weights, spread), loss != LossKind.SQUARED
+        is_robust = loss != LossKind.SQUARED
+        with np.errstate(over="ignore"):
+            residuals = samples.weighed(fit.smoother.residuals(samples.y, fit.coef))
+            means = np.vecdot(samples.y, weights) / weights.sum(axis=1)
+            spread = samples.weighed(samples.y - means[:, None])
+            rss, tss = np.vecdot(residuals, residuals), np.vecdot(spread, spread)
         noise = laid_out(
             (robust_noise(samples, reweighted, loss) if is_robust else reweighted.scale) / scales
         )

@@ -138,12 +138,7 @@ class _Smoothed(Univariate):
         """The variance that the penalty's white noise adds past the ends, integrated `times`."""
         if times < 1:
             return np.where(distance > 0, np.inf, 0)
-        power = 2 * self.model.order - 1
-        alpha = (
-            np.asarray(self.found.details.alpha)[..., None]
-            * self.found.root_scale**2
-            * self.scale**power
-        )
+        alpha = np.asarray(self.found.details.scaled_alpha)[..., None]
         return distance ** (2 * times - 1) / (
             math.factorial(times - 1) ** 2 * (2 * times - 1) * alpha
         )

@@ -10,16 +10,18 @@ from lsqcore._smoothing.fitting import Smoothed, fit_with
 from lsqcore._smoothing.samples import Samples
 from lsqcore._types import Array, Flags, Floats
 
-#: From residuals of unit weight, and the series that they are of: new weights, and the noise.
-Rule = Callable[[Floats, Array | slice], tuple[Floats, Floats]]
+#: From residuals of unit weight, the effective terms, and which series: new weights, and the noise.
+Rule = Callable[[Floats, Floats, Array | slice], tuple[Floats, Floats]]
 
 #: Of y's largest value. A smaller noise is rounding.
 LEAST_NOISE = 1e-13
 #: Rejected points still hold a stretch that has no others.
 LEAST_WEIGHT = 1e-12
 _MOST_STEPS = 500
-#: Weights can cycle. From here on they are averaged with the earlier ones, which settles them.
-_FREE_STEPS = 50
+#: Weights can cycle or crawl. From here on they are averaged with the earlier ones, and may stop
+#: at moves from _LOOSE to ten times that, which are still far below the noise.
+FREE_STEPS = 50
+_LOOSE = 1e-4
 
 
 class Reweighted(NamedTuple):
@@ -43,10 +45,8 @@ def reweight(
     """Until the weights move by under `tol` in root mean square. Series stop one by one."""
     y, given, k = samples.y, samples.weights, len(samples.y)
     roots, alphas = None if samples.is_even else np.sqrt(given), alphas * np.ones(k)
-    goals, weights = (
-        tol**2 * samples.nobs * np.ones(k),
-        np.ones(y.shape) if start is None else start.copy(),
-    )
+    nobs, weights = samples.nobs * np.ones(k), np.ones(y.shape) if start is None else start.copy()
+    goals = tol**2 * nobs
     n_iter, converged = np.zeros(k, int), np.zeros(k, bool)
 
     def step(active: Array | slice) -> tuple[Smoothed, Floats, Floats, Floats]:
@@ -56,14 +56,15 @@ def reweight(
         )
         residuals = smoother.residuals(y[active], fit.coef)
         residuals = residuals if roots is None else residuals * roots[shared]
-        return fit, residuals, *rule(residuals, active)
+        return fit, residuals, *rule(residuals, fit.edf, active)
 
     active: Array | slice = slice(None)
     for count in range(1, _MOST_STEPS + 1):
         fit, residuals, change, scale = step(active)
         change -= weights[active]
-        if count > _FREE_STEPS:
-            change *= 8 / (count - _FREE_STEPS + 8)
+        if count > FREE_STEPS:
+            goals = max(tol, _LOOSE * count / FREE_STEPS) ** 2 * nobs
+            change *= 8 / (count - FREE_STEPS + 8)
         n_iter[active], converged[active] = count, np.vecdot(change, change) <= goals[active]
         if (n_done := np.count_nonzero(converged)) == k:
             break

@@ -1,6 +1,7 @@
 """Smoothers under Huber's and Tukey's losses."""
 
-from functools import partial
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,58 +13,132 @@ from lsqcore._core.robust.reweighting import curvatures_of, weights_of
 from lsqcore._design.models import array_model
 from lsqcore._smoothing.fitting import Choice, choose_alphas
 from lsqcore._smoothing.knots import Knots
-from lsqcore._smoothing.reweighting import LEAST_NOISE, LEAST_WEIGHT, Reweighted, reweight
-from lsqcore._smoothing.samples import Samples
-from lsqcore._types import Array, Floats
+from lsqcore._smoothing.reweighting import (
+    FREE_STEPS,
+    LEAST_NOISE,
+    LEAST_WEIGHT,
+    Reweighted,
+    reweight,
+)
+from lsqcore._smoothing.samples import Samples, scale_for
+from lsqcore._types import Array, Flags, Floats
 
 _MOST_ROUNDS = 12
+_FIRST_DETAIL = 4.0
+#: The weight below which a point at an end may be a spike.
+_SPIKE = 0.3
+#: In interquartile ranges of y. Values further out, such as fill values, would swamp the others.
+_FURTHEST = 1e4
+#: Tukey's usual cutoff over that which withstands half of the points.
+_TIGHTENING = 3
 
 
-def smooth_robustly(
-    samples: Samples, knots: Knots, alphas: Floats | None, loss: Loss
-) -> tuple[Reweighted, Choice | None]:
-    """Huber's loss chooses the penalty, and gives Tukey's its start."""
-    nobs = np.broadcast_to(samples.nobs, len(samples.y))
-    least_scales = np.full(len(nobs), LEAST_NOISE)
+class Robust(NamedTuple):
+    #: In the scale that the fit has.
+    samples: Samples
+    found: Reweighted
+    choice: Choice | None
 
-    def rule(loss: Loss, residuals: Floats, series: Array | slice) -> tuple[Floats, Floats]:
-        scale = _median_size(residuals, nobs[series]) / MEDIAN_PER_SCALE
-        scale = np.maximum(scale, least_scales[series])
-        weights = weights_of(loss, (residuals / scale[:, None]).ravel(), 1.0)
-        return np.maximum(weights, LEAST_WEIGHT).reshape(residuals.shape), scale
 
-    def settle(loss: Loss, alphas: Floats, tol: float, start: Floats | None) -> Reweighted:
-        smoother = knots.smoother(knots.detail(alphas))
-        found = reweight(samples, smoother, alphas, partial(rule, loss), tol, start)
-        if not ((held := _scales_of_ties(samples, found)) > found.scale).any():
-            return found
-        np.maximum(least_scales, held, out=least_scales)
-        return reweight(samples, smoother, alphas, partial(rule, loss), tol, found.weights)
+def smooth_robustly(samples: Samples, knots: Knots, alphas: Floats | None, loss: Loss) -> Robust:
+    """Neither loss minds how far out an outlier lies, so the wildest are first brought nearer."""
+    ordered = np.sort(np.where(samples.weights > 0, samples.y, np.nan), axis=1)
+    series, nobs = np.arange(len(ordered))[:, None], samples.nobs[:, None]
+    low, high = ordered[series, nobs // 4], ordered[series, nobs - 1 - nobs // 4]
+    has_ties = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
+    reach = np.where(high > low, _FURTHEST * (high - low), np.inf)
+    tamed = np.clip(samples.y, low - reach, high + reach)
+    if (is_wild := (tamed != samples.y) & (samples.weights > 0)).any():
+        units = scale_for(np.abs(tamed).max(axis=1))
+        own = samples._replace(
+            y=tamed * units[:, None], target_scales=samples.target_scales * units
+        )
+        found, choice = _Search(own, knots, has_ties).run(alphas, loss)
+        if (found.weights[is_wild] < 0.01).all():  # or else they are a feature of the curve
+            return Robust(own._replace(y=samples.y * units[:, None]), found, choice)
+    return Robust(samples, *_Search(samples, knots, has_ties).run(alphas, loss))
 
-    choice = weights = None
-    if alphas is None:
-        choice, moving = choose_alphas(samples, knots), np.ones(len(nobs), bool)
+
+class _Search:
+    def __init__(self, samples: Samples, knots: Knots, has_ties: Flags) -> None:
+        self.samples, self.knots, self.tied = samples, knots, np.flatnonzero(has_ties)
+        self.nobs = np.broadcast_to(samples.nobs, len(samples.y))
+        self.least_scales = np.full(len(self.nobs), LEAST_NOISE)
+
+    def run(self, alphas: Floats | None, loss: Loss) -> tuple[Reweighted, Choice | None]:
+        """Huber's loss chooses the penalty, and gives Tukey's its start."""
+        choice = weights = None
+        if alphas is None:
+            # From stiff to supple, since a supple curve would pass through the outliers.
+            every = np.ones(len(self.nobs), bool)
+            choice, weights = self.choose(Loss.HUBER, self.knots.alphas(_FIRST_DETAIL), None, every)
+            alphas = choice.alphas
+        found = self.settle(Loss.HUBER, alphas, 1e-6 if loss == Loss.HUBER else 1e-3, weights)
+        if loss == Loss.HUBER:
+            return found, choice
+        found = self.settle(loss, alphas, 1e-6, found.weights)
+        # Many outliers on one side drag that start along. A tighter cutoff finds the majority.
+        tight = self.settle(loss, alphas, 1e-2, found.weights, _TIGHTENING)
+        is_dragged = (tight.scale < found.scale / 2) & (found.fit.edf < self.nobs / 8)
+        if not is_dragged.any():
+            return found, choice
+        weights = np.where(is_dragged[:, None], tight.weights, found.weights)
+        if choice is not None:
+            choice, weights = self.choose(loss, alphas, weights, is_dragged)
+            alphas = choice.alphas
+        return self.settle(loss, alphas, 1e-6, weights), choice
+
+    def choose(
+        self, loss: Loss, alphas: Floats, weights: Floats | None, moving: Flags
+    ) -> tuple[Choice, Floats | None]:
+        """With its outliers drawn in, y gives the same curve by plain least squares."""
+        y, is_used = self.samples.y, self.samples.weights > 0
+        places, is_spike = is_used.cumsum(axis=1), np.zeros(y.shape, bool)
+        is_end = (places <= 2) | (places >= places[:, -1:] - 1)
         for _ in range(_MOST_ROUNDS):
-            found = settle(Loss.HUBER, last := choice.alphas, 1e-3, weights)
-            # With its outliers drawn in, y gives the same curve by plain least squares.
-            weights, residuals = (
-                found.weights,
-                found.fit.smoother.residuals(samples.y, found.fit.coef),
-            )
-            choice = choose_alphas(samples._replace(y=samples.y - (1 - weights) * residuals), knots)
-            choice = choice._replace(alphas=np.where(moving, choice.alphas, last))
-            if not (moving := np.abs(np.log(choice.alphas / last)) > 0.2).any():
+            found = self.settle(loss, alphas, 1e-3, weights)
+            weights, residuals = found.weights, found.fit.smoother.residuals(y, found.fit.coef)
+            drawn = y - (1 - weights * is_used) * residuals
+            is_spike |= is_end & (weights < _SPIKE)
+            _level_spikes(drawn, is_spike)
+            choice = choose_alphas(self.samples._replace(y=drawn), self.knots)
+            last, alphas = alphas, np.where(moving, choice.alphas, alphas)
+            if not (moving := np.abs(np.log(alphas / last)) > 0.2).any():
                 break
-        alphas = choice.alphas
-    found = settle(Loss.HUBER, alphas, 1e-6, weights)
-    return found if loss == Loss.HUBER else settle(loss, alphas, 1e-6, found.weights), choice
+        return choice._replace(alphas=alphas), weights
+
+    def settle(
+        self, loss: Loss, alphas: Floats, tol: float, start: Floats | None, tightening: float = 1
+    ) -> Reweighted:
+        scales, steps = np.zeros(len(self.nobs)), itertools.count()
+
+        def rule(residuals: Floats, edf: Floats, series: Array | slice) -> tuple[Floats, Floats]:
+            # A scale that followed the fit for ever could cycle with it, or creep towards zero.
+            if next(steps) < FREE_STEPS:
+                scales[series] = _median_size(residuals, self.nobs[series], edf) / MEDIAN_PER_SCALE
+            scale = np.maximum(scales[series], self.least_scales[series])
+            weights = weights_of(loss, (residuals / scale[:, None]).ravel(), 1 / tightening)
+            return np.maximum(weights, LEAST_WEIGHT).reshape(residuals.shape), scale
+
+        smoother = self.knots.smoother(self.knots.detail(alphas))
+        found = reweight(self.samples, smoother, alphas, rule, tol, start)
+        if not ((held := _scales_of_ties(self.samples, found, self.tied)) > found.scale).any():
+            return found
+        np.maximum(self.least_scales, held, out=self.least_scales)
+        return reweight(self.samples, smoother, alphas, rule, tol, found.weights)
 
 
-def _scales_of_ties(samples: Samples, found: Reweighted) -> Floats:
+def _level_spikes(y: Floats, is_suspect: Flags) -> None:
+    """To the median of five. An end has no neighbours beyond to keep a curve from reaching it."""
+    series, points = np.nonzero(is_suspect)
+    around = np.clip(points - 2, 0, max(y.shape[1] - 5, 0))[:, None] + np.arange(min(y.shape[1], 5))
+    y[series, points] = np.sort(y[series[:, None], around])[:, around.shape[1] // 2]
+
+
+def _scales_of_ties(samples: Samples, found: Reweighted, tied: Array) -> Floats:
     """A sound scale for each series whose own has collapsed on rounded data, and else 0."""
     held, terms = np.zeros(len(samples.y)), array_model(0, True).terms
-    ordered = np.sort(np.where(samples.weights > 0, samples.y, np.nan), axis=1)
-    for i in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)).tolist():
+    for i in tied.tolist():
         weights, unit = samples.weights[i % len(samples.weights)], samples.target_scales[i]
         used = weights > 0
         y, residuals = samples.y[i, used] / unit, found.residuals[i, used] / unit
@@ -73,11 +148,13 @@ def _scales_of_ties(samples: Samples, found: Reweighted) -> Floats:
     return held
 
 
-def _median_size(residuals: Floats, nobs: Array) -> Floats:
-    """The gaps are zeros, so they sort first."""
-    sizes, first = np.sort(np.abs(residuals), axis=1), residuals.shape[1] - nobs
-    series = np.arange(len(sizes))
-    return (sizes[series, first + (nobs - 1) // 2] + sizes[series, first + nobs // 2]) / 2
+def _median_size(residuals: Floats, nobs: Array, edf: Floats) -> Floats:
+    """Without the smallest few, which the terms could make zero. Gaps are zeros, and sort first."""
+    sizes, count = np.sort(np.abs(residuals), axis=1), np.maximum(nobs - edf + 1, 1)
+    place = np.maximum(residuals.shape[1] - (count + 1) / 2, 0)
+    series, below = np.arange(len(sizes)), np.minimum(place.astype(int), residuals.shape[1] - 2)
+    low, high = sizes[series, below], sizes[series, below + 1]
+    return low + (place - below) * (high - low)
 
 
 def robust_noise(samples: Samples, found: Reweighted, loss: Loss) -> Floats:

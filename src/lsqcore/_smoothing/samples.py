@@ -75,9 +75,9 @@ def read_samples(data: Dataset, order: int, trusts_y: bool = False) -> Samples:
         weights[~is_fitted], gaps = 1, gaps | ~is_fitted[:, None]
     y, scales = np.where(gaps, 0, y) if gaps.any() else y, np.ones(len(y))
     if not is_plain:
-        scales = _scale_for(np.maximum(y.max(axis=1), -y.min(axis=1)))
+        scales = scale_for(np.maximum(y.max(axis=1), -y.min(axis=1)))
         y = y * scales[:, None]
-    x_scale = float(_scale_for(x[-1] / 2 - x[0] / 2))
+    x_scale = float(scale_for(x[-1] / 2 - x[0] / 2))
     is_fitted = np.broadcast_to(is_fitted, len(y))
     nobs = _count_used(weights)
     is_even = weighting == Weighting.UNWEIGHTED and bool(nobs.min() == len(x))
@@ -125,7 +125,7 @@ def _weights(noise: Floats, weighting: Weighting, gaps: Flags) -> tuple[Floats, 
         return np.array(~gaps, np.float64, order="C"), 1.0
     with np.errstate(all="ignore"):
         roots = np.where(gaps, 0, 1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise))
-    root_scale = float(_scale_for(roots.max()))
+    root_scale = float(scale_for(roots.max()))
     return np.square(roots * root_scale, order="C"), root_scale
 
 
@@ -137,5 +137,5 @@ def _count_distinct(x: Floats, weights: Floats) -> Array:
     return np.count_nonzero(np.add.reduceat(weights, np.flatnonzero(is_new), axis=1), axis=1)
 
 
-def _scale_for(size: Floats) -> Floats:
+def scale_for(size: Floats) -> Floats:
     return np.ldexp(1.0, -np.clip(np.frexp(size)[1], -1021, 1021))
