@@ -115,7 +115,7 @@ def test_lasso_on_folds(setting, options):
     [
         {"alphas": 8},
         {"l1_ratio": [0.2, 0.7, 1], "alphas": 8, "cv": 3, "positive": True},
-        {"l1_ratio": [0, 0.5], "alphas": [0.01, 1, 0.1], "cv": TimeSeriesSplit(3)},
+        {"l1_ratio": [0.05, 0.5], "alphas": [0.01, 1, 0.1], "cv": TimeSeriesSplit(3)},
     ],
 )
 def test_elastic_net_on_folds(setting, options):

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -83,10 +84,14 @@ def test_a_positive_ridge_with_an_alpha_for_each_target(shape):
     assert_array_equal(model.result_.alpha, alphas)
 
 
-def test_positive_targets_in_a_frame():
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "model", [estimators.LinearRegression(positive=True), RidgeCV(), RidgeCV(scoring="r2")]
+)
+def test_targets_in_a_frame(model, frame):
     X, y, _ = problem()
-    Y, model = pd.DataFrame({"u": y, "v": -y}), estimators.LinearRegression(positive=True)
-    assert_array_equal(model.fit(X, Y).coef_, model.fit(X, Y.to_numpy()).coef_)
+    Y = frame({"u": y, "v": -y})
+    assert_allclose(model.fit(X, Y).coef_, model.fit(X, Y.to_numpy()).coef_, rtol=1e-12)
     assert model.fit(X, Y).score(X, Y[["v", "u"]]) == model.score(X, Y)
 
 
@@ -102,7 +107,9 @@ def test_a_warm_start_goes_on():
     assert pickle.loads(pickle.dumps(model)).dual_gap_ == model.dual_gap_
     assert_array_equal(model.sparse_coef_.toarray(), [model.coef_])
     assert model.set_params(max_iter=None, positive=True).fit(X, y).coef_.min() == 0
-    assert model.fit(X[:, :5], y).coef_.shape == (5,)
+    first = model.fit(X[:, :5], y).coef_
+    for unit in 1e-100, 1e100:  # a start from other units does no harm
+        assert_allclose(model.fit(X[:, :5] * unit, y / unit).coef_ * unit**2, first, rtol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(700, 3), (12, 30)])

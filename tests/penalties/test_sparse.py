@@ -60,7 +60,7 @@ def test_repeated_and_unsorted_entries_are_summed_and_left_as_they_were():
 def test_bad_matrices():
     X, y, _ = make(50, 4, 90)
     with pytest.raises(TypeError, match="complex"):
-        lsq.fit(X * 1j, y)
+        lsq.lasso(X * 1j, y, 0.1)
     with pytest.raises(ValueError, match="needs 4 columns"):
         lsq.fit(X, y)(X[:, :3])
     with pytest.raises(TypeError, match="sparse"):

@@ -13,6 +13,7 @@ from lsqcore._types import Floats
 
 MOST_SWEEPS = 100_000
 CANDIDATES = 100
+_FARTHEST_START = 1e6
 
 
 class Net(NamedTuple):
@@ -47,8 +48,7 @@ def solve_net(
     most_sweeps, histories = net.max_iter or MOST_SWEEPS, []
     kept = min(most_sweeps, 10 * MOST_SWEEPS) if len(alphas) == 1 else 0
     if start is None and net.start is not None and net.start.shape == slopes.shape[1:]:
-        start = np.ascontiguousarray(net.start * problem.target_scales[:, None] / problem.scales)
-        start = np.where((problem.norms > 0) & ((start > 0) | (not net.positive)), start, 0.0)
+        start = _in_scaling(problem, net.start.clip(0) if net.positive else net.start)
     # With no l1 penalty and no bounds, it is a ridge.
     is_rough = (alphas * net.l1_ratio > 0) | net.positive
     for k, target in enumerate(problem.targets):
@@ -86,6 +86,14 @@ def solve_net(
             scales = problem.target_scales
             details["duality_gap"] = gaps / net.divisor(problem) / scales / scales
     return Found(slopes, rss, details)
+
+
+def _in_scaling(problem: Centred, start: Floats) -> Floats:
+    """A slope that is far too large for this data would only add rounding, and starts at zero."""
+    with np.errstate(all="ignore"):
+        start = start * problem.target_scales[:, None] / problem.scales
+        shares = np.abs(start) * problem.norms / np.sqrt(problem.tss)[:, None]
+    return np.ascontiguousarray(np.where((shares > 0) & (shares < _FARTHEST_START), start, 0.0))
 
 
 def _penalties(problem: Centred, k: int, net: Net) -> tuple[Floats, Floats]:

@@ -164,13 +164,13 @@ class RidgeCV(CrossValidated):
         if self.cv is not None:
             return self._search(X, y, alphas, shared["weights"], for_split)
         if self.scoring is not None or self.store_cv_results:
-            self._choose(*self._score_rows(X, y, alphas, shared))
+            self._choose(*self._score_rows(X, np.asanyarray(y), alphas, shared))
             return _ridge(X, y, np.asarray(self.alpha_), False, shared)
         fit = lsqcore.ridge(X, y, "cv", alphas=alphas, **shared)
         # scikit-learn divides the weighted squares by the number of rows.
         weights = 1 if shared["weights"] is None else shared["weights"]
         scores = -fit.cv_errors * np.mean(weights, dtype=float)
-        if y.ndim == 1 or self.alpha_per_target:
+        if len(y.shape) == 1 or self.alpha_per_target:
             self.alpha_, self.best_score_ = fit.alpha, np.nanmax(scores, axis=-1)
             return fit
         self._choose(fit.cv_alphas[0], scores.mean(axis=0))
@@ -235,9 +235,7 @@ class RidgeCV(CrossValidated):
 def _roots(X: Data, y: Data, weights: Data) -> Floats:
     """The root of each value's weight, as (rows, targets). It is NaN where that is left out."""
     roots = np.sqrt(np.ma.filled(1.0 if weights is None else weights, 0), dtype=float)
-    roots = np.where(
-        np.ma.getmaskarray(np.asanyarray(y)).reshape(len(y), -1), 0, roots.reshape(-1, 1)
-    )
+    roots = np.where(np.ma.getmaskarray(y).reshape(len(y), -1), 0, roots.reshape(-1, 1))
     if np.ma.is_masked(X):
         roots[X.mask.any(axis=1)] = 0
     return np.where(roots > 0, roots, np.nan)
