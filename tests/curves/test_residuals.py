@@ -191,6 +191,19 @@ def test_a_long_chain_in_any_unit(n, unit):
     assert_allclose(found.x, truth, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_sparse_linear_problems_of_any_pattern(seed):
+    """Blocks of columns that can be eliminated, beside few or many that tie them together."""
+    rng = np.random.default_rng(seed)
+    width, n_hubs = [1, 3, 20][seed % 3], [0, 2, 30, 400][seed % 4]
+    blocks = sparse.block_diag(list(rng.normal(size=(25, width + 30, width))))
+    hubs = sparse.csr_array(rng.random((blocks.shape[0], n_hubs)) < 0.03, dtype=float)
+    matrix = sparse.hstack([hubs, blocks, np.zeros((blocks.shape[0], 1))], "csr")
+    b = rng.normal(size=matrix.shape[0])
+    found = least_squares(lambda p: matrix @ p - b, np.zeros(matrix.shape[1]), lambda p: matrix)
+    assert_allclose(found.x, lsq.linalg.lstsq(matrix.toarray(), b)[0], atol=1e-4)
+
+
 def test_a_traced_function_is_called_only_at_the_start_and_the_end():
     points, buffer = [], np.empty(30)
 

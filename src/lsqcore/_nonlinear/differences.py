@@ -34,6 +34,7 @@ class Differences:
         self.function, self.box, self.pattern = function, box, by_row.tocsc()
         self.precision = float(np.finfo(first.dtype).eps)
         self.step = np.sqrt(self.precision) if step is None else np.abs(np.asarray(step, float))
+        self.ones = self.pattern.astype(float)
         self.counts = np.diff(self.pattern.indptr)
         colours = np.arange(shape[1])
         if not self.is_dense:
@@ -45,46 +46,37 @@ class Differences:
             _grouped(colours.repeat(self.counts), colours.max()),
         )
         self.rows = [self.pattern.indices[entries] for entries in self.entries]
-        #: Each parameter's size, or the size at which it shows in the values.
+        #: The size at which each parameter would weigh as much as all the terms in its rows.
         self.sizes = np.zeros(shape[1])
 
     def __call__(self, x: Floats) -> Any:
         base, changes = self.function(x).astype(float), np.empty(self.pattern.nnz)
-        steps, groups = np.empty(len(x)), np.arange(len(self.columns))
-        filled, starts = self.counts > 0, self.pattern.indptr[:-1][self.counts > 0]
-        rounding = self.precision * np.add.reduceat(np.abs(base)[self.pattern.indices], starts)
+        groups = np.arange(len(self.columns))
         sizes = np.maximum(np.abs(x), self.sizes)
         sizes[sizes == 0] = 1
         for _ in range(3):
             moved = self._moved(x, self.step * sizes)
             for group in groups:
                 point, columns, rows = x.copy(), self.columns[group], self.rows[group]
-                point[columns], steps[columns] = moved[columns], moved[columns] - x[columns]
-                changes[self.entries[group]] = (self.function(point) - base)[rows]
-            effects = np.add.reduceat(np.abs(changes), starts)
+                point[columns] = moved[columns]
+                changes[self.entries[group]] = (self.function(point) - base).take(rows)
+            steps, effects = moved - x, self._matrix(np.abs(changes))
             # Terms that cancel leave more rounding than the residuals show.
-            is_lost = np.zeros(len(x), bool)
-            is_lost[filled] = effects < _LEAST_CHANGE * np.maximum(
-                rounding, self._noise(changes, steps, x, starts)
-            )
-            is_lost &= sizes < 1
+            terms = self.ones.T @ np.maximum(np.abs(base), effects @ np.abs(x / steps))
+            shares = effects.T @ np.ones(len(base)) / terms
+            is_lost = (shares < _LEAST_CHANGE * self.precision) & (sizes < 1)
             if not is_lost.any():
                 break
-            self.sizes[is_lost] = sizes[is_lost] = np.minimum(
-                np.maximum(sizes[is_lost] * 1e4, 1e-4), 1
-            )
+            sizes[is_lost] = np.clip(sizes[is_lost] * 1e4, 1e-4, 1)
             groups = np.flatnonzero([is_lost[columns].any() for columns in self.columns])
-        parts = changes / steps.repeat(self.counts), self.pattern.indices, self.pattern.indptr
-        matrix = sparse.csc_array(parts, self.pattern.shape)
+        most = np.minimum(np.maximum(100 * np.abs(x), sizes), 1)
+        self.sizes = np.fmin(np.abs(steps) / shares, most)
+        matrix = self._matrix(changes / steps.repeat(self.counts))
         return matrix.toarray() if self.is_dense else matrix
 
-    def _noise(self, changes: Floats, steps: Floats, x: Floats, starts: Any) -> Floats:
-        """For each column, the rounding of all the terms in its rows."""
-        rows = self.pattern.indices
-        terms = np.bincount(
-            rows, np.abs(changes * (x / steps).repeat(self.counts)), self.pattern.shape[0]
-        )
-        return self.precision * np.add.reduceat(terms[rows], starts)
+    def _matrix(self, entries: Floats) -> Any:
+        parts = entries, self.pattern.indices, self.pattern.indptr
+        return sparse.csc_array(parts, self.pattern.shape)
 
     def _moved(self, x: Floats, lengths: Floats) -> Floats:
         """Forwards, unless a bound leaves more room behind."""

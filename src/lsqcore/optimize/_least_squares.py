@@ -1,7 +1,6 @@
 """`least_squares`."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -149,6 +148,7 @@ def least_squares(
     if hasattr(slopes, "matvec") and isinstance(x_scale, str):
         raise ValueError("x_scale='jac' cannot be used when jac returns a LinearOperator")
     given = None if slopes is None else jacobian
+    residuals.spare = start.tobytes(), first
     if is_sparse or callback is not None or len(start) > MOST_PARAMETERS:
         pattern = None if callable(jac) else jac_sparsity
         found = _by_sparse_steps(
@@ -165,7 +165,6 @@ def least_squares(
             diff_step,
         )
     else:
-        residuals.spare = start.tobytes(), first
         found = _by_dense_steps(residuals, given, start, first, box, robust, tolerances, max_nfev)
     residuals.spare = residuals.last
     result = _result(found, _evaluate(residuals, found.x), box, robust)
@@ -321,7 +320,7 @@ def _by_dense_steps(
 
 
 def _by_sparse_steps(
-    residuals: Function,
+    residuals: _Function,
     jacobian: Function | None,
     pattern: Data,
     start: Floats,
@@ -350,12 +349,17 @@ def _by_sparse_steps(
         state = {"x": x.copy(), "fun": values, "nit": n_steps, "nfev": n_calls}
         callback(intermediate_result=OptimizeResult(state, cost=_cost(values, robust)))
 
-    slopes: Callable[[Floats], Any] = jacobian or Differences(plain, pattern, first, box, diff_step)
+    differences = None if jacobian else Differences(plain, pattern, first, box, diff_step)
+
+    def slopes(x: Floats) -> Any:
+        residuals.spare = residuals.last  # differences begin with the values just found
+        return (jacobian or differences)(x)  # type: ignore[misc]
+
     values, shrunk = _shrunk(plain, slopes, robust)
     assert shrunk is not None
     most_calls = max_nfev or default_steps(len(start))
     with np.errstate(all="ignore"):
-        x, status, nfev, njev = minimise(
+        x, status, nfev, njev, last = minimise(
             values,
             shrunk,
             start,
@@ -365,7 +369,8 @@ def _by_sparse_steps(
             callback and watch,
             robust is not None,
         )
-        return _Found(x, status, nfev, njev, slopes(x.copy()))
+        is_at_hand = last is not None and robust is None and jacobian is None
+        return _Found(x, status, nfev, njev, last if is_at_hand else slopes(x.copy()))
 
 
 def _cost(values: Floats, robust: RobustLoss | None) -> float:
