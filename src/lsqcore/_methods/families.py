@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 
 from lsqcore._core.data.table import Table
-from lsqcore._core.linear.tile import TermKind
 from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.reweighting import Stop
@@ -41,8 +40,6 @@ _SAMPLE_ROWS_PER_TERM, _FEWEST_SAMPLE_ROWS, _LARGEST_SAMPLE_SHARE = 500, 4000, 1
 #: A larger sample saves a look at all the rows. Neighbours cost little more to fetch than one row.
 _ROWS_PER_SAMPLED_ROW, _RUN = 32, 8
 _GOAL_FOR_SAMPLE = 3e-3
-#: In the linear predictor, over a column's range. Newton's step leaves the square of this.
-_UNMOVED = 3e-7
 
 
 def near_goal_of(loss: Loss, solver: Solver) -> float:
@@ -145,10 +142,9 @@ class FamilyFit(ABC):
         self._solve()
         return float(self.last.weight_sum / self.last.root_scale**2)
 
-    def _solve(self) -> bool:
+    def _solve(self) -> None:
         self.family.linearise(self.eta, self.rows.row_weights, self.rows.row_scratch)
         self.last = self.solve_working()
-        return False
 
     def _evaluate(self) -> float:
         offsets = self.family.offsets
@@ -210,7 +206,6 @@ class Swept(FamilyFit):
     """Looks at the gradient, which cost a sweep of the terms, replace most solves."""
 
     goal = GOAL
-    has_sample = False
 
     def __init__(self, table: Table, model: LinearModel, family: Family, solver: Solver) -> None:
         super().__init__(table, model, family, solver, model.terms.n_terms)
@@ -220,16 +215,6 @@ class Swept(FamilyFit):
         found = self.solver.fit_densely(self.working, self.model)
         self.adopt(found, found.root * found.root_scale)
         return found
-
-    def _solve(self) -> bool:
-        """A large fit spares a last look, if this solve only confirms the one before it."""
-        if not (self.has_sample and self.rows.n_looks and self.last.basis == TermKind.COLUMNS):
-            return super()._solve()
-        old, first = self.last, int(self.model.has_intercept)
-        slopes = self.rows.last_beta[first:] * old.scales / old.target_scale
-        super()._solve()
-        moves = np.abs(self.last.coef[first:] - slopes) / self.last.scales
-        return bool(len(moves) and moves.max() <= _UNMOVED)
 
     def adopt(self, found: Solution, root: Floats) -> None:
         self.rows.adopt(passes_over(self.observed, self.model, found, 1.0), found.beta, root, 1.0)
@@ -261,7 +246,6 @@ class Swept(FamilyFit):
         if not is_sound:
             return super().start()
         self.last = found = sample.last
-        self.has_sample = self.family.loss != Loss.GAMMA and self.near_goal < math.inf
         self.adopt(found, found.root * (found.root_scale * share**0.5))
         return float(found.weight_sum / found.root_scale**2 / share)
 
