@@ -55,7 +55,10 @@ def correlated(n: int, kind: str) -> Contest:
             "curve_fit": lambda: optimize.curve_fit(decay, t, y, start, cov)[0]
         }
         return Contest(
-            lambda: lsqcore.fit_curve(decay, t, y, start, noise_cov=cov).coef, peers, {}, 1e-5
+            lambda: lsqcore.fit_curve(decay, t, y, start, noise_cov=cov).coef,
+            peers,
+            {("curve_fit",): 2},
+            1e-5,
         )
     X = rng.standard_normal((n, 5))
     y, A = 1 + X.sum(axis=1) + noise, sm.add_constant(X)
@@ -74,7 +77,11 @@ def banded(n: int) -> Contest:
         rows = linalg.solve_banded((1, 0), lower, np.column_stack([np.ones(n), X, y]))
         return np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
 
-    return Contest(lambda: lsqcore.fit(X, y, noise_cov=cov).coef, {"SciPy by hand": by_hand}, {})
+    return Contest(
+        lambda: lsqcore.fit(X, y, noise_cov=cov).coef,
+        {"SciPy by hand": by_hand},
+        {("SciPy by hand",): 1},
+    )
 
 
 def complex_rows(n: int, p: int) -> Contest:

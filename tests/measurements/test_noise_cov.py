@@ -68,6 +68,13 @@ def test_each_kind_of_matrix(kind):
     assert_array_equal(dense(C), before)
 
 
+@pytest.mark.parametrize("n", [129, 1203])
+def test_a_matrix_of_many_blocks(n):
+    t = np.linspace(0, 3, n)
+    C, z = np.eye(n) + np.exp(-np.abs(t - t[:, None])), np.sin(t**3)
+    check(lsq.fit(t, z, noise_cov=C), np.c_[np.ones(n), t], z, C)
+
+
 def test_a_diagonal_is_sigma_at_any_scale():
     for scale in 1e-120, 1, 1e120:
         fit = lsq.polyfit(x + 2000, y * scale, 3, noise_cov=np.diag((_sizes * scale) ** 2))

@@ -36,7 +36,7 @@ class Whitening(ABC):
 
     def _check(self, roots: Floats, width: int, label: str) -> None:
         """Rounding can leave a singular matrix positive pivots, but not a fair least eigenvalue."""
-        probe = np.sin(np.arange(1.0, len(roots) + 1) ** 2)
+        probe = (np.arange(1, len(roots) + 1) ** 2 * 2654435761 >> 16 & 0xFFFF) - 32767.5  # a hash
         with np.errstate(all="ignore"):
             solved = self._solve(probe) if len(roots) > 1 else probe
             least = (probe @ solved) / (solved @ solved)
@@ -53,11 +53,11 @@ def _refuse(label: str, reason: str) -> NoReturn:
 
 
 class _Dense(Whitening):
-    def __init__(self, triangle: Floats, label: str) -> None:
-        self.lower = np.empty_like(triangle)
-        if stack.cholesky(triangle, self.lower, stack.LOWER):
+    def __init__(self, upper: Floats, label: str) -> None:
+        self.lower = upper  # the factor is made in its result's upper triangle, so in place
+        if stack.cholesky(upper, self.lower, stack.UPPER):
             _refuse(label, _NOT_POSITIVE)
-        self._check(self.lower.diagonal(), len(triangle), label)
+        self._check(self.lower.diagonal(), len(upper), label)
 
     def whiten(self, columns: Floats, flags: int = stack.LOWER) -> Floats:
         found = np.empty(columns.shape)
@@ -122,17 +122,17 @@ def whitening_of(matrix: Any, rows: Array, sigma: Floats, label: str) -> Whiteni
     if sparse.issparse(matrix):
         return _of_sparse(matrix, rows, scales, tolerance, label)
     if matrix.dtype == np.float64:
-        lower, found = correlations_of(matrix, rows, scales, tolerance)
+        upper, found = correlations_of(matrix, rows, scales, tolerance)
     else:
         own = matrix[np.ix_(rows, rows)].astype(np.float64)
-        lower, found = correlations_of(own, np.arange(n), scales, tolerance)
-    if lower is None:
+        upper, found = correlations_of(own, np.arange(n), scales, tolerance)
+    if upper is None:
         _explain(matrix, rows[found[0]], rows[found[1]], label)
     if found >= _NARROW * n:
-        return _Dense(lower, label)
+        return _Dense(upper, label)
     band = np.zeros((found + 1, n), order="F")
     for k in range(found + 1):
-        band[k, : n - k] = lower.diagonal(-k)
+        band[k, : n - k] = upper.diagonal(k)
     return _Banded(band, label)
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.elimination import stack
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.fitting import survey_table
-from lsqcore._core.robust.losses import Loss
-from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._design.whitening import Whitening, whitening_of
 from lsqcore._inference.covariances import CLASSIC
@@ -80,7 +79,9 @@ class Correlated(Measurement):
             rows = rows[usable := usable_rows(table)]
         whitening = self.whitening(usable)
         rows = whitening.whiten(rows)
-        q, upper = lapack.qr(rows[:, :p])
+        q, upper = np.empty((len(rows), min(len(rows), p))), np.empty((min(len(rows), p), p))
+        if stack.qr(rows[:, :p], q, upper):
+            raise ValueError("the data holds a value that is not finite, or changed during the fit")
         signs = np.where(upper.diagonal() < 0, -1, 1)[:, None]
         projected, r = q.T @ rows[:, p:], np.zeros((p, rows.shape[1]))
         left = rows[:, p:] - q @ projected
@@ -97,8 +98,8 @@ def read_noise_cov(given: Data, sigma_x: Data, rows: Options, rest: "Method") ->
     if rows.weights is not None or rows.sigma is not None:
         raise ValueError("noise_cov holds each point's variance, so pass no weights or sigma")
     others = {
-        "loss": rest.loss in (Loss.HUBER, Loss.TUKEY),
-        "family": rest.loss not in (Loss.SQUARED, Loss.HUBER, Loss.TUKEY),
+        "loss": rest.is_robust,
+        "family": rest.family is not None,
         "cov": rest.covariance != CLASSIC,
         "absorb": rest.absorbed is not None,
         "sigma_x": sigma_x is not None,

@@ -35,7 +35,7 @@ _MOST_ROUNDS = 500
 _SETTLED, _NEARLY = 1e-10, 1e-5
 #: Of the user's own powers, past which the search needs the core's centred ones.
 _MOST_CONDITION = 1e4
-_SIGMAS, _SQUARED, _RUNAWAY = int(Weighting.SIGMAS), Loss.SQUARED, int(Ending.RUNAWAY)
+_SIGMAS, _SQUARED, _RUNAWAY = Weighting.SIGMAS, Loss.SQUARED, int(Ending.RUNAWAY)
 _COLUMNS, _POWERS = int(TermKind.COLUMNS), int(TermKind.POWERS)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,7 +18,7 @@ from lsqcore._nonlinear.assembly import report, solution_of
 from lsqcore._nonlinear.fits import OwnPointsFit, StackedFit
 from lsqcore._nonlinear.parameters import Parameters, move_inside, read_parameters
 from lsqcore._nonlinear.predictors import Curves
-from lsqcore._nonlinear.reading import read_data, shape_of
+from lsqcore._nonlinear.reading import read_data
 from lsqcore._nonlinear.residuals import ResidualModel, of_keywords, of_vector, pose
 from lsqcore._nonlinear.results import Curve
 from lsqcore._nonlinear.settings import TOLERANCE, make_settings
@@ -83,13 +83,10 @@ def fit_curve(
     """
     max_iter = _check_controls(model, "model", jac, trace, max_iter, tol)
     bounds = options.pop("bounds", None)
-    rows, method = _read_options("fit_curve", options)
-    make_engine: Any = Engine
-    if method.measurement is not None:
-        from lsqcore._nonlinear.measured import engine_for
-
-        method.measurement.errors.shape_of_y = shape_of(y)
-        make_engine = partial(engine_for, method.measurement)
+    if "sigma_x" in options or "noise_cov" in options:
+        rows, method, make_engine = _measured().read_errors(x, y, options, _read_options)
+    else:
+        (rows, method), make_engine = _read_options("fit_curve", options), Engine
     curves = read_data(model, x, y, rows, axis, partial(_any_start, model, start, bounds, fixed))
     parameters = read_parameters(model, curves.batch, start, bounds, fixed)
     settings = make_settings(model, curves, parameters, method.loss, max_iter, tol)
@@ -196,6 +193,13 @@ def fit_residuals(
         found = found.adding(weights=posed.shaped(found.details.weights))
     report(fit := Fit._of(names_only, found), run, settings, is_cut)
     return fit
+
+
+@cache
+def _measured() -> Any:
+    from lsqcore._nonlinear import measured
+
+    return measured
 
 
 def _is_unused(params: Any, name: str, function: Function) -> bool:

@@ -5,7 +5,7 @@ those residuals on the same table, so that losses, errors and global fits need k
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,11 +20,14 @@ from lsqcore._core.nonlinear.orthogonal import OrthogonalModel, plain_rows
 from lsqcore._design.tangents import project, resolvable
 from lsqcore._inputs.errors import InputErrors
 from lsqcore._inputs.sources import Source
+from lsqcore._inputs.tables import Options
 from lsqcore._methods.correlated import Correlated
 from lsqcore._methods.measurement import Measurement
-from lsqcore._methods.orthogonal import require_sigma
+from lsqcore._methods.method import Method
+from lsqcore._methods.orthogonal import Orthogonal, require_sigma
 from lsqcore._nonlinear.calling import Caller
 from lsqcore._nonlinear.predictors import Curves
+from lsqcore._nonlinear.reading import shape_of
 from lsqcore._nonlinear.records import N_NUMBERS, read_records
 from lsqcore._nonlinear.settings import Settings
 from lsqcore._nonlinear.signatures import Function
@@ -40,9 +43,29 @@ Found = tuple[Floats, Floats | None]
 _DIFFERENCE_ERROR = 1e-10
 #: The ordinary fit is only a start.
 _ROUGH = 1e-3
+_IN_X = Method(measurement=Orthogonal(InputErrors(None)))
 
 
-def engine_for(
+def read_errors(
+    x: Data, y: Data, options: Mapping[str, Any], read: Callable[..., tuple[Options, Method]]
+) -> tuple[Options, Method, Callable[..., Engine]]:
+    """What `read` makes of fit_curve's options, and what makes their engine."""
+    if options.keys() == {"sigma", "sigma_x"}:  # plain ones need no reading, which keeps them quick
+        plain = plain_rows(x, options["sigma_x"], y, options["sigma"])
+        if plain is not None:
+            return (
+                Options(None, options["sigma"]),
+                _IN_X,
+                partial(_Orthogonal, errors={0: plain[1]}),
+            )
+    rows, method = read("fit_curve", options)
+    if method.measurement is None:
+        return rows, method, Engine
+    method.measurement.errors.shape_of_y = shape_of(y)
+    return rows, method, partial(_engine_for, method.measurement)
+
+
+def _engine_for(
     measurement: Measurement, function: Function, jac: Function | None, curves: Curves
 ) -> Engine:
     if isinstance(measurement, Correlated):
@@ -60,13 +83,6 @@ def engine_for(
     engine = _Orthogonal(function, jac, curves, inexact)
     engine.raise_exact_sigmas()
     return engine
-
-
-def plain_engine(x: Data, y: Data, sigma: Data, sigma_x: Data) -> Callable[..., Engine] | None:
-    """Only here to keep small calls quick, where the errors need no reading."""
-    if (rows := plain_rows(x, sigma_x, y, sigma)) is None:
-        return None
-    return partial(_Orthogonal, errors={0: rows[1]})
 
 
 class _Measured(Engine, ABC):

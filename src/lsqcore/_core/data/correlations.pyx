@@ -28,25 +28,25 @@ cdef class Reading:
         cdef double[:, ::1] out = self.out
         cdef Py_ssize_t n = rows.shape[0], top = strip * SIDE, band = 0, bad = n * n, block, i, j
         cdef double value, mirror, tolerance = self.tolerance
-        for block in range(strip + 1):
+        for block in range(strip, self.found.shape[0]):
             for i in range(top, min(top + SIDE, n)):
-                for j in range(block * SIDE, min((block + 1) * SIDE, i + 1)):
+                for j in range(max(block * SIDE, i), min((block + 1) * SIDE, n)):
                     value = matrix[rows[i], rows[j]] * scales[i] * scales[j]
                     mirror = matrix[rows[j], rows[i]] * scales[i] * scales[j]
                     if not fabs(value - mirror) <= tolerance:
                         bad = min(bad, i * n + j)
                     elif fabs(value) > NEGLIGIBLE:
-                        out[i, j], band = (value + mirror) / 2, max(band, i - j)
+                        out[i, j], band = (value + mirror) / 2, max(band, j - i)
         self.found[strip, 0], self.found[strip, 1] = band, bad
 
 
 cdef void read_strip(void* reading, Py_ssize_t index, int thread) noexcept nogil:
-    (<Reading>reading).read_strip((<Reading>reading).found.shape[0] - 1 - index)  # longest first
+    (<Reading>reading).read_strip(index)
 
 
 def correlations_of(const double[:, :] matrix, const Py_ssize_t[::1] rows,
                     const double[::1] scales, double tolerance):
-    """The lower triangle of matrix[rows][:, rows] * outer(scales, scales), and its bandwidth.
+    """The upper triangle of matrix[rows][:, rows] * outer(scales, scales), and its bandwidth.
 
     Where an entry differs from its mirror image or is not finite, None and its place instead.
     """
