@@ -35,6 +35,8 @@ nav:
       - penalties.md
       - gradient-descent.md
       - curves.md
+      - global-fits.md
+      - optimize.md
       - many-fits.md
       - large-data.md
       - linalg.md
