@@ -52,7 +52,7 @@ OPTIONS = {
     "sigma_x": {"sigma": 0.1 + 0.1 * x, "sigma_x": 0.02 + 0.01 * x},
     "noise_cov": {"noise_cov": 0.02 * np.eye(N) + 0.05 * np.exp(-abs(x - x[:, None]))},
 }
-EXCLUSIVE = [{"weights", "sigma"}, {"absorb", "loss"}, {"family", "loss"}, {"family", "sigma"}]
+EXCLUSIVE = [{"weights", "sigma"}, {"family", "loss"}, {"family", "sigma"}]
 EXCLUSIVE += [
     {"noise_cov", name} for name in ("weights", "sigma", "loss", "family", "cov", "absorb")
 ]
@@ -170,13 +170,6 @@ CALLS = {
 }
 
 
-def pending(call, options):
-    if "absorb" in options and call == "Dask":
-        pytest.xfail("not built yet")
-    if call == "Dask" and {"loss", "cov"} & set(options):
-        pytest.xfail("not built yet")
-
-
 def check(call, options):
     tolerance = (
         1e-6 if call == "fit_curve" or {"loss", "family", "sigma_x"} & set(options) else 1e-10
@@ -195,7 +188,6 @@ def check(call, options):
 @pytest.mark.parametrize(("option", "call"), CELLS)
 def test_each_cell(option, call):
     options, cell = {"y": y} | OPTIONS[option], CELLS[option, call]
-    pending(call, options)
     if cell == "yes":
         check(call, options)
         return
@@ -226,8 +218,8 @@ def are_compatible(first, second):
 def test_options_combine(first, second, call):
     options = {"y": y} | OPTIONS[first] | OPTIONS[second]
     options |= {name: ON_SLOPES[name] for name in ON_SLOPES if {name, "absorb"} <= set(options)}
-    pending(call, options)
-    if CELLS[first, call] == CELLS[second, call] == "yes":
+    needs_memory = call == "Dask" and {"absorb", "loss"} <= set(options)
+    if CELLS[first, call] == CELLS[second, call] == "yes" and not needs_memory:
         check(call, options)
     else:
         with pytest.raises((ValueError, TypeError), match="|".join(REASONS.values())):

@@ -251,3 +251,13 @@ def test_members_have_their_own_labels(panel):
         stack := X.to_numpy().reshape(2, 300, 2), stack.sum(axis=2) + labels, absorb=labels
     )
     assert_allclose(fits(stack, absorb=labels), stack.sum(axis=2) + labels)
+
+
+def test_each_row_has_the_effects_of_its_own_window(panel):
+    rows = panel[:60]
+    X, y, year = rows[["u", "v"]], rows.y, rows.year
+    fits = lsq.fit_rolling(X, y, 40, absorb=year)
+    last = lsq.fit(X[20:], y[20:], absorb=year[20:]).residuals(rows, y)[-1]
+    for residuals in fits.residuals(X, y, absorb=year), fits.residuals(rows, y):
+        assert np.isnan(residuals[:39]).all()
+        assert_allclose(residuals[-1], last)

@@ -61,6 +61,22 @@ def test_a_cube_of_series(panel, name):
     assert_same(lsq.fit(X, da.from_array(Y, (300, 2)), **own), lsq.fit(X, Y, **own))
 
 
+@KINDS
+def test_an_image(panel, name):
+    z, own = panel.y.to_numpy().reshape(20, 30), options_of(panel, name)
+    for key in {"absorb", "clusters"} & set(own):
+        own[key] = list(np.atleast_2d(own[key].T).reshape(-1, 20, 30))
+    if "hac" in name:
+        with pytest.raises(ValueError, match="order of time"):
+            lsq.polyfit2d(np.arange(30), np.arange(20), da.from_array(z, 12), 1, **own)
+        return
+    fits = [
+        lsq.polyfit2d(np.arange(30), np.arange(20), image, 1, **own)
+        for image in (da.from_array(z, 12), z)
+    ]
+    assert_same(*fits)
+
+
 def test_misuse_is_named(panel):
     X, y = da.from_array(panel[["u", "v"]].to_numpy(), (200, 2)), panel.y.to_numpy()
     holed = panel.person.mask(panel.index == 309)

@@ -171,6 +171,7 @@ ROWS = np.arange(600)
         ({"endogenous": []}, "names no column"),
         ({"endogenous": [True, False]}, "names or positions"),
         ({"loss": "huber"}, "squared loss"),
+        ({"family": "poisson"}, "family"),
         ({"sigma": 1, "sigma_x": 0.1}, "sigma_x"),
         ({"noise_cov": np.eye(600)}, "noise_cov"),
     ],

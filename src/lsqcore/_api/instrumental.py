@@ -14,7 +14,7 @@ from lsqcore._inputs.labels import group_rows
 from lsqcore._inputs.lazy import is_lazy
 from lsqcore._layouts.groups import GroupFits, Groups
 from lsqcore._layouts.layout import run
-from lsqcore._methods.options import FitOptions, read_options, takes
+from lsqcore._methods.options import TwoStageOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data, Flags
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
 
 
-@takes(FitOptions)
+@takes(TwoStageOptions)
 def fit_iv(
     X: Data,
     y: Data,
@@ -32,7 +32,7 @@ def fit_iv(
     intercept: bool = True,
     basis: "Basis | None" = None,
     groups: Data = None,
-    **options: Unpack[FitOptions],
+    **options: Unpack[TwoStageOptions],
 ) -> Fit:
     """Two-stage least squares, for columns of `X` that are correlated with the noise.
 
@@ -60,7 +60,9 @@ def fit_iv(
     """
     rows, method = read_options("fit_iv", options)
     if method.loss != Loss.SQUARED:
-        raise ValueError("two stages need the squared loss, since only that splits into them")
+        raise ValueError(
+            "two stages take no robust loss or family, since only the squared loss splits into them"
+        )
     if method.measurement is not None:
         raise ValueError(
             "two stages take neither sigma_x, since instruments already allow for errors in x, nor "

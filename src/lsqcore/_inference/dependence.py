@@ -130,12 +130,11 @@ def _sum_clusters(scores: Scores, ways: Sequence[Labelled]) -> tuple[ClusterSums
         sums = packs.transpose(1, 0, 2).reshape(packs.shape[1], -1)[
             : len(way.labels), : len(scores.beta)
         ]
-        kept = slice(None) if scores.usable is None else way.counts_among(scores.usable) > 0
-        found.append(
-            ClusterSums(
-                way.labels[kept], sums[kept] if scores.size == 1 else sums[kept] * scores.size
-            )
-        )
+        if scores.size != 1:
+            sums *= scores.size
+        present = None if scores.usable is None else way.counts_among(scores.usable) > 0
+        kept = slice(None) if present is None or present.all() else present
+        found.append(ClusterSums(way.labels[kept], sums[kept]))
     return tuple(found)
 
 

@@ -12,6 +12,7 @@ from lsqcore._layouts.layout import Layout, Solved, solve_whole
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
 from lsqcore._results.assembly import assemble
+from lsqcore._results.effects import with_labels
 from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
 from lsqcore._results.solution import Solution
@@ -44,11 +45,12 @@ class SeriesOfWindows(Layout):
 class RollingFits(Fit):
     """A fit for each row, on the rows of its window."""
 
-    def fitted(self, X: Data, *, offset: Data = None) -> Any:
+    def fitted(self, X: Data, *, absorb: Data = None, offset: Data = None) -> Any:
         """Each row's value from its own window.
 
         Args:
             X: A row for each member, such as the `X` that was fitted.
+            absorb: Those rows' labels, for absorbed effects.
             offset: Those rows' offsets, for a family.
 
         Returns:
@@ -62,7 +64,7 @@ class RollingFits(Fit):
             >>> fit_rolling([0, 1, 2], [0, 1, 4], 2).fitted([0, 1, 2]).round(9).tolist()
             [nan, 1.0, 4.0]
         """
-        points, n = self._model.read([X]), self.shape[0]
+        points, n = self._model.read(with_labels(self._model, [X], absorb)), self.shape[0]
         if points.shape != (n,):
             raise ValueError(f"X must have a row for each of the {n} windows, not {points.shape}")
         edges = np.arange(n + 1)
@@ -77,10 +79,8 @@ class RollingFits(Fit):
 
     def residuals(self, *data: Data, absorb: Data = None, offset: Data = None) -> Any:
         """residuals(X, y) is y - fitted(X)."""
-        if absorb is not None:
-            return super().residuals(*data, absorb=absorb, offset=offset)
         self._check_offset(offset)
-        observed, fitted = self._compare(data, partial(self.fitted, offset=offset))
+        observed, fitted = self._compare(data, partial(self.fitted, absorb=absorb, offset=offset))
         return observed - fitted
 
     def __getitem__(self, index: Any) -> Any:

@@ -28,9 +28,9 @@ def fit_absorbed(
 
 
 def solve_absorbed(
-    rows: Rows, factors: Sequence[Labelled], solver: Solver
+    rows: Rows, factors: Sequence[Labelled], solver: Solver, is_exact: bool = False
 ) -> tuple[Absorption, Solution]:
-    problem = Absorption(rows, factors)
+    problem = Absorption(rows, factors, is_exact)
     with muted():
         found = solver.fit_factor(problem.factor, rows.model, rows.noise, (), 0)
     return problem, found.changed(rank=found.rank + problem.rank)

@@ -90,6 +90,11 @@ class Method(NamedTuple):
         check_dense_size(table)
         if self.measurement is not None:
             return self.measurement.fit(self._replace(measurement=None), table, model)
+        if self.absorbed is not None and self.is_robust:
+            from lsqcore._methods.robust_absorbed import AbsorbedReweighting
+
+            rounds = AbsorbedReweighting(table, model, self.absorbed.factors, self.solver)
+            return rounds.fit(self.loss, self.covariance)
         if self.projects_rows:
             from lsqcore._methods.instrumented import with_instruments
             from lsqcore._solve.effects.rows import Rows
@@ -113,8 +118,6 @@ class Method(NamedTuple):
         from lsqcore._methods.families import fit_family
         from lsqcore._methods.outcomes import read_outcomes
 
-        if self.instruments is not None:
-            raise ValueError("two stages are consistent only for a linear mean, so take no family")
         family = read_outcomes(table, model.schema, self.loss, self.offset)
         factors = self.absorbed.factors if self.absorbed else None
         return fit_family(table, model, family, self.solver, self.covariance, factors)
@@ -126,7 +129,7 @@ class Method(NamedTuple):
 
         if self.loss != Loss.SQUARED:
             raise ValueError(
-                "a robust loss does not take absorb: pass its labels as categories in X"
+                "a robust loss with absorb needs all of a fit's rows in memory: compute them first"
             )
         rest = self.absorbed.factors if self.absorbed else (), self.solver, self.covariance
         if self.instruments is None:

@@ -32,14 +32,19 @@ class SolverOptions(TypedDict, total=False):
     constraints: tuple[Data, Data] | None
 
 
-class FitOptions(RowOptions, SolverOptions, total=False):
-    loss: Loss
-    family: Family | None
-    offset: Data
+class TwoStageOptions(RowOptions, SolverOptions, total=False):
+    """Those that leave the fit a projection of the rows."""
+
     cov: Cov
     clusters: Data
     lags: int | None
     absorb: Data
+
+
+class FitOptions(TwoStageOptions, total=False):
+    loss: Loss
+    family: Family | None
+    offset: Data
     sigma_x: Data
     noise_cov: Data
 

@@ -35,6 +35,12 @@ def with_weights(table: Table, weights: Floats) -> Table:
     return weighted
 
 
+def laid_out(weights: Floats, table: Table) -> Floats:
+    """A copy, in the shape of the user's points."""
+    shape, transposed = table.points or (weights.shape, False)
+    return weights.copy().reshape(shape, order="F" if transposed else "C")
+
+
 def write_start(table: Table, model: LinearModel, plain: Solution, residuals: Floats) -> None:
     """Replace the plain fit's residuals by those of a high-breakdown start."""
     terms = model.terms
@@ -157,9 +163,8 @@ class Reweighting:
         return robust_solution(plain, self.last, root, np.square(scaled, out=scaled).sum(), noise)
 
     def details(self) -> dict[str, Any]:
-        shape, transposed = self.table.points or (self.weights.shape, False)
         return {
-            "weights": self.weights.copy().reshape(shape, order="F" if transposed else "C"),
+            "weights": laid_out(self.weights, self.table),
             "scale": self.scale / self.plain.root_scale,
             "history": self.rows.costs / self.plain.weight_sum,
             "n_iter": self.rows.n_looks,

@@ -152,7 +152,9 @@ cdef class LevelPasses(Passes):
         cdef Py_ssize_t n_sums = 4 * job.n_packs * job.n_levels
         self.run(add_sums, &job, n_sums, job.n_packs * (2 + known.count + wanted.count), offset)
         add_up_blocks(&self.sweeper, n_sums)
-        sums = np.array(<double[:n_sums]>self.sweeper.sums)
+        sums = np.frombuffer(self.scratch.base, float, n_sums,
+                             <unsigned char*>self.sweeper.sums - &self.scratch[0])
+        self.scratch = np.empty(1, np.uint8)  # the sums take it over, which spares a copy
         return sums.reshape(job.n_packs, job.n_levels, 4)
 
     def sums(self, removed, summed, Py_ssize_t n_packs):

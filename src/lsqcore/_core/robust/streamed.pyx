@@ -150,6 +150,14 @@ cdef class Streamed(Linear):
         arena = arena_at(&self.tiles[0])
         self.plan_tiles(&arena)
 
+    def rest_on(self, Passes passes not None, Py_ssize_t rank, double rounding):
+        """What a robust loss needs of a problem with no terms to adopt a solution for."""
+        passes.check_rows(self.n_rows)
+        if self.has_steps:
+            raise ValueError("this problem adopts its solutions")
+        self.passes, self.scaled, self.rank = passes, passes.problem, rank
+        self.rounding = self.blur = rounding
+
     cdef inline double row_cost(self) noexcept nogil:
         return 4 + 0.6 * self.p
 

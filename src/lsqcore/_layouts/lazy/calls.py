@@ -8,6 +8,7 @@ import numpy as np
 
 from lsqcore._design.models import Products
 from lsqcore._inputs import pairing
+from lsqcore._inputs.factors import RowLabels
 from lsqcore._inputs.indicators import is_indicators
 from lsqcore._inputs.instruments import Instruments
 from lsqcore._inputs.lazy import is_lazy
@@ -68,9 +69,20 @@ def surface_layout(x: Data, y: Data, z: Data, options: Options, model: Products)
                 f"on a grid z must be (len(y), len(x)) = {wanted}, not {arrays['z'].shape}"
             )
         arrays["y"] = arrays["y"][:, None]
-    lazy_first = sorted(arrays, key=lambda name: not is_lazy(arguments[name]))
-    indexes, blocks = zip(*grid_blocks({name: arrays[name] for name in lazy_first}), strict=True)
-    return ChunkedRows(reader, list(blocks), options, grid=tuple(i + 1 for i in indexes[-1]))
+    arrays = {
+        name: arrays[name] for name in sorted(arrays, key=lambda n: not is_lazy(arguments[n]))
+    }
+    if labelled := [own for own in options.labels if isinstance(own, RowLabels)]:
+        # Codes go by runs of rows, so the image does too.
+        whole = dask.array.broadcast_arrays(*arrays.values())
+        for labels in labelled:
+            labels.lay_out(whole[0].shape)
+        rows = _rows_of(reader, dict(zip(arrays, map(np.ravel, whole), strict=True)), options)
+    else:
+        indexes, blocks = zip(*grid_blocks(arrays), strict=True)
+        rows = ChunkedRows(reader, list(blocks), options, grid=tuple(i + 1 for i in indexes[-1]))
+    rows.is_image = True
+    return rows
 
 
 def penalised_rows(

@@ -41,6 +41,8 @@ from lsqcore._types import Data, Floats
 class ChunkedRows(Layout):
     """Blocks of rows. Making it takes the first pass, which reduces them to their triangle."""
 
+    is_image = False
+
     def __init__(
         self,
         reader: Any,
@@ -64,9 +66,9 @@ class ChunkedRows(Layout):
         if not method.needs_rows:
             return self.reduced.solve(method)
         reduced = self.reduced
-        if self.grid and (method.absorbed or method.covariance.name in ("cluster", "hac")):
-            raise TypeError(
-                "absorb, clusters and lags need a Dask image's points as vectors: ravel them"
+        if self.is_image and method.covariance.name == "hac":
+            raise ValueError(
+                "cov='hac' needs rows in the order of time, which a grid does not have"
             )
         if prod(reduced.batch) > 1:
             raise ValueError(

@@ -1,14 +1,16 @@
 """Absorbed effects. By Frisch, Waugh and Lovell, the slopes are those of what the effects leave."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from lsqcore._core.data.table import Table
 from lsqcore._core.effects.cells import is_nested, remove_singletons
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._design.models import array_model
+from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import TooFewRowsError
 from lsqcore._inputs.factors import Labelled, without_gaps
 from lsqcore._limits import LARGEST_TRIANGLE
@@ -33,7 +35,8 @@ class Absorption:
     The factor has the model's terms, and leaves any intercept with no share.
     """
 
-    def __init__(self, rows: Rows, factors: Sequence[Labelled]) -> None:
+    def __init__(self, rows: Rows, factors: Sequence[Labelled], is_exact: bool = False) -> None:
+        """`is_exact` asks for the effects to their last digits, which the slopes do not need."""
         model = rows.model
         self.factors, self._first = factors, int(model.has_intercept)
         k = model.terms.n_terms - self._first
@@ -50,7 +53,9 @@ class Absorption:
         self._find_singletons(columns.unusable_rows(weights))
         columns.remove_means()
         self._system = (
-            IteratedSystem(self._codes, self._counts[0], weights) if len(factors) > 1 else None
+            IteratedSystem(self._codes, self._counts[0], weights, is_exact)
+            if len(factors) > 1
+            else None
         )
         del weights
         columns.remove_effects(self._system)
@@ -62,6 +67,8 @@ class Absorption:
         for name in "scales", "offsets":
             own[name] = np.append(getattr(terms, name)[: terms.n_inputs], getattr(columns, name)[k])
         self.factor = dataclasses.replace(self._factorise(), **own)
+        if self._system is not None:
+            self._system.close()
 
     def _find_singletons(self, skipped: Flags | None) -> None:
         """A row alone in a level is fitted exactly, and does not count. Its effect still does."""
@@ -135,16 +142,26 @@ class Absorption:
             origins=zeros,
         )
 
-    def errors(self, covariance: Errors, found: Solution, has_target: bool = True) -> Solution:
-        """A solution of the factor, with this covariance. Without a target, y counts as zero."""
+    def _within(self) -> tuple[Callable[..., Table], list[Any], LinearModel]:
+        """What makes a table of what the effects leave, its arguments by row, and its model."""
         columns, k = self._columns, len(self._units) - 1
         within = partial(columns.removal.within, np.append(self._units[:k], 1 / columns.scales[k]))
-        errors = columns.rows.errors(
+        return within, [self.skipped, *columns.codes], array_model(k, bool(self._first))
+
+    def left_of(self, found: Solution) -> tuple[Table, LinearModel, Solution]:
+        """What the effects leave of rows in memory, and a solution of the factor on that."""
+        within, by_row, model = self._within()
+        return within(self._columns.rows.table, *by_row), model, self._on_rows(found)
+
+    def errors(self, covariance: Errors, found: Solution, has_target: bool = True) -> Solution:
+        """A solution of the factor, with this covariance. Without a target, y counts as zero."""
+        within, by_row, model = self._within()
+        errors = self._columns.rows.errors(
             covariance.after_absorbing(self._nested_rank),
-            array_model(k, bool(self._first)),
+            model,
             self._on_rows(found),
             within if has_target else partial(without_target, within),
-            [self.skipped, *columns.codes],
+            by_row,
         )
         own = {name: getattr(errors, name) for name in ("root", "test_dof", "details")}
         return found.changed(**own, classic_root=found.root)
@@ -176,7 +193,7 @@ class Absorption:
         for f in range(1, n):
             assert self._system is not None
             own = self._system.sets[start : start + len(values[f])] - start
-            of_largest = own[(self._system.cells.anchors[:, f - 1] - start)]
+            of_largest = own[(self._system.anchors[:, f - 1] - start)]
             values[0] += values[f][of_largest]
             values[f] -= values[f][own]
             if np.ptp(own[self._has_rows[f]]):

@@ -15,7 +15,7 @@ _GOAL_BY_DIAGONAL, _GOAL_BY_GRAPH = 1e-18, 1e-16
 #: As shares of a column's first squares: what rounding leaves, and where it may stall the steps.
 _FLOOR, _NEAR_FLOOR = 1e-31, 1e-24
 #: The squared error that still leaves the slopes ten digits.
-_ENOUGH = 1e-13
+_ENOUGH = 1e-14
 #: A step that keeps more of the squared error than this shows poorly connected levels.
 _SLOW = 0.15
 #: After this many steps even a large graph repays its factor.
@@ -29,12 +29,16 @@ class IteratedSystem:
     """Preconditioned by the diagonal, and once that proves slow, by each factor's graph."""
 
     def __init__(
-        self, factors: Sequence[tuple[Array, int]], counts: Array, weights: Floats | None
+        self,
+        factors: Sequence[tuple[Array, int]],
+        counts: Array,
+        weights: Floats | None,
+        is_exact: bool,
     ) -> None:
         """`counts` has the usable rows of each level of the first factor."""
         codes, sizes = zip(*factors, strict=True)
         self.cells = Cells(codes, sizes, counts, weights)
-        self._n_cells = len(self.cells.levels)
+        self.anchors, self._n_cells = self.cells.anchors, len(self.cells.levels)
         #: For each level, the first of its connected set. A set's common shift is not determined.
         self.sets = self.cells.connected_sets(sizes)
         self._set_sizes = np.bincount(self.sets)[self.sets]
@@ -46,7 +50,7 @@ class IteratedSystem:
         self._graphs: list[tuple[slice, Laplacian]] = []
         self._has_tried_graphs = False
         #: Whether to go on to the last digits, as nearly collinear columns need.
-        self.is_exact = False
+        self.is_exact = is_exact
 
     def solve(self, sums: Floats, squares: Floats, whole: Floats) -> Floats:
         residuals, found = self._consistent(sums), np.zeros_like(sums)
@@ -81,6 +85,10 @@ class IteratedSystem:
             "the absorbed effects did not settle: their levels are too poorly connected, or the "
             "weights too uneven, for the slopes to have ten digits"
         )
+
+    def close(self) -> None:
+        """Frees what only solving needs."""
+        del self.cells, self._graphs
 
     def _consistent(self, sums: Floats) -> Floats:
         """Each connected set's sums cancel, but for rounding, which no effects could remove."""

@@ -95,7 +95,7 @@ def terms_table(scaling: Scaling, table: Table, model: LinearModel) -> Table:
     )
     values = terms.matrix(Table(table.inputs))[:, int(model.has_intercept) :]
     target, weights = (
-        part.apply(np.ravel) if isinstance(part, Source) else part
+        part.apply(np.ravel) if isinstance(part, Source) else part if part is None else part.ravel()
         for part in (*table.targets, table.weights)
     )
     stored = Table([values], [target], weights, table.weighting, table.drop_nan)
