@@ -11,7 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lsqcore._core.data.table import Table, plain_table
-from lsqcore._design.models import LinearModel, array_model
+from lsqcore._design.models import Columns, LinearModel, array_model
+from lsqcore._inputs.columns import name_of
+from lsqcore._inputs.frames import is_pandas, plain_frame, plain_series
+from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import plain_series_data
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._methods.options import ROW_OPTIONS
@@ -53,6 +56,8 @@ def small_call(
         return kind._of(line, orthogonal) if orthogonal else None
     else:
         return None
+    if table is None and not (options or polynomial) and intercept and is_pandas(X, "DataFrame"):
+        return _of_frame(kind, X, y)
     if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
         return None
     columns = polynomial or array_model(width, bool(intercept))
@@ -71,6 +76,25 @@ def small_call(
     if options:  # nothing else has seen this solution yet
         vars(found)["details"] = _given(len(y))
     return kind._of(model, found)
+
+
+def _of_frame(kind: type[F], X: Data, y: Data) -> F | None:
+    """For a frame of plain numbers of one type, and a series that has its index."""
+    if not (is_pandas(y, "Series") and X.index.equals(y.index) and (plain := plain_frame(X))):
+        return None
+    (names, parts), values = plain, plain_series(y)
+    if len(parts) > 1 or values is None or len(names) > LARGEST_TRIANGLE:
+        return None
+    if (table := plain_table(parts[0], values, None, None, "raise", 2)) is None:
+        return None
+    model = _frame_model(names, name_of(y, "y"))
+    table.schema = model.schema
+    return kind._of(model, solve_single(table, model))
+
+
+@lru_cache(maxsize=16)
+def _frame_model(names: tuple[str, ...], target: str) -> Columns:
+    return Columns(Schema(names, {}, by_name=True, target=target), True)
 
 
 @lru_cache(maxsize=16)

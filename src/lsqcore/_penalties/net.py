@@ -82,9 +82,9 @@ def solve_net(
     details = {"alpha": alphas, "n_iter": sweeps.astype(int), "converged": converged > 0}
     if kept:
         details["history"] = _costs(problem, histories, net)[None]
-        with np.errstate(over="ignore"):
-            scales = problem.target_scales
-            details["duality_gap"] = gaps / net.divisor(problem) / scales / scales
+        details["duality_gap"] = gaps
+        for k, scale in enumerate(problem.target_scales.tolist()):
+            gaps[0, k] = gaps.item(0, k) / float(net.divisor(problem)) / scale / scale
     return Found(slopes, rss, details)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from lsqcore._core.data.lists import plain_numbers
 from lsqcore._core.elimination.factoring import Verdict
 from lsqcore._core.elimination.stack import LOWER, UNIT
 from lsqcore._inputs.containers import bare, carries_meaning, is_data_array
@@ -31,7 +32,8 @@ class NotPositiveDefiniteError(LinAlgError):
 
 def as_array(value: ArrayLike, name: str) -> Array:
     """An aligned, native array of single or double precision. Masked entries become NaN."""
-    value = value if type(value) is np.ndarray else bare(value, name, ANY)
+    if type(value) is not np.ndarray:
+        value = bare(value, name, ANY) if (numbers := plain_numbers(value)) is None else numbers
     array = value if type(value) is np.ndarray else on_host(value, name)
     dtype = array.dtype
     if not (dtype is FLOAT64 or dtype is FLOAT32) or not array.flags.aligned:
