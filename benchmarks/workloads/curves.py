@@ -24,8 +24,8 @@ def dose(x, top, half, slope, bottom):
 
 
 def line_shape(x, area, centre, width, level):
-    """Untraceable: no derivative is known for the Voigt profile."""
-    return area * special.voigt_profile(x - centre, width, 0.3) + level
+    """Untraceable, and dear: it turns a parameter into a plain number."""
+    return area * special.voigt_profile(x - centre, float(width), 0.3) + level
 
 
 def guarded_peak(x, height, centre, width, level):

@@ -20,6 +20,7 @@ from lsqcore._nonlinear.shapes import Peaks
 from lsqcore._nonlinear.signatures import Function, names_of
 from lsqcore._nonlinear.solving import Run
 from lsqcore._nonlinear.starts import is_built_in
+from lsqcore._results.details import Details
 from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
@@ -68,7 +69,7 @@ def solution_of(
     if joint is not None:
         found = Solution.deferred(coef, _with_joint_errors, found, joint)
     if method is PLAIN:
-        return found.adding(**details)
+        return found.described(Details(**details))
     if method.loss in (Loss.HUBER, Loss.TUKEY):
         scale = record.robust_scale / record.root_scale
         weights = robust_weights(engine, coef, method.loss, scale)

@@ -34,6 +34,9 @@ def read_parameters(
     if fixed is None and (type(start) is tuple or type(start) is list or type(start) is np.ndarray):
         values = _in_order(start, batch)
         return _checked(values, read_bounds(bounds, function, values.shape[-1], batch), function)
+    if start is None and fixed is None:
+        p = _count(function, {}, {}, False)
+        return Parameters(np.zeros(p), read_bounds(bounds, function, p, batch), np.full(p, True))
     held, limits = _read_fixed(fixed), {}
     if is_instance(start, "lmfit", "Parameters"):
         start, held, limits = _from_lmfit(start, function, held)
@@ -131,6 +134,8 @@ def _read_fixed(fixed: Any) -> dict[str, Data]:
 def _count(function: Function, given: dict[str, Data], held: dict[str, Data], by_name: bool) -> int:
     """All the parameters, but a start that goes on to the last without a default ends them."""
     listed, rest = signature_of(function)
+    if listed and rest is None and not given and not held and len(listed) <= MOST_PARAMETERS:
+        return len(listed)
     names = names_of(function, len(listed) + (rest is not None) * (len(given) + len(held)))
     for label, chosen in ("start", given), ("fixed", held):
         for name in [name for name in chosen if name not in names][:1]:

@@ -55,8 +55,8 @@ def make_settings(
     if unset is not None:
         start = _completed(model, curves, parameters, loss in (Loss.HUBER, Loss.TUKEY))
         # A built-in curve's own start is as good as a user's, unless bounds have pushed it.
-        is_guess = bool((unset | (bounds[..., 0, :] == bounds[..., 1, :])).all()) and not (
-            is_built_in(model) and is_unbounded(bounds, model)
+        is_guess = not (is_built_in(model) and is_unbounded(bounds, model)) and bool(
+            (unset | (bounds[..., 0, :] == bounds[..., 1, :])).all()
         )
     steps = default_steps(start.shape[-1]) if max_iter is None else max_iter
     return Settings(start, bounds, loss, tol, steps, is_guess)
@@ -75,9 +75,9 @@ def _completed(model: Function, curves: Curves, parameters: Parameters, robust: 
     # Choices are ranked by squares, which outliers would decide.
     start = start[:, :1] if robust else start
     is_known: Any = np.isfinite(start).all(axis=-1, keepdims=True)
-    if not is_known.all():
-        order = np.argsort(~is_known, axis=1, kind="stable")
-        start = np.take_along_axis(np.where(is_known, start, np.nan), order, axis=1)
+    start = np.where(is_known, start, np.nan)
+    if start.shape[1] > 2 or not is_known[:, 0].all():
+        start = np.take_along_axis(start, np.argsort(~is_known, axis=1, kind="stable"), axis=1)
         if (is_lost := ~is_known.any(axis=1)[:, 0]).any():  # it then fails in the fit
             start[is_lost, 0] = default_start(model, p)
     if np.isfinite(known).any():

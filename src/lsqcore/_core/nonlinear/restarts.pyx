@@ -82,6 +82,10 @@ cdef class Explorer:
         is_trusted = ending == CONVERGED and not is_guess
         if is_trusted and (spread == 0 or (self.driver.first_norm / spread) ** 2 <= good):
             return False
+        if self.driver.objective.model.eager:  # for which it takes no calls
+            self.tell_apart()
+        if is_trusted and self.stayed_near():
+            return False
         self.pattern = find_pattern(self.driver.objective, self.best)
         if ending == CONVERGED and self.pattern.is_noise:
             return False
@@ -94,9 +98,10 @@ cdef class Explorer:
         return not (self.projector.project(self.candidate, True) / spread) ** 2 <= good
 
     cdef bint stayed_near(self) noexcept nogil:
+        """Until they are told apart, all the parameters count as nonlinear."""
         cdef Py_ssize_t j
         for j in range(self.driver.p):
-            if not self.projector.linear[j] and self.start[j] != 0:
+            if (self.n_nonlinear < 0 or not self.projector.linear[j]) and self.start[j] != 0:
                 if not 1 / NEARBY < self.best[j] / self.start[j] < NEARBY:
                     return False
         return True
