@@ -9,8 +9,13 @@ typedef struct Job {
     void *data;
     ptrdiff_t n_tasks;
     int n_threads, n_joined; /* both count the caller */
+    int allowance;           /* of each task */
     struct Job *next;
-    Counter n_taken, n_helping, nanoseconds_worked;
+    /* Every task writes the first, and its caller spins on the second: a cache line for each. */
+    char before[64];
+    Counter n_taken;
+    char between[64];
+    Counter n_helping, nanoseconds_worked;
 } Job;
 
 static struct {
@@ -21,7 +26,7 @@ static struct {
     Counter n_open, n_callers_asleep;
 } pool;
 
-static THREAD_LOCAL int is_sharing;
+static THREAD_LOCAL int allowance;
 
 /* Jobs often come in quick runs, so threads look this long before they sleep. Any longer would
  * hold cores that BLAS or another process wants. */
@@ -44,7 +49,7 @@ void lsq_threads_init(void)
     after_each_fork(reset_pool);
 }
 
-int lsq_is_sharing(void) { return is_sharing; }
+int lsq_allowance(void) { return allowance; }
 double lsq_seconds(void) { return wall_seconds(); }
 
 static int keep_spinning(double until)
@@ -64,8 +69,11 @@ static void lock_pool(void)
 static void take_tasks(Job *job, int thread)
 {
     const double before = thread_seconds();
+    const int own = allowance;
+    allowance = job->allowance;
     for (int64_t taken; (taken = add(&job->n_taken, 1)) <= job->n_tasks;)
         job->task(job->data, (ptrdiff_t)taken - 1, thread);
+    allowance = own;
     add(&job->nanoseconds_worked, (int64_t)(1e9 * (thread_seconds() - before)));
 }
 
@@ -95,7 +103,11 @@ static Job *join_a_job(int *thread)
     double until = wall_seconds() + SPIN_SECONDS;
     for (;;) {
         while (!peek(&pool.n_open) && keep_spinning(until)) continue;
-        lock_pool();
+        /* Dozens of workers see a job at once, and most will find it full: they must not queue. */
+        if (!try_lock(&pool.lock)) {
+            if (keep_spinning(until)) continue;
+            lock_pool();
+        }
         if (pool.open) break;
         if (wall_seconds() < until) {
             unlock(&pool.lock);
@@ -114,7 +126,6 @@ static Job *join_a_job(int *thread)
 
 THREAD_MAIN(work)
 {
-    is_sharing = 1;
     for (int thread;;) {
         Job *job = join_a_job(&thread);
         take_tasks(job, thread);
@@ -131,7 +142,8 @@ THREAD_MAIN(work)
 static void post(Job *job)
 {
     lock_pool();
-    while (pool.n_workers < job->n_threads - 1 && start_thread(work)) pool.n_workers++;
+    while (pool.n_workers < job->n_threads * job->allowance - 1 && start_thread(work))
+        pool.n_workers++;
     pool.callers_cpu = current_cpu();
     job->next = pool.open;
     pool.open = job;
@@ -186,22 +198,21 @@ static void share_tasks(lsq_task task, void *data, ptrdiff_t n_tasks, int n_thre
     ptrdiff_t first = 0;
     for (; first < n_tasks && start < alone_until && start < give_up; start = wall_seconds())
         task(data, first++, 0);
-    if (n_tasks - first < n_threads) n_threads = (int)(n_tasks - first);
-    if (n_threads == 1) task(data, first, 0);
-    if (n_threads <= 1) return;
-    Job job = {task, data, n_tasks, n_threads, .n_joined = 1, .n_taken = first};
-    is_sharing = 1;
+    if (n_tasks - first == 1) task(data, first, 0);
+    if (n_tasks - first <= 1) return;
+    const int n_busy = n_tasks - first < n_threads ? (int)(n_tasks - first) : n_threads;
+    Job job = {task, data, n_tasks, n_busy, 1, n_threads / n_busy, .n_taken = first};
     post(&job);
     take_tasks(&job, 0);
     wait_for_helpers(&job);
-    is_sharing = 0;
-    if (job.n_joined > 1)
+    if (job.n_joined > 1 && !allowance)
         settle_account(1e-9 * (double)job.nanoseconds_worked, wall_seconds() - start);
 }
 
 void lsq_run_tasks(lsq_task task, void *job, ptrdiff_t n_tasks, int n_threads)
 {
-    if (n_threads > 1 && n_tasks > 1 && !is_sharing)
+    if (allowance && allowance < n_threads) n_threads = allowance;
+    if (n_threads > 1 && n_tasks > 1)
         share_tasks(task, job, n_tasks, n_threads);
     else
         for (ptrdiff_t i = 0; i < n_tasks; i++) task(job, i, 0);

@@ -11,11 +11,12 @@ typedef void (*lsq_task)(void *job, ptrdiff_t index, int thread);
 void lsq_threads_init(void);
 
 /* Run task(job, i, thread) for every i below n_tasks, in any order, on at most n_threads.
- * The caller is thread 0. Any thread may call this, and a task that does so works alone. */
+ * The caller is thread 0, and no thread's number reaches n_tasks. Any thread may call this. Threads
+ * beyond one for each task are divided among the tasks, for the jobs that those start. */
 void lsq_run_tasks(lsq_task task, void *job, ptrdiff_t n_tasks, int n_threads);
 
-/* Whether the caller is inside a task that was shared out. */
-int lsq_is_sharing(void);
+/* The most threads for a job that the caller starts inside a shared task, or 0 outside one. */
+int lsq_allowance(void);
 
 /* Seconds from an arbitrary start. */
 double lsq_seconds(void);

@@ -8,9 +8,11 @@ import textwrap
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import lsqcore as lsq
 from lsqcore._core.runtime import cpus, machine
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -82,6 +84,36 @@ def test_threadpoolctl_limits_the_thread_that_asks():
         other.join()
         seen.append(machine.max_threads())
     assert [*seen, machine.max_threads()] == [default, default + 1, default]
+
+
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize(
+    ("n", "p", "series", "apart", "dtype"),
+    [
+        (3003, 300, 1, 1, "f4"),
+        (11_000, 260, 1, 1e-7, "f8"),
+        (701, 450, 1, 1e-3, "f8"),
+        (1001, 60, 700, 1, "f8"),
+        (301, 2000, 1, 1, "f8"),
+    ],
+)
+def test_threads_beyond_the_blocks_share_their_tiles_and_change_no_bit(n, p, series, apart, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(n, 1)) * (apart < 1) + apart * rng.normal(size=(n, p))).astype(dtype)
+    y = np.squeeze(X[:, :1] + 1e-3 * rng.normal(size=(n, series)))
+    found = []
+    for threads in 1, 3, 24:
+        with threadpool_limits(threads, "openmp"):
+            fit = lsq.fit(X, y)
+        found.append(fit.coef.tobytes() + fit.stderr.tobytes())
+    assert found[0] == found[1] == found[2]
+    if n > p:
+        terms = np.c_[np.ones(n), X]
+        q, r = np.linalg.qr(terms)
+        sizes = np.linalg.norm(y - q @ (q.T @ y), axis=0) / (n - p - 1) ** 0.5
+        expected = np.multiply.outer(sizes, np.linalg.norm(np.linalg.inv(r), axis=1))
+        np.testing.assert_allclose(fit.stderr, expected, 1e-6)
+        np.testing.assert_allclose(fit.r2, 1 - sizes**2 * (n - p - 1) / n / y.var(axis=0), 1e-9)
 
 
 @needs_fork

@@ -212,7 +212,7 @@ cdef int share_out(Work work, void* job, Py_ssize_t count, double nanoseconds,
                    size_t scratch_bytes) except -1:
     """Do `count` items that take about this long in all. Scratch is aligned."""
     cdef int threads = max(1, min(<Py_ssize_t>threads_for(nanoseconds), count))
-    cdef double n_tasks = max(FEWEST_TASKS if threads > 1 else 1,
+    cdef double n_tasks = max(max(FEWEST_TASKS, 8.0 * threads) if threads > 1 else 1,
                               nanoseconds / NANOSECONDS_PER_TASK)
     cdef Sharing sharing = Sharing(work, job, count, <Py_ssize_t>(count / n_tasks) + 1,
                                    nanoseconds / n_tasks, NULL, (scratch_bytes + 191) // 128 * 128,

@@ -10,12 +10,11 @@ from libc.string cimport memcpy, memset
 from lsqcore._core.data.table cimport Block, Table, double_block
 from lsqcore._core.elimination.arrays cimport new_bytes
 from lsqcore._core.linear.fitting cimport describe
+from lsqcore._core.linear.products cimport load_in_pieces, load_terms
 from lsqcore._core.linear.solver cimport Solver, plan_results, plan_solver, read_origins
 from lsqcore._core.linear.survey cimport SOLVED, Outcome, survey, survey_sums
 from lsqcore._core.linear.sweep cimport Sweeper, plan_sweeps, sweep
-from lsqcore._core.linear.tile cimport (
-    COLUMNS, Design, Problem, Scaling, Terms, Tile, expand, load_rows, weigh,
-)
+from lsqcore._core.linear.tile cimport COLUMNS, Design, Problem, Scaling, Terms, Tile, weigh
 from lsqcore._core.linear.transposed cimport Systems, are_few, scratch_for, solve_transposed
 from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_user_units
 from lsqcore._core.runtime.kernels cimport FactorKernels, Pair, Tally, active_kernels, aligned
@@ -52,12 +51,14 @@ cdef void append_rows(const Problem* problem, Tile* tile, Tally* tally, double* 
     cdef Rows* rows = <Rows*>argument
     cdef Py_ssize_t i, j, end = rows.count
     cdef double* column
-    load_rows(problem, tile, tally, True)
-    expand(problem, tile)
+    load_in_pieces(load_terms, problem, tile, tally, threads_for(INFINITY))
     weigh(problem, tile)
     for j in range(problem.design.n_terms + problem.data.n_targets):
         column, end = rows.values + j * rows.ld, rows.count
-        for i in range(tile.run.count):
+        if tile.ones >= 0:
+            memcpy(column + end, tile.terms + j * tile.ld, tile.run.count * sizeof(double))
+            end += tile.run.count
+        for i in range(tile.run.count if tile.ones < 0 else 0):
             if tile.keep[i] and end < rows.ld:
                 column[end] = tile.terms[j * tile.ld + i]
                 end += 1

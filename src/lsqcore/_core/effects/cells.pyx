@@ -11,7 +11,7 @@ from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 import numpy as np
 
 cdef enum:
-    MOST_BLOCKS = 8
+    MOST_BLOCKS = 64
     SAMPLE = 64
     HASH_BITS = 16
     CELLS_PER_BLOCK = 1 << 15

@@ -71,14 +71,15 @@ def join_intercept(scaling, slopes, means, target_means, double constant):
     cdef cnp.ndarray coefs = empty(len(slopes), first + m), betas = empty(len(slopes), first + m)
     cdef double* coef = doubles(coefs)
     cdef double* beta = doubles(betas)
-    cdef double shift, ratio
+    cdef double shift, ratio, unit
     cdef bint finite = True
     for i in range(len(slopes)):
         t, shift = m + i % k, 0
+        unit = 1 / scales[t]
         for j in range(m):
             beta[first + j] = coef[first + j] = w[j]
             if w[j] != 0:
-                ratio = scales[j] / scales[t]
+                ratio = scales[j] * unit
                 coef[first + j] = w[j] * ratio if 1e-300 < ratio < 1e300 else ldexp(
                     w[j], exponent_of(scales[j]) - exponent_of(scales[t])
                 )

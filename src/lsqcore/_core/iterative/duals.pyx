@@ -20,7 +20,7 @@ import numpy as np
 cdef enum:
     TILE_ROWS = 256
     TILE_LD = TILE_ROWS + 8
-    MOST_TASKS = 8
+    MOST_TASKS = 64
 
 # Of the factor. The Gram matrix squares it, which leaves ten digits.
 cdef double MOST_CONDITION = 1e3

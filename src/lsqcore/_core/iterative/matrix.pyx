@@ -22,7 +22,7 @@ cdef extern from * nogil:
 cdef enum:
     TILE_ROWS = 128
     TILE_LD = TILE_ROWS + 8
-    MOST_TASKS = 16
+    MOST_TASKS = 64
     NANOSECONDS_PER_TASK = 50000
 
 cdef struct Product:

@@ -2,7 +2,7 @@
 
 from libc.stddef cimport ptrdiff_t
 
-from lsqcore._core.runtime.kernels cimport Triangle
+from lsqcore._core.runtime.kernels cimport Tally, Triangle
 from lsqcore._core.linear.tile cimport Problem, Tile
 
 
@@ -21,6 +21,12 @@ cdef struct Combination:
     double* out
     Py_ssize_t out_ld
 
+# Fills a tile's run, as load_precisely does.
+ctypedef void (*Load)(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil
+
+cdef void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil
+cdef void load_in_pieces(Load load, const Problem* problem, Tile* tile, Tally* tally,
+                         int threads) noexcept nogil
 cdef void combine(const double* columns, Py_ssize_t n_columns, Py_ssize_t rows, Py_ssize_t ld,
                   const Combination* combination, int threads) noexcept nogil
 cdef void transform(const Problem* problem, Tile* tile, const Upper* upper,

@@ -3,6 +3,8 @@
 
 from libc.math cimport INFINITY
 
+from lsqcore._core.data.table cimport STAGING, Run, may_leave_out
+from lsqcore._core.linear.tile cimport COLUMNS, expand, load_rows
 from lsqcore._core.runtime.kernels cimport Ahead, FactorKernels, active_kernels, aligned
 from lsqcore._core.runtime.machine cimport active_isa, run_tasks, threads_for
 
@@ -36,12 +38,54 @@ cdef struct Piecework:
     Py_ssize_t span
     Ahead* ahead
 
+cdef struct Loading:
+    Load load
+    const Problem* problem
+    const Tile* tile
+    Py_ssize_t span
+
 
 cdef inline void share(void (*task)(void*, Py_ssize_t, int) noexcept nogil, Piecework* job,
                        Py_ssize_t count, double products, int threads) noexcept nogil:
     if threads > 1:
         threads = min(threads, threads_for(products * NANOSECONDS_PER_PRODUCT))
     run_tasks(task, job, (count + job.span - 1) // job.span, threads)
+
+
+cdef void load_terms(const Problem* problem, Tile* tile, Tally* tally) noexcept nogil:
+    load_rows(problem, tile, tally, True)
+    expand(problem, tile)
+
+
+cdef void load_piece(void* argument, Py_ssize_t piece, int thread) noexcept nogil:
+    """Some of the rows, as a tile of their own."""
+    cdef const Loading* job = <Loading*>argument
+    cdef Tile tile = job.tile[0]
+    cdef Tally tally = Tally(0, 0, 0, 0, 0)
+    cdef Py_ssize_t top = piece * job.span
+    cdef double[STAGING] staging
+    tile.run = Run(tile.run.start + top, min(job.span, tile.run.count - top),
+                   tile.run.offsets + top, &staging[0])
+    tile.terms, tile.inputs, tile.targets = tile.terms + top, tile.inputs + top, tile.targets + top
+    tile.keep = tile.weights = tile.keep + top
+    tile.ones = -1
+    job.load(job.problem, &tile, &tally)
+
+
+cdef void load_in_pieces(Load load, const Problem* problem, Tile* tile, Tally* tally,
+                         int threads) noexcept nogil:
+    """Threads share a wide tile of plain columns whose rows all count. The bits are the same."""
+    cdef Py_ssize_t count = tile.run.count, width = problem.design.n_terms + problem.data.n_targets
+    if threads > 1:
+        threads = min(threads, threads_for(0.5 * count * width))
+    if threads == 1 or problem.design.basis != COLUMNS or may_leave_out(&problem.data):
+        load(problem, tile, tally)
+        return
+    cdef Loading job = Loading(load, problem, tile, aligned((count + threads - 1) // threads))
+    run_tasks(load_piece, &job, (count + job.span - 1) // job.span, threads)
+    tile.rows, tile.ones = aligned(count), count
+    tally.count += count
+    tally.sum += count
 
 
 cdef void combine_piece(void* argument, Py_ssize_t piece, int thread) noexcept nogil:

@@ -4,11 +4,13 @@ from libc.string cimport memcpy
 
 from lsqcore._core.runtime.kernels cimport Tally
 from lsqcore._core.linear.lines cimport count_moments, gram_from_moments, sum_moments, varying_input
-from lsqcore._core.linear.products cimport Combination, add_cross_products, combine
+from lsqcore._core.linear.products cimport (
+    Combination, add_cross_products, combine, load_in_pieces, load_terms,
+)
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
-from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_rows, weigh
+from lsqcore._core.linear.tile cimport COLUMNS, Tile, weigh
 from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_ld, triangle_size
-from lsqcore._core.runtime.machine cimport run_tasks
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 
 cdef struct Pass:
     const double* guess
@@ -45,8 +47,7 @@ cdef inline Triangle fill(const Problem* problem, Tile* tile, Tally* tally, doub
     cdef Py_ssize_t p = problem.design.n_terms, k = problem.data.n_targets
     cdef Combination guessed = Combination(job.guess, k, triangle_ld(p), NULL, tile.targets,
                                            tile.ld)
-    load_rows(problem, tile, tally, True)
-    expand(problem, tile)
+    load_in_pieces(load_terms, problem, tile, tally, job.threads)
     if job.guess != NULL:
         combine(tile.terms, p, tile.rows, tile.ld, &guessed, job.threads)
     weigh(problem, tile)
@@ -81,7 +82,7 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
 
     `guess` is NULL, or a vector for each target.
     """
-    cdef Py_ssize_t size = triangle_size(triangle.p, triangle.k)
+    cdef Py_ssize_t pairs, size = triangle_size(triangle.p, triangle.k)
     cdef double cost = row_cost(problem, route)
     cdef Merging merging = Merging(sweeper, problem, 1)
     cdef Pass this = Pass(guess, threads)
@@ -97,8 +98,9 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
     if route == GRAM:
         add_up_blocks(sweeper, size)
     while route == HOUSEHOLDER and merging.step < sweeper.n_blocks:
-        run_tasks(merge_pair, &merging, sweeper.n_blocks // (2 * merging.step),
-                  sweeper.most_threads if triangle.p > 64 else 1)
+        pairs = sweeper.n_blocks // (2 * merging.step)
+        run_tasks(merge_pair, &merging, pairs,
+                  min(sweeper.most_threads, threads_for(pairs * triangle.p * cost)))
         merging.step *= 2
     memcpy(triangle.squares, sweeper.sums, size * sizeof(double))
     return True

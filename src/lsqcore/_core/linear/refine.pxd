@@ -12,4 +12,5 @@ cdef void add_up_pairs(Sweeper* sweeper, Py_ssize_t count) noexcept nogil
 cdef double newton_step(const FactorKernels* kernels, const double* root, Py_ssize_t p,
                         double* gradient, Pair* beta) noexcept nogil
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
-                 double condition, Pair* beta, double* rss, double* scratch) noexcept nogil
+                 double condition, Pair* beta, double* rss, double* scratch,
+                 int threads) noexcept nogil

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from lsqcore._core.runtime.kernels cimport CompensatedKernels, FactorKernels, Kernels, Tally
 from lsqcore._core.linear.lines cimport evaluate, load_to_evaluate
 from lsqcore._core.linear.pairs cimport plus
-from lsqcore._core.linear.products cimport Combination, combine
+from lsqcore._core.linear.products cimport Combination, combine, load_in_pieces
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
 from lsqcore._core.data.table cimport UNWEIGHTED
 from lsqcore._core.linear.tile cimport Tile, load_precisely
@@ -15,6 +15,10 @@ from lsqcore._core.linear.triangle cimport triangle_ld, triangle_size
 
 cdef enum:
     MOST_STEPS = 10
+
+cdef struct Step:
+    const Pair* beta
+    int threads
 
 
 cdef Py_ssize_t refinement_sums(const Problem* problem) noexcept nogil:
@@ -63,18 +67,19 @@ cdef bint sum_residuals(Sweeper* sweeper, const Problem* problem, const double* 
 
 
 cdef void add_gradients(const Problem* problem, Tile* tile, Tally* tally, double* sums,
-                        void* beta) noexcept nogil:
+                        void* argument) noexcept nogil:
     """For each target, p + 1 pairs: terms.T @ (w * r), then r @ (w * r)."""
+    cdef const Step* job = <Step*>argument
     cdef const CompensatedKernels* precise = problem.kernels.compensated
     cdef Py_ssize_t j, p = problem.design.n_terms, ld = tile.ld, low = tile.low
     cdef double* residual
     cdef double* weighted
     cdef Pair* gradient
-    load_precisely(problem, tile, tally)
+    load_in_pieces(load_precisely, problem, tile, tally, job.threads)
     for j in range(problem.data.n_targets):
         weighted = residual = tile.targets + j * ld
         gradient = <Pair*>sums + j * (p + 1)
-        precise.subtract(tile.terms, p, tile.rows, ld, low, <const Pair*>beta + j * p, residual)
+        precise.subtract(tile.terms, p, tile.rows, ld, low, job.beta + j * p, residual)
         if problem.data.weighting != UNWEIGHTED:
             weighted = tile.spare
             precise.multiply(1, residual, tile.weights, NULL, tile.rows, low, weighted)
@@ -107,16 +112,18 @@ cdef double newton_step(const FactorKernels* kernels, const double* root, Py_ssi
 
 
 cdef bint refine(Sweeper* sweeper, const Problem* problem, const double* root, const double* norms,
-                 double condition, Pair* beta, double* rss, double* scratch) noexcept nogil:
+                 double condition, Pair* beta, double* rss, double* scratch,
+                 int threads) noexcept nogil:
     """Newton steps from exact gradients. Each shrinks the error by about eps * `condition`.
 
     `scratch` holds two vectors. False on Ctrl-C.
     """
     cdef Py_ssize_t i, j, p = problem.design.n_terms, k = problem.data.n_targets
     cdef const Pair* sums = <Pair*>sweeper.sums
+    cdef Step step = Step(beta, threads)
     cdef double gain, size, worst, before = INFINITY
     for _ in range(MOST_STEPS):
-        if not sweep(sweeper, problem, add_gradients, beta, 2 * (p + 1) * k, 0.5 * p * (1 + k)):
+        if not sweep(sweeper, problem, add_gradients, &step, 2 * (p + 1) * k, 0.5 * p * (1 + k)):
             return False
         add_up_pairs(sweeper, (p + 1) * k)
         worst = 0

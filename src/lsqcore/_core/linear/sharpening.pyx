@@ -6,9 +6,11 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport FactorKernels, Pair, Tally, Triangle
 from lsqcore._core.linear.pairs cimport plus, times
-from lsqcore._core.linear.products cimport Upper, add_cross_products, transform
+from lsqcore._core.linear.products cimport (
+    Upper, add_cross_products, load_in_pieces, load_terms, transform,
+)
 from lsqcore._core.linear.sweep cimport add_up_blocks, sweep
-from lsqcore._core.linear.tile cimport COLUMNS, Tile, expand, load_precisely, load_rows, weigh
+from lsqcore._core.linear.tile cimport COLUMNS, Tile, load_precisely, weigh
 from lsqcore._core.linear.triangle cimport (
     cholesky, divide, invert, scaled_norm, triangle_at, triangle_size,
 )
@@ -29,10 +31,9 @@ cdef void add_orthogonal_gram(const Problem* problem, Tile* tile, Tally* tally, 
     cdef const Pass* job = <Pass*>argument
     cdef Triangle gram = triangle_at(sums, problem.design.n_terms, 0)
     if job.root.units == NULL:
-        load_rows(problem, tile, tally, True)
-        expand(problem, tile)
+        load_in_pieces(load_terms, problem, tile, tally, job.threads)
     else:
-        load_precisely(problem, tile, tally)
+        load_in_pieces(load_precisely, problem, tile, tally, job.threads)
     transform(problem, tile, &job.root, job.threads)
     weigh(problem, tile)
     add_cross_products(problem, tile, &gram, job.threads)

@@ -49,6 +49,7 @@ cdef double SMALL = 65536
 cdef enum:
     MANY_TARGETS = 8
     MANY_TERMS = 48
+    SHARED_TERMS = 256  # past this, threads share a tile's products, and never its reflections
 
 NOISE_ROUNDINGS = ROUNDINGS
 
@@ -247,7 +248,7 @@ cdef Outcome find_factor(Solver* solver, Route* route) noexcept nogil:
         sample.data.index, sample.data.n_rows = solver.sample, solver.sample_size
         is_scaled = sampled = survey(&solver.sweeper, &sample) == SOLVED
         problem.scaling = sample.scaling
-    if sampled and route[0] == GRAM and has_pilot(solver):
+    if sampled and route[0] == GRAM and has_pilot(solver) and solver.gram_limit <= GRAM_CONDITION:
         if not factorise(solver, &sample, GRAM, NULL):
             return INTERRUPTED
         if solver.condition <= 3 * GRAM_CONDITION:
@@ -441,7 +442,7 @@ cdef Outcome find_root(Solver* solver, Route* route) noexcept nogil:
     cdef Sharpening job = sharpening(solver)
     cdef Outcome outcome
     if p >= max(MANY_TERMS, 8 * k) and solver.problem.design.basis == COLUMNS:
-        if not has_pilot(solver):
+        if p > SHARED_TERMS or not has_pilot(solver):
             solver.gram_limit = INFINITY if solver.needs_errors else REFINED_GRAM_CONDITION
     outcome = find_best_factor(solver, route)
     solver.gram_limit = GRAM_CONDITION
@@ -481,7 +482,7 @@ cdef Outcome solve(Solver* solver, double* coef) noexcept nogil:
             return INTERRUPTED
     if route == ROUGH_GRAM or needs_refining(solver):
         if not refine(sweeper, problem, results.root, solver.norms, solver.condition,
-                      solver.precise_beta, results.rss, solver.scratch):
+                      solver.precise_beta, results.rss, solver.scratch, solver.threads):
             return INTERRUPTED
     elif lost_residuals_to_squares(solver, route):
         if not sum_residuals(sweeper, problem, results.beta, results.rss):

@@ -1,7 +1,8 @@
-from typing import Any
+from typing import Any, final
 
 from lsqcore._types import Floats
 
+@final
 class NormalEquations:
     facts: Floats
     def __init__(self, matrix: Any, roots: Floats, centre: bool) -> None: ...

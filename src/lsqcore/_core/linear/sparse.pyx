@@ -13,7 +13,8 @@ from lsqcore._core.runtime.machine cimport (
 import numpy as np
 
 cdef enum:
-    MOST_BLOCKS = 16
+    MOST_BLOCKS = 64
+    MOST_SUMS = 1 << 23  # of all the blocks
     STRETCH = 256  # rows whose squares are summed apart
 
 # An entry stands for (value * scale - offset) * root. Each block of rows has sums of its own.
@@ -135,7 +136,8 @@ cdef class NormalEquations:
         """Sums of `rows` vectors, in as many blocks as repay their clearing and adding."""
         cdef Job* job = &self.job
         job.n_blocks, job.stride, job.watch = 1, rows * job.ld, Watch(False, 0, 0)
-        while job.n_blocks < MOST_BLOCKS and job.n_blocks * (3 * job.stride + 1e5) < nanoseconds:
+        while (job.n_blocks < min(<Py_ssize_t>MOST_BLOCKS, max(2, MOST_SUMS // job.stride))
+               and job.n_blocks * (3 * job.stride + 1e5) < nanoseconds):
             job.n_blocks *= 2
         job.row_cost, blocks = nanoseconds / job.n, np.zeros((job.n_blocks, rows, job.ld))
         cdef double[:, :, ::1] sums = blocks

@@ -9,7 +9,9 @@ from lsqcore._core.linear.tile cimport COLUMNS, plan_tile
 from lsqcore._core.runtime.machine cimport interrupted, run_tasks, take, take_bytes, threads_for
 
 cdef enum:
-    MOST_BLOCKS = 64
+    MANY_BLOCKS = 64  # any more must each be eight times as large
+    MOST_BLOCKS = 512
+    SUMS_PER_TASK = 8192
     NANOSECONDS_PER_BLOCK = 25000
     NANOSECONDS_PER_REPORT = 500000  # threads share the watch, so touching it is slow
     MEMORY_FOR_SUMS = 1 << 20  # doubles, or a 128th of the data if that is more
@@ -27,7 +29,7 @@ cdef struct Pass:
 cdef Py_ssize_t count_blocks(double most) noexcept nogil:
     """A power of two, so that the usual thread counts divide it."""
     cdef Py_ssize_t count = 1
-    while 2 * count <= min(most, <double>MOST_BLOCKS):
+    while count < MOST_BLOCKS and 2 * count * (1 if count < MANY_BLOCKS else 8) <= most:
         count *= 2
     return count
 
@@ -97,6 +99,7 @@ cdef bint sweep(Sweeper* sweeper, const Problem* problem, Visit visit, void* job
     cdef Tally* tally = &sweeper.tally
     cdef Problem narrow
     cdef Py_ssize_t i
+    cdef int threads
     if problem.design.basis == COLUMNS and problem.data.n_inputs < 8 and is_past_caches(
         &problem.data
     ):
@@ -105,7 +108,10 @@ cdef bint sweep(Sweeper* sweeper, const Problem* problem, Visit visit, void* job
     if n_blocks == 1:
         sweep_block(&this, 0, 0)
     else:
-        run_tasks(sweep_block, &this, n_blocks, min(sweeper.most_threads, threads_for(work)))
+        threads = threads_for(work)  # any beyond the blocks help with their tiles
+        if sweeper.most_threads < n_blocks:
+            threads = min(threads, sweeper.most_threads)
+        run_tasks(sweep_block, &this, n_blocks, threads)
     sweeper.n_blocks, sweeper.tally = n_blocks, sweeper.tallies[0]
     for i in range(1, n_blocks):
         tally.count += sweeper.tallies[i].count
@@ -116,15 +122,24 @@ cdef bint sweep(Sweeper* sweeper, const Problem* problem, Visit visit, void* job
     return sweeper.watch == NULL or not sweeper.watch.stopped
 
 
-cdef void add_up_blocks(Sweeper* sweeper, Py_ssize_t n_sums) noexcept nogil:
-    """Leave the total in the first block's sums. Pairwise, which rounds least."""
-    cdef Py_ssize_t i, block, step = 1
+cdef void add_up_part(void* argument, Py_ssize_t part, int thread) noexcept nogil:
+    cdef const Pass* job = <Pass*>argument
+    cdef const Sweeper* sweeper = job.sweeper
+    cdef Py_ssize_t i, block, step = 1, first = part * SUMS_PER_TASK
     cdef double* total
     cdef const double* other
     while step < sweeper.n_blocks:
         for block in range(sweeper.n_blocks // (2 * step)):
-            total = sweeper.sums + 2 * step * block * sweeper.stride
+            total = sweeper.sums + 2 * step * block * sweeper.stride + first
             other = total + step * sweeper.stride
-            for i in range(n_sums):
+            for i in range(min(job.n_sums - first, <Py_ssize_t>SUMS_PER_TASK)):
                 total[i] += other[i]
         step *= 2
+
+
+cdef void add_up_blocks(Sweeper* sweeper, Py_ssize_t n_sums) noexcept nogil:
+    """Leave the total in the first block's sums. Pairwise, which rounds least."""
+    cdef Pass this = Pass(sweeper, NULL, NULL, NULL, n_sums, 0, 0)
+    if sweeper.n_blocks > 1:
+        run_tasks(add_up_part, &this, (n_sums + SUMS_PER_TASK - 1) // SUMS_PER_TASK,
+                  threads_for(0.5 * n_sums * sweeper.n_blocks) if sweeper.most_threads > 1 else 1)

@@ -22,6 +22,14 @@ cdef inline int exponent_of(double power_of_two) noexcept nogil:
     return <int>(bits >> 52) - 1023
 
 
+cdef inline double times_power_of_two(double value, int exponent) noexcept nogil:
+    """As ldexp, which is a slow call."""
+    cdef uint64_t bits = <uint64_t>(exponent + 1023) << 52
+    cdef double power
+    memcpy(&power, &bits, 8)
+    return value * power if -1022 <= exponent <= 1023 else ldexp(value, exponent)
+
+
 cdef Py_ssize_t count_expansions(const Design* design) noexcept nogil:
     cdef Py_ssize_t i, count = 0
     for i in range(design.n_inputs):
@@ -95,6 +103,6 @@ cdef bint to_user_units(const Design* design, const Scaling* scaling, const Pair
         else:
             for i in range(m):
                 total = plus(total, times(expansions[4 * i + 2], beta[i + 1]))
-        coef[j] = ldexp(total.high, exponent)
+        coef[j] = times_power_of_two(total.high, exponent)
         finite = finite and isfinite(coef[j])
     return finite

@@ -12,7 +12,7 @@ cdef extern from "dispatch.h" nogil:
 cdef extern from "threads.h" nogil:
     ctypedef void (*lsq_task)(void* job, ptrdiff_t index, int thread) noexcept nogil
     void lsq_threads_init()
-    bint lsq_is_sharing()
+    int lsq_allowance()
     void lsq_run_tasks(lsq_task task, void* job, ptrdiff_t n_tasks, int n_threads)
     double lsq_seconds()
 
@@ -54,9 +54,10 @@ cdef int active_isa() noexcept nogil:
 
 cdef int threads_for(double nanoseconds) noexcept nogil:
     """How many threads suit a job that one thread would finish in about this time."""
-    if nanoseconds < 2 * NANOSECONDS_PER_THREAD or lsq_is_sharing():
+    if nanoseconds < 2 * NANOSECONDS_PER_THREAD:
         return 1
-    return <int>min(<double>thread_limit(), nanoseconds / NANOSECONDS_PER_THREAD)
+    cdef double most = lsq_allowance() or thread_limit()
+    return <int>min(most, nanoseconds / NANOSECONDS_PER_THREAD)
 
 
 cdef void run_tasks(Task task, void* job, Py_ssize_t n_tasks, int n_threads) noexcept nogil:
