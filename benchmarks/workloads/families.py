@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import lsqcore
 from benchmarks.harness import Call, Contest, Workload
+from benchmarks.sweep import expert
 
 
 def outcomes(family: str, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -73,6 +74,14 @@ def absorbed(n: int, sizes: tuple[int, ...]) -> Contest:
     return Contest(ours, {"fereg": peer}, {("fereg",): 2}, 1e-5)
 
 
+def series(n: int, count: int, family: str) -> Contest:
+    rng, x = np.random.default_rng(n), np.linspace(-1, 1, n)
+    Y = outcomes(family, np.repeat(0.5 + x, count), rng).reshape(n, count)
+    A = np.column_stack([np.ones(n), x])
+    peers: dict[str, Call] = {"NumPy": lambda: expert.scoring(family, A, Y.T)}
+    return Contest(lambda: lsqcore.fit(x, Y, family=family).coef, peers, {("NumPy",): 2})
+
+
 def _times(sizes: tuple[int, ...]) -> str:
     return " × ".join(f"{size:,}" for size in sizes)
 
@@ -82,6 +91,10 @@ WORKLOADS = [
         Workload(f"{family} {n:,} × {p}", partial(dense, n, p, family))
         for family in ("poisson", "binomial")
         for n, p in [(100_000, 5), (100_000, 50), (1_000_000, 10)]
+    ),
+    *(
+        Workload(f"{family} lines, 20,000 of 100", partial(series, 100, 20_000, family))
+        for family in ("poisson", "binomial")
     ),
     *(
         Workload(f"poisson, {n:,} rows, {_times(sizes)} levels", partial(categorical, n, sizes))

@@ -251,7 +251,7 @@ def test_members_in_the_cache_equal_their_single_fits(family, intercept, is_weig
     rng = np.random.default_rng(3)
     X, offsets = rng.normal(size=(77, 2)), rng.uniform(0, 1, (77, 6))
     Y = draw(family, X[:, :1] / 2 + offsets - 0.5, rng).astype(float)
-    Y[5, 1], offsets[6, 2], X[7, 0] = np.nan, np.nan, np.nan
+    Y[5, 1], offsets[6, 2], X[7, 0] = np.nan, np.nan, np.nan if is_weighted else 0
     by_row = {"offset": offsets} | {"weights": rng.integers(0, 9, Y.shape)} if is_weighted else {}
     options = {"family": family, "intercept": intercept, "missing": "drop"}
     series = lsq.fit(X, Y, **by_row, **options)
@@ -380,3 +380,35 @@ def test_data_that_pyfixest_ships():
     fit = lsq.fit(data[["X1", "X2"]], data.Y, family="poisson", **options)
     assert_allclose([fit.coef, fit.stderr], [peer.coef(), peer.se()], 1e-5)
     assert_allclose(fit.deviance, peer.deviance, 1e-7)
+
+
+@pytest.mark.parametrize(("family", "end"), [("poisson", 0), ("binomial", 0), ("binomial", 1)])
+@pytest.mark.parametrize("has_offset", [False, True])
+@pytest.mark.parametrize("n", [30, 40_000])
+def test_a_y_that_is_all_at_one_end_has_no_fit(family, end, has_offset, n):
+    X, y, offset = sample(family, n, 2)
+    options = {"family": family, "offset": offset if has_offset else None}
+    with pytest.raises(ValueError, match="separated"):
+        lsq.fit(X, np.full(n, end), **options)
+    fits = lsq.fit(X, np.c_[y, np.full(n, end)], **options)
+    assert_array_equal(fits.status, [0, lsq.Status.RANK_DEFICIENT])
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+@given(st.integers(0, 10**6), st.integers(8, 40), st.booleans())
+def test_members_fail_just_if_they_are_separated(family, seed, n, has_offset):
+    from scipy.optimize import linprog
+
+    rng = np.random.default_rng(seed)
+    X, offset = np.c_[rng.normal(size=n), np.arange(n) < 3], rng.normal(size=n) * has_offset
+    Y = draw(family, 2 * X[:, :1] - 1 + np.zeros(3), rng)
+    fits = lsq.fit(X, Y, family=family, offset=offset)
+    A = np.c_[np.ones(n), X]
+    for y, status in zip(Y.T, fits.status, strict=True):
+        at_end = (y == 0) | (family == "binomial")
+        outwards = (A * np.where(y == 0, -1, 1)[:, None])[at_end]
+        still = {"A_eq": A[~at_end], "b_eq": np.zeros(np.sum(~at_end))}
+        best = linprog(
+            -outwards.sum(0), -outwards, np.zeros(len(outwards)), **still, bounds=(-1, 1)
+        )
+        assert status == (lsq.Status.RANK_DEFICIENT if best.fun < -1e-7 else 0)

@@ -3,7 +3,6 @@
 The last solve leaves a working table, whose least-squares errors of any kind are the model's.
 """
 
-import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -265,7 +264,7 @@ class _ByCodes(FamilyFit):
 
     def with_errors(self, found: Solution, covariance: Covariance) -> Solution:
         if covariance.name != "classic":
-            found = dataclasses.replace(found, root=np.asarray(found.root))
+            found = found.changed(root=np.asarray(found.root))
         return super().with_errors(found, covariance)
 
 

@@ -3,7 +3,6 @@
 Each is a sum over rows, so that rows in memory and blocks on workers share the formulas.
 """
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -77,7 +76,8 @@ class Null(NamedTuple):
         if not has_offset:  # the cost is linear in y, so one row at the mean stands for all
             cost = Family(loss, np.array([totals.mean])).cost(np.array([level]))
             return cls(level, totals.weight * cost)
-        for _ in range(100 * has_constant):
+        is_finite = totals.mean == totals.inner_mean  # or the best level is not
+        for _ in range(100 * (has_constant and is_finite)):
             step = np.divide(*add_up(partial(_null_step, level))) - level
             is_exact = loss != Loss.BINOMIAL and step > -0.999
             level += float(np.log1p(step) if is_exact else np.clip(step, -2, 2))
@@ -132,15 +132,14 @@ class Likelihood(NamedTuple):
 
     def with_noise(self, found: Solution) -> Solution:
         """A solution of the working problem, whose classic errors are now the family's."""
-        return dataclasses.replace(found, robust_noise=found.root_scale * self.dispersion**0.5)
+        return found.changed(robust_noise=found.root_scale * self.dispersion**0.5)
 
     def describe(
         self, found: Solution, null: Null, costs: Floats | None, **fields: Any
     ) -> Solution:
         """The same, with sums of y - mean under the rows' own weights."""
         totals, unit = self.totals, found.target_scale * found.root_scale
-        return dataclasses.replace(
-            found,
+        return found.changed(
             nobs=totals.nobs,
             weight_sum=totals.weight * found.root_scale**2,
             rss=self.rss * unit * unit,

@@ -1,7 +1,6 @@
 """A curve as the mean of a family. Each of the driver's solves is a weighted fit of the curves."""
 
 import copy
-import dataclasses
 import math
 from typing import Any
 
@@ -241,7 +240,7 @@ class FamilySearch:
         best = Likelihood(Totals(self.loss, found.nobs, weight, 0, 0), *rest)
         weighting, common = noise_of(self.engine.curves.members(0))
         found = best.describe(
-            dataclasses.replace(found, robust_noise=noise),
+            found.changed(robust_noise=noise),
             Null(0, null_cost),
             None,
             weighting=weighting,

@@ -248,7 +248,7 @@ def _section(fits: tuple[Fit, ...], tests: dict[tuple[int, int], WaldTest]) -> S
             [label, *(_typical(getattr(fit, name)) if hasattr(fit, name) else "" for fit in fits)]
         )
     notes = [
-        f"[{i}] {fit._model.title}" + ("" if own is not None else ", with too many terms to list")
+        f"[{i}] {fit._title}" + ("" if own is not None else ", with too many terms to list")
         for i, (fit, own) in enumerate(zip(fits, listed, strict=True))
     ]
     for (small, large), (statistic, pvalue, dof) in tests.items():

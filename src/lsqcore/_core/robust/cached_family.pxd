@@ -1,5 +1,6 @@
 from lsqcore._core.linear.tile cimport Problem, Tile
 from lsqcore._core.robust.cached cimport Cached
+from lsqcore._core.robust.families cimport Summary
 from lsqcore._core.robust.linear cimport Linear
 from lsqcore._core.robust.losses cimport Loss
 from lsqcore._core.runtime.machine cimport Arena
@@ -17,4 +18,4 @@ cdef class CachedFamily(Linear):
     cdef bint load(self, Loss loss, const Problem* problem, Tile* tile) noexcept nogil
     cdef double fit_constant(self, bint is_free) noexcept nogil
     cdef bint settle(self) noexcept nogil
-    cdef double saturated_gamma(self, double dispersion) noexcept nogil
+    cdef double saturated_gamma(self, double dispersion, const Summary* sums) noexcept nogil

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log, log1p
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from lsqcore._core.data.table cimport UNWEIGHTED, run_length
@@ -14,6 +15,13 @@ from lsqcore._core.runtime.machine cimport take
 
 cdef inline double link_of(Loss loss, double mean) noexcept nogil:
     return log(mean / (1 - mean) if loss == BINOMIAL else mean)
+
+
+cdef inline double rough_log(double value) noexcept nogil:
+    """To within 0.03, from the bits, which is enough for a start."""
+    cdef int64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return (bits * 2.0 ** -52 - 1022.957) * 0.6931471805599453
 
 
 cdef inline double sum_of(const double* values, Py_ssize_t count) noexcept nogil:
@@ -33,7 +41,7 @@ cdef class CachedFamily(Linear):
         self.offsets, self.against = take(arena, self.working.ld), take(arena, p)
         self.p, self.rank, self.has_steps, self.target_scale = p, p, True, 1
         self.solution, self.root = self.working.solution, self.working.root
-        self.y, self.own_weights, self.root_ld = self.observed, self.repeats, self.working.root_ld
+        self.y, self.root_ld = self.observed, self.working.root_ld
 
     cdef bint load(self, Loss loss, const Problem* problem, Tile* tile) noexcept nogil:
         """The problem must leave y and the weights unscaled. False for a y out of range."""
@@ -60,15 +68,17 @@ cdef class CachedFamily(Linear):
             start += tile.run.count
         for i in range(n, rows):
             self.working.target[i] = self.working.weights[i] = self.scratch[i] = 0
-        self.nobs, self.total, self.mean = <Py_ssize_t>tally.count, 0, 0
+            self.observed[i] = self.repeats[i] = 0
         for i in range(n):
             if self.repeats[i] > 0:
                 low, high = min(low, self.observed[i]), max(high, self.observed[i])
-                self.total += self.repeats[i]
-                self.mean += self.repeats[i] * self.observed[i]
             else:
                 self.observed[i], self.offsets[i] = 1, 0
-        self.mean /= self.total
+        self.nobs, self.own_weights = <Py_ssize_t>tally.count, self.repeats
+        if problem.data.weighting == UNWEIGHTED and self.nobs == n:
+            self.own_weights = NULL
+        self.total = sum_of(self.repeats, n) if self.own_weights else n
+        self.mean = self.working.kernels.dot(self.repeats, self.observed, rows) / self.total
         return low < high and (low > 0 if loss == GAMMA else low >= 0) and (
             high <= 1 or loss != BINOMIAL
         )
@@ -94,19 +104,17 @@ cdef class CachedFamily(Linear):
             is_exact = self.loss != BINOMIAL and step > -0.999
             level += log1p(step) if is_exact else max(-2.0, min(step, 2.0))
             is_free = not is_exact and fabs(step) > 1e-9
-        return loss_kernels().family_score(&rows, NULL)
+        return loss_kernels().family_score(&rows, self.scratch)
 
     cdef bint settle(self) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double last = -1, eta = 0
+        cdef double mean
         self.cost_before = self.null_cost = self.fit_constant(True)
         if not self.problem.design.has_constant:
             self.cost_before = self.fit_constant(False)
         for i in range(self.n_rows):
-            if self.observed[i] != last:
-                last = self.observed[i]
-                eta = link_of(self.loss, (last + self.mean) / 2)
-            self.values[i] = eta
+            mean = (self.observed[i] + self.mean) / 2
+            self.values[i] = rough_log(mean) - (rough_log(1 - mean) if self.loss == BINOMIAL else 0)
         memset(self.solution, 0, self.p * sizeof(double))
         self.working.mass, self.working.typical_root = self.total, 1
         if not self.solve():
@@ -145,10 +153,13 @@ cdef class CachedFamily(Linear):
         self.project(gradient)
         return self.cost == self.cost
 
-    cdef double saturated_gamma(self, double dispersion) noexcept nogil:
+    cdef double saturated_gamma(self, double dispersion, const Summary* sums) noexcept nogil:
         """As in likelihood.py."""
-        cdef double total = 0
+        cdef double total = 0, shape = 1 / dispersion
         cdef Py_ssize_t i
+        if self.own_weights == NULL:  # the cost and the deviance differ by 2 + 2 log(y)
+            total = self.nobs * (1 + log(shape) - loss_kernels().stirling(&shape, NULL, 1))
+            return total - (sums.cost - sums.deviance) / 2
         for i in range(self.n_rows):
             self.scratch[i] = self.repeats[i] / dispersion
             total += log(self.scratch[i] / self.observed[i]) if self.repeats[i] > 0 else 0

@@ -177,7 +177,7 @@ cdef class Worker:
         cdef Summary sums = summary_of(&rows, self.family.mean * self.problem.design.has_constant)
         record.scale = sums.pearson / (self.family.nobs - p) if job.loss == GAMMA else 1
         if job.loss == GAMMA:
-            sums.saturated = self.family.saturated_gamma(record.scale)
+            sums.saturated = self.family.saturated_gamma(record.scale, &sums)
         record.target_scale, record.root_scale, record.robust_noise = 1, 1, sqrt(record.scale)
         record.rss, record.tss, record.weight_sum = sums.rss, sums.tss, self.family.total
         record.deviance, record.pearson_chi2 = max(sums.deviance, 0.0), sums.pearson
@@ -274,7 +274,7 @@ def fit_members(Members members not None, Terms terms not None, Loss loss,
     """
     cdef Py_ssize_t p = terms.design.n_terms, m = terms.design.n_inputs, count = members.count
     cdef Py_ssize_t n = min(members.most_rows, LARGEST // p)
-    cdef double cost = (1500 + n * p * (6 + 0.2 * p)) * (10 if loss == TUKEY else 1)
+    cdef double cost = (1500 + n * p * (6 + 0.2 * p)) * (10 if loss == TUKEY else 1 + is_family(loss))
     cdef int threads = max(1, min(<Py_ssize_t>threads_for(count * cost), count))
     cdef Arena arena
     cdef Worker worker

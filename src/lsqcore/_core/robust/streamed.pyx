@@ -48,7 +48,6 @@ cdef class Streamed(Linear):
     cdef Sweeper sweeper
     cdef Watch watch
     cdef double stretch, level
-    cdef bint has_arrived
     cdef const double* offsets
     cdef const double[::1] ridge
     cdef double[::1] memory
@@ -93,11 +92,6 @@ cdef class Streamed(Linear):
     @property
     def values_before(self):
         return self.view(self.before, self.n_rows)
-
-    @property
-    def last_beta(self):
-        """Where the last look was, but for any constant."""
-        return -self.view(self.against, self.p)
 
     def observe(self, family, double mass, double cost_before, bint may_separate, double goal,
                 double near_goal):
@@ -180,7 +174,6 @@ cdef class Streamed(Linear):
         """Run the driver. solver() must solve the weighted problem, and adopt the solution.
 
         Or else evaluator() must write the solution's `row_values`, and return their cost.
-        A solver returns True if it has found that the last look was already at the solution.
         """
         cdef Stop stop
         if (self.passes is None if self.has_steps else evaluator is None) or (
@@ -199,15 +192,12 @@ cdef class Streamed(Linear):
     cdef bint solve(self) noexcept nogil:
         with gil:
             try:
-                self.has_arrived = bool(self.solver())
+                self.solver()
             except BaseException as error:
                 self.error = error
             return self.error is None
 
     cdef bint look(self, const double* at, double scale) noexcept nogil:
-        if self.has_arrived:
-            memset(self.step, 0, self.rank * sizeof(double))
-            return True
         if self.has_steps:
             return self.sweep_rows(at, scale)
         with gil:

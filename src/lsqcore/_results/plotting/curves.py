@@ -95,7 +95,7 @@ def plot_fit(
         x, name = draw(drawing, axes[0]), with_unit(schema.variables[0], schema.unit_of(0))
     target = with_unit(schema.target, schema.target_unit)
     target = target if has_axis else f"observed {target}"
-    label_axes(axes[0], "" if residuals else name, target, fit._model.title)
+    label_axes(axes[0], "" if residuals else name, target, fit._title)
     if residuals:
         for member, own in enumerate(np.broadcast_to(x, drawing.observed.shape)):
             drawing.dots(axes[1], own, drawing.observed - drawing.predicted, member)

@@ -21,7 +21,7 @@ def plot_history(fit: "Predictions", ax: Any) -> Any:
     known = costs[np.isfinite(costs)]
     if known.size and 0 < known.min() < known.max() / 20:
         ax.set_yscale("log")
-    label_axes(ax, "step", "cost", fit._model.title)
+    label_axes(ax, "step", "cost", fit._title)
     return ax
 
 
