@@ -32,6 +32,7 @@ nav:
       - families.md
       - panels.md
       - measurements.md
+      - complex.md
       - penalties.md
       - gradient-descent.md
       - curves.md

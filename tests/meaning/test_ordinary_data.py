@@ -38,8 +38,8 @@ def test_an_empty_column_is_named(library, gap):
             call(X, k, missing="drop")
 
 
-def test_the_advice_for_a_complex_matrix_holds():
-    with pytest.raises(TypeError, match="Complex data in memory goes to fit"):
+def test_a_call_for_real_data_refuses_a_complex_matrix():
+    with pytest.raises(TypeError, match="X is complex, and must be real for this call"):
         lsq.ridge(k + 1j, k, 1.0)
 
 

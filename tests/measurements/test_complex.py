@@ -112,6 +112,22 @@ def test_stacks_and_groups():
     assert_allclose(fits.residuals(X, y, groups=labels)[1::3], (y - A @ fits.coef[1])[1::3])
 
 
+def test_windows():
+    fits = lsq.fit_rolling(X, y, 9, weights=w)
+    assert np.isnan(fits.coef[:8]).all()
+    for end in 9, 30, N:
+        check(fits[end - 1], A[end - 9 : end], y[end - 9 : end], w[end - 9 : end])
+    assert_allclose(fits.residuals(X, y), y - np.sum(A * fits.coef, axis=1))
+    assert_allclose(fits[8:].fitted(X[8:]), fits.fitted(X)[8:])
+    fits = lsq.fit_rolling(t, np.c_[t, y], None, min_rows=4)
+    assert_array_equal(np.isnan(fits.coef[:, 1, 0]), k < 3)
+    check(fits[20, 1], np.c_[np.ones(21), t[:21]], y[:21])
+    robust = lsq.fit_rolling(X, y, 40, loss="huber")[-1]
+    assert_allclose(robust.coef, lsq.fit(X[20:], y[20:], loss="huber").coef, 1e-6)
+    with pytest.raises(TypeError, match="X is complex, and must be real"):
+        lsq.fit_rolling(X, y, 9, halflife=3)
+
+
 @pytest.mark.parametrize("x", [t, X[:, 0], 1j * t])
 def test_polynomials(x):
     check(fit := lsq.polyfit(x, y, 3), np.vander(x, 4, increasing=True), y)
@@ -220,4 +236,4 @@ def test_the_intervals_cover_the_truth():
     covers(*np.moveaxis(fits.conf_int(), -1, 0), TRUTH)
     covers(*(end[0] for end in fits.interval(X[9:10])), A[9] @ TRUTH)
     new = A[9] @ TRUTH + normal(4000)
-    covers(*(end[0] for end in fits.interval(X[9:10], kind="prediction")), new)
+    covers(*(end[0] for end in fits.interval(X[9:10], "prediction")), new)

@@ -67,6 +67,7 @@ EXAMPLES = {
     "forgetting": (lambda: lsq.Accumulator(halflife=9).update(X, y), X),
     "lu": (lambda: linalg.lu(X[:2]), y[:2]),
     "complex": (lambda: lsq.polyfit(x, y + 1j * k, 2), x),
+    "complex_rolling": (lambda: lsq.fit_rolling(x[:7] * 1j, y[:7], 5), x),
     "complex_lu": (lambda: linalg.lu(X[:2] + 1j), y[:2]),
 }
 

@@ -79,6 +79,13 @@ def collinear(draw: Draw) -> Contest:
     return contest(lambda: lsq.fit(data.X, data.y).coef, peers)
 
 
+def complex_data(draw: Draw) -> Contest:
+    n, p = draw.shape(100, effort=8)
+    X = draw.normal(n, p) + 1j * draw.normal(n, p)
+    y, A = X.sum(axis=1) + 1j * draw.normal(n), np.c_[np.ones(n), X]
+    return contest(lambda: lsq.fit(X, y).coef, {"lstsq": lambda: np.linalg.lstsq(A, y)[0]})
+
+
 def statistics(draw: Draw) -> Contest:
     X = draw.typed(draw.normal(*draw.shape(500, effort=3)))
     data = draw.sample(X, draw.response(X))
@@ -169,5 +176,5 @@ def polyfit2d(draw: Draw) -> Contest:
 
 DRAWS = [
     *(fit, fit, fit, masked, several_targets, collinear, statistics, predict, assess),
-    *(polyfit, polyfit, polyval, polyfit2d),
+    *(polyfit, polyfit, polyval, polyfit2d, complex_data),
 ]

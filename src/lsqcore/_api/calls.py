@@ -35,4 +35,4 @@ def fit_any(
         return run(lay_out(*problem, 1), method, kind)
     from lsqcore._api.complex_data import fit_complex
 
-    return cast(F, fit_complex(read, lay_out, arguments, rows, method))
+    return cast(F, fit_complex(read, lay_out, arguments, rows, method, kind))

@@ -13,10 +13,12 @@ from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset, Options
-from lsqcore._layouts.complex_fit import ComplexFit
+from lsqcore._layouts.complex_fit import ComplexFit, ComplexRollingFits
 from lsqcore._layouts.complex_terms import ComplexTerms, PartsModel, real_rows
 from lsqcore._layouts.layout import Layout, Solved, run
+from lsqcore._layouts.rolling import RollingFits
 from lsqcore._methods.method import Method
+from lsqcore._results.fit import Fit
 from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size
 from lsqcore._types import Data, Floats, PerFit
 
@@ -32,6 +34,7 @@ def fit_complex(
     arguments: Sequence[Data],
     rows: Options,
     method: Method,
+    kind: type[Fit],
 ) -> ComplexFit:
     _check_options(method)
     *parts, weights, sigma = map(parts_of, (*arguments, rows.weights, rows.sigma))
@@ -49,8 +52,9 @@ def fit_complex(
         covariance=method.covariance.of_rows(np.arange(n).repeat(2)),
         measurement=method.measurement and method.measurement.for_two_parts(),
     )
+    own = ComplexRollingFits if kind is RollingFits else ComplexFit
     try:
-        return run(_RealForm(lay_out, real, terms, data.table.points), method, ComplexFit)
+        return run(_RealForm(lay_out, real, terms, data.table.points), method, own)
     except ValueError:
         for table in data.table, other.table:  # these have the user's own rows and names
             check_values(table, base.schema)

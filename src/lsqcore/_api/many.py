@@ -16,9 +16,9 @@ from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.groups import GroupFits, Groups
 from lsqcore._layouts.layout import Layout, run
-from lsqcore._layouts.rolling import RollingFits, SeriesOfWindows
+from lsqcore._layouts.rolling import RollingFits, SeriesOfWindows, WholePoints
 from lsqcore._layouts.stacks import Stack, read_stack
-from lsqcore._layouts.windows import Windows, can_merge, read_rules
+from lsqcore._layouts.windows import Rules, Windows, can_merge, read_rules
 from lsqcore._methods.options import FitOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._types import Data
@@ -165,27 +165,35 @@ def fit_rolling(
     if basis is not None:
         _check_domain(basis)
     rows = rows._replace(per_series=True)
-    data, model = matrix_problem(X, y, rows, intercept, basis)
+    read = partial(matrix_problem, intercept=intercept, basis=basis)
+    if groups is None and times is None and halflife is None and not center:
+
+        def lay_out(data: Dataset, model: LinearModel, parts: int) -> Layout:
+            rules = read_rules(window, min_rows, data.table.n_rows // parts)
+            rules = Rules(*(parts * count for count in rules))
+            windows = _of_each_series(data, partial(Windows, model=model, rules=rules))
+            return windows if parts == 1 else WholePoints(windows)
+
+        return fit_any(read, lay_out, (X, y), rows, method, RollingFits)
+    from lsqcore._layouts.panels import Panel, read_timeline
+
+    data, model = read(X, y, rows)
+    check_indexes([("X", X), ("y", y), ("groups", groups), ("times", times)])
+    timeline = read_timeline(
+        data.table.n_rows, window, min_rows, groups, times, halflife, bool(center), rows.missing
+    )
+    if halflife is not None and not can_merge(model, timeline.spans.longest):
+        data, model = read(X, y, rows, as_columns=True)
+    panel = _of_each_series(data, partial(Panel, model=model, timeline=timeline))
+    return run(panel, method, RollingFits)
+
+
+def _of_each_series(data: Dataset, windows_of: Callable[[Table], Layout]) -> Layout:
     if data.axis:
         raise ValueError("y must have its rows first, as X has")
-    n_rows = data.table.n_rows
-    windows_of: Callable[[Table], Layout]
-    if groups is None and times is None and halflife is None and not center:
-        windows_of = partial(Windows, model=model, rules=read_rules(window, min_rows, n_rows))
-    else:
-        from lsqcore._layouts.panels import Panel, read_timeline
-
-        check_indexes([("X", X), ("y", y), ("groups", groups), ("times", times)])
-        timeline = read_timeline(
-            n_rows, window, min_rows, groups, times, halflife, bool(center), rows.missing
-        )
-        if halflife is not None and not can_merge(model, timeline.spans.longest):
-            data, model = matrix_problem(X, y, rows, intercept, basis, as_columns=True)
-        windows_of = partial(Panel, model=model, timeline=timeline)
     if data.batch == (1,) and data.noise is None:  # a frame of one column
         data = data._replace(batch=())
-    layout = SeriesOfWindows(data.in_order(), windows_of) if data.batch else windows_of(data.table)
-    return run(layout, method, RollingFits)
+    return SeriesOfWindows(data.in_order(), windows_of) if data.batch else windows_of(data.table)
 
 
 def _check_domain(basis: "Basis") -> None:

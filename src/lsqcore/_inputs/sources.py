@@ -94,8 +94,8 @@ def _read(value: Data, label: str, wanted: Unit) -> Source:
         values = values.astype(np.float32)
     if values.dtype.kind == "c":
         raise ComplexError(
-            f"{label} is complex, and must be real here. Complex data in memory goes to fit, "
-            "polyfit, polyfit2d, fit_stack or fit_groups, or as y to fit_curve"
+            f"{label} is complex, and must be real for this call or with these options. The "
+            "manual's page on complex data says where it may be complex"
         )
     if values.dtype.kind in "SUT":
         raise text_error(label, values)
@@ -162,6 +162,8 @@ def _from_objects(values: Array, label: str, wanted: Unit) -> tuple[Array, Unit]
     for family in datetime.date | np.datetime64, datetime.timedelta | np.timedelta64:
         if examples and all(issubclass(kind, family) for kind in examples):
             return _from_times(items, values.shape, label)
+    if any(issubclass(kind, complex | np.complexfloating) for kind in examples):
+        raise TypeError(f"{label} holds complex objects: pass an array of complex dtype")
     for kind, item in examples.items():
         if not hasattr(kind, "__float__") or issubclass(kind, _NOT_REAL) or carries_meaning(item):
             raise TypeError(f"{label} must hold real numbers, not {kind.__name__}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lsqcore._inputs.pairing import observed
 from lsqcore._inputs.parts import is_complex, parts_of
 from lsqcore._inputs.tables import Options
 from lsqcore._layouts.groups import GroupFits
+from lsqcore._layouts.rolling import RollingFits
 from lsqcore._results.fit import Fit
 from lsqcore._results.statistics import statistic
 from lsqcore._storage import read_only, stored
@@ -126,8 +127,10 @@ class ComplexFit(Fit):
         kind = Fit if self._solution.details.groups is None else GroupFits
         return kind._of(self._model.real, self._solution)
 
-    def __getitem__(self, index: Any) -> Self:
-        return self._of(super().__getitem__(index)._model, self._on_rows[index]._solution)
+    def __getitem__(self, index: Any) -> Any:
+        real = self._on_rows[index]
+        kind = ComplexRollingFits if isinstance(real, RollingFits) else ComplexFit
+        return kind._of(super().__getitem__(index)._model, real._solution)
 
     def predict(self, *X: Data, **options: Any) -> Any:
         """The model's values. The options are those of the same call's real fit."""
@@ -139,19 +142,19 @@ class ComplexFit(Fit):
 
     def interval(self, *X: Data, **options: Any) -> tuple[Any, Any]:
         """(low, high), whose real and imaginary parts bound those of the values."""
-        sigmas = parts_of(options.pop("sigma", None))
+        count, sigmas = len(self._model.schema.arguments), parts_of(options.pop("sigma", None))
         real, imag = (
-            self._on_rows.interval(own, sigma=sigma, **options)
-            for own, sigma in zip(self._model.terms.at(X), sigmas, strict=True)
+            self._on_rows.interval(own, *X[count:], sigma=sigma, **options)
+            for own, sigma in zip(self._model.terms.at(X[:count]), sigmas, strict=True)
         )
         return as_complex(real[0], imag[0]), as_complex(real[1], imag[1])
 
     def residuals(self, *data: Data, **options: Any) -> Any:
         """residuals(X, y) is y - predict(X)."""
-        y, predicted = self._observed_and_predicted(data, options)
+        y, predicted = self._observed_and_predicted(data, partial(self.predict, **options))
         return y - predicted
 
-    def _observed_and_predicted(self, data: Any, options: Any) -> tuple[Any, Any]:
+    def _observed_and_predicted(self, data: Any, predict: Any) -> tuple[Any, Any]:
         schema, parts = self._model.schema, []
         if len(data) != len(schema.arguments) + 1:
             raise TypeError(
@@ -163,7 +166,7 @@ class ComplexFit(Fit):
         y = as_complex(parts[0], parts[1] if is_complex(data[-1]) else 0)
         if len(X) == 2 and np.ndim(y) == 2 and np.ndim(X[0]) == np.ndim(X[1]) == 1:  # a grid
             X = [np.asanyarray(X[0]), np.asanyarray(X[1])[:, None]]
-        if np.shape(y) != np.shape(predicted := self.predict(*X, **options)):
+        if np.shape(y) != np.shape(predicted := predict(*X)):
             raise ValueError(f"y has shape {np.shape(y)}, and the predictions {predicted.shape}")
         return y if source.mask is None else np.ma.masked_array(y, source.mask.copy()), predicted
 
@@ -171,7 +174,7 @@ class ComplexFit(Fit):
         self, *data: Data, weights: Data = None, sigma: Data = None, missing: Missing = "raise"
     ) -> Number:
         """score(X, y) is R² on these points, defined as for `r2`."""
-        y, predicted = self._observed_and_predicted(data, {})
+        y, predicted = self._observed_and_predicted(data, self.predict)
         real = [*data[:-1], parts_of(data[-1])[0]]
         rest = Options(weights, sigma, missing), self.shape, self._solution.axis
         pair = np.abs(y - predicted), np.abs(predicted)
@@ -194,3 +197,21 @@ class ComplexFit(Fit):
         raise TypeError("this needs real data: use predict, interval, residuals or parts")
 
     plot = plot_residuals = diagnostics = derivative = integral = inverse = derive = _refuse
+
+
+@stored("complex rolling fits")
+class ComplexRollingFits(ComplexFit):
+    """A complex fit for each row, on the rows of its window."""
+
+    @cached_property
+    def _on_rows(self) -> Any:
+        return RollingFits._of(self._model.real, self._solution)
+
+    def fitted(self, X: Data) -> Any:
+        """Each row's value from its own window."""
+        return as_complex(*map(self._on_rows.fitted, self._model.terms.at([X])))
+
+    def residuals(self, *data: Data) -> Any:  # type: ignore[override]
+        """residuals(X, y) is y - fitted(X)."""
+        y, fitted = self._observed_and_predicted(data, self.fitted)
+        return y - fitted

@@ -41,6 +41,17 @@ class SeriesOfWindows(Layout):
         return model, Solution.deferred(read_only(coef), lambda _: assemble(parts, shape, 1))
 
 
+class WholePoints(Layout):
+    """Of windows on the real and imaginary rows of complex points, those that end with a point."""
+
+    def __init__(self, windows: Layout) -> None:
+        self.windows = windows
+
+    def solve(self, method: Method) -> Solved:
+        model, found = self.windows.solve(method)
+        return model, found.adding(weights=None).take(slice(1, None, 2))
+
+
 @stored("rolling fits")
 class RollingFits(Fit):
     """A fit for each row, on the rows of its window."""

@@ -7,6 +7,7 @@ LAZY_MODULES = {
     "bayesian fit": "lsqcore._penalties.bayes",
     "complex fit": "lsqcore._layouts.complex_fit",
     "complex model": "lsqcore._layouts.complex_terms",
+    "complex rolling fits": "lsqcore._layouts.complex_fit",
     "complex terms": "lsqcore._layouts.complex_terms",
     "curve": "lsqcore._nonlinear.results",
     "expanded": "lsqcore._design.bases.model",
