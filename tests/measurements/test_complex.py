@@ -200,6 +200,9 @@ def test_tests_of_the_coefficients():
     fit = lsq.fit(X, noise := normal(N))
     assert_allclose(fit.pvalues, stats.f.sf(np.abs(fit.tvalues) ** 2, 2, 2 * (N - 3)))
     assert_allclose(fit.r2_adj, 1 - (1 - fit.r2) * (N - 1) / (N - 3))
+    line, parabola = (lsq.polyfit(t, noise, degree) for degree in (1, 2))
+    assert_allclose(lsq.compare(line, parabola).tests[0, 1].pvalue, parabola.pvalues[2])
+    assert_allclose(lsq.compare(lsq.fit(X[:, :0], noise), fit).tests[0, 1].dof, (4, fit.dof))
     clustered = lsq.fit(X, noise, cov="cluster", clusters=k % 10)
     assert_allclose(clustered.test("x1").pvalue, clustered.pvalues[2])
 

@@ -151,6 +151,8 @@ class PartsModel(Model):
     #: Evaluates a solution on real rows.
     real: Model
 
+    has_parts = True
+
     @property
     def schema(self) -> Schema:  # type: ignore[override]
         return self.terms.base.schema

@@ -62,7 +62,7 @@ def compare(*fits: Fit) -> Comparison:
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise TypeError("compare takes two or more fits, as separate arguments")
-    tests = {}
+    fits, tests = tuple(getattr(fit, "parts", fit) for fit in fits), {}  # those of complex ones
     for i, j in combinations(range(len(fits)), 2):
         _check_same_data(fits[i], fits[j], f"fits {i} and {j}")
         for small, large in (i, j), (j, i):
@@ -115,7 +115,7 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
         return None
     has_likelihood = theirs.robust_noise is None or theirs.details.family is not None
     is_plain = has_likelihood and theirs.classic_root is None
-    if small._model.is_linear and large._model.is_linear:
+    if all(fit._model.is_linear or fit._model.has_parts for fit in (small, large)):
         for extra in _extra_terms(small, large):
             if (found := _test_terms(small, large, extra, is_plain)) is not None:
                 return found

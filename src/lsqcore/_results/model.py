@@ -25,6 +25,8 @@ class Model(ABC):
     schema: Schema
     #: Whether the values are terms times `beta`.
     is_linear = False
+    #: Whether its coefficients are the real and imaginary parts of a linear model's.
+    has_parts = False
 
     @property
     @abstractmethod
