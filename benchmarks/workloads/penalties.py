@@ -53,7 +53,8 @@ def ridge_cv(n: int, p: int) -> Contest:
 def lasso_cv(n: int, p: int) -> Contest:
     X, y = make(n, p)
     folds = [(np.delete(np.arange(n), held), held) for held in Partition(5).held_out(n)]
-    peer = slopes(linear_model.LassoCV(precompute=True, cv=folds), X, y)
+    # At its default tolerance, the peer can choose the alpha next to the best.
+    peer = slopes(linear_model.LassoCV(precompute=True, cv=folds, tol=1e-6), X, y)
     return Contest(
         lambda: lsq.lasso(X, y, "cv").coef[1:], {"LassoCV": peer}, {("LassoCV",): 10}, 1e-3
     )

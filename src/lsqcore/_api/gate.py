@@ -80,6 +80,9 @@ def small_call(
 
 def _of_frame(kind: type[F], X: Data, y: Data) -> F | None:
     """For a frame of plain numbers of one type, and a series that has its index."""
+    # No public attribute tells a frame's types in less time than the whole fit takes.
+    if getattr(getattr(X, "_mgr", None), "nblocks", 0) != 1:
+        return None
     if not (is_pandas(y, "Series") and X.index.equals(y.index) and (plain := plain_frame(X))):
         return None
     (names, parts), values = plain, plain_series(y)
