@@ -1,7 +1,7 @@
 """gradient_descent."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from lsqcore._descent.polynomials import determined_factor
 from lsqcore._descent.running import Settings, descend
 from lsqcore._design.problems import matrix_problem
 from lsqcore._inputs.columns import read_array, to_floats
-from lsqcore._inputs.tables import Options
+from lsqcore._inputs.pairing import Axis
 from lsqcore._layouts.one_by_one import column_problem, fit_series
+from lsqcore._methods.options import RowOptions, read_row_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._solve.stopping import read_count, read_number
-from lsqcore._types import Data, Floats, Missing
+from lsqcore._types import Data, Floats
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _METHODS = {"nesterov": None, "plain": None, "sgd": 1, "adam": 32}
 
 
+@takes(RowOptions)
 def gradient_descent(
     X: Data,
     y: Data,
@@ -37,10 +39,8 @@ def gradient_descent(
     progress: bool = False,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[RowOptions],
 ) -> Fit:
     """Least squares by descent on the mean squared error, whose gradient is 2/n · Xᵀ(Xw − y).
 
@@ -61,10 +61,7 @@ def gradient_descent(
         progress: Whether to show a tqdm bar.
         intercept: Whether to fit a constant term.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights.
-        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
-        axis: The axis of `y` that holds the samples.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
 
     Returns:
         A `Fit` without standard errors. Its `history` is the cost after each step.
@@ -81,8 +78,8 @@ def gradient_descent(
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}")
     if batch_size is not None and _METHODS[method] is None:
         raise ValueError(f"method {method!r} uses every row; batch_size is for 'sgd' and 'adam'")
-    options = Options(weights, sigma, missing)
-    data, model = column_problem(X, y, options, intercept, basis, axis, penalised=False)
+    rows = read_row_options("gradient_descent", options)
+    data, model = column_problem(X, y, rows, intercept, basis, axis, penalised=False)
     settings = Settings(
         method,
         None if learning_rate is None else read_number(learning_rate, "learning_rate", False),
@@ -96,7 +93,7 @@ def gradient_descent(
     )
     may_choose_terms = standardize and learning_rate is None and start is None and not data.batch
     if basis is not None and may_choose_terms and basis._has_powers:
-        terms, polynomial = matrix_problem(X, y, options, intercept, basis, axis)
+        terms, polynomial = matrix_problem(X, y, rows, intercept, basis, axis)
         if not polynomial.may_be_collinear and (
             factor := determined_factor(terms.table, polynomial)
         ):

@@ -18,8 +18,8 @@ from lsqcore._inputs.schema import Schema, array_schema
 from lsqcore._inputs.sparse import SparseSource
 from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.model import Model
+from lsqcore._results.scaling import exponent_of
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import exponent_of
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 

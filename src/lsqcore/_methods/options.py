@@ -107,6 +107,13 @@ def read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Method
     return _with_measurement(rows, method, given["sigma_x"], given["noise_cov"])
 
 
+def read_row_options(call: str, options: Mapping[str, Any]) -> Options:
+    """For a call that takes no others."""
+    for name in options.keys() - ROW_OPTIONS:
+        raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
+    return Options(**options)
+
+
 def _with_family(rows: Options, method: Method, given: dict[str, Any]) -> tuple[Options, Method]:
     from lsqcore._core.robust.families import family_named
 

@@ -1,15 +1,17 @@
 """ridge, lasso, elastic_net and bayesian_ridge."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.sparse import sparse_source_of
-from lsqcore._inputs.tables import Dataset, Options
+from lsqcore._inputs.tables import Dataset
 from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.options import RowOptions, read_row_options, takes
 from lsqcore._penalties.factors import finish, penalise
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
@@ -30,7 +32,7 @@ from lsqcore._solve.centred import (
 )
 from lsqcore._solve.plain import noise_of
 from lsqcore._solve.stopping import read_count, read_number
-from lsqcore._types import Data, Floats, Missing
+from lsqcore._types import Data, Floats
 
 if TYPE_CHECKING:
     from lsqcore._design.bases.base import Basis
@@ -41,6 +43,7 @@ Alpha: TypeAlias = float | Numbers | Literal["cv"]
 _MANY_COLUMNS = 150
 
 
+@takes(RowOptions)
 def ridge(
     X: Data,
     y: Data,
@@ -49,10 +52,8 @@ def ridge(
     alphas: Numbers | None = None,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[RowOptions],
 ) -> Fit:
     """Shrinks the slopes, by minimising sum(weights * residuals²) + alpha * sum(slopes²).
 
@@ -64,10 +65,7 @@ def ridge(
         alphas: The candidates for "cv". By default they span the data's singular values.
         intercept: Whether to fit a constant term, which is not penalised.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights.
-        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
-        axis: The axis of `y` that holds the samples.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
 
     Returns:
         A `Fit` with `alpha`, and without standard errors. "cv" adds `cv_alphas` and `cv_errors`.
@@ -89,15 +87,16 @@ def ridge(
         found = choose_ridge(problem, lambda visit: visit(table, model), candidates)
         return finish(problem, found, context, None)
 
-    options = Options(weights, sigma, missing)
-    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
-    if is_lazy(X, y, weights, sigma):
+    rows = read_row_options("ridge", options)
+    true_rank = true_rank_of(X, y, rows, intercept, basis, axis)
+    if is_lazy(X, y, rows.weights, rows.sigma):
         from lsqcore._penalties.lazy import penalise_lazily
 
-        return penalise_lazily((X, y, options, intercept, basis, axis), given, candidates)
-    return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
+        return penalise_lazily((X, y, rows, intercept, basis, axis), given, candidates)
+    return fit_series(solve, *column_problem(X, y, rows, intercept, basis, axis))
 
 
+@takes(RowOptions)
 def lasso(
     X: Data,
     y: Data,
@@ -109,16 +108,13 @@ def lasso(
     max_iter: int | None = None,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[RowOptions],
 ) -> Fit:
     """Sets weak slopes to zero, by minimising mean(residuals²) / 2 + alpha * sum(|slopes|).
 
     This is `elastic_net` with l1_ratio=1. `X`, `y`, `alpha`, `alphas`, `folds`, `tol`, `max_iter`,
-    `intercept`, `basis`, `weights`, `sigma`, `missing` and `axis` are as there, and so are
-    the result and the errors.
+    `intercept`, `basis` and `axis` are as there, and so are the result and the errors.
 
     Examples:
         >>> X = np.random.default_rng(0).normal(size=(100, 4))
@@ -136,13 +132,12 @@ def lasso(
         max_iter=max_iter,
         intercept=intercept,
         basis=basis,
-        weights=weights,
-        sigma=sigma,
-        missing=missing,
         axis=axis,
+        **options,
     )
 
 
+@takes(RowOptions)
 def elastic_net(
     X: Data,
     y: Data,
@@ -155,10 +150,8 @@ def elastic_net(
     max_iter: int | None = None,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[RowOptions],
 ) -> Fit:
     """Minimises mean(residuals²) / 2 + alpha * sum(l1_ratio * |c| + (1 - l1_ratio) * c² / 2).
 
@@ -178,10 +171,7 @@ def elastic_net(
         max_iter: The most sweeps of coordinate descent for each alpha.
         intercept: Whether to fit a constant term, which is not penalised.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights.
-        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
-        axis: The axis of `y` that holds the samples.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
 
     Returns:
         A `Fit` with `alpha`, `n_iter` and `converged`, and without standard errors. "cv" adds
@@ -205,27 +195,24 @@ def elastic_net(
         problem, found = choose_net(data.table, model, net, splits, candidates)
         return finish(problem, found, context_of(data, model, true_rank), net)
 
-    options = Options(weights, sigma, missing)
-    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
-    if is_lazy(X, y, weights, sigma):
+    rows = read_row_options("elastic_net", options)
+    true_rank = true_rank_of(X, y, rows, intercept, basis, axis)
+    if is_lazy(X, y, rows.weights, rows.sigma):
         from lsqcore._penalties.lazy import penalise_lazily
 
-        return penalise_lazily(
-            (X, y, options, intercept, basis, axis), given, candidates, net, splits
-        )
-    return fit_series(solve, *column_problem(X, y, options, intercept, basis, axis))
+        return penalise_lazily((X, y, rows, intercept, basis, axis), given, candidates, net, splits)
+    return fit_series(solve, *column_problem(X, y, rows, intercept, basis, axis))
 
 
+@takes(RowOptions)
 def bayesian_ridge(
     X: Data,
     y: Data,
     *,
     intercept: bool = True,
     basis: "Basis | None" = None,
-    weights: Data = None,
-    sigma: Data = None,
-    missing: Missing = "raise",
-    axis: int = 0,
+    axis: Axis = 0,
+    **options: Unpack[RowOptions],
 ) -> Fit:
     """The ridge whose alpha and noise make the data most probable.
 
@@ -234,10 +221,7 @@ def bayesian_ridge(
         y: One value for each row. More dimensions hold several series.
         intercept: Whether to fit a constant term, which is not penalised.
         basis: Functions from `lsqcore.basis`, to fit in place of the columns of `X`.
-        weights: Relative weights, which multiply the squared residuals.
-        sigma: Known standard deviations, instead of weights.
-        missing: Whether NaN, NaT and null "raise" an error or "drop" their row.
-        axis: The axis of `y` that holds the samples.
+        axis: The axis of `y` that holds the samples, or for an xarray its name.
 
     Returns:
         A `Fit` with `alpha`, whose `cov`, `stderr`, `conf_int` and `interval` are the posterior's.
@@ -250,15 +234,15 @@ def bayesian_ridge(
         >>> bool(low < 2 < high)
         True
     """
-    options = Options(weights, sigma, missing)
-    true_rank = true_rank_of(X, y, options, intercept, basis, axis)
+    rows = read_row_options("bayesian_ridge", options)
+    true_rank = true_rank_of(X, y, rows, intercept, basis, axis)
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
         from lsqcore._penalties.bayes import solve_bayes
 
         return solve_bayes(posterior_problem(data.table, model), context_of(data, model, true_rank))
 
-    problem = column_problem(X, y, options, intercept, basis, axis)
+    problem = column_problem(X, y, rows, intercept, basis, axis)
     return fit_series(solve, *problem, together=False)
 
 

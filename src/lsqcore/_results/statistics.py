@@ -13,7 +13,7 @@ from lsqcore._core.runtime import lapack
 from lsqcore._errors import Status
 from lsqcore._results.block_root import BlockRoot
 from lsqcore._results.quick_errors import quick_errors
-from lsqcore._results.scaling import exponent_of as exponent_of
+from lsqcore._results.scaling import exponent_of
 from lsqcore._results.solution import Solution, spread
 from lsqcore._storage import read_only
 from lsqcore._types import Array, Count, Flags, Floats, Number, PerFit
