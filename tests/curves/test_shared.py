@@ -197,6 +197,7 @@ def test_intervals_cover_the_truth():
     [
         ({"shared": ["speed"]}, ValueError, "shared names 'speed'"),
         ({"shared": 1}, TypeError, "shared must be"),
+        ({"shared": np.array(1.0)}, TypeError, "shared must be"),
         ({"shared": ["rate"], "fixed": {"rate": [1, 2, 3, 4]}}, ValueError, "suits them all"),
         ({"shared": ["rate"], "y": draw() * [1, np.inf, 1, 1]}, ValueError, r"curve \[1\]"),
     ],

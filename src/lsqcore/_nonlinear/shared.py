@@ -48,8 +48,9 @@ class Joint(NamedTuple):
 
 def read_shared(shared: Any, function: Function, p: int, batch: tuple[int, ...]) -> Array:
     """The positions of the named parameters."""
+    shared = shared.tolist() if isinstance(shared, np.ndarray) else shared
     shared = [shared] if isinstance(shared, str) else shared
-    if not isinstance(shared, Sequence | set | frozenset | np.ndarray):
+    if not isinstance(shared, Sequence | set | frozenset):
         raise TypeError("shared must be a list of parameters' names")
     names = names_of(function, p)
     for name in [name for name in shared if not isinstance(name, str) or name not in names][:1]:
