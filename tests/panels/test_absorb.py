@@ -96,6 +96,23 @@ def test_poorly_connected_levels_keep_ten_digits(kind, third):
     assert_allclose(fit.rss, exact.rss, rtol=1e-11)
 
 
+@pytest.mark.parametrize("kind", ["ring", "chain", "tree", "bridge"])
+def test_extreme_weights_give_ten_digits_or_an_error(kind):
+    rng = np.random.default_rng(0)
+    factors = [np.tile(codes, 2) for codes in connected(kind, rng)]
+    weights = np.tile(np.exp(8 * rng.normal(size=30_000)), 2)
+    within = np.vstack([half := rng.normal(size=(30_000, 2)), -half])
+    data = within + sum(10 * rng.normal(size=(own.max() + 1, 2))[own] for own in factors)
+    try:
+        fit = lsq.fit(data[:, 0], data @ [3, 1], absorb=factors, weights=weights)
+    except ValueError as error:
+        if "ten digits" not in str(error):
+            raise
+    else:
+        exact = lsq.fit(within[:, 0], within @ [3, 1], weights=weights, intercept=False)
+        assert_allclose(fit.coef, exact.coef, rtol=1e-10)
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("count", [2, 3])
 def test_people_with_the_same_history(count, weighted):

@@ -17,7 +17,7 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.effects import Effects
 from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.demeaning import Demeaning
-from lsqcore._solve.effects.iterated import IteratedSystem
+from lsqcore._solve.effects.iterated import IteratedSystem, unsettled_error
 from lsqcore._solve.effects.rows import Errors, Rows, without_target
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.rounding import without_noise
@@ -59,6 +59,8 @@ class Absorption:
         )
         del weights
         columns.remove_effects(self._system)
+        if self._system is not None and self._system.is_doubtful and not columns.settles():
+            raise unsettled_error()
         #: From the columns as demeaned, to the model's terms and the target in the scaling.
         self._units = np.ones(k + 1) if scaling is None else np.append(1 / columns.scales[:k], 1)
         self._offsets = np.zeros(k) if scaling is None else columns.offsets[:k]

@@ -21,6 +21,7 @@ _EPS = float(np.finfo(float).eps)
 #: A round that leaves less than this share of a column's squares has lost digits, and is repeated.
 _LITTLE_LEFT = 1e-6
 _MOST_ROUNDS = 5
+_SAME = 1e-12
 
 
 class System(Protocol):
@@ -103,6 +104,16 @@ class Demeaning:
             if not ((left < _LITTLE_LEFT * before) & (before > self.noise**2)).any():
                 break
             self.refine()
+
+    def settles(self) -> bool:
+        """Goes on until a round, which starts from the rows, leaves the same squares."""
+        for _ in range(_MOST_ROUNDS):
+            last = self._left
+            self.refine()
+            change, left = (np.abs(a).ravel()[: self.width] for a in (last - self._left, last))
+            if (change <= _SAME * left + self.noise * (np.sqrt(left) + self.noise)).all():
+                return True
+        return False
 
     def refine(self) -> None:
         """One more round, on what the effects so far have left."""

@@ -51,6 +51,9 @@ class IteratedSystem:
         self._has_tried_graphs = False
         #: Whether to go on to the last digits, as nearly collinear columns need.
         self.is_exact = is_exact
+        #: Whether the lightest cells are lost in rounding, so that the steps misjudge their error.
+        own = self.cells.weights
+        self.is_doubtful = own is not None and len(own) > 0 and own.min() < 1e-14 * own.max()
 
     def solve(self, sums: Floats, squares: Floats, whole: Floats) -> Floats:
         residuals, found = self._consistent(sums), np.zeros_like(sums)
@@ -81,10 +84,7 @@ class IteratedSystem:
             found += direction @ np.diag(lengths)
             residuals -= change @ np.diag(lengths)
             left -= lengths * errors
-        raise ValueError(
-            "the absorbed effects did not settle: their levels are too poorly connected, or the "
-            "weights too uneven, for the slopes to have ten digits"
-        )
+        raise unsettled_error()
 
     def close(self) -> None:
         """Frees what only solving needs."""
@@ -123,6 +123,13 @@ class IteratedSystem:
                 graph.eliminate(_most_pairs(n_cells / n_levels))
                 self._graphs.append((levels, graph))
         return len(self._graphs) > len(done)
+
+
+def unsettled_error() -> ValueError:
+    return ValueError(
+        "the absorbed effects did not settle: their levels are too poorly connected, or the "
+        "weights too uneven, for the slopes to have ten digits"
+    )
 
 
 def _most_pairs(affordable: float) -> int:
