@@ -274,7 +274,8 @@ def fit_members(Members members not None, Terms terms not None, Loss loss,
     """
     cdef Py_ssize_t p = terms.design.n_terms, m = terms.design.n_inputs, count = members.count
     cdef Py_ssize_t n = min(members.most_rows, LARGEST // p)
-    cdef double cost = (1500 + n * p * (6 + 0.2 * p)) * (10 if loss == TUKEY else 1 + is_family(loss))
+    cdef double cost = 1500 + n * p * (6 + 0.2 * p)
+    cost *= 10 if loss == TUKEY else 2 if is_family(loss) else 1
     cdef int threads = max(1, min(<Py_ssize_t>threads_for(count * cost), count))
     cdef Arena arena
     cdef Worker worker
