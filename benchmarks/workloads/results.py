@@ -56,13 +56,15 @@ def chosen_penalty(n: int) -> Contest:
     return Contest(lambda: lsq.smooth(x, y)(x), peers, {tuple(peers): 50}, 0.1)
 
 
-def given_penalty(count: int, n: int) -> Contest:
+def given_penalty(count: int, n: int, gaps: float = 0) -> Contest:
     from whitsmooth_rust import whittaker_solve_f64
 
     x = np.arange(float(n))
     Y = np.sin(x / 10) + 0.1 * np.random.default_rng(0).normal(size=(count, n))
+    Y[:, 3:-3][np.random.default_rng(1).random((count, n - 6)) < gaps] = np.nan
+    options = {"alpha": 100, "axis": 1, "missing": "drop" if gaps else "raise"}
     peers = {"whitsmooth-rust": lambda: whittaker_solve_f64(x, Y, lam=4 * 100.0, d=2)}
-    return Contest(lambda: lsq.smooth(x, Y, alpha=100, axis=1)(x), peers, {tuple(peers): 2}, 0.01)
+    return Contest(lambda: lsq.smooth(x, Y, **options)(x), peers, {tuple(peers): 2}, 0.01)
 
 
 def baseline(n: int) -> Contest:
@@ -83,5 +85,6 @@ WORKLOADS = [
     Workload("profile, 50 points", partial(profile, 50)),
     Workload("smooth, chosen penalty, 1,000 points", partial(chosen_penalty, 1000)),
     Workload("smooth, given penalty, 10,000 series of 200", partial(given_penalty, 10_000, 200)),
+    Workload("smooth, the same with 10% gaps", partial(given_penalty, 10_000, 200, 0.1)),
     Workload("smooth, baseline, 10,000 points", partial(baseline, 10_000)),
 ]

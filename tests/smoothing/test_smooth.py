@@ -3,6 +3,7 @@
 import json
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -185,7 +186,7 @@ def test_every_kind_of_gap_is_left_out(alpha):
 @pytest.mark.parametrize(
     "options", [{"alpha": 0.3}, {}, {"loss": "tukey"}, {"alpha": 1, "asymmetry": 0.02}], ids=str
 )
-def test_each_member_is_its_single_fit(options, has_gaps):
+def test_each_member_is_its_single_fit(options, has_gaps, kernel_set):
     rng, x = np.random.default_rng(0), np.linspace(0, 10, 120)
     Y = np.sin(x[:, None] * rng.uniform(0.2, 2, (6, 1, 3))) + 0.1 * rng.normal(size=(6, 120, 3))
     Y[:, 1:-1][rng.random((6, 118, 3)) < 0.1 * has_gaps] = np.nan
@@ -197,6 +198,23 @@ def test_each_member_is_its_single_fit(options, has_gaps):
         assert_allclose(fits[i, j].integral(1, 5), np.array(fits.integral(1, 5))[:, i, j])
         assert_allclose(fits[i, j].stderr, fits.stderr[i, j])
         assert_allclose([fits.rank[i, j], fits.r2[i, j]], [alone.rank, alone.r2], 0.02)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_series_with_their_own_weights(order, kernel_set):
+    rng, x = np.random.default_rng(0), wave(60)[0]
+    Y, weights = 1e6 + rng.normal(size=(60, 35)), rng.choice([0, 0.5, 3], (60, 35))
+    weights[x < 4, 3] = 0
+    options, held = {"alpha": 0.1, "order": order, "knots": np.linspace(0, 10, 40)}, weakref.ref(Y)
+    fits = lsq.smooth(x, Y, weights=weights, **options)
+    singles = {i: lsq.smooth(x, Y[:, i], weights=weights[:, i], **options) for i in (0, 3, 31, 34)}
+    weights[:] = 1
+    del Y
+    assert held() is None
+    for i, alone in singles.items():
+        assert_allclose(fits.coef[i] - 1e6, alone.coef - 1e6, atol=1e-7)
+        for name in "stderr", "rank", "rss", "r2", "loglik":
+            assert_allclose(getattr(fits, name)[i], getattr(alone, name), 1e-8)
 
 
 @pytest.mark.parametrize("options", [{"alpha": 1}, {}, {"loss": "huber"}, {"asymmetry": 0.02}])

@@ -20,9 +20,11 @@ class Smoothed(NamedTuple):
     """Factors, effective terms and alphas have one row if the series share them."""
 
     smoother: Smoother
+    weights: Floats
     alphas: Floats
     coef: Floats
-    factors: Floats
+    #: None until they are needed, if each series has its own.
+    factors: Floats | None
     edf: Floats
     #: A row (rss, tss) for each series.
     sums: Floats
@@ -31,7 +33,12 @@ class Smoothed(NamedTuple):
 def fit_with(smoother: Smoother, y: Floats, weights: Floats, alphas: Floats) -> Smoothed:
     if len(alphas) < len(weights):
         alphas = np.repeat(alphas, len(weights))
-    return Smoothed(smoother, alphas, *smoother.solve(y, weights, alphas))
+    return Smoothed(smoother, weights, alphas, *smoother.solve(y, weights, alphas))
+
+
+def factors_of(smoother: Smoother, weights: Floats, alphas: Floats) -> Floats:
+    zeros = np.broadcast_to(0.0, (len(alphas), weights.shape[1]))
+    return np.asarray(smoother.solve(zeros, weights, alphas, True)[1])
 
 
 def fit_given(samples: Samples, knots: Knots, alphas: Floats) -> Smoothed:
@@ -56,7 +63,7 @@ def choose_alphas(samples: Samples, knots: Knots) -> Choice:
         *_, edf[:, i], sums = knots.smoother(detail, 4).solve(samples.y, samples.weights, alphas)
         rss[:, i] = sums[:, 0]
     left = np.maximum(1 - edf / nobs, 1e-150)
-    errors = rss / left**2 / samples.weights.sum(axis=1)[:, None]
+    errors = rss / left**2 / samples.totals[:, None]
     exact = 1e-26 * sums[:, 1:] + 1e-300  # then the stiffest wins
     scores = np.log(np.maximum(rss, exact)) - 2 * np.log(left) + 2 * _CAUTION * edf / nobs
     return Choice(knots.alphas(_LEAST_DETAIL * _STEP ** _least(scores)), candidates, errors)

@@ -17,7 +17,7 @@ from lsqcore._methods.options import ROW_OPTIONS, RowOptions, read_options, take
 from lsqcore._results.details import Details
 from lsqcore._results.solution import Solution
 from lsqcore._smoothing.baselines import find_baseline
-from lsqcore._smoothing.fitting import Choice, Smoothed, choose_alphas, fit_given
+from lsqcore._smoothing.fitting import Choice, Smoothed, choose_alphas, factors_of, fit_given
 from lsqcore._smoothing.knots import Knots
 from lsqcore._smoothing.results import SmoothFit, SmoothModel
 from lsqcore._smoothing.reweighting import LEAST_WEIGHT, Reweighted
@@ -163,6 +163,13 @@ def _scaled(alpha: float, samples: Samples, knots: Knots) -> Floats:
         return knots.in_range(np.ldexp(alpha, _alpha_exponent(samples, knots.order)))
 
 
+def _log_sums(weights: Floats) -> Floats:
+    """Of those above zero, a few rows at a time, which keeps them in the cache."""
+    step = max(2**15 // weights.shape[1], 1)
+    parts = (weights[i : i + step] for i in range(0, len(weights), step))
+    return np.concatenate([np.log(part + (part == 0)).sum(axis=1) for part in parts])
+
+
 def _as_solution(
     data: Dataset,
     samples: Samples,
@@ -177,18 +184,14 @@ def _as_solution(
     if reweighted is not None and data.batch:
         status = np.where(reweighted.converged | ~samples.is_fitted, status, Status.NOT_CONVERGED)
 
-    has_failures = status.any()
+    has_failures, batch = status.any(), data.batch
 
     def laid_out(values: Any, missing: Any = np.nan, may_share: bool = False) -> Any:
         if has_failures:
             values = np.where(np.expand_dims(status, tuple(range(1, values.ndim))), missing, values)
         if len(values) < len(scales):
-            return (
-                values[0]
-                if may_share
-                else np.broadcast_to(values[0], data.batch + values.shape[1:])
-            )
-        return values.reshape(data.batch + values.shape[1:])
+            return values[0] if may_share else np.broadcast_to(values[0], batch + values.shape[1:])
+        return values.reshape(batch + values.shape[1:])
 
     with np.errstate(over="ignore"):
         exponent = -_alpha_exponent(samples, order)
@@ -202,7 +205,7 @@ def _as_solution(
         is_robust = loss != LossKind.SQUARED
         with np.errstate(over="ignore"):
             residuals = samples.weighed(fit.smoother.residuals(samples.y, fit.coef))
-            means = np.vecdot(samples.y, weights) / weights.sum(axis=1)
+            means = np.vecdot(samples.y, weights) / samples.totals
             spread = samples.weighed(samples.y - means[:, None])
             rss, tss = np.vecdot(residuals, residuals), np.vecdot(spread, spread)
         noise = laid_out(
@@ -218,20 +221,21 @@ def _as_solution(
             laid_out(reweighted.n_iter, 0),
             laid_out(reweighted.converged, False),
         )
-    logs = np.zeros(1) if samples.is_even else np.log(np.where(weights > 0, weights, 1)).sum(axis=1)
+    logs = np.zeros(1) if table.weights is None and data.noise is None else _log_sums(weights)
     weighting, common_noise = noise_of(table) if data.noise is None else (int(data.noise[1]), None)
-    return Solution(
+    root: Any = None if fit.factors is None else laid_out(fit.factors, may_share=True)
+    found = Solution(
         coef=laid_out(fit.coef / scales[:, None] if (scales != 1).any() else fit.coef),
-        root=laid_out(fit.factors, may_share=True),
+        root=root,
         rank=laid_out(fit.edf),
         rss=laid_out(rss),
         tss=laid_out(tss),
         nobs=laid_out(samples.nobs, 0),
-        weight_sum=laid_out(weights.sum(axis=1)),
+        weight_sum=laid_out(samples.totals),
         log_weight_sum=laid_out(logs),
         robust_noise=noise,
-        status=status.reshape(data.batch),
-        target_scale=scales.reshape(data.batch),
+        status=status.reshape(batch),
+        target_scale=scales.reshape(batch),
         root_scale=samples.root_scale,
         scales=np.array([samples.x_scale]),
         origins=np.array([table.inputs[0].origin]),
@@ -240,3 +244,7 @@ def _as_solution(
         axis=data.axis,
         details=Details(**details),
     )
+    if fit.factors is not None:
+        return found
+    problem = fit.smoother, fit.weights, fit.alphas
+    return found.deferring_root(lambda: laid_out(factors_of(*problem)))

@@ -30,8 +30,8 @@ class Knots:
         x, weights = samples.x, samples.weights
         self.x, self.order, self._given = x, order, given
         #: For each row of weights.
-        self._totals = weights.sum(axis=1)
-        shares = weights[0] if len(weights) == 1 else (weights / self._totals[:, None]).sum(axis=0)
+        self._totals = samples.totals
+        shares = weights[0] if len(weights) == 1 else np.einsum("i,ij", 1 / self._totals, weights)
         self._shares = np.cumsum(shares) - shares / 2
         self._shares /= self._shares[-1] + shares[-1] / 2
         self.n_distinct = 1 + int(np.count_nonzero(x[1:] > x[:-1]))
@@ -74,7 +74,10 @@ class Knots:
 
     def _breaks(self, spans: int) -> Floats:
         if isinstance(self._given, np.ndarray):
-            return np.union1d(self._given, self.x[[0, -1]])
+            return np.union1d(
+                self._given,
+                [self._given.min(initial=self.x[0]), self._given.max(initial=self.x[-1])],
+            )
         spans = spans if self._given is None else self._given - 1
         x, integral = self._outline(spans)
         breaks = np.interp(np.arange(spans + 1) * (integral[-1] / spans), integral, x)

@@ -27,12 +27,16 @@ class Samples(NamedTuple):
     is_fitted: Flags
     #: For each row of weights, the points that it uses.
     nobs: Array
+    #: And the sum of their weights.
+    totals: Floats
     #: Whether every weight is 1.
     is_even: bool
 
     def thinned(self, stride: int) -> "Samples":
         x, y, weights = (np.ascontiguousarray(a[..., ::stride]) for a in self[:3])
-        return self._replace(x=x, y=y, weights=weights, nobs=_count_used(weights))
+        return self._replace(
+            x=x, y=y, weights=weights, nobs=_count(weights > 0), totals=weights.sum(axis=1)
+        )
 
     def weighed(self, residuals: Floats) -> Floats:
         return residuals if self.is_even else residuals * np.sqrt(self.weights)
@@ -58,9 +62,10 @@ def read_samples(data: Dataset, order: int, trusts_y: bool = False) -> Samples:
         gaps = gaps | (noise == 0)
     if table.drop_nan:
         gaps = gaps | np.isnan(x) | np.isnan(noise)
-        gaps = gaps if is_plain else gaps | np.isnan(y)
+        gaps = gaps | holes if (holes := np.isnan(y)).any() else gaps
     is_good = np.isfinite(x) & (noise > 0) & (noise < np.inf)
-    if not (gaps | (is_good if is_plain else is_good & np.isfinite(y))).all():
+    is_good = is_good if is_plain else is_good & np.isfinite(y)
+    if not (is_good.all() or (gaps | is_good).all()):
         _raise_for_values(data)
     gaps = gaps[:1] if (gaps == gaps[:1]).all() else gaps
     rows = _in_order(x, np.asarray(~gaps.all(axis=0)))
@@ -68,28 +73,27 @@ def read_samples(data: Dataset, order: int, trusts_y: bool = False) -> Samples:
     if not len(x):
         raise no_rows_error(table)
     weights, root_scale = _weights(noise, weighting, gaps)
-    is_fitted = _count_distinct(x, weights) > order
+    nobs = _count(~gaps if weighting == Weighting.UNWEIGHTED else weights > 0)
+    is_fitted = _count_distinct(x, weights, nobs) > order
     if not is_fitted.any():
         raise ValueError(f"a penalty of order {order} needs {order + 1} or more distinct x")
     if not is_fitted.all():
-        weights[~is_fitted], gaps = 1, gaps | ~is_fitted[:, None]
+        weights[~is_fitted], nobs[~is_fitted], gaps = 1, len(x), gaps | ~is_fitted[:, None]
     y, scales = np.where(gaps, 0, y) if gaps.any() else y, np.ones(len(y))
     if not is_plain:
         scales = scale_for(np.maximum(y.max(axis=1), -y.min(axis=1)))
         y = y * scales[:, None]
     x_scale = float(scale_for(x[-1] / 2 - x[0] / 2))
     is_fitted = np.broadcast_to(is_fitted, len(y))
-    nobs = _count_used(weights)
+    totals = nobs * 1.0 if weighting == Weighting.UNWEIGHTED else weights.sum(axis=1)
     is_even = weighting == Weighting.UNWEIGHTED and bool(nobs.min() == len(x))
     return Samples(
-        x * x_scale, y, weights, rows, x_scale, scales, root_scale, is_fitted, nobs, is_even
+        x * x_scale, y, weights, rows, x_scale, scales, root_scale, is_fitted, nobs, totals, is_even
     )
 
 
-def _count_used(weights: Floats) -> Array:
-    if len(weights) == 1:
-        return np.array([np.count_nonzero(weights > 0)])
-    return np.count_nonzero(weights, axis=1)
+def _count(flags: Flags) -> Array:
+    return np.array([np.count_nonzero(flags)]) if len(flags) == 1 else flags.sum(axis=1)
 
 
 def _as_rows(source: Source) -> Floats:
@@ -124,15 +128,21 @@ def _weights(noise: Floats, weighting: Weighting, gaps: Flags) -> tuple[Floats, 
     if weighting == Weighting.UNWEIGHTED:
         return np.array(~gaps, np.float64, order="C"), 1.0
     with np.errstate(all="ignore"):
-        roots = np.where(gaps, 0, 1 / noise if weighting == Weighting.SIGMAS else np.sqrt(noise))
-    root_scale = float(scale_for(roots.max()))
-    return np.square(roots * root_scale, order="C"), root_scale
+        given = 1 / noise if weighting == Weighting.SIGMAS else noise
+    given = np.where(gaps, 0, given) if gaps.any() else given
+    if weighting == Weighting.SIGMAS:
+        root_scale = float(scale_for(given.max()))
+        return np.square(given * root_scale, order="C"), root_scale
+    root_scale = min(float(scale_for(np.sqrt(given.max()))), 2.0**511)
+    return np.multiply(given, root_scale**2, order="C"), root_scale
 
 
-def _count_distinct(x: Floats, weights: Floats) -> Array:
+def _count_distinct(x: Floats, weights: Floats, nobs: Array) -> Array:
     """For each row of weights, the x that it uses."""
     is_new = np.append(True, x[1:] > x[:-1])
-    if weights.min() > 0:
+    if is_new.all():
+        return nobs
+    if nobs.min() == len(x):
         return np.full(len(weights), np.count_nonzero(is_new))
     return np.count_nonzero(np.add.reduceat(weights, np.flatnonzero(is_new), axis=1), axis=1)
 

@@ -1,3 +1,4 @@
+# distutils: extra_objects = csrc/kernels/splines
 """Cubic B-splines that go on past their ends as a penalty of some order would have them.
 
 A symmetric band is (terms, 4), with entry [j, k] for row j and column j + k. A factor U'DU has
@@ -10,7 +11,7 @@ from libc.string cimport memset
 
 from lsqcore._core.data.expansions cimport find_span
 from lsqcore._core.runtime.machine cimport (
-    Watch, interrupted, raise_if_interrupted, run_tasks, threads_for,
+    Watch, active_isa, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
 
 import numpy as np
@@ -48,18 +49,8 @@ cdef void differentiate(const Piece* piece, double t, int times, double* out) no
             out[i] += weights[k] * piece.powers[k][i]
 
 
-cdef void invert_band(const double* factor, Py_ssize_t p, double* band) noexcept nogil:
-    """The band of the inverse of U'DU, by Takahashi's recurrence. It needs three rows to spare."""
-    cdef const double* u
-    cdef double* row
-    cdef Py_ssize_t j
-    memset(band + 4 * p, 0, 12 * sizeof(double))
-    for j in range(p - 1, -1, -1):
-        u, row = factor + 4 * j, band + 4 * j
-        row[3] = -(u[1] * row[6] + u[2] * row[9] + u[3] * row[12])
-        row[2] = -(u[1] * row[5] + u[2] * row[8] + u[3] * row[9])
-        row[1] = -(u[1] * row[4] + u[2] * row[5] + u[3] * row[6])
-        row[0] = 1 / u[0] - (u[1] * row[1] + u[2] * row[2] + u[3] * row[3])
+cdef const SplineKernels* spline_kernels() noexcept nogil:
+    return lsq_spline(active_isa())
 
 
 cdef void evaluate_chunk(void* argument, Py_ssize_t task, int thread) noexcept nogil:
@@ -202,7 +193,7 @@ def inverse_bands(const double[:, :, ::1] factors not None):
     cdef double[:, ::1] out = bands
     with nogil:
         for i in range(factors.shape[0]):
-            invert_band(&factors[i, 0, 0], p, &out[i * p, 0])
+            spline_kernels().invert(&factors[i, 0, 0], p, &out[i * p, 0])
     return bands[: factors.shape[0] * p].reshape(-1, p, 4)
 
 
