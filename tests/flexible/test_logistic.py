@@ -170,3 +170,16 @@ def test_concurrent_fits_leave_blas_as_it_was():
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(lambda _: LogisticRegression().fit(X, y), range(12)))
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+def test_a_class_without_weight_is_never_predicted(n_classes, form):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % n_classes
+    X = rng.normal(size=(120, 3)) + y[:, None]
+    options = {"class_weight": {1: 0}, "tol": 1e-10, "max_iter": 1000}
+    ours = LogisticRegression(**options).fit(form(X), y)
+    theirs = linear_model.LogisticRegression(**options).fit(X, y)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert 1 not in ours.predict(X)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from scipy.special import log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
@@ -22,7 +22,7 @@ from lsqcore._inputs.schema import Schema
 from lsqcore._limits import check_columns
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
-from lsqcore._types import Floats
+from lsqcore._types import Flags, Floats
 from lsqcore.estimators._options import (
     BOOLEAN,
     JOBS,
@@ -46,6 +46,8 @@ from lsqcore.estimators.flexible._logistic.softmax import Newton, Objective, hea
 _WIDE = 48
 #: A triangle of fewer products is so cheap that it is made even within the tolerance.
 _DEAR_TRIANGLE = 3e7
+#: The score of a class that cannot occur.
+_NEVER = -1e30
 
 
 class _Found(NamedTuple):
@@ -91,9 +93,9 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     """
 
     _options: ClassVar = {
-        "penalty": one_of("l2", None),
+        "penalty": Allowed("'l2' or None, as there is no l1 penalty", one_of("l2", None).accepts),
         "C": number("(0, inf]"),
-        "l1_ratio": number("[0, 0]") | NONE,
+        "l1_ratio": Allowed("0, as there is no l1 penalty", (number("[0, 0]") | NONE).accepts),
         "dual": BOOLEAN,
         "intercept_scaling": POSITIVE,
         "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
@@ -157,6 +159,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
             weight = by_class[codes] * (1 if weight is None else weight)
         if weight is not None:
             totals = np.bincount(codes, weight)
+            if self.fit_intercept and 2 <= np.count_nonzero(totals) < len(totals):
+                return self._fit_classes(X, codes, weight, totals > 0)
             if not (totals.min() > 0 and np.isfinite(totals).all()):
                 raise ValueError(f"each class needs a positive, finite total weight, not {totals}")
         with one_blas_thread(), np.errstate(all="ignore"):
@@ -171,6 +175,18 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         if not found.converged:
             hint = "raise max_iter" if self._penalty else "separable classes need a finite C"
             warn(f"no convergence after {found.n_iter} steps: {hint}", ConvergenceWarning)
+
+    def _fit_classes(self, X: Any, codes: NDArray[Any], weight: Floats, present: Flags) -> None:
+        """Where some classes have no weight, as in a bootstrap sample, they get no probability."""
+        rows, is_pair = present[codes], np.count_nonzero(present) == 2
+        # Two scores share their log-odds equally, which halves the penalty.
+        others = clone(self).set_params(class_weight=None, C=self.C * (1 + is_pair))
+        others.fit((X.tocsr() if issparse(X) else X)[rows], codes[rows], weight[rows])
+        found = np.column_stack([others.intercept_, others.coef_])
+        lines = np.zeros((len(present), found.shape[1]))
+        lines[present], lines[~present, 0] = found * [[-0.5], [0.5]] if is_pair else found, _NEVER
+        self.intercept_, self.coef_ = lines[:, 0].copy(), lines[:, 1:].copy()
+        self.n_iter_ = others.n_iter_
 
     def _minimise(self, X: Any, codes: NDArray[Any], weight: Floats | None) -> _Found:
         (n, p), tol, intercept = X.shape, min(self.tol, 1), bool(self.fit_intercept)
