@@ -267,6 +267,7 @@ def test_pickles_hold_only_plain_values(model):
     stored = pickle.dumps(model.fit(X, y), protocol=2)
     named = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
     ours = {name for name in named if not name.startswith(("numpy", "_codecs", "__builtin__"))}
+    ours.discard("lsqcore._storage restore")  # for a result_
     assert ours == {f"lsqcore.estimators {type(model).__name__}"}
     assert_array_equal(answer(pickle.loads(stored), X), answer(model, X))
 

@@ -74,7 +74,7 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         fit_intercept: Whether each class's score has a constant, which is not penalised.
         class_weight: A weight for each label, or "balanced" to give the classes equal totals.
         max_iter: The most Newton steps, after which it warns.
-        verbose: Whether to print how the fit ended.
+        verbose: Whether to print when the fit starts, and how it ended.
 
     Attributes:
         coef_: A row of slopes for each class, or for two classes one, of the second's log-odds.
@@ -163,6 +163,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
                 return self._fit_classes(X, codes, weight, totals > 0)
             if not (totals.min() > 0 and np.isfinite(totals).all()):
                 raise ValueError(f"each class needs a positive, finite total weight, not {totals}")
+        if self.verbose:
+            print(f"fitting {len(self.classes_)} classes on {X.shape[0]:,} rows", flush=True)
         with one_blas_thread(), np.errstate(all="ignore"):
             found = self._minimise(X, codes, weight)
             self.intercept_, self.coef_ = found.coef[0].copy(), found.coef[1:].T.copy()
