@@ -95,6 +95,14 @@ def test_members_with_their_own_points_are_drawn_on_them():
         assert_allclose(at[[0, -1]], [x.min() + 3, x.max() + 3], atol=0.01)
 
 
+def test_windows_say_what_they_cannot_compare():
+    fits = lsq.fit_rolling(x, y, 30)
+    assert_allclose(fits.residuals(x, y), y - fits.fitted(x))
+    for method in fits.score, fits.diagnostics:
+        with pytest.raises(TypeError, match=r"fits\[i\]"):
+            method(x, y)
+
+
 def test_groups_are_drawn_with_their_names():
     shop = np.where(x < 2, "$a$", "b")
     fits = lsq.fit_groups(x, y, shop)

@@ -94,6 +94,14 @@ class RollingFits(Fit):
         observed, fitted = self._compare(data, partial(self.fitted, absorb=absorb, offset=offset))
         return observed - fitted
 
+    def _compare(self, data: Sequence[Data], predict: Any = None) -> tuple[Any, Any]:
+        is_own = getattr(predict, "func", None) == self.fitted
+        if not is_own and self._split(data)[1].values.shape == self.shape:
+            raise TypeError(
+                "each window has its own rows: use r2, residuals(X, y), or one member, fits[i]"
+            )
+        return super()._compare(data, predict)
+
     def __getitem__(self, index: Any) -> Any:
         chosen, first = super().__getitem__(index), index[0] if isinstance(index, tuple) else index
         keeps_rows = first is Ellipsis or isinstance(first, slice) or np.ndim(first)
