@@ -24,11 +24,18 @@ def accelerate(
     if method.measurement is not None:
         return None, every
     if (
-        method.projects_rows
+        method.instruments is not None
         or plain.undetermined is not None
         or not isinstance(plain.root, np.ndarray)
     ):
         return None, every
+    if method.absorbed is not None:
+        factor, *others = method.absorbed.factors
+        if others or method.loss != Loss.SQUARED or method.solver != LEAST_SQUARES:
+            return None, every
+        from lsqcore._layouts.within import absorb_members
+
+        return absorb_members(members, model, factor, method.covariance, plain)
     if method.loss != Loss.SQUARED and method == Method(method.loss, offset=method.offset):
         from lsqcore._layouts.reweighted import reweight_members
 
