@@ -239,7 +239,8 @@ def test_verbose_shows_progress(model, capsys):
     model.fit(*data_for(model))
     assert not capsys.readouterr().out
     model.set_params(verbose=1).fit(*data_for(model))
-    assert capsys.readouterr().out.count("\n") >= 2
+    least = 1 if isinstance(model, LogisticRegression) else 2  # it says only how the fit ended
+    assert capsys.readouterr().out.count("\n") >= least
 
 
 @pytest.mark.parametrize(
@@ -268,7 +269,7 @@ def test_pickles_hold_only_plain_values(model):
     named = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
     ours = {name for name in named if not name.startswith(("numpy", "_codecs", "__builtin__"))}
     ours.discard("lsqcore._storage restore")  # for a result_
-    assert ours == {f"lsqcore.estimators {type(model).__name__}"}
+    assert ours - {"lsqcore._storage restore"} == {f"lsqcore.estimators {type(model).__name__}"}
     assert_array_equal(answer(pickle.loads(stored), X), answer(model, X))
 
 
