@@ -115,6 +115,18 @@ def test_zero_errors_give_the_ordinary_fit():
     same(lsq.polyfit(x, y, 2, sigma=dy, sigma_x=1e-12 * (k % 2)), ordinary)
 
 
+@pytest.mark.parametrize("shift", [0, 2000, 1e7])
+@pytest.mark.parametrize("degree", [1, 3])
+def test_the_origin_of_x_does_not_matter(shift, degree):
+    """Nor does a masked row, which takes the fit the longer way."""
+    fit, kept = lsq.polyfit(x[1:] + shift, y[1:], degree, sigma=0.1, sigma_x=dx[1:]), k > 0
+    other = lsq.polyfit(x, np.ma.masked_where(~kept, y), degree, sigma=0.1, sigma_x=dx)
+    assert_allclose([fit.chi2, fit.r2, fit.aic], [other.chi2, other.r2, other.aic], 1e-6)
+    assert_allclose(
+        fit.interval(t + shift, "prediction"), other.interval(t, "prediction"), atol=1e-6
+    )
+
+
 def test_each_way_to_give_them():
     frame, X = pd.DataFrame({"a": other, "b": x}), np.c_[other, x]
     fit = lsq.fit(X, y, sigma=dy, sigma_x=np.c_[0 * dx, dx])

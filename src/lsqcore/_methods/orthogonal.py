@@ -1,6 +1,6 @@
 """Errors in x for linear models: any method, on the tangent problem until that stays the same."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -75,8 +75,7 @@ def require_sigma(table: Table) -> None:
 def _with_own_sums(coef: Floats, found: Solution, ordinary: Solution) -> Solution:
     """R² and the likelihood stand on the data's own weights, since a constant has no slope."""
     ratio = found.root_scale / ordinary.root_scale
-    return replace(
-        found,
+    return found.changed(
         tss=ordinary.tss * (ratio * found.target_scale / ordinary.target_scale) ** 2,
         weight_sum=ordinary.weight_sum * ratio**2,
         log_weight_sum=ordinary.log_weight_sum + 2 * found.nobs * np.log(ratio),
