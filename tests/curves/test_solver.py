@@ -115,13 +115,18 @@ def test_bounded_linear_problems_match_an_active_set_solver(fit_curve, kernel_se
     low, high = np.sort(rng.normal(0, 0.3, (2, p)), axis=0)
     start = np.choose(rng.integers(3, size=p), [low, high, (low + high) / 2])
 
+    strays = []
+
     def model(x, *coef):
-        assert not isinstance(coef[0], float) or ((low <= coef) & (coef <= high)).all()
+        # An assert would bring pytest's own modules within the model's reach, and stop the trace.
+        if isinstance(coef[0], float) and not ((low <= coef) & (coef <= high)).all():
+            strays.append(coef)
         return sum(c * column for c, column in zip(coef, x, strict=True))
 
     exact = optimize.lsq_linear(columns.T, y, (low, high), "bvls", tol=1e-14).x
     fit = fit_curve(model, columns, y, start, bounds=(low, high))
     np.testing.assert_allclose(fit.coef, exact, atol=1e-7)
+    assert not strays
 
 
 def test_equal_bounds_fix_a_parameter(fit_curve):

@@ -15,7 +15,8 @@ import numpy as np
 
 cnp.import_array()
 
-cdef Py_ssize_t MOST_HOLDERS = 20000
+# A model that reaches more objects than this is sooner fitted by calls than remembered.
+cdef Py_ssize_t MOST_HOLDERS = 2000
 cdef frozenset ARRAY_LIBRARIES = frozenset(
     "numpy scipy pandas polars pyarrow xarray astropy pint numba matplotlib".split()
 )
