@@ -5,6 +5,7 @@ import numpy as np
 
 cimport numpy as cnp
 
+from lsqcore._core.robust.losses cimport BINOMIAL, Outcomes, loss_kernels
 from lsqcore._core.runtime.machine cimport (
     Watch, active_isa, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
@@ -32,7 +33,9 @@ cdef extern from "kernels/flexible/likelihood.h" nogil:
 cdef struct Job:
     LogOdds model
     Matrix X
-    const double* factors
+    const double* factors  # NULL for the scores of these outcomes
+    const double* y
+    const double* weights
     double* odds  # if not NULL, only these are wanted
     double* sums  # by block
     Py_ssize_t sums_stride, block_rows
@@ -42,6 +45,20 @@ cdef struct Job:
 
 cdef inline Py_ssize_t rows_per_block(Py_ssize_t n_columns) noexcept:
     return max(256, 2**17 // (n_columns + 12) // TILE_ROWS * TILE_ROWS)
+
+
+cdef void add_scores(const Job* job, const double* x, Py_ssize_t start, int count,
+                     double* sums) noexcept nogil:
+    """The cost and the scores' total follow the columns' sums."""
+    cdef double[TILE_ROWS] odds, scores
+    cdef const double* weights = job.weights + start if job.weights else NULL
+    cdef Outcomes rows = Outcomes(BINOMIAL, odds, job.y + start, weights, count)
+    cdef int i
+    kernels(active_isa()).log_odds(&job.model, x, count, odds)
+    sums[job.X.n_columns] += loss_kernels().family_score(&rows, scores)
+    for i in range(count):
+        sums[job.X.n_columns + 1] += scores[i]
+    kernels(active_isa()).add_rows(&job.model, x, scores, count, sums)
 
 
 cdef void do_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
@@ -61,6 +78,8 @@ cdef void do_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
             x = <double*>job.X.data + start * p
         if job.odds:
             kernels(active_isa()).log_odds(&job.model, x, count, job.odds + start)
+        elif job.factors == NULL:
+            add_scores(job, x, start, count, job.sums + block * job.sums_stride)
         else:
             kernels(active_isa()).add_rows(&job.model, x, job.factors + start, count,
                                            job.sums + block * job.sums_stride)
@@ -103,16 +122,35 @@ def probabilities(const double[::1] odds not None):
     return out
 
 
+cdef add_up(Job* job, cnp.ndarray X, const double[::1] centre, const double[::1] coef):
+    cdef Py_ssize_t p = centre.shape[0]
+    # A cache line of padding keeps the threads apart.
+    cdef double[:, ::1] sums = np.zeros(((len(X) - 1) // rows_per_block(p) + 1, p + 10))
+    job.odds, job.sums, job.sums_stride = NULL, &sums[0, 0], sums.shape[1]
+    run(job, X, centre, coef)
+    return np.asarray(sums).sum(axis=0)
+
+
 def weighted_sum(cnp.ndarray X not None, const double[::1] factors not None,
                  const double[::1] centre not None):
     """factors @ (X - centre)"""
-    cdef Py_ssize_t n = len(X), p = centre.shape[0]
-    if not 0 < n == factors.shape[0]:
-        raise ValueError("the arrays differ in their number of rows")
-    # A cache line of padding keeps the threads apart.
-    cdef double[:, ::1] sums = np.zeros(((n - 1) // rows_per_block(p) + 1, p + 8))
     cdef Job job
-    job.factors, job.odds = &factors[0], NULL
-    job.sums, job.sums_stride = &sums[0, 0], sums.shape[1]
-    run(&job, X, centre, np.zeros(p + 1))
-    return np.asarray(sums).sum(axis=0)[:p]
+    if not 0 < len(X) == factors.shape[0]:
+        raise ValueError("the arrays differ in their number of rows")
+    job.factors = &factors[0]
+    return add_up(&job, X, centre, np.zeros(len(centre) + 1))[:len(centre)]
+
+
+def cost_and_scores(cnp.ndarray X not None, const double[::1] coef not None,
+                    const double[::1] centre not None, const double[::1] y not None,
+                    const double[::1] weights):
+    """The binomial cost and the log-likelihood's gradient, from one reading of X."""
+    cdef Py_ssize_t p = centre.shape[0]
+    cdef Job job
+    if not 0 < len(X) == y.shape[0] or weights is not None and weights.shape[0] != len(X):
+        raise ValueError("the arrays differ in their number of rows")
+    job.factors, job.y, job.weights = NULL, &y[0], NULL
+    if weights is not None:
+        job.weights = &weights[0]
+    sums = add_up(&job, X, centre, coef)
+    return sums[p], np.append(sums[p + 1], sums[:p])

@@ -17,7 +17,7 @@ from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.remote import Remote
 from lsqcore._core.robust.reweighting import Stop
 from lsqcore._types import Floats
-from lsqcore.estimators.flexible._logistic.likelihood import log_odds, weighted_sum
+from lsqcore.estimators.flexible._logistic.likelihood import cost_and_scores, log_odds, weighted_sum
 from lsqcore.estimators.flexible._sampling import spread_sample
 
 #: Up to this many columns, their Gram matrix preconditions the conjugate gradients.
@@ -82,6 +82,16 @@ class Objective:
         losses = np.log(sums) - scores[rows, self.codes]
         return float(np.sum(self.weight * losses)) + ridge, slopes * self.weight[:, None], chances
 
+    def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
+        if self.family is None or sparse.issparse(self.X):
+            loss, slopes, _ = self.at(coef)
+            return loss, self.sums(slopes, coef)
+        rows = self.family.y, self.family.weights
+        cost, scores = cost_and_scores(self.X, coef[:, 0].copy(), self.centre, *rows)
+        pull = self.penalty * coef[1:, 0]
+        gradient = np.append(-scores[0] * self.intercept, pull - scores[1:])
+        return float(cost + np.sum(pull * coef[1:, 0])) / 2, gradient[:, None]
+
     def curve(self, place: Floats, moves: Floats) -> Floats:
         """Each row's second derivatives, times these moves of its scores."""
         if self.is_binary:
@@ -124,8 +134,7 @@ def head_start(objective: Objective, tol: float) -> tuple[Floats, bool]:
 
     def loss_and_slopes(scaled: Floats) -> tuple[float, Floats]:
         coef = start + scaled.reshape(start.shape) * units
-        loss, slopes, _ = objective.at(coef)
-        gradient = objective.sums(slopes, coef)
+        loss, gradient = objective.loss_and_gradient(coef)
         is_done = np.sum(gradient**2) <= penalty * loss * tol**2 / 2
         return loss, (gradient * units).ravel() * (not is_done)
 
