@@ -52,7 +52,7 @@ cdef void add_scores(const Job* job, const double* x, Py_ssize_t start, int coun
     """The cost and the scores' total follow the columns' sums."""
     cdef double[TILE_ROWS] odds, scores
     cdef const double* weights = job.weights + start if job.weights else NULL
-    cdef Outcomes rows = Outcomes(BINOMIAL, odds, job.y + start, weights, count)
+    cdef Outcomes rows = Outcomes(BINOMIAL, &odds[0], job.y + start, weights, count)
     cdef int i
     kernels(active_isa()).log_odds(&job.model, x, count, odds)
     sums[job.X.n_columns] += loss_kernels().family_score(&rows, scores)
