@@ -30,6 +30,12 @@ def _close_figures():
         pyplot.close("all")
 
 
+@pytest.fixture(autouse=True)
+def dask_stays_in_blocks(monkeypatch):
+    """The tests' small arrays stand for ones that are too large to load."""
+    monkeypatch.setattr("lsqcore._inputs.lazy.MOST_BYTES_LOADED", 0)
+
+
 @pytest.fixture(params=machine.supported_kernel_sets())
 def kernel_set(request):
     """Runs a test once with each kernel set that this CPU has."""

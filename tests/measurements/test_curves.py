@@ -29,7 +29,9 @@ x, y = t + dx * rng.normal(size=N), decay(t, *TRUTH) + dy * rng.normal(size=N)
 COV = 0.7 ** np.abs(k - k[:, None]) * np.outer(dy, dy)
 ERRORS = {"sigma": dy, "sigma_x": dx}
 KINDS = pytest.mark.parametrize("errors", [ERRORS, {"noise_cov": COV}], ids=["x", "cov"])
-WAYS = pytest.mark.parametrize("way", [{}, {"trace": False}, {"jac": slopes}], ids=["traced", "called", "jac"])
+WAYS = pytest.mark.parametrize(
+    "way", [{}, {"trace": False}, {"jac": slopes}], ids=["traced", "called", "jac"]
+)
 
 
 def by_odrpack(model, x, y, start, sigma, sigma_x):

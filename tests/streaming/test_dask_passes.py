@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
+from lsqcore._inputs.lazy import computed_if_small
 from lsqcore._layouts.lazy import medians
 
 each_loss = pytest.mark.parametrize("loss", ["huber", "tukey"])
@@ -85,3 +86,41 @@ def test_the_median_is_exact_when_only_histograms_come_back(seed, n, decimals):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(medians, "_MOST_VALUES", 3)
         assert medians.median_of(n, find(0.9, 1.1), find) == np.median(np.abs(residuals))
+
+
+class TestSmallArrays:
+    @pytest.fixture(autouse=True)
+    def dask_stays_in_blocks(self):
+        """They do not, as for a user."""
+
+    @pytest.mark.parametrize("options", [{}, {"loss": "tukey"}, {"family": "gamma", "cov": "hc1"}])
+    @pytest.mark.parametrize("deg", [None, 2, (1, 2)])
+    def test_are_read_once_and_fitted_in_memory(self, options, deg):
+        x, y, z, w = np.random.default_rng(0).uniform(1, 2, (4, 200))
+        reads = []
+
+        def fit(x, w):
+            if deg is None:
+                return lsq.fit(x, z, intercept=False, weights=w, **options)
+            call, *inputs = (lsq.polyfit, x) if deg == 2 else (lsq.polyfit2d, x, y)
+            return call(*inputs, z, deg, weights=w, **options)
+
+        def read(block):
+            reads.append(len(block))
+            return block
+
+        lazy = fit(da.from_array(x, 50).map_blocks(read, meta=x[:0]), da.from_array(w, 70))
+        assert sum(reads) == 200
+        assert np.array_equal(lazy.cov, fit(x, w).cov)
+
+    def test_are_refused_what_large_ones_are(self):
+        x = da.arange(20.0, chunks=10)
+        with pytest.raises(TypeError, match="compute them first"):
+            lsq.fit(x, x, sigma=1, sigma_x=1)
+        with pytest.raises(ValueError, match="compute them first"):
+            lsq.fit(x, x**2, loss="huber", absorb=np.arange(20) % 2)
+
+    def test_exclude_those_of_unknown_length(self):
+        x = da.arange(20.0, chunks=10)
+        assert computed_if_small([x[x > 3]], {}, True) is None
+        assert computed_if_small([da.zeros(1 << 20)], {}, False) is None

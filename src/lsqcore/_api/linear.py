@@ -1,9 +1,9 @@
 """fit, polyfit and polyfit2d."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lsqcore._api.calls import fit_any
 from lsqcore._api.gate import small_call
@@ -18,7 +18,7 @@ from lsqcore._design.polynomials import (
 )
 from lsqcore._design.problems import matrix_problem
 from lsqcore._errors import SeparationError, UndeterminedError
-from lsqcore._inputs.lazy import is_lazy
+from lsqcore._inputs.lazy import computed_if_small, is_lazy
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.sources import ComplexError
 from lsqcore._inputs.tables import Dataset, Options, curve_data, surface_data
@@ -69,6 +69,9 @@ def fit(
         return found
     rows, method = read_options("fit", options)
     if is_lazy(X, y, rows.weights, rows.sigma):
+        if loaded := _loaded((X, y), options, method):
+            (X, y), given = loaded
+            return fit(X, y, intercept=intercept, basis=basis, axis=axis, **given)
         from lsqcore._layouts.lazy.calls import matrix_layout
 
         return run(matrix_layout(X, y, rows, intercept, basis, axis), method, Fit)
@@ -133,6 +136,9 @@ def polyfit(
         return found
     rows, method = read_options("polyfit", options)
     if is_lazy(x, y, rows.weights, rows.sigma):
+        if loaded := _loaded((x, y), options, method):
+            (x, y), given = loaded
+            return polyfit(x, y, deg, intercept=intercept, axis=axis, **given)
         from lsqcore._layouts.lazy.calls import polynomial_layout
 
         return run(polynomial_layout(x, y, rows, model, axis), method, PolynomialFit)
@@ -184,6 +190,9 @@ def polyfit2d(
         return _with_best_degree(SurfaceFit, data, surface_model, intercept, max_degree, method)
     model = surface_model(read_degree(deg), intercept)
     if is_lazy(x, y, z, rows.weights, rows.sigma):
+        if loaded := _loaded((x, y, z), options, method):
+            (x, y, z), given = loaded
+            return polyfit2d(x, y, z, deg, intercept=intercept, **given)
         from lsqcore._layouts.lazy.calls import surface_layout
 
         return run(surface_layout(x, y, z, rows, model), method, SurfaceFit)
@@ -193,6 +202,15 @@ def polyfit2d(
         return data, model.over(data.table.schema)
 
     return fit_any(read, layout_of, (x, y, z), rows, method, SurfaceFit)
+
+
+def _loaded(
+    arguments: Sequence[Data], options: Mapping[str, Any], method: Method
+) -> tuple[list[Data], dict[str, Any]] | None:
+    """What blocks cannot do is refused at any size, so that a trial on a sample finds that out."""
+    if method.measurement is not None or (method.absorbed is not None and method.is_robust):
+        return None
+    return computed_if_small(arguments, options, method.needs_rows)
 
 
 def layout_of(data: Dataset, model: LinearModel, parts: int = 1) -> Layout:
