@@ -34,7 +34,7 @@ def reweight_members(
     own |= {
         "family": method.family,
         "link": link_name(method.loss),
-        "has_offset": offsets is not None or None,
+        "has_offset": method.offset is not None or None,
     }
     own = own if method.family else {}
     details = Details(scale=fields.pop("scale"), n_iter=n_iter, converged=~failed, **own)
