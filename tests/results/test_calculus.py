@@ -140,3 +140,12 @@ def test_each_member_is_its_single_fit(kind):
     many = results(solve(Ys))
     for i in range(3):
         assert_allclose(many[..., i], results(solve(Ys[:, i])), rtol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [-60, -1, 1e-3, 3, 200])
+def test_the_inverse_of_a_curve_has_every_digit_however_steep(rate):
+    x = np.linspace(0, 2, 40)
+    held = {"rate": rate, "offset": 0}
+    fit = lsq.fit_curve(lsq.models.exponential, x, np.exp(rate * x), fixed=held)
+    at = np.r_[0, np.random.default_rng(0).uniform(0, 2, 50), 2]
+    assert_allclose(fit.inverse(fit(at))[0], at, rtol=1e-14, atol=1e-15 / min(abs(rate), 1))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 #: A polynomial's range is known from a sample of its rows, so a search may go this much further.
 _MARGIN = 0.02
-_BISECTIONS = 64
+_MOST_STEPS = 200
 #: In standard errors: the step of the differences in `derive`.
 _STEP = 0.005
 
@@ -254,24 +254,50 @@ def _search(function: "Univariate", span: Floats, wanted: Floats) -> tuple[Float
     grid, turns = np.broadcast_to(grid, values.shape), np.diff(np.sign(np.diff(values))) != 0
     # Between its turns, a function takes each value once.
     kept = np.flatnonzero(np.r_[True, turns.reshape(-1, turns.shape[-1]).any(axis=0), True])
-    low, high = np.full((2, *values.shape[:-1], len(wanted)), np.nan)
-    count, rises = np.zeros(low.shape, int), np.zeros(low.shape, bool)
+    shape = *values.shape[:-1], len(wanted)
+    count, first, last = np.zeros((3, *shape), int)
     for i, j in zip(kept[-2::-1], kept[:0:-1], strict=True):
         before, after = values[..., i, None] - wanted, values[..., j, None] - wanted
         crosses = (np.sign(before) * np.sign(after) < 0) | (after == 0) | ((before == 0) & (i == 0))
         count += crosses
-        low, high = (
-            np.where(crosses, grid[..., i, None], low),
-            np.where(crosses, grid[..., j, None], high),
-        )
-        rises = np.where(crosses, after > before, rises)
-    for _ in range(_BISECTIONS):
-        middle = low / 2 + high / 2
-        if not ((low < middle) & (middle < high)).any():
+        first[crosses], last[crosses] = i, j
+    starts = np.arange(0, values.size, values.shape[-1]).reshape(*shape[:-1], 1)
+    first, last, grid, values = first + starts, last + starts, grid.ravel(), values.ravel()
+    rises = values[last] > values[first]
+    for _ in range(function.resolution.bit_length()):  # the grid's values are known already
+        middle = (first + last) // 2
+        is_past = ((values[middle] > wanted) == rises) & (middle > first)
+        first, last = np.where(is_past, first, middle), np.where(is_past, middle, last)
+    low, high = np.where(count, grid[np.array([first, last])], np.nan)
+    below, above = values[first], values[last]
+
+    def miss(x: Floats) -> Floats:
+        found = function.values(x) - wanted
+        return np.where(np.abs(found) <= 2.0**-52 * np.abs(wanted), 0, found)
+
+    return _root(miss, low, below - wanted, high, above - wanted), count
+
+
+def _root(f: Callable[[Floats], Floats], a: Floats, fa: Floats, b: Floats, fb: Floats) -> Floats:
+    """Chandrupatla's method, between ends of opposite sign: it interpolates or else it bisects."""
+    least, share = 2.0**-64 * np.abs(b - a), fa / (fa - fb)
+    share = np.where((share > 0) & (share < 1), share, 0.5)
+    is_open = (fa != 0) & (fb != 0) & ~np.isnan(a)
+    for _ in range(_MOST_STEPS):
+        if not is_open.any():
             break
-        is_past = (function.values(middle) > wanted) == rises
-        low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-    return low / 2 + high / 2, count
+        x = np.where(is_open, a + share * (b - a), a)
+        fx = np.where(is_open, f(x), fa)
+        stays = (fx > 0) == (fa > 0)
+        c, fc = np.where(stays, a, b), np.where(stays, fa, fb)
+        a, fa, b, fb = x, fx, np.where(stays, b, a), np.where(stays, fb, fa)
+        margin = (2.0**-51 * np.abs(a) + least) / np.abs(b - a)
+        is_open &= (fa != 0) & (margin < 0.5)
+        place, rise = (a - b) / (c - b), (fa - fb) / (fc - fb)
+        share = fa / (fc - fb) * (fc / (fa - fb) + (c - a) / (b - a) * fb / (fc - fa))
+        share = np.where((rise**2 < place) & ((1 - rise) ** 2 < 1 - place), share, 0.5)
+        share = np.minimum(np.maximum(share, margin), 1 - margin)
+    return np.where(np.abs(fa) <= np.abs(fb), a, b)
 
 
 def _read(origin: float, **parts: Source) -> tuple[Points, list[Floats]]:

@@ -87,15 +87,18 @@ class Polynomial(Univariate):
         return (self.offset + np.array([-1, 1]) / self.found.stretches) / self.scale
 
     def _terms(self, x: Floats, order: int = 0) -> Floats:
-        u, eye = (x * self.scale - self.offset) * self.stretch, np.eye(self.degree + 1)
+        u = (x * self.scale - self.offset) * self.stretch
         if order > self.degree:
             return np.zeros((*u.shape, len(self.powers))) * u[..., None]
-        terms = chebyshev.chebvander(u, self.degree - order) @ chebyshev.chebder(eye, order)
+        terms = chebyshev.chebvander(u, self.degree - order)
+        if order:
+            terms = terms @ chebyshev.chebder(np.eye(self.degree + 1), order)
         if not self.is_chebyshev.all():
-            series = np.polynomial.polynomial
+            series, eye = np.polynomial.polynomial, np.eye(self.degree + 1)
             plain = series.polyvander(u, self.degree - order) @ series.polyder(eye, order)
             terms = np.where(self.is_chebyshev[..., None], terms, plain)
-        return terms[..., self.powers] * (self.scale * self.stretch)[..., None] ** order
+        terms = terms[..., self.powers]
+        return terms * (self.scale * self.stretch)[..., None] ** order if order else terms
 
     def _values(self, terms: Floats) -> Floats:
         found = self.found
