@@ -242,7 +242,7 @@ class Accumulator:
                 or len(recent[1].schema.variables) != table.n_inputs
             ):
                 return False
-            if recent[0].let_wait(table):
+            if recent[0].let_wait(table) or (self.halflife and recent[0].add_fading(table)):
                 self._recent, self._reduced = recent, None
                 return True
             if self.halflife is not None:

@@ -72,7 +72,7 @@ cdef class Stream:
     cdef double condition  # roughly, at the last fit
     cdef double rate  # half-lives for each row, or 0
     cdef double precision  # the coarsest among the inputs that have waited
-    cdef readonly Py_ssize_t n_added  # by waiting
+    cdef readonly Py_ssize_t n_added  # by waiting, or by `add_fading`
 
     def __cinit__(self, Terms terms not None, PackedFactor earlier=None, double halflife=INFINITY):
         self.terms, self.width = terms, terms.design.n_inputs + 1
@@ -169,9 +169,20 @@ cdef class Stream:
         return isfinite(total)
 
     def add(self, PackedFactor factor not None):
-        """For rows that do not fade."""
-        self.done = factor if self.done is None else merged([self.done, factor])
-        self.current = None
+        """If rows fade, none may be waiting."""
+        self.done, self.current = self.after_done(factor), None
+
+    def add_fading(self, Table table not None):
+        """For a plain_table that cannot wait. False if its rows are weighted or not finite."""
+        if table.data.weighting != UNWEIGHTED:
+            return False
+        factor = self.factor_of(table.data)
+        if factor is None or factor.nobs < table.data.n_rows:
+            return False
+        self.make_room(self.capacity)
+        self.add(factor)
+        self.n_added += table.data.n_rows
+        return True
 
     cpdef PackedFactor factor(self):
         """Of all the rows so far, or None if there are none."""
@@ -216,26 +227,34 @@ cdef class Stream:
     cdef PackedFactor merge_waiting(self):
         cdef Block[2] blocks
         cdef Data data
-        cdef double[::1] shares
-        cdef Py_ssize_t i
         blocks[0] = double_block(self.rows, self.width - 1, 1, self.ld)
         blocks[1] = double_block(self.rows + (self.width - 1) * self.ld, 1, 1, 0)
         memset(&data, 0, sizeof(Data))
         data.blocks, data.n_blocks, data.n_inputs, data.n_targets = blocks, 2, self.width - 1, 1
         data.n_rows = data.line_length = self.n_waiting
-        if self.rate:
-            shares = np.empty(self.n_waiting)
-            for i in range(self.n_waiting):
-                shares[i] = self.share_at(self.n_waiting - 1 - i)
-            data.weights, data.weighting = double_block(&shares[0], 1, 1, 0), WEIGHTS
-        waiting = factor_data(&data, self.terms)
+        waiting = self.factor_of(data)
         if waiting is None:
             raise ValueError("the data is too large for float64; change its units")
         self.note_precision(waiting)
+        return self.after_done(waiting)
+
+    cdef PackedFactor factor_of(self, Data data):
+        """Of unweighted rows, as of the last of them. None if a value is bad."""
+        cdef double[::1] shares
+        cdef Py_ssize_t i, n = data.n_rows
+        if self.rate:
+            shares = np.empty(n)
+            for i in range(n):
+                shares[i] = self.share_at(n - 1 - i)
+            data.weights, data.weighting = double_block(&shares[0], 1, 1, 0), WEIGHTS
+        return factor_data(&data, self.terms)
+
+    cdef PackedFactor after_done(self, PackedFactor later):
         if self.done is None:
-            return waiting
-        earlier = self.done.faded(self.share_at(self.n_waiting)) if self.rate else self.done
-        return merged([waiting, earlier] if self.rate else [earlier, waiting])
+            return later
+        if not self.rate:
+            return merged([self.done, later])
+        return merged([later, self.done.faded(self.share_at(later.nobs))])
 
     cdef void note_precision(self, PackedFactor factor) noexcept:
         cdef Py_ssize_t j
