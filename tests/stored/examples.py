@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import hankel1
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
@@ -23,6 +24,7 @@ x, y = X[:, 1], 1 + X @ [2, -1] + np.sin(k**2) / 4
 FRAME = pd.DataFrame({"u": x, "kind": pd.Categorical(list("abc") * 8)})
 LEVELS = pd.DataFrame({"u": np.resize(x, 9000), "kind": pd.Categorical(np.arange(9000) % 35)})
 DAYS = np.datetime64("2020-01-01") + np.arange(24)
+TIMES, DECAY = np.c_[k, 1.5 * k], lsq.models.exponential
 STATISTICS = """coef names stderr cov pvalues nobs dof rank cond rss rmse r2 aic status alpha
     cv_errors history n_iter converged scale weights degree validation_error powers groups
     first_stage_f within_r2 n_clusters lags"""
@@ -60,7 +62,13 @@ EXAMPLES = {
     "groups": (lambda: lsq.fit_groups(X, y, list("ab") * 12), X),
     "rolling": (lambda: lsq.fit_rolling(x[:7], y[:7], 5), x),
     "panel": (lambda: lsq.fit_rolling(x[:9], y[:9], 6, times=k[:9] ** 1.1, center=True), x),
-    "curve": (lambda: lsq.fit_curve(lsq.models.exponential, k, np.exp(-k / 5) + y / 99), k),
+    "curve": (lambda: lsq.fit_curve(DECAY, k, np.exp(-k / 5) + y / 99), k),
+    "own_points": (lambda: lsq.fit_curve(DECAY, TIMES, np.exp(-TIMES / 5) + X / 99), TIMES),
+    "shared": (lambda: lsq.fit_curve(DECAY, k, np.exp(-TIMES / 5) + X / 99, shared=["rate"]), k),
+    "complex_curve": (lambda: lsq.fit_curve(hankel1, x, hankel1(x, 3) + y / 99, [3.0]), x),
+    "residuals": (lambda: lsq.fit_residuals(lambda b: y - X @ b, [0.0, 0.0]),),
+    "counts": (lambda: lsq.fit(X, np.rint(y + 3) ** 2, family="poisson"), X),
+    "errors_in_x": (lambda: lsq.polyfit(x, y, 1, sigma=0.2, sigma_x=0.1), x),
     "smooth": (lambda: lsq.smooth(x, y, loss="huber"), x),
     "smooths": (lambda: lsq.smooth(x, np.c_[y, -y], alpha=2), x),
     "accumulator": (lambda: lsq.Accumulator().update(X, y), X),
@@ -90,10 +98,10 @@ def read(thing, *points):
         return {"solve": thing.solve(*points)}
     names = STATISTICS.split() if isinstance(thing, lsq.Fit) else ["coef_", "n_features_in_"]
     found = {name: getattr(thing, name) for name in names if hasattr(thing, name)}
-    if "stderr" in found and not hasattr(thing, "effects"):
+    if points and "stderr" in found and not hasattr(thing, "effects"):
         found["interval"] = thing.interval(*points)
-    evaluate = thing.predict if hasattr(thing, "predict") else thing.transform
-    found["values"] = evaluate(*points)
+    if points:
+        found["values"] = (thing.predict if hasattr(thing, "predict") else thing.transform)(*points)
     return {name: np.asarray(value) for name, value in found.items()}
 
 

@@ -81,6 +81,17 @@ def of_one_fit(draw: Draw) -> Contest:
     return contest(lambda: ours(lsq.fit(X, y), X, y) * 1, peers)
 
 
+def of_a_family(draw: Draw) -> Contest:
+    X = draw.normal(*draw.shape(50, effort=30, rows=100, spare=20))
+    y = draw.values.poisson(np.exp(1 + X[:, 0] / 3))
+    name = draw.choose("deviance", "null_deviance", "pearson_chi2")
+
+    def peer() -> float:
+        return getattr(sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(), name)
+
+    return contest(lambda: getattr(lsq.fit(X, y, family="poisson"), name), {"statsmodels": peer})
+
+
 def of_a_curve(draw: Draw) -> Contest:
     n, _ = draw.shape(1, effort=30, rows=30)
     x, at = np.linspace(0, 2, 50), draw.values.uniform(0.2, 1.8, n)
@@ -135,4 +146,4 @@ def of_a_profile(draw: Draw) -> Contest:
     return results.profile(draw.shape(1, effort=3000, rows=30)[0], 1)
 
 
-DRAWS = [*[of_one_fit] * 3, of_a_profile, of_a_curve, of_a_cube]
+DRAWS = [of_one_fit, of_one_fit, of_a_family, of_a_profile, of_a_curve, of_a_cube]
