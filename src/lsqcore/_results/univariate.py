@@ -98,7 +98,7 @@ class Polynomial(Univariate):
             plain = series.polyvander(u, self.degree - order) @ series.polyder(eye, order)
             terms = np.where(self.is_chebyshev[..., None], terms, plain)
         terms = terms[..., self.powers]
-        return terms * (self.scale * self.stretch)[..., None] ** order if order else terms
+        return terms * np.power(self.scale * self.stretch, order)[..., None] if order else terms
 
     def _values(self, terms: Floats) -> Floats:
         found = self.found
