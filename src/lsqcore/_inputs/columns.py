@@ -11,7 +11,7 @@ from lsqcore._inputs import frames
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.indicators import indicators
 from lsqcore._inputs.pairing import column_labels, with_fitted_columns
-from lsqcore._inputs.schema import Schema, array_schema
+from lsqcore._inputs.schema import Schema, array_schema, frame_schema
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.sparse import SparseSource, is_sparse, read_sparse
 from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Unit, is_physical
@@ -21,6 +21,8 @@ from lsqcore._types import Array, Data, Flags, Floats
 
 def read_array(value: Data, label: str, wanted: Unit = UNITLESS) -> Source:
     """Numbers or times of any shape, in the `wanted` unit. A frame reads as (rows, columns)."""
+    if isinstance(value, frames.NEVER_FRAMES):
+        return as_source(value, label, wanted)
     if (values := frames.plain_series(value)) is not None:
         return as_source(values, label, wanted)
     if plain := frames.plain_frame(value):
@@ -69,14 +71,10 @@ def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Sch
     """The columns of `X`, its schema, and its length. Categories come from the `usable` rows."""
     if plain := frames.plain_frame(X):
         names, parts = plain
-        check_columns(len(X), len(names))
-        return (
-            list(map(Source, parts)),
-            Schema(names, {}, by_name=True, library=library_of(X)),
-            len(X),
-        )
+        check_columns(n_rows := len(parts[0]), len(names))
+        return list(map(Source, parts)), frame_schema(names, True, library_of(X)), n_rows
     if (values := frames.plain_series(X)) is not None:
-        return [Source(values)], Schema((name_of(X, "x"),), {}, library=library_of(X)), len(values)
+        return [Source(values)], frame_schema((name_of(X, "x"),), False, library_of(X)), len(values)
     is_dense = not is_sparse(X)
     frame = frames.as_frame_or_series(X, "X") if is_dense else None
     if frame is None:
@@ -86,7 +84,7 @@ def read_matrix(X: Data, usable: Flags | None = None) -> tuple[list[Source], Sch
             return [sparse], array_schema(source.n_columns), source.n_rows
         if source.values.ndim not in (1, 2):
             raise ValueError(f"X must be (rows,) or (rows, columns), not {source.values.shape}")
-        n_columns = source.values[:0].shape[-1] if source.values.ndim == 2 else 1
+        n_columns = source.values.shape[1] if source.values.ndim == 2 else 1
         check_columns(len(source.values), n_columns)
         schema = _schema_of_cube(X, n_columns) if is_data_array(X) else array_schema(n_columns)
         return [source], schema.with_units([source.unit] * n_columns), len(source.values)
@@ -126,10 +124,10 @@ def _occurring(codes: Array, n_labels: int) -> Flags:
 
 def _schema_of_cube(X: Data, n_columns: int) -> Schema:
     if X.ndim == 1:
-        return Schema((name_of(X, "x"),), {})
+        return frame_schema((name_of(X, "x"),), False, None)
     names = column_labels(X)
-    variables = names or array_schema(n_columns).variables
-    return Schema(variables, {}, by_name=names is not None, column_dim=str(X.dims[1]))
+    schema = frame_schema(names, True, None) if names else array_schema(n_columns)
+    return schema.changed(column_dim=str(X.dims[1]))
 
 
 def read_array_like(X: Data, schema: Schema) -> Source:

@@ -60,6 +60,8 @@ def contents_of(value: Data, label: str, wanted: Unit) -> Contents:
         return Contents(value.view(np.ndarray), None, ANY)
     if type(value) is _masked_type() and type(data := value.data) is np.ndarray:
         return Contents(data, None if value.mask is np.ma.nomask else value.mask)
+    if is_data_array(value) and type(data := value.variable._data) is np.ndarray:
+        return Contents(data)
     if not carries_meaning(value):
         return Contents(value)
     if isinstance(value, list | tuple):

@@ -15,7 +15,7 @@ from lsqcore._inputs.containers import is_data_array, is_instance
 from lsqcore._inputs.factors import may_count, without_rows
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import Schema
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, extremes, spread_to
 from lsqcore._inputs.sparse import is_sparse
 from lsqcore._inputs.units import ANY, Difference, is_physical
 from lsqcore._types import Array, Data, Flags, Floats
@@ -105,7 +105,8 @@ class NoiseMatrix(KnownErrors):
         with np.errstate(invalid="ignore"):
             self.roots = np.sqrt(variances)
         sigma, mask = (self.roots * self._unit(source, table.schema))[self.places], None
-        if source.mask is not None or not (n and 0 < variances.min() <= variances.max() < np.inf):
+        low, high = extremes(variances) if variances.size else (0, 0)
+        if source.mask is not None or not 0 < low <= high < np.inf:
             given = variances[self.places]
             mask = source.mask if source.mask is None else source.mask.ravel()[self.places]
             mask = _gaps(table, given, mask, "the diagonal of noise_cov")
@@ -203,7 +204,7 @@ class InputErrors(KnownErrors):
             source = read_array(part, label, Difference(unit))
             source = self._by_row(source if pick is None else source.apply(pick), j, table, label)
             values = to_floats(source)
-            low, high = (values.min(), values.max()) if len(values) else (0, 0)
+            low, high = extremes(values) if len(values) else (0, 0)
             if source.mask is not None or not 0 <= low <= high < np.inf:
                 gaps = _gaps(table, values, source.mask, label)
                 bad = ~((values >= 0) & (values < np.inf))
@@ -281,9 +282,7 @@ class InputErrors(KnownErrors):
             source = source.apply(lambda a: a[:, None])  # on a grid, y runs down the rows
         order: Any = "F" if self.transposed else "C"
         try:
-            return source.apply(
-                lambda a: np.broadcast_to(a, shape).reshape(prod(shape), order=order)
-            )
+            return source.apply(lambda a: spread_to(a, shape).reshape(prod(shape), order=order))
         except ValueError:
             raise ValueError(f"{label} has shape {given}, and the points {shape}") from None
 

@@ -51,6 +51,8 @@ class Labelled(NamedTuple):
 
 def label_columns(value: Data, argument: str) -> dict[str, Data]:
     """By name: a frame's, a dict's or a matrix's columns, a list of columns, or one column."""
+    if type(value) is np.ndarray and value.ndim == 1:
+        return {argument: value}
     if is_instance(value, "pandas", "MultiIndex"):
         value = value.to_frame(index=False)
     columns: Any = [value]
@@ -91,7 +93,9 @@ def read_labels(column: Data, name: str, argument: str, n_rows: int) -> Labelled
     places = counts.nonzero()[0]
     ranks = coded.ranks[places]
     if not len(places) or (
-        ranks[0] >= 0 and places[-1] - places[0] < len(places) and (ranks[1:] > ranks[:-1]).all()
+        ranks.item(0) >= 0
+        and places.item(-1) - places.item(0) < len(places)
+        and not np.count_nonzero(ranks[1:] <= ranks[:-1])
     ):
         lowest = coded.lowest + (int(places[0]) if len(places) else 0)
         codes = (coded.codes - np.int64(lowest) if lowest else coded.codes).astype(

@@ -14,7 +14,7 @@ from lsqcore._inputs.sources import Source, as_source, text_error
 from lsqcore._inputs.units import UNITLESS, ZONED_DATE, Unit
 from lsqcore._types import Array, Data
 
-_NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
+NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
 #: Up to these sizes a copy costs less than asking pandas for a frame's types, or for its columns.
 _FEW_VALUES, _FEW_ROWS = 2048, 8192
 #: From this width, the same holds for Polars.
@@ -121,13 +121,15 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
 
 def as_frame_or_series(value: Data, label: str) -> Any:
     """`value` as a pandas or Narwhals object, or None if it is neither frame nor series."""
-    if isinstance(value, _NEVER_FRAMES):
+    if isinstance(value, NEVER_FRAMES):
         return None
     if is_pandas(value, "DataFrame", "Series") or is_instance(value, "narwhals", "Series"):
         return value
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
         return pandas.Series(value, copy=False)
+    if is_data_array(value) and type(value.variable._data) is np.ndarray:
+        return None
     if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
         raise TypeError(f"{label} is a Dask collection, which this call would have to load whole")
     if hasattr(value, "tocsr"):
@@ -161,7 +163,7 @@ def _from_arrow(value: Data, label: str) -> Any:
 
 def column_names(value: Data) -> tuple[str, ...] | None:
     """Those of a data frame of any library, or None for anything else."""
-    if value is None or isinstance(value, _NEVER_FRAMES):
+    if value is None or isinstance(value, NEVER_FRAMES):
         return None
     library, name = _native_kind(value.__class__)
     if library:

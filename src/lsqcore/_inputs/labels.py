@@ -8,6 +8,7 @@ from lsqcore._core.data.labels import code_by_bytes, code_objects, count_codes, 
 from lsqcore._inputs import frames
 from lsqcore._inputs.containers import bare, carries_meaning, is_instance
 from lsqcore._inputs.matching import as_time
+from lsqcore._inputs.sources import extremes
 from lsqcore._types import Array, Data, Flags, Missing
 
 #: Whole numbers are their own codes if they span no more than this, or than the number of rows.
@@ -218,10 +219,10 @@ def _code_array(values: Array) -> CodedLabels:
         return _with_gaps(np.ma.getdata(values)[~hidden], hidden, _MASKED)
     kind = values.dtype.kind
     if kind == "i" and values.dtype.isnative and values.flags.aligned and len(values):
-        lowest, highest = int(values.min()), int(values.max())
+        lowest, highest = extremes(values)
         if (span := highest - lowest + 1) <= max(len(values), _SHORT_SPAN):
-            labels = (np.arange(span) + lowest).astype(values.dtype)
-            return CodedLabels(values, lowest, np.arange(span), labels)
+            ranks = np.arange(span)
+            return CodedLabels(values, lowest, ranks, (ranks + lowest).astype(values.dtype))
     if kind in "OT":
         try:
             codes, distinct = code_objects(values)

@@ -8,7 +8,7 @@ from lsqcore._core.data.table import Table
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.containers import is_data_array
 from lsqcore._inputs.factors import without_rows
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, spread_to
 from lsqcore._types import Array, Data, Floats
 
 
@@ -37,6 +37,8 @@ class Offset:
             self.rows = self.rows.apply(np.ravel)
         else:
             self.rows = self.spread((table.n_rows,))
+        if self.rows.mask is None and not table.drop_nan:
+            return table
         hidden = np.zeros(1, bool) if self.rows.mask is None else self.rows.mask
         if table.drop_nan:
             hidden = hidden | np.isnan(to_floats(self.rows))
@@ -60,7 +62,7 @@ class Offset:
         if given == (*shape, 1):
             return self.source.apply(lambda a: a[..., 0])
         try:
-            return self.source.apply(lambda a: np.broadcast_to(a, shape))
+            return self.source.apply(lambda a: spread_to(a, shape))
         except ValueError:
             raise ValueError(f"offset has shape {given}, and the points {shape}") from None
 

@@ -58,7 +58,7 @@ def check_indexes(arguments: Arguments) -> None:
 
 def is_shuffled(one: Data, other: Data) -> bool:
     """Whether two matrices or vectors have the same row labels in different orders."""
-    if not (_has_labels(one) and _has_labels(other)) or max(one.ndim, other.ndim) > 2:
+    if not (has_labels(one) and has_labels(other)) or max(one.ndim, other.ndim) > 2:
         return False
     first, second = (
         value.indexes.get(value.dims[0]) if is_data_array(value) else value.index
@@ -91,7 +91,7 @@ def along_rows(
         rows = [(name, _row_labels(x)) for name, x in inputs]
         check_indexes([("y", y), *noise])
         check_indexes([*rows, ("y", y if y.ndim == 1 else _row_labels(y.transpose(row, ...)))])
-    elif sum(_has_labels(value) for _, value in given) > 1:
+    elif sum(has_labels(value) for _, value in given) > 1:
         check_indexes([(name, _row_labels(value)) for name, value in given])
     return [x for _, x in inputs], [like_columns(value, y, n) for n, value in noise], position
 
@@ -253,7 +253,7 @@ def _like(value: Data, fitted: Axes, label: str) -> Data:
 
 def column_labels(X: Data) -> tuple[str, ...] | None:
     """The coordinates along the last dimension of an xarray, if they tell its columns apart."""
-    index = X.indexes.get(X.dims[-1]) if X.ndim else None
+    index = X.indexes.get(X.dims[-1]) if X.ndim and len(X.coords) else None
     names = () if index is None else tuple(map(str, index))
     return names if len(set(names)) == len(names) > 0 else None
 
@@ -287,7 +287,9 @@ def like_columns(noise: Data, y: Data, label: str) -> Data:
     return _like(noise, axes_of(y, 0), label)
 
 
-def _has_labels(value: Data) -> bool:
+def has_labels(value: Data) -> bool:
+    if type(value) is np.ndarray:
+        return False
     return frames.is_pandas(value, "DataFrame", "Series") or is_data_array(value)
 
 

@@ -51,8 +51,8 @@ class Schema:
         other = Schema.__new__(Schema)
         state = other.__dict__
         state.update(self.__dict__, **fields)
-        for derived in state.keys() - self.__dataclass_fields__.keys():
-            del state[derived]
+        for derived in "inputs", "owners":
+            state.pop(derived, None)
         return other
 
     def unit_of(self, variable: int) -> Unit:
@@ -157,6 +157,12 @@ class Schema:
 @lru_cache(maxsize=64)
 def array_schema(n_columns: int) -> Schema:
     return Schema(("x",) if n_columns == 1 else tuple(f"x{j}" for j in range(n_columns)), {})
+
+
+@lru_cache(maxsize=16)
+def frame_schema(names: tuple[str, ...], by_name: bool, library: str | None) -> Schema:
+    """For columns of plain numbers."""
+    return Schema(names, {}, by_name, library=library)
 
 
 CURVE_SCHEMA = Schema(("x",), {}, arguments=("x",))

@@ -63,6 +63,22 @@ class Source(NamedTuple):
         return self
 
 
+def extremes(values: Array) -> tuple[Any, Any]:
+    """The least and the greatest of some values as plain numbers, or NaN if any is."""
+    if values.size > 2000:
+        return values.min().item(), values.max().item()
+    return values.item(values.argmin()), values.item(values.argmax())  # which start up sooner
+
+
+def spread_to(values: Array, shape: tuple[int, ...]) -> Array:
+    """As np.broadcast_to, which takes longer than a small fit, but maybe `values` itself."""
+    if values.shape == shape:
+        return values
+    if values.ndim or values.dtype.kind not in "biuf":
+        return np.broadcast_to(values, shape)
+    return np.ndarray(shape, values.dtype, values.tobytes(), 0, (0,) * len(shape))
+
+
 def as_source(value: Data, label: str, wanted: Unit = UNITLESS) -> Source:
     """An array of any library, a list or a number, in the `wanted` unit. `label` names it."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf" and wanted not in TIMES:
@@ -73,6 +89,8 @@ def as_source(value: Data, label: str, wanted: Unit = UNITLESS) -> Source:
 
 
 def _read(value: Data, label: str, wanted: Unit) -> Source:
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
+        return Source(np.array(value))
     if (numbers := plain_numbers(value)) is not None:
         return Source(numbers)
     try:
@@ -80,6 +98,8 @@ def _read(value: Data, label: str, wanted: Unit) -> Source:
         values = on_host(value, label)
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from error
+    if values.dtype.kind in "biuf" and values.dtype.isbuiltin != 2:
+        return Source(values, mask, -1, 0.0, unit)
     if values.dtype.kind == "O":
         values = values if mask is None else np.where(mask, np.array(None), values)
         values, own = _from_objects(values, label, wanted)

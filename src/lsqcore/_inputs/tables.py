@@ -22,7 +22,7 @@ from lsqcore._inputs.offsets import Offset
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.rows import usable_rows
 from lsqcore._inputs.schema import CURVE_SCHEMA, SURFACE_SCHEMA, Schema
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, spread_to
 from lsqcore._inputs.sparse import is_sparse
 from lsqcore._inputs.units import ANY, NUMBER, UNITLESS, Difference, Unit
 from lsqcore._limits import check_columns
@@ -84,13 +84,16 @@ class Options(NamedTuple):
 
 def paired(label: str, X: Data, y: Data, options: Options, axis: Axis) -> tuple[Data, Options, int]:
     """`X`, the options and the axis of `y`, once their labels are matched with those of `y`."""
+    has_labels = pairing.has_labels(X) or pairing.has_labels(y)
     for labels in options.labels:
         for column in labels.named_columns():
-            pairing.check_indexes([(label, X), column])
-            pairing.check_indexes([("y", y), column])
+            if has_labels:
+                pairing.check_indexes([(label, X), column])
+                pairing.check_indexes([("y", y), column])
     noise = options.sigma if options.weights is None else options.weights
     if type(axis) is int and not pairing.needs_ordering(X, y, noise):
-        options.check_indexes((label, X), ("y", y))
+        if has_labels:
+            options.check_indexes((label, X), ("y", y))
         return X, options, axis
     (X,), noise, position = pairing.along_rows([(label, X)], y, options.noise(), axis)
     return X, options.with_noise(*noise), position
@@ -249,7 +252,7 @@ def with_targets(
         raise ValueError(f"{schema.arguments[0]} has {n_rows} rows, but y has {shape[axis]}{along}")
     batch = shape[:axis] + shape[axis + 1 :]
     others, transposed = [i for i in range(len(shape)) if i != axis], None
-    offset = options.offset if options.labels else None
+    offset = options.offset if batch and options.labels else None
     if options.per_series and len(batch) > 1 and not (target.values.flags.c_contiguous or offset):
         in_memory = sorted(others, key=lambda i: -abs(target.values.strides[i]))
         if in_memory != others:
@@ -275,7 +278,7 @@ def with_targets(
             size in (1, full) for size, full in zip(given, shape, strict=True)
         )
         if given in ((), (n_rows,)):
-            weights = weights if given else weights.apply(lambda a: np.broadcast_to(a, n_rows))
+            weights = weights if given else weights.apply(lambda a: spread_to(a, (n_rows,)))
         elif is_aligned and prod(given) == given[axis]:
             weights = weights.apply(lambda a: np.broadcast_to(a.reshape(-1), n_rows))
         elif is_aligned and options.per_series:
