@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsqcore._core.batch.errors import errors_of_root
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.evaluation import ScaledTerms, Shortcut, with_user_intercept
 from lsqcore._core.linear.tile import Terms
@@ -73,6 +74,9 @@ class LinearModel(Model):
 
         return self._evaluate(solution, points, compute)
 
+    def errors(self, solution: Solution, noise: float) -> Floats | None:
+        return errors_of_root(solution, self.terms, noise)
+
     def spreads(self, solution: Solution, points: Points) -> Floats:
         columns = np.asarray(solution.root).T
         ones = np.ones(len(columns))
@@ -109,6 +113,9 @@ class LinearModel(Model):
         check_values(table, self.schema, allow_nan=True)
 
 
+_plain_terms = lru_cache(maxsize=64)(Terms)
+
+
 @stored("columns")
 @dataclass(frozen=True, eq=False)
 class Columns(LinearModel):
@@ -131,7 +138,7 @@ class Columns(LinearModel):
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(len(self.schema.inputs), self.intercept)
+        return _plain_terms(len(self.schema.inputs), self.intercept)
 
     def terms_of(self, variable: str) -> list[int]:
         return [j for j, own in enumerate(self.schema.owners, self.intercept) if own == variable]

@@ -74,6 +74,11 @@ class Details:
     def __init__(self, **given: Any) -> None:
         vars(self).update(given)  # setting every field would double the time of a small fit
 
+    def adding(self, more: dict[str, Any]) -> "Details":
+        other = Details.__new__(Details)
+        other.__dict__.update(self.__dict__ | more)
+        return other
+
 
 BY_ROW = "row_weights", "row_members"
 NO_DETAILS = Details()

@@ -88,6 +88,10 @@ class Model(ABC):
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         """(matrix, exponents): matrix * 2**exponents[..., None] is to `coef` as root is to beta."""
 
+    def errors(self, solution: Solution, noise: float) -> Floats | None:
+        """One fit's standard errors in one step, or None to have them from `user_root`."""
+        return None
+
     def spreads(self, solution: Solution, points: Points) -> Floats:
         """For one fit, the rows whose norms are the leverages."""
         raise TypeError(f"a {self.title.lower()} has no derivatives or integrals")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,6 +46,12 @@ class Scaling:
     nobs: PerFit = per_member(0)
     weight_sum: PerFit = per_member(0)
     log_weight_sum: PerFit = per_member(0, 0.0)
+
+    def changed(self, **fields: Any) -> Self:
+        """As `dataclasses.replace`, which takes longer than a small fit."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, **fields)
+        return other
 
     @property
     def n_inputs(self) -> int:

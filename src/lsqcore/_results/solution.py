@@ -69,6 +69,15 @@ class Solution(Scaling):
                 raise TypeError(f"unknown or missing fields: {self.__dict__.keys() ^ _FIELDS}")
 
     @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Solution":
+        """From the core's fields, which are read-only already."""
+        self = cls.__new__(cls)
+        state = self.__dict__
+        state.update(_DEFAULTS)
+        state.update(fields)
+        return self
+
+    @classmethod
     def within(cls, scaling: Scaling, coef: Floats, **fields: Any) -> "Solution":
         """In a scaling that goes on with its targets'. The members cycle through those."""
         shape, m = coef.shape[:-1], scaling.n_inputs
@@ -93,17 +102,18 @@ class Solution(Scaling):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name not in self.__dataclass_fields__ or "_pending" not in self.__dict__:
+            state = self.__dict__
+            if name not in _FIELDS or "_pending" not in state:
                 raise AttributeError(name)
-            make, arguments = self.__dict__["_pending"]
-            kept = {"axis": self.axis} if "axis" in self.__dict__ else {}
-            self.__dict__.update(make(self.coef, *arguments).__dict__, details=self.details, **kept)
+            make, arguments = state["_pending"]
+            kept = {"axis": state["axis"]} if "axis" in state else {}
+            state.update(make(self.coef, *arguments).__dict__, details=self.details, **kept)
             return getattr(self, name)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch axes."""
-        return tuple(self.coef.shape[:-1])
+        return self.coef.shape[:-1]
 
     def deferring_root(
         self, make_root: Callable[[], Floats], find_blind: Callable[[Floats], Floats] | None = None
@@ -122,12 +132,15 @@ class Solution(Scaling):
 
     def changed(self, **fields: Any) -> "Solution":
         """With these fields in place of its own, and settled."""
-        if "_pending" in self.__dict__:
-            for name in _FIELDS.difference(self.__dict__, fields):
-                getattr(self, name)
+        own = self.__dict__
+        if "_pending" in own and not own.keys() >= _FIELDS:
+            for name in _FIELDS.difference(own, fields):
+                if name not in own:
+                    getattr(self, name)
         other = Solution.__new__(Solution)
         state = other.__dict__
-        state.update(self.__dict__, **all_read_only(fields))
+        state.update(own)
+        state.update(all_read_only(fields))
         state.pop("_pending", None)
         state.pop("_errors", None)
         if not _FIELDS.issuperset(fields):
@@ -146,7 +159,7 @@ class Solution(Scaling):
 
     def adding(self, **details: Any) -> "Solution":
         """The same, with these details beside its own."""
-        return self.described(Details(**vars(self.details) | details))
+        return self.described(self.details.adding(details))
 
     def rearranged(self, move: Callable[[Array, int], Array], axis: int) -> "Solution":
         """With move(array, how many axes of its own) done to all that differs among members."""

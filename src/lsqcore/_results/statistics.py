@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from math import nan
+from math import isnan, nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,6 +64,13 @@ def _condition_of_free_terms(root: Floats) -> Floats:
     norms = np.linalg.norm(factor, axis=-2, keepdims=True) * np.expand_dims(root.any(axis=-1), -2)
     sizes = np.linalg.svdvals(factor / np.where(norms > 0, norms, np.inf))
     return sizes.max(axis=-1, initial=1) / sizes.min(axis=-1, initial=1, where=sizes > 1e-14)
+
+
+def _has_all_errors(found: Solution) -> bool:
+    """Whether it is one fit, with a plain root, that has an error for each coefficient."""
+    if found.coef.ndim > 1 or type(found.root) is not np.ndarray:
+        return False
+    return found.undetermined is None and found.held is None and not isnan(found.coef.item(0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +161,7 @@ class Statistics:
         found = self._solution
         return np.sqrt(np.divide(found.rss, found.weight_sum)) / found.target_scale
 
-    @statistic
+    @property
     def _mean_square(self) -> PerFit:
         found = self._solution
         if found.rank is None:
@@ -162,7 +169,7 @@ class Statistics:
         dof = (found.nobs if found.effective_nobs is None else found.effective_nobs) - found.rank
         if not isinstance(dof, np.ndarray):
             return self._per_fit(found.rss / dof if dof > 0 else nan)
-        return self._per_fit(np.where(dof > 0, found.rss / dof, nan))
+        return self._per_fit(found.rss / np.where(dof > 0, dof, nan))
 
     @statistic
     def residual_std(self) -> Number:
@@ -290,7 +297,9 @@ class Statistics:
     @functools.cached_property
     def stderr(self) -> Floats:
         """The standard error of each coefficient; NaN where the data does not determine it."""
-        errors = quick_errors(self._solution)
+        found = self._solution
+        if (errors := quick_errors(found)) is None and _has_all_errors(found):
+            errors = self._model.errors(found, self._unit_noise)
         return self._errors_of_root if errors is None else errors
 
     @statistic

@@ -1,17 +1,16 @@
 """The triangle: all that a linear fit needs to know about any number of rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor, merged
-from lsqcore._core.linear.fitting import unpack
-from lsqcore._results.scaling import SCALING_FIELDS, Scaling
+from lsqcore._core.elimination import stack
+from lsqcore._core.linear.fitting import factor_fields
+from lsqcore._results.scaling import Scaling
 from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
-
-_ARRAYS = "scales", "offsets", "stretches", "origins", "rss"
 
 
 @stored("factor")
@@ -34,33 +33,48 @@ class Factor(Scaling):
     @classmethod
     def of(cls, packed: Floats, has_constant: bool, is_collinear: bool = False) -> "Factor":
         """From the core's results, which it keeps no hold on."""
-        fields = unpack(packed)
-        own = {name: fields[name] for name in SCALING_FIELDS}
-        own |= {name: fields[name].copy() for name in _ARRAYS}
-        r = np.concatenate([fields["root"], fields["beta"]]).T
-        rounding = fields["noise"] if is_collinear else None
-        return cls(r=r, has_constant=has_constant, rounding=rounding, **own)
+        own = cls.__new__(cls)
+        vars(own).update(factor_fields(packed, is_collinear), has_constant=has_constant)
+        return own
 
     def of_terms(self, terms: list[int], inputs: list[int]) -> "Factor":
         """The factor of only these terms, which use only these inputs."""
-        p, targets = len(terms), np.arange(-len(self.rss), 0)
-        r = np.asarray(np.linalg.qr(self.r[:, [*terms, *targets]], "r"))
-        r[:p] *= np.where(r.diagonal()[:p] < 0, -1, 1)[:, None]
-        return replace(
-            self,
+        p, targets = len(terms), range(-len(self.rss), 0)
+        r = triangle_by_reflections(self.r.take([*terms, *targets], axis=1))
+        r[:p] *= np.copysign(1, r.diagonal()[:p, None])
+        own, columns = np.array(inputs, np.intp), np.array([*inputs, *targets])
+        return self.changed(
             r=r[:p],
             rss=self.rss + np.square(r[p:, p:]).sum(axis=0),
-            scales=self.scales[[*inputs, *targets]],
-            offsets=self.offsets[[*inputs, *targets]],
-            stretches=self.stretches[inputs],
-            origins=self.origins[inputs],
-            precision=None if self.precision is None else self.precision[inputs],
+            scales=self.scales[columns],
+            offsets=self.offsets[columns],
+            stretches=self.stretches[own],
+            origins=self.origins[own],
+            precision=None if self.precision is None else self.precision[own],
         )
+
+
+def triangle_by_reflections(matrix: Floats, q: Floats | None = None) -> Floats:
+    """R of a matrix that is not empty. The new array `q` gets the other factor."""
+    r = np.empty((min(matrix.shape), matrix.shape[1]))
+    if stack.qr(matrix, q, r):
+        raise ValueError("the data holds a value that is not finite, or changed during the fit")
+    return r
+
+
+def inverse_of(matrix: Floats) -> Floats:
+    """As NumPy's `inv`, whose checks take ten times as long as a small matrix does."""
+    found = stack.quick_inverse(matrix)
+    return np.asarray(np.linalg.inv(matrix), float) if found is None else found
 
 
 def polynomial_rank(factor: Factor) -> int:
     """The rank of a polynomial's terms, which the core has made well-conditioned."""
-    return int(np.linalg.matrix_rank(factor.r[:, : len(factor.r)], rtol=1e-11))
+    r = factor.r[:, : len(factor.r)]
+    root = stack.quick_inverse(r)
+    if root is not None and float(np.vdot(r, r)) * float(np.vdot(root, root)) < 1e20:
+        return len(r)
+    return int(np.linalg.matrix_rank(r, rtol=1e-11))
 
 
 def root_with_constant(root: Floats, means: Floats, spread: float) -> Floats:

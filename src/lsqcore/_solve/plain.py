@@ -1,6 +1,5 @@
 """Runs the core on a table, and turns what it reports into a solution or an error."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from lsqcore._core.batch.errors import errors_of_results
 from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.deficient.wide import WideRows
-from lsqcore._core.linear.fitting import factor_table, solve_table, unpack
+from lsqcore._core.linear.fitting import factor_table, solution_fields, solve_table
 from lsqcore._core.linear.solver import precision_of
 from lsqcore._core.linear.survey import Outcome
 from lsqcore._core.linear.tile import Terms
@@ -18,13 +17,13 @@ from lsqcore._errors import RankWarning, UndeterminedError, warn
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._results.quick_errors import with_quick_errors
-from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
 from lsqcore._storage import read_only
 from lsqcore._types import Flags, Floats
 
 _SOLVED, _SIGMAS = int(Outcome.SOLVED), int(Weighting.SIGMAS)
+_NO_ROWS = int(Outcome.NO_ROWS)
 _MOST_NAMES = 12
 _VALUES_PER_SEARCH = 1 << 16
 
@@ -111,11 +110,11 @@ def factorise(table: Table, model: LinearModel) -> Factor | None:
     if table.n_rows == 0:
         return None
     outcome, packed = factor_table(table, model.terms)
-    if outcome == Outcome.NO_ROWS:
+    if outcome == _NO_ROWS:
         return None
     raise_for(outcome, table, model)
     factor, precision = Factor.of(packed, model.has_intercept), precision_of(table)
-    return factor if precision is None else dataclasses.replace(factor, precision=precision)
+    return factor if precision is None else factor.changed(precision=precision)
 
 
 def factor_of(table: Table, model: LinearModel) -> Factor:
@@ -167,6 +166,8 @@ def noise_of(table: Table) -> Noise:
 
 def raise_for(outcome: int, table: Table | None, model: LinearModel) -> None:
     """Raise the error that explains an outcome, if it is one."""
+    if outcome == _SOLVED:
+        return
     if table is not None and outcome == Outcome.NO_ROWS:
         raise no_rows_error(table)
     if table is not None and outcome == Outcome.BAD_VALUE:
@@ -247,13 +248,6 @@ def _errors(coef: Floats, packed: Floats, terms: Terms, noise: Noise, axis: int)
 
 
 def _unpacked(coef: Floats, packed: Floats, terms: Terms, noise: Noise, axis: int) -> Solution:
-    fields = unpack(packed)
-    return Solution.within(
-        Scaling(**{name: fields[name] for name in SCALING_FIELDS}),
-        coef,
-        **{name: fields[name] for name in ("beta", "root", "rss", "tss")},
-        rank=coef.shape[-1],
-        weighting=noise[0],
-        common_noise=noise[1],
-        axis=axis,
-    )
+    fields = solution_fields(packed, coef)
+    fields["weighting"], fields["common_noise"], fields["axis"] = *noise, axis
+    return Solution.of(fields)

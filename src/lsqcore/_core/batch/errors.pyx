@@ -179,6 +179,50 @@ def errors_of_results(cnp.ndarray coef not None, cnp.ndarray packed not None, Te
     return found if ranges.in_range else None
 
 
+def errors_of_root(solution, Terms terms not None, double noise):
+    """For one Solution with a root of any form, or None."""
+    cdef cnp.ndarray root = cnp.PyArray_FROMANY(solution.root, cnp.NPY_DOUBLE, 2, 2,
+                                                cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY)
+    cdef Design design = terms.design
+    cdef Py_ssize_t i, j, k, p = design.n_terms, width = cnp.PyArray_DIM(root, 1)
+    cdef Arena arena = Arena(NULL, 128)
+    cdef double entry, squares
+    parts = [cnp.PyArray_FROMANY(part, cnp.NPY_DOUBLE, 1, 1, cnp.NPY_ARRAY_CARRAY_RO) for part in
+             (solution.scales, solution.offsets, solution.stretches, solution.origins)]
+    design.basis = <TermKind><int>solution.basis
+    for part in parts:
+        if len(part) < design.n_inputs:
+            return None
+    if len(root) != p or len(solution.coef) != p:
+        return None
+    if (design.basis == COLUMNS) != (terms.design.basis == COLUMNS):
+        return None
+    if not is_graded(&design) or noise > 0 and not is_moderate(noise):
+        return None
+    plan(&design, &arena)
+    memory, found = new_array(1, arena.used // 8), empty_like(solution.coef)
+    arena = arena_at(doubles(memory))
+    cdef Conversion c = plan(&design, &arena)
+    cdef Scaling scaling = Scaling(doubles(parts[0]), doubles(parts[1]), doubles(parts[2]), 1)
+    cdef double* rows = doubles(root)
+    cdef double* out = doubles(found)
+    set_shares(&c, &design, &scaling, doubles(parts[3]))
+    set_units(&c, &design, scaling.scales)
+    if design.basis == COLUMNS and c.mixed:
+        add_shifted_rows(c.shares + 1, 1, rows, p, width, width)
+        c.mixed = 0
+    for j in range(p):
+        squares = 0
+        for k in range(width):
+            entry = 0 if c.mixed else rows[j * width + k]
+            for i in range(j, c.mixed):
+                entry += c.shares[j * p + i] * rows[i * width + k]
+            squares += entry * entry
+        c.in_range &= 1e-180 < squares < 1e180
+        out[j] = sqrt(squares) * c.units[j] * noise
+    return found if c.in_range else None
+
+
 cdef void convert_members(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                           Watch* watch) noexcept nogil:
     cdef Job* job = <Job*>argument

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.string cimport memcpy
 
 from lsqcore._core.runtime.kernels cimport Tally, active_kernels
 from lsqcore._core.linear.solver cimport (
@@ -79,7 +80,7 @@ cdef Call prepare(const Data* data, Terms terms, bint keep_target_axis):
 
 
 def solve_table(Table table not None, Terms terms not None, bint keep_target_axis):
-    """Fit each target. Returns the Outcome, the coefficients, and an array for `unpack`."""
+    """Fit each target. Returns the Outcome, the coefficients, and the packed results."""
     cdef Call call = prepare(&table.data, terms, keep_target_axis)
     cdef double* coef = <double*>cnp.PyArray_DATA(call.coef)
     cdef Outcome outcome
@@ -89,7 +90,7 @@ def solve_table(Table table not None, Terms terms not None, bint keep_target_axi
 
 
 def factor_table(Table table not None, Terms terms not None):
-    """The Outcome, and an array that `unpack` finds the factor in."""
+    """The Outcome, and the packed results for `factor_fields`."""
     cdef Call call = prepare(&table.data, terms, True)
     cdef Outcome outcome
     with nogil:
@@ -142,31 +143,78 @@ cdef Results results_in(cnp.ndarray packed) noexcept:
     return plan_results(header.m, header.p, header.k, &arena)
 
 
-def unpack(cnp.ndarray packed not None):
-    """The Results of solver.pxd by name, as views."""
+def solution_fields(cnp.ndarray packed not None, cnp.ndarray coef not None):
+    """Those of a Solution with these coefficients, as read-only views or plain numbers."""
     cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
     cdef Py_ssize_t m = header.m, p = header.p, k = header.k, ld = triangle_ld(p)
     cdef Results at = results_in(packed)
-    cnp.PyArray_CLEARFLAGS(packed, cnp.NPY_ARRAY_WRITEABLE)
-    parts = describe(header.basis, &header.tally, header.root_scale)
-    parts["scales"] = view(packed, at.scaling.scales, m + k)
-    parts["offsets"] = view(packed, at.scaling.offsets, m + k)
-    parts["stretches"] = view(packed, at.scaling.stretches, m)
-    parts["origins"] = view(packed, at.origins, m)
-    parts["rss"], parts["tss"] = view(packed, at.rss, k), view(packed, at.tss, k)
-    parts["noise"] = view(packed, at.noise, p)
-    parts["beta"] = view(packed, at.beta, k * ld).reshape(k, ld)[:, :p]
-    parts["root"] = view(packed, at.root, p * ld).reshape(p, ld)[:, :p]
-    return parts
+    if cnp.PyArray_SIZE(coef) != k * p:
+        raise ValueError("the coefficients do not suit the results")
+    fields = scaling_fields(packed, m)
+    fields["coef"], fields["rank"], fields["root"] = coef, p, rows_in(packed, at.root, p, p, ld)
+    if cnp.PyArray_NDIM(coef) == 1:
+        fields["beta"], fields["target_scale"] = view(packed, at.beta, p), at.scaling.scales[m]
+        fields["rss"], fields["tss"] = at.rss[0], at.tss[0]
+        return fields
+    shape = (<object>coef).shape
+    batch = shape[:len(shape) - 1]
+    fields["beta"] = rows_in(packed, at.beta, k, p, ld).reshape(shape)
+    fields["target_scale"] = view(packed, at.scaling.scales + m, k).reshape(batch)
+    fields["rss"] = view(packed, at.rss, k).reshape(batch)
+    fields["tss"] = view(packed, at.tss, k).reshape(batch)
+    return fields
 
 
-cdef view(cnp.ndarray packed, const double* first, Py_ssize_t count):
-    cdef Py_ssize_t start = first - <double*>cnp.PyArray_DATA(packed)
-    return (<object>packed)[start:start + count]
+def factor_fields(cnp.ndarray packed not None, bint with_rounding):
+    """Those of a Factor, as copies."""
+    cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
+    cdef Py_ssize_t j, p = header.p, k = header.k, ld = triangle_ld(p)
+    cdef cnp.npy_intp[2] shape = [p, p + k]
+    cdef Results at = results_in(packed)
+    fields = scaling_fields(packed, header.m + k)
+    fields["rss"] = view(packed, at.rss, k)
+    for name in "scales", "offsets", "stretches", "origins", "rss":
+        fields[name] = cnp.PyArray_Copy(fields[name])
+    fields["rounding"] = cnp.PyArray_Copy(view(packed, at.noise, p)) if with_rounding else None
+    fields["r"] = r = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, True)
+    for j in range(p + k):
+        memcpy(<double*>cnp.PyArray_DATA(r) + j * p,
+               at.root + j * ld if j < p else at.beta + (j - p) * ld, p * sizeof(double))
+    return fields
+
+
+cdef dict scaling_fields(cnp.ndarray packed, Py_ssize_t n_columns):
+    cdef const Header* header = <Header*>cnp.PyArray_DATA(packed)
+    cdef Results at = results_in(packed)
+    fields = describe(header.basis, &header.tally, header.root_scale)
+    fields["scales"] = view(packed, at.scaling.scales, n_columns)
+    fields["offsets"] = view(packed, at.scaling.offsets, n_columns)
+    fields["stretches"] = view(packed, at.scaling.stretches, header.m)
+    fields["origins"] = view(packed, at.origins, header.m)
+    return fields
+
+
+cdef view(cnp.ndarray owner, const double* first, cnp.npy_intp count):
+    return strided_view(owner, first, 1, &count, NULL)
+
+
+cdef rows_in(cnp.ndarray owner, const double* first, Py_ssize_t rows, Py_ssize_t columns,
+             Py_ssize_t ld):
+    cdef cnp.npy_intp[2] shape = [rows, columns], strides = [8 * ld, 8]
+    return strided_view(owner, first, 2, shape, strides)
+
+
+cdef strided_view(cnp.ndarray owner, const double* first, int dims, cnp.npy_intp* shape,
+                  cnp.npy_intp* strides):
+    """Read-only."""
+    found = cnp.PyArray_New(cnp.ndarray, dims, shape, cnp.NPY_DOUBLE, strides, <void*>first, 0, 0,
+                            None)
+    cnp.set_array_base(found, owner)
+    return found
 
 
 def survey_table(Table table not None, Terms terms not None):
-    """The Outcome of a survey of every row, and the scaling and tally by name, as in `unpack`."""
+    """The Outcome of a survey of every row, and the scaling and tally by name, as in a Scaling."""
     cdef Py_ssize_t m = table.data.n_inputs, width = m + table.data.n_targets
     cdef Watch watch = Watch(False, 0, 0)
     cdef Arena arena = Arena(NULL, 63)
