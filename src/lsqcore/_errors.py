@@ -2,8 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
@@ -58,14 +56,14 @@ class SeparationError(UndeterminedError):
 _muted = ContextVar("muted", default=False)
 
 
-@contextmanager
-def muted() -> Iterator[None]:
-    """Drop this thread's warnings about fits that are only steps towards the user's."""
-    token = _muted.set(True)
-    try:
-        yield
-    finally:
-        _muted.reset(token)
+class muted:
+    """Drops this thread's warnings about fits that are only steps towards the user's."""
+
+    def __enter__(self) -> None:
+        self._token = _muted.set(True)
+
+    def __exit__(self, *error: object) -> None:
+        _muted.reset(self._token)
 
 
 def warn(message: str, category: type[Warning]) -> None:

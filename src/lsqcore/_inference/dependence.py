@@ -43,7 +43,7 @@ class Scores(NamedTuple):
     usable: Flags | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Share:
     """What some rows give. The covariance's root is outer @ (filling @ root).T."""
 
@@ -104,12 +104,12 @@ class Dependence(Covariance):
         filling, found = self.fill(share, found)
         if not (unit := Statistics(model, found)._unit_noise) > 0:
             return found
-        return found.changed(
-            root=share.outer @ triangle_of(filling).T / unit, classic_root=found.root
-        )
+        if len(filling) != filling.shape[1]:
+            filling = triangle_of(filling)
+        return found.changed(root=share.outer.dot(filling.T) / unit, classic_root=found.root)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ClusterSums:
     #: The clusters that have usable rows.
     labels: Array
@@ -169,7 +169,7 @@ class Clustered(Dependence):
                     "and errors need at least two"
                 )
         fillings = [
-            triangle_of(own.sums) @ share.root * (count / (count - 1)) ** 0.5
+            triangle_of(own.sums).dot(share.root) * (count / (count - 1)) ** 0.5
             for own, count in zip(share.sums, counts, strict=True)
         ]
         dof = found.nobs - found.rank + self.nested_rank
@@ -191,7 +191,7 @@ def _less_their_overlap(first: Floats, second: Floats, both: Floats) -> Floats:
     return (vectors * np.sqrt(values.clip(0))).T
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class WindowSums:
     """Consecutive rows' scores, as (terms, rows), summed over each lags + 1 of them."""
 
@@ -220,7 +220,7 @@ class WindowSums:
     def whole(self) -> Floats:
         """A root of the Gram matrix of all the sums, with those that overhang an end."""
         overhangs = self.head.cumsum(axis=1).T, self.tail[:, ::-1].cumsum(axis=1).T
-        return np.vstack([self.triangle, *overhangs])
+        return np.concatenate([self.triangle, *overhangs])
 
 
 def _sum_windows(lags: int, scores: Scores, ways: Sequence[Labelled]) -> tuple[WindowSums]:
@@ -259,7 +259,7 @@ class NeweyWest(Dependence):
     def fill(self, share: Share, found: Solution) -> tuple[Floats, Solution]:
         (sums,), dof = share.sums, found.nobs - found.rank
         correction = (found.nobs / dof / (sums.lags + 1)) ** 0.5 if dof > 0 else np.nan
-        return sums.whole() @ share.root * correction, found.adding(lags=sums.lags)
+        return sums.whole().dot(share.root) * correction, found.adding(lags=sums.lags)
 
 
 def read_dependence(cov: Any, clusters: RowLabels | None, lags: Any) -> Dependence:

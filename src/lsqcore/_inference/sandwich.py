@@ -10,6 +10,7 @@ from lsqcore._core.robust.residuals import LEAST_SLACK, Passes
 from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.passes import passes_over
+from lsqcore._inputs.sources import extremes
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics, row_norms
 from lsqcore._types import Flags, Floats
@@ -57,12 +58,12 @@ def with_sandwich(
     root, outer, size, scores = bread_of(passes, found, robust)
     beta = found.beta if scores is None else None
     filling = passes.factor(root, scores, beta, slack, leverage_power)
-    if slack is not None and slack.min() < LEAST_SLACK:
+    if slack is not None and extremes(slack)[0] < LEAST_SLACK:
         alone = (slack < LEAST_SLACK).astype(float)
         blind = _relies_on(model, found, root @ passes.factor(root, alone).T)
         undetermined = blind if undetermined is None else blind | undetermined
     correction = np.nan if dof <= 0 else (found.nobs / dof) ** 0.5 if corrects_dof else 1
-    sandwich = outer @ filling.T * (correction * (size / unit))
+    sandwich = outer.dot(filling.T) * (correction * (size / unit))
     return found.changed(root=sandwich, classic_root=found.root, undetermined=undetermined)
 
 

@@ -1,6 +1,5 @@
 """Two-stage least squares on rows, with any solver, covariance and absorbed effects."""
 
-import dataclasses
 from collections.abc import Sequence
 from functools import partial
 
@@ -34,9 +33,7 @@ def with_instruments(
         ),
         *["instruments"] * (wide.n_inputs - table.n_inputs),
     ]
-    schema = dataclasses.replace(
-        array_model(1, True).schema, variables=tuple(names), arguments=tuple(names)
-    )
+    schema = array_model(1, True).schema.changed(variables=tuple(names), arguments=tuple(names))
     wide.schema = schema
     return wide, Columns(schema, model.has_intercept)
 
@@ -66,5 +63,5 @@ def fit_instrumented(
     with muted():
         found = stages.solve(*arguments)
     warn_of_absorbed_rank(model, found)
-    finished = problem.finish(dataclasses.replace(found, beta=stages.padded(found.beta)))
-    return dataclasses.replace(finished, beta=found.beta)
+    finished = problem.finish(found.changed(beta=stages.padded(found.beta)))
+    return finished.changed(beta=found.beta)

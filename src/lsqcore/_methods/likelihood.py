@@ -20,7 +20,9 @@ AddUp = Callable[[Callable[..., Any]], Any]
 
 
 def _dot(a: Floats, b: Floats | None) -> float:
-    return float(a.sum() if b is None else np.einsum("i,i", a, b))  # BLAS would start threads
+    if b is None:
+        return float(a.sum())
+    return float(a.dot(b) if len(a) < 5000 else np.einsum("i,i", a, b))  # BLAS would start threads
 
 
 def _totals(family: Family) -> Floats:

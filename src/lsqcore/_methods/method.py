@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from lsqcore._inputs.instruments import Instruments
     from lsqcore._solve.effects.rows import Rows
 
+_SQUARED, _ROBUST = Loss.SQUARED, (Loss.HUBER, Loss.TUKEY)
+_FAMILIES = {loss: loss.name.lower() for loss in Loss if loss >= Loss.POISSON}
+
 
 class Method(NamedTuple):
     loss: Loss = Loss.SQUARED
@@ -29,11 +32,11 @@ class Method(NamedTuple):
 
     @property
     def family(self) -> str | None:
-        return self.loss.name.lower() if self.loss >= Loss.POISSON else None
+        return _FAMILIES.get(self.loss)
 
     @property
     def is_robust(self) -> bool:
-        return self.loss in (Loss.HUBER, Loss.TUKEY)
+        return self.loss in _ROBUST
 
     @property
     def projects_rows(self) -> bool:
@@ -43,20 +46,21 @@ class Method(NamedTuple):
     @property
     def needs_rows(self) -> bool:
         """Whether the triangle of the rows is not enough."""
-        if self.measurement is not None:
-            return True
-        return self.loss != Loss.SQUARED or self.covariance != CLASSIC or self.projects_rows
+        return self.loss != _SQUARED or self._has_options_on_rows
+
+    @property
+    def _has_options_on_rows(self) -> bool:
+        is_classic = type(self.covariance) is Covariance
+        return not is_classic or self.measurement is not None or self.projects_rows
 
     @property
     def is_plain(self) -> bool:
-        return self is PLAIN or (self.solver == LEAST_SQUARES and not self.needs_rows)
+        return self is PLAIN or (type(self.solver) is Solver and not self.needs_rows)
 
     @property
     def takes_codes(self) -> bool:
         """Whether categories need no columns, so that they may be past the limit of a triangle."""
-        if self.family is None:
-            return self.is_plain
-        return self._replace(loss=Loss.SQUARED).is_plain
+        return type(self.solver) is Solver and not (self._has_options_on_rows or self.is_robust)
 
     def of_rows(self, rows: slice | Array) -> "Method":
         """The same, for a member that has only these rows."""
@@ -96,16 +100,15 @@ class Method(NamedTuple):
             rounds = AbsorbedReweighting(table, model, self.absorbed.factors, self.solver)
             return rounds.fit(self.loss, self.covariance)
         if self.projects_rows:
-            from lsqcore._methods.instrumented import with_instruments
             from lsqcore._solve.effects.rows import Rows
 
-            wide = (
-                (table, model)
-                if self.instruments is None
-                else with_instruments(table, model, self.instruments)
-            )
-            return self.fit_projected(Rows(*wide), model)
-        if self.loss == Loss.SQUARED:
+            if self.instruments is None:
+                return self.fit_projected(Rows(table, model), model)
+            from lsqcore._methods.instrumented import with_instruments
+
+            rows = Rows(*with_instruments(table, model, self.instruments))
+            return self.fit_projected(rows, model)
+        if self.loss == _SQUARED:
             return self.covariance.apply(table, model, self.solver.fit_densely(table, model), None)
         from lsqcore._methods.robust import Reweighting
 

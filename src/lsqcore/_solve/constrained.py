@@ -17,7 +17,7 @@ from lsqcore._errors import ConvergenceError, RankWarning, muted, warn
 from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import row_norms
-from lsqcore._solve.factor import Factor, polynomial_rank
+from lsqcore._solve.factor import Factor, inverse_of, polynomial_rank
 from lsqcore._solve.limits import Limits, balanced
 from lsqcore._solve.minimum_norm import askew
 from lsqcore._solve.plain import (
@@ -70,7 +70,7 @@ def _problems_of(
         exponents = scaling.term_exponents(model.has_intercept, model.terms.powers)
         if np.abs(exponents).max() > 1000:
             raise ValueError("a power of X is out of float64's range; change the units of the data")
-        scales, mixing = np.ldexp(1.0, exponents), np.linalg.inv(to_powers)
+        scales, mixing = np.ldexp(1.0, exponents), inverse_of(to_powers)
         most = len(limits.low) if is_determined else most
     leading = next((j for j in range(most) if not _is_loose(limits, j)), most)
     return Problems(
@@ -79,7 +79,7 @@ def _problems_of(
 
 
 def _is_loose(limits: Limits, j: int) -> bool:
-    is_tied = len(limits.equalities) and limits.equalities[:, j].any()
+    is_tied = len(limits.equalities) and np.count_nonzero(limits.equalities[:, j])
     return bool(limits.low[j] < limits.high[j] and not is_tied)
 
 
@@ -93,7 +93,7 @@ def feasible(limits: Limits) -> Limits:
         if limits.low[j] == -np.inf and limits.high[j] == np.inf and 1e-90 < abs(row[j]) < 1e90:
             start = limits.start.copy()
             start[j] = (value - row @ start) / row[j]
-            return limits._replace(start=start)
+            return Limits(*limits[:3], start)
     rows, unit = balanced(limits.equalities)
     matrix, values, zeros = rows[:, :-1], rows[:, -1], np.zeros(len(unit))
     misfit = Problems(matrix * unit, values[None], 1, 0, unit, zeros, zeros)
@@ -109,10 +109,10 @@ def solve_rows(limits: Limits, table: Table, model: LinearModel) -> Solution:
     """For a table with one target."""
     factor = within_precision(factor_of(table, model))
     search, is_doubtful = _search(limits, factor, model)
-    if not (len(limits.equalities) or search.held.any()):
+    if not (len(limits.equalities) or np.count_nonzero(search.held)):
         with muted():  # the plain fit is refined, and has the least norm
             found = solve_single(table, model)
-        if ((limits.low <= found.coef) & (found.coef <= limits.high)).all():
+        if not np.count_nonzero((found.coef < limits.low) | (found.coef > limits.high)):
             return solve_single(table, model) if is_doubtful else found
     return _finish(search, is_doubtful, limits, factor, model, noise_of(table), (), 0)
 
@@ -139,17 +139,18 @@ def _search(limits: Limits, factor: Factor, model: LinearModel) -> tuple[Constra
     problems = _problems_of(limits, factor, model, targets, to_powers, is_determined)
     search = Constrainer(problems, limits)
     search.solve()
-    worst = search.verdicts.max()
+    if not (worst := max(search.verdicts.tolist())):
+        return search, False
     if worst == Verdict.OUT_OF_RANGE:
         raise_for(Outcome.OVERFLOW, None, model)
-    if worst and is_determined:
+    if is_determined:
         raise ValueError(
             "bounds and constraints act on plain powers, and those of this X are too alike for "
             "float64: centre its columns, or lower the degree"
         )
     if worst == Verdict.UNSETTLED:
         raise ConvergenceError("the search for the bounds that hold the solution did not settle")
-    return search, bool(worst)
+    return search, True
 
 
 def _to_powers(factor: Factor, model: LinearModel) -> Floats:

@@ -141,7 +141,8 @@ def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: boo
     if wanted.values.shape not in ((), (len(rows),)):
         raise ValueError(f"C has {len(rows)} rows, and d has shape {wanted.values.shape}")
     equalities[:, -1] = to_floats(wanted)
-    if not np.isfinite(equalities).all() or (wanted.mask is not None and wanted.mask.any()):
+    is_masked = wanted.mask is not None and wanted.mask.any()
+    if is_masked or np.count_nonzero(np.isfinite(equalities)) < equalities.size:
         raise ValueError("constraints must be finite, with no missing values")
     return equalities
 
@@ -181,7 +182,7 @@ def balanced(equalities: Floats) -> tuple[Floats, Floats]:
 
 def _independent(equalities: Floats) -> Floats:
     """The rows that the others follow from. Those must agree with them."""
-    if len(equalities) == 1 and equalities[0, :-1].any():
+    if len(equalities) == 1 and np.count_nonzero(equalities[0, :-1]):
         return equalities
     from scipy import linalg
 

@@ -1,9 +1,8 @@
 """Columns that are collinear but for their rounding, made exactly so."""
 
-import dataclasses
-
 import numpy as np
 
+from lsqcore._core.batch.errors import squared_norms
 from lsqcore._core.deficient.pivoting import pivot
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.tile import TermKind
@@ -18,10 +17,10 @@ def without_noise(r: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
     """
     k = len(noise)
     rotated, order, inverse = pivot(r[:, :k].T, noise, r[:, k:].T, k)
-    rank, spreads = len(inverse), np.linalg.norm(inverse, axis=1)
-    lost = np.square(rotated[k:, rank:]).sum(axis=1)
+    rank, spreads = len(inverse), np.sqrt(squared_norms(inverse))
+    lost = squared_norms(rotated[k:, rank:])
     if rank == k:
-        return r, lost, float(np.max(spreads * np.linalg.norm(rotated[:k], axis=1)))
+        return r, lost, max((spreads * np.sqrt(squared_norms(rotated[:k]))).tolist())
     independent, exact = np.triu(rotated[:rank, :rank].T), np.zeros_like(r)
     shares = inverse @ rotated[rank:k, :rank].T
     shares[np.abs(shares) <= spreads[:, None]] = 0
@@ -41,4 +40,4 @@ def within_precision(factor: Factor) -> Factor:
     noise += NOISE_ROUNDINGS * np.finfo(float).eps * spreads + (spreads == 0)
     r = factor.r.copy()
     r[first:, first:], lost, _ = without_noise(r[first:, first:], noise)
-    return dataclasses.replace(factor, r=r, rss=factor.rss + lost)
+    return factor.changed(r=r, rss=factor.rss + lost)

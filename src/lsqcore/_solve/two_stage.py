@@ -1,6 +1,5 @@
 """Two-stage least squares from one triangle, that of [terms | instruments | y]."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import UndeterminedError, muted
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics
-from lsqcore._solve.factor import Factor
+from lsqcore._solve.factor import Factor, inverse_of, triangle_by_reflections
 from lsqcore._solve.plain import Noise, name_terms, solve_factor
 from lsqcore._solve.solvers import Solver
 from lsqcore._types import Array, Flags, Floats
@@ -40,8 +39,8 @@ class TwoStage:
         self.first = self._span(np.append(exogenous, np.arange(len(endogenous), self.r.shape[1])))
         self.known, wanted = self._span(exogenous), self._span(self.terms)
         given, needed = (span.q.shape[1] - self.known.q.shape[1] for span in (self.first, wanted))
-        names = name_terms(model, endogenous)
         if given < needed:
+            names = name_terms(model, endogenous)
             raise UndeterminedError(
                 f"too few instruments: {names} need{'s' * (len(self.endogenous) == 1)} {needed}, "
                 f"and only {given} add to the other columns of X"
@@ -49,7 +48,8 @@ class TwoStage:
         correlations = np.linalg.svd(self.first.q.T @ wanted.q, compute_uv=False)
         if (correlations < _NO_CORRELATION).any():
             raise UndeterminedError(
-                f"the instruments do not determine {names}: they are uncorrelated"
+                f"the instruments do not determine {name_terms(model, endogenous)}: they are "
+                "uncorrelated"
             )
 
     def _of_terms(self, factor: Factor, terms: Array) -> Factor:
@@ -65,17 +65,17 @@ class TwoStage:
             own = solve_factor(self._of_terms(self.factor, terms), model).root
         root = np.zeros((self.r.shape[1], own.shape[1]))
         root[terms] = own
-        q, triangle = np.linalg.qr(self.r @ root)
-        return _Span(q, root @ np.linalg.inv(triangle))
+        if not (q := np.empty((len(self.r), own.shape[1]))).size:
+            return _Span(q, root)
+        return _Span(q, root.dot(inverse_of(triangle_by_reflections(self.r.dot(root), q))))
 
     def solve(self, solver: Solver, noise: Noise, errors: Errors | None) -> Solution:
         factor, first, q = self.factor, int(self.factor.has_constant), self.first.q
-        projected = dataclasses.replace(factor, r=q @ (q.T @ factor.r))
+        projected = factor.changed(r=q @ (q.T @ factor.r))
         found = solver.fit_factor(self._of_terms(projected, self.terms), self.model, noise, (), 0)
         slopes = self.padded(found.beta)
         slopes[:first] -= factor.offsets[-1]
-        found = dataclasses.replace(
-            found,
+        found = found.changed(
             rank=found.rank + self.absorbed,
             rss=factor.rss[0] + np.square(factor.r[:, -1] - self.r @ slopes).sum(),
             tss=factor.rss[0] + np.square(factor.r[first:, -1]).sum(),
@@ -83,8 +83,7 @@ class TwoStage:
         if errors is not None and found.root.size:
             predicted = self.first.root @ (q.T @ self.r[:, self.terms]) @ found.root
             own = errors(self._on_triangle(found, self.padded(found.beta), predicted), True)
-            found = dataclasses.replace(
-                found,
+            found = found.changed(
                 root=found.root @ self._change(predicted, own.root),
                 classic_root=found.root,
                 test_dof=own.test_dof,
@@ -96,7 +95,7 @@ class TwoStage:
 
     def padded(self, beta: Floats) -> Floats:
         """With zeros for the instruments."""
-        return np.append(beta, np.zeros(self.r.shape[1] - len(beta)))
+        return np.concatenate([beta, np.zeros(self.r.shape[1] - len(beta))])
 
     def _on_triangle(self, found: Solution, beta: Floats, root: Floats) -> Solution:
         own = {name: np.asarray(getattr(found, name)) for name in ("rss", "tss")}
@@ -121,8 +120,7 @@ class TwoStage:
         shares, count = q.T @ column, added.shape[1]
         beta = root @ shares
         beta[term] = -1  # against a y of zeros, the residuals are then this regression's
-        stage = dataclasses.replace(
-            self._on_triangle(found, beta, root),
+        stage = self._on_triangle(found, beta, root).changed(
             rank=len(shares) + self.absorbed,
             rss=np.square(column - q @ shares).sum(),
             target_scale=1.0,

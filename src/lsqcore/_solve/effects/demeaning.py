@@ -3,9 +3,8 @@
 The first factor goes exactly, by its means. What is left for the others is a System of equations.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -65,8 +64,7 @@ class Demeaning:
         """The first step. With a baseline, the first factor's first level has no effect."""
         squares, sums = self._sums(slice(1), self.width // 4 + 1)
         self.level_weights = weights = sums[self.width // 4, :, self.width % 4].copy()
-        with np.errstate(divide="ignore"):
-            self.inverses = np.where(weights > 0, 1 / weights, 0)
+        self.inverses = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         self.inverses[0] *= not has_baseline
         squares, sums = squares[: self._n_packs], sums[: self._n_packs]
         self.effects = [np.zeros(sums.shape)]
@@ -83,7 +81,7 @@ class Demeaning:
         """The same about the mean, which the offsets have nearly taken off."""
         return self.squares - self._totals.ravel()[: self.width] ** 2 / self.scaling.weight_sum
 
-    @property
+    @cached_property
     def noise(self) -> Floats:
         """The norm of each column's rounding errors."""
         level = np.abs(self.offsets) * self.scaling.weight_sum**0.5 / 2
@@ -101,7 +99,7 @@ class Demeaning:
             self.refine()
         for _ in range(_MOST_ROUNDS):
             before, left = (a.ravel()[: self.width] for a in (self._before, self._left))
-            if not ((left < _LITTLE_LEFT * before) & (before > self.noise**2)).any():
+            if not np.count_nonzero((left < _LITTLE_LEFT * before) & (before > self.noise**2)):
                 break
             self.refine()
 
@@ -156,4 +154,4 @@ class Demeaning:
         factor = self.rows.each(
             one_pass, [skipped, *self.codes], lambda *parts: merge_factors([*parts])
         )
-        return dataclasses.replace(factor, precision=None)
+        return factor if factor.precision is None else factor.changed(precision=None)
