@@ -35,22 +35,24 @@ _MOST_TERMS = 2000
 def factor_of_ones(table: Table, model: LinearModel) -> Factor | None:
     """The factor of the terms and a target of ones, on enough rows. None if they miss it."""
     p = model.terms.n_terms
-    for count in p + p // 4 + _SPARE_ROWS, table.n_rows:
+    few = p + p // 4 + _SPARE_ROWS
+    # A few rows that barely determine the constant would give it with too few digits.
+    for count, least_pivot in (few, 1e-2), (16 * few, 1e-8), (table.n_rows, 0):
         rows = RowsOfOnes(table, count)
         if (packed := PackedFactor.of_rows(rows, model.terms)) is None:
             continue
         if packed.misses(TOLERANCE):
             return None
         factor = Factor(**packed.fields())
-        if rows.n_rows == table.n_rows or is_settled(factor):
+        if rows.n_rows == table.n_rows or is_settled(factor, least_pivot):
             return factor
     return None
 
 
-def is_settled(ones: Factor) -> bool:
+def is_settled(ones: Factor, least_pivot: float = 1e-8) -> bool:
     """Whether more rows could only refute this factor's constant, and not change it."""
     pivots = np.abs(ones.r.diagonal())
-    return bool(ones.nobs > len(pivots) and pivots.min() > 1e-8 * pivots.max())
+    return bool(ones.nobs > len(pivots) and pivots.min() > least_pivot * pivots.max())
 
 
 def constant_of(ones: Factor | None, model: LinearModel) -> Floats | None:
