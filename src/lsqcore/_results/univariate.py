@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,6 +42,7 @@ _STEPS = 26
 _PANELS, _NODES, _MOST_PANELS, _MOST_HALVINGS = 256, 7, 20_000, 40
 #: The most numbers that one call of a sampler gives.
 _CHUNK = 1 << 22
+_gauss_rule = cache(legendre.leggauss)
 
 
 class Univariate(ABC):
@@ -119,7 +120,7 @@ class Polynomial(Univariate):
 
     def integral(self, a: Floats, b: Floats) -> Estimate:
         half = b / 2 - a / 2
-        rule = zip(*legendre.leggauss(self.degree // 2 + 1), strict=True)
+        rule = zip(*_gauss_rule(self.degree // 2 + 1), strict=True)
         total = sum(share * self._terms(a + half * (1 + node)) for node, share in rule)
         return self._estimate(total * half[:, None])
 
@@ -247,7 +248,7 @@ def _integrate(sample: Sampler, a: Floats, b: Floats, span: list[float] | None) 
         return totals
     for low, high in [edges[[0, -1]]] + ([np.clip(span, edges[0], edges[-1])] if span else []):
         edges = np.union1d(edges, np.linspace(low, high, _PANELS + 1))
-    nodes, shares = legendre.leggauss(_NODES)
+    nodes, shares = _gauss_rule(_NODES)
 
     def gauss(low: Floats, high: Floats) -> Floats:
         def compute(at: slice) -> Floats:
