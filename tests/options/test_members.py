@@ -124,3 +124,24 @@ def test_a_column_y_takes_every_option():
 def test_a_matrix_is_no_kind_of_errors():
     with pytest.raises(TypeError, match="cov names a kind of errors"):
         lsq.fit([1, 2, 3], [1, 2, 4], cov=np.eye(3))
+
+
+@pytest.mark.parametrize("cov", ["hc0", "hc1", "hc3"])
+@pytest.mark.parametrize(
+    "case", ["plain", "weights", "sigma", "float32", "transposed", "huge", "gap", "lost x", "exact"]
+)
+def test_sandwiches_of_series_side_by_side(kernel_set, cov, case):
+    rng, x = np.random.default_rng(5), np.linspace(100, 103, 101)
+    Y, options = 1e3 + rng.normal(size=(101, 70)) * (x[:, None] - 99), {"missing": "drop"}
+    if case in ("weights", "sigma"):
+        options[case] = rng.uniform(0.5, 2, 101) * 1e-30
+    Y = {"float32": Y.astype("f4"), "transposed": np.asfortranarray(Y), "huge": Y * 1e200}.get(
+        case, Y
+    )
+    if case == "gap":
+        Y[60] = np.nan
+    x[7] = np.nan if case == "lost x" else x[7]
+    Y[:, 64] = 0 if case == "exact" else Y[:, 64]
+    fits = lsq.polyfit(x, Y, 2, cov=cov, **options)
+    for i in 0, 63, 64, 69:
+        assert_allclose(fits.stderr[i], lsq.polyfit(x, Y[:, i], 2, cov=cov, **options).stderr, 1e-9)

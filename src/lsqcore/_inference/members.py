@@ -10,39 +10,30 @@ from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import Covariance, White
 from lsqcore._inference.dependence import Clustered, NeweyWest
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import Statistics
 from lsqcore._types import Flags
 
 #: Rows times terms. A longer member's scores would not stay in the cache.
 _MOST_SCORES = 1 << 18
 
 
-@np.errstate(all="ignore")
 def with_sandwiches(
     members: Members, model: LinearModel, found: Solution, covariance: Covariance
 ) -> tuple[Solution | None, Flags]:
     """For a row of least-squares solutions; and which of them need a single fit's care."""
     fill = partial(sandwich_roots, members, model.terms, found)
-    n, unit, classic = found.nobs, Statistics(model, found)._unit_noise, found.root
-    dof = np.subtract(n, found.rank)
     if isinstance(covariance, White):
-        roots, declined, _ = fill(covariance.leverage_power)
-        correction = n / dof if covariance.corrects_dof else 1
+        roots, declined, _ = fill(covariance.leverage_power, covariance.corrects_dof)
     elif isinstance(covariance, Clustered) and len(covariance.ways) == 1:
         (way,) = covariance.ways
-        roots, declined, counts = fill(clusters=way.codes, n_labels=len(way.labels))
-        correction = counts / (counts - 1) * (n - 1) / (dof + covariance.nested_rank)
+        roots, declined, counts = fill(
+            clusters=way.codes, n_labels=len(way.labels), nested_rank=covariance.nested_rank
+        )
         found = found.changed(test_dof=np.maximum(counts - 1, 0))
         found = found.adding(n_clusters=counts[:, None])
     elif isinstance(covariance, NeweyWest) and members.most_rows * len(model.names) <= _MOST_SCORES:
-        lags = np.full(members.count, covariance.lags_for(n))
-        is_long = lags < n
-        lags = np.where(is_long & (found.status == 0), lags, 0)
+        lags = np.where(found.status, np.zeros(members.count, int), covariance.lags_for(found.nobs))
         roots, declined, _ = fill(lags=lags)
-        correction, found = np.where(is_long, n / dof / (lags + 1), np.nan), found.adding(lags=lags)
+        found = found.adding(lags=lags)
     else:
         return None, np.ones(members.count, bool)
-    sizes = np.sqrt(correction) / (found.target_scale * unit)
-    roots *= sizes[:, None, None]
-    declined |= ~(np.isfinite(sizes) & (dof > 0))
-    return found.changed(root=roots, classic_root=classic), declined
+    return found.changed(root=roots, classic_root=found.root), declined

@@ -21,14 +21,18 @@ def accelerate(
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
     every = np.ones(members.count, bool)
-    if method.measurement is not None:
-        return None, every
     if (
         method.instruments is not None
         or plain.undetermined is not None
         or not isinstance(plain.root, np.ndarray)
     ):
         return None, every
+    if method.measurement is not None:
+        if not method._replace(measurement=None).is_plain:
+            return None, every
+        from lsqcore._layouts.measured import refit_members
+
+        return refit_members(members, model, method.measurement.errors, plain)
     if method.absorbed is not None:
         factor, *others = method.absorbed.factors
         if others or method.loss != Loss.SQUARED or method.solver != LEAST_SQUARES:

@@ -1,4 +1,4 @@
-"""The accelerator for one absorbed factor: the plain fits of what its means leave of each member."""
+"""The accelerator for one absorbed factor: plain fits of what its means leave of each member."""
 
 import dataclasses
 
@@ -43,12 +43,11 @@ def absorb_members(
     parts = []
     for start in range(0, len(wanted), step):
         chosen = wanted[start : start + step]
-        found, declined[chosen] = _absorb(members, model, factor, covariance, chosen)
-        if found is None:
+        part, declined[chosen] = _absorb(members, model, factor, covariance, chosen)
+        if part is None:
             return None, np.ones(members.count, bool)
-        parts.append((chosen, found))
-    if len(chosen) < members.count:
-        found = assemble(parts, plain.shape, 0)
+        parts.append((chosen, part))
+    found = assemble(parts, plain.shape, 0) if len(chosen) < members.count else parts[0][1]
     nobs = np.where(plain.status == 0, found.nobs, plain.nobs)
     noise = {"weighting": plain.weighting, "common_noise": plain.common_noise}
     return found.changed(status=plain.status, nobs=nobs, **noise), declined
@@ -59,8 +58,7 @@ def _absorb(
     members: Members, model: LinearModel, factor: Labelled, covariance: Covariance, chosen: Array
 ) -> tuple[Solution | None, Flags]:
     table, m = members.table, members.table.n_inputs
-    way = covariance.ways[0] if isinstance(covariance, Clustered) else None
-    codes = None if way is None else way.codes
+    codes = covariance.ways[0].codes if isinstance(covariance, Clustered) else None
     spans, rows, clusters, labels, means, facts = demean_members(
         members, model.terms, chosen, factor.codes, len(factor.labels), codes
     )
@@ -86,9 +84,9 @@ def _absorb(
         effects=_effects(factor, labels, means, found.coef, extra),
         weighting=table.weighting,
     )
-    if way is not None:
+    if isinstance(covariance, Clustered):
         own = RowLabels("clusters", None)
-        own.factors = [way._replace(codes=clusters)]
+        own.factors = [covariance.ways[0]._replace(codes=clusters)]
         covariance = dataclasses.replace(covariance, labels=own, nested_rank=extra * is_nested)
     if covariance == CLASSIC:
         return found, declined

@@ -9,7 +9,9 @@ def sandwich_roots(
     terms: Terms,
     solution: Any,
     leverage_power: int = ...,
+    corrects_dof: bool = ...,
     lags: Any = ...,
     clusters: Array | None = ...,
     n_labels: int = ...,
+    nested_rank: Any = ...,
 ) -> tuple[Floats, Flags, Array]: ...

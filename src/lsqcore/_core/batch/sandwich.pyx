@@ -5,32 +5,44 @@ unless the residuals differ hugely in size. Such members are declined. Sums of s
 over windows, may have any rank, and get Householder's factor.
 """
 
-from libc.math cimport sqrt
+cimport numpy as cnp
+from libc.math cimport NAN, isfinite, sqrt
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from lsqcore._core.batch.batch cimport doubles, share_out
+from lsqcore._core.batch.batch cimport doubles, new_arena, share_out
 from lsqcore._core.batch.fields cimport Field, field_of, of
-from lsqcore._core.batch.members cimport Layout, Members, rows_of, view_member
-from lsqcore._core.data.table cimport Block, run_length
-from lsqcore._core.linear.tile cimport (
-    Problem, Scaling, TermKind, Terms, Tile, clear_unusable, expand, load_rows, plan_tile, weigh,
+from lsqcore._core.batch.fitted cimport (
+    Fitted, Member, enter_member, fitted_of, next_tile, plan_member, table_row,
 )
+from lsqcore._core.batch.members cimport SERIES, Members
+from lsqcore._core.batch.series cimport turned
+from lsqcore._core.data.table cimport SIGMAS, STAGING, Block, Data, Run, load_block
+from lsqcore._core.linear.tile cimport Problem, Terms, Tile, weigh
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
-from lsqcore._core.runtime.kernels cimport FactorKernels, Tally, Triangle, active_kernels, aligned
+from lsqcore._core.runtime.kernels cimport FactorKernels, Kernels, Triangle, aligned
 from lsqcore._core.runtime.machine cimport Arena, Watch, arena_at, interrupted, take, take_bytes
 
 import numpy as np
+
+cnp.import_array()
 
 # The least share of a score's squares that the earlier ones leave, and of a row's own residual
 # that its leverage leaves. Either costs its inverse in rounding errors.
 cdef double LEAST_SHARE = 1e-4
 
+cdef enum:
+    # Series that share their terms go side by side, in panels that fit the first cache.
+    PANEL_SERIES = 64
+    PANEL_SAMPLES = 48
+    PANEL_LD = PANEL_SERIES + 8
+    MOST_PRODUCTS = 1 << 20
+
 cdef struct Job:
-    const Layout* layout
-    Problem problem  # with as many rows as the longest member
-    Field basis, scales, offsets, stretches, target_scale, root_scale, beta, root, status
+    Fitted fitted
+    Field root, nobs, rank, rss, nested_rank
     int leverage_power
+    bint corrects_dof, knows_noise
     Field lags  # NULL unless scores are summed over windows
     const int32_t* clusters  # for each of the table's rows; NULL unless they are summed by these
     Py_ssize_t n_labels
@@ -38,13 +50,14 @@ cdef struct Job:
     Py_ssize_t* n_sums
     double* out
     unsigned char* declined
+    # For panels: each sample's terms, and each pair's product of scores at a residual of 1.
+    double* terms
+    double* products
 
 cdef struct Room:
-    Problem problem
-    Tile tile
-    Block* blocks
+    Member member
     const double* root  # the last member's
-    double* vectors  # -beta, then the root's columns
+    double* columns  # the root's
     Py_ssize_t* lengths  # of those columns, without their last zeros
     Triangle gram
     double* sums  # a column for each term, and then three of scratch
@@ -52,55 +65,46 @@ cdef struct Room:
     uint32_t* places  # where each label has its sums, if `labels` there agrees
     int32_t* labels
 
+# Each but the last two has rows of PANEL_LD values, one for each series.
+cdef struct Panel:
+    double* residuals
+    double* against
+    double* target_scales
+    double* fillings
+    double* units  # ones, then zeros
+    Run run
+
 
 cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
-    cdef Py_ssize_t m = job.problem.data.n_inputs, p = job.problem.design.n_terms
-    room.problem, room.root = job.problem, NULL
-    room.problem.scaling = Scaling(take(arena, m + 1), take(arena, m + 1), NULL, 1)
-    room.blocks = <Block*>take_bytes(arena, job.problem.data.n_blocks * sizeof(Block))
-    room.vectors = take(arena, p * (p + 1))
+    cdef Py_ssize_t p = job.fitted.longest.design.n_terms
+    room.root, room.columns = NULL, take(arena, p * p)
     room.gram = triangle_at(take(arena, triangle_size(p, 0)), p, 0)
     room.sums = take(arena, (p + 3) * job.ld)
     room.places = <uint32_t*>take_bytes(arena, job.n_labels * sizeof(uint32_t))
     room.labels = <int32_t*>take_bytes(arena, job.ld * sizeof(int32_t))
     room.lengths = <Py_ssize_t*>take_bytes(arena, p * sizeof(Py_ssize_t))
-    plan_tile(&room.problem, arena, &room.tile)
+    plan_member(&job.fitted, arena, &room.member)
 
 
 cdef void enter(const Job* job, Room* room, Py_ssize_t member) noexcept nogil:
-    cdef Scaling* scaling = &room.problem.scaling
-    cdef Py_ssize_t i, j, m = job.problem.data.n_inputs, p = job.problem.design.n_terms
-    cdef const double* beta = of(job.beta, member)
+    cdef Py_ssize_t i, j, p = room.gram.p
     cdef const double* root = of(job.root, member)
-    view_member(job.layout, member, &room.problem.data, room.blocks)
-    room.problem.design.basis = <TermKind><int>of(job.basis, member)[0]
-    for j in range(m):
-        scaling.scales[j] = of(job.scales, member)[j]
-        scaling.offsets[j] = of(job.offsets, member)[j]
-    scaling.stretches, scaling.root_scale = of(job.stretches, member), of(job.root_scale, member)[0]
-    scaling.scales[m], scaling.offsets[m] = of(job.target_scale, member)[0], 0
-    for j in range(p):
-        room.vectors[j] = -beta[j]
+    enter_member(&job.fitted, member, &room.member)
     for j in range(p if root != room.root else 0):
         room.lengths[j] = 0
         for i in range(p):
-            room.vectors[(1 + j) * p + i] = root[i * p + j]
+            room.columns[j * p + i] = root[i * p + j]
             room.lengths[j] = i + 1 if root[i * p + j] != 0 else room.lengths[j]
-    room.root = root
-    if job.problem.design.has_constant:  # off first, to spare the other terms' digits
-        scaling.offsets[m], room.vectors[0] = beta[0], 0
+    room.root, room.n_sums = root, 0
     memset(room.gram.r, 0, triangle_size(p, 0) * sizeof(double))
-    room.n_sums = 0
 
 
-cdef void sum_by_cluster(const Job* job, Room* room, const double* scores,
-                         Py_ssize_t member) noexcept nogil:
-    cdef const Tile* tile = &room.tile
-    cdef const Py_ssize_t* index = job.layout.data.index
-    cdef Py_ssize_t i, j, place, first = rows_of(job.layout, member).start + tile.run.start
+cdef void sum_by_cluster(const Job* job, Room* room, const double* scores) noexcept nogil:
+    cdef const Tile* tile = &room.member.tile
+    cdef Py_ssize_t i, j, place
     cdef int32_t label
     for i in range(tile.run.count):
-        label = job.clusters[first + i if index == NULL else index[first + i]]
+        label = job.clusters[table_row(&job.fitted, &room.member, i)]
         if not (tile.weights[i] > 0 and 0 <= label < job.n_labels):
             continue
         place = room.places[label]
@@ -115,7 +119,7 @@ cdef void sum_by_cluster(const Job* job, Room* room, const double* scores,
 
 cdef void keep_scores(const Job* job, Room* room, const double* scores) noexcept nogil:
     """Those of the usable rows."""
-    cdef const Tile* tile = &room.tile
+    cdef const Tile* tile = &room.member.tile
     cdef Py_ssize_t i, j, count = 0
     cdef double* kept
     for j in range(room.gram.p):
@@ -134,14 +138,14 @@ cdef void sum_windows(const Job* job, Room* room, Py_ssize_t lags) noexcept nogi
 
     A window is whole blocks and a rest, so that nothing is subtracted and no sum is long.
     """
-    cdef const FactorKernels* kernels = room.problem.kernels.factor
+    cdef const FactorKernels* kernels = room.member.problem.kernels.factor
     cdef Py_ssize_t j, n = room.n_sums, rows = aligned(n + lags), reach = aligned(rows + lags)
     cdef Py_ssize_t block = <Py_ssize_t>sqrt(lags + 1), n_blocks = (lags + 1) // block
     cdef double* scores = room.sums + room.gram.p * job.ld
     cdef double* blocks = scores + job.ld
     cdef double* ones = blocks + job.ld
     cdef double* sums
-    room.problem.kernels.load.fill(1, n_blocks, ones)
+    room.member.problem.kernels.load.fill(1, n_blocks, ones)
     memset(scores, 0, (reach + block) * sizeof(double))
     for j in range(room.gram.p):
         sums = room.sums + j * job.ld
@@ -154,27 +158,20 @@ cdef void sum_windows(const Job* job, Room* room, Py_ssize_t lags) noexcept nogi
     room.n_sums = n + lags
 
 
-cdef bint add_scores(const Job* job, Room* room, Py_ssize_t member) noexcept nogil:
-    """For the tile's run. False if some row's leverage is close to 1."""
-    cdef const Problem* problem = &room.problem
-    cdef const FactorKernels* kernels = problem.kernels.factor
-    cdef Tile* tile = &room.tile
-    cdef Tally tally = Tally(0, 0, 0, 0, 0)
-    cdef Py_ssize_t i, j, rows, ld = tile.ld, p = problem.design.n_terms
+cdef const double* find_scores(const Job* job, Room* room) noexcept nogil:
+    """For the tile's rows. NULL if some row's leverage is close to 1."""
+    cdef const Problem* problem = &room.member.problem
+    cdef Tile* tile = &room.member.tile
+    cdef Py_ssize_t i, j, rows = tile.rows, ld = tile.ld, p = room.gram.p
     cdef double* q = tile.terms + tile.low  # the half of the tile that only precise passes use
     cdef double* slack = tile.spare
     cdef double* residuals = tile.targets
     cdef int n_tight = 0
-    load_rows(problem, tile, &tally, True)
-    clear_unusable(problem, tile)
-    expand(problem, tile)
-    rows = tile.rows
-    kernels.combine(tile.terms, p, rows, ld, room.vectors, residuals)
     weigh(problem, tile)
     for j in range(p):
         memset(q + j * ld, 0, rows * sizeof(double))
-        kernels.combine(tile.terms, room.lengths[j], rows, ld, room.vectors + (1 + j) * p,
-                        q + j * ld)
+        problem.kernels.factor.combine(tile.terms, room.lengths[j], rows, ld, room.columns + j * p,
+                                       q + j * ld)
     if job.leverage_power:
         problem.kernels.load.fill(1, rows, slack)
         for j in range(p):
@@ -187,13 +184,26 @@ cdef bint add_scores(const Job* job, Room* room, Py_ssize_t member) noexcept nog
         for i in range(rows):
             residuals[i] /= slack[i]
     problem.kernels.load.scale_rows(q, p, rows, ld, residuals)
-    if job.clusters != NULL:
-        sum_by_cluster(job, room, q, member)
-    elif job.lags.first != NULL:
-        keep_scores(job, room, q)
-    else:
-        kernels.cross(q, p, q, p, rows, ld, room.gram.r, room.gram.ld, True, NULL)
-    return n_tight == 0
+    return NULL if n_tight else q
+
+
+cdef bint add_scores(const Job* job, Room* room, Watch* watch) noexcept nogil:
+    """Those of all the member's rows. False if it is declined."""
+    cdef const Tile* tile = &room.member.tile
+    cdef const double* scores
+    cdef Py_ssize_t p = room.gram.p
+    while next_tile(&room.member):
+        scores = find_scores(job, room)
+        if scores == NULL or interrupted(watch, 0, 500):
+            return False
+        if job.clusters != NULL:
+            sum_by_cluster(job, room, scores)
+        elif job.lags.first != NULL:
+            keep_scores(job, room, scores)
+        else:
+            room.member.problem.kernels.factor.cross(scores, p, scores, p, tile.rows, tile.ld,
+                                                     room.gram.r, room.gram.ld, True, NULL)
+    return True
 
 
 cdef bint factor_gram(Room* room) noexcept nogil:
@@ -217,93 +227,220 @@ cdef bint factor_gram(Room* room) noexcept nogil:
 cdef bint factor_sums(const Job* job, Room* room, Py_ssize_t member) noexcept nogil:
     cdef Py_ssize_t j, rows
     if job.lags.first != NULL:
+        if of(job.lags, member)[0] >= room.n_sums:
+            return False
         sum_windows(job, room, <Py_ssize_t>of(job.lags, member)[0])
     job.n_sums[member], rows = room.n_sums, aligned(room.n_sums)
     for j in range(room.gram.p):
         memset(room.sums + j * job.ld + room.n_sums, 0, (rows - room.n_sums) * sizeof(double))
-    room.problem.kernels.factor.householder(room.sums, rows, job.ld, &room.gram, NULL)
+    room.member.problem.kernels.factor.householder(room.sums, rows, job.ld, &room.gram, NULL)
     return 1e-100 < room.gram.r[0] < 1e100
 
 
-cdef void write_root(const Job* job, const Room* room, Py_ssize_t member) noexcept nogil:
+cdef double size_of(const Job* job, Py_ssize_t member) noexcept nogil:
+    """The correction for few rows, over the noise that the errors of any root are scaled by."""
+    cdef double n = of(job.nobs, member)[0], dof = n - of(job.rank, member)[0]
+    cdef double count = job.n_sums[member], correction = n / dof if job.corrects_dof else 1
+    if job.clusters != NULL:
+        correction = count / (count - 1) * (n - 1) / (dof + of(job.nested_rank, member)[0])
+    elif job.lags.first != NULL:
+        correction /= of(job.lags, member)[0] + 1
+    if not dof > 0:
+        return NAN
+    if not job.knows_noise:
+        return sqrt(correction * dof / of(job.rss, member)[0])
+    return sqrt(correction) / (of(job.fitted.target_scale, member)[0]
+                               * of(job.fitted.root_scale, member)[0])
+
+
+cdef bint write_root(const Job* job, const Room* room, Py_ssize_t member) noexcept nogil:
     """root @ R.T, for the filling's factor R. Columns past the rank stay zero."""
     cdef Py_ssize_t i, j, t, p = room.gram.p
     cdef double* out = job.out + member * p * p
-    cdef double entry
+    cdef double entry, size = size_of(job, member)
+    if not isfinite(size):
+        return False
     for j in range(p):
         for i in range(room.lengths[j]):
-            entry = room.vectors[(1 + j) * p + i]
+            entry = room.columns[j * p + i] * size
             for t in range(j + 1):
                 out[i * p + t] += entry * room.gram.r[j * room.gram.ld + t]
+    return True
 
 
 cdef void fill_members(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                        Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
     cdef Arena arena = arena_at(scratch)
-    cdef Py_ssize_t member, n
-    cdef bint is_sound
+    cdef Py_ssize_t member
     cdef Room room
     plan(job, &arena, &room)
     for member in range(first, stop):
-        if of(job.status, member)[0] != 0:
-            continue
-        enter(job, &room, member)
-        room.tile.run.start, n, is_sound = 0, room.problem.data.n_rows, True
-        while is_sound and room.tile.run.start < n and not interrupted(watch, 0, 500):
-            room.tile.run.count = run_length(&room.problem.data, room.tile.run.start, n,
-                                             room.tile.capacity)
-            is_sound = add_scores(job, &room, member)
-            room.tile.run.start += room.tile.run.count
-        if is_sound and (factor_sums(job, &room, member) if job.ld else factor_gram(&room)):
-            write_root(job, &room, member)
-        else:
-            job.declined[member] = True
+        if of(job.fitted.status, member)[0] == 0:
+            enter(job, &room, member)
+            job.declined[member] = not (
+                add_scores(job, &room, watch)
+                and (factor_sums(job, &room, member) if job.ld else factor_gram(&room))
+                and write_root(job, &room, member)
+            )
+
+
+cdef void plan_panel(const Job* job, Arena* arena, Panel* panel) noexcept nogil:
+    cdef Py_ssize_t p = job.fitted.longest.design.n_terms
+    panel.residuals = take(arena, PANEL_SAMPLES * PANEL_LD)
+    panel.against, panel.target_scales = take(arena, p * PANEL_LD), take(arena, PANEL_LD)
+    panel.fillings = take(arena, p * (p + 1) // 2 * PANEL_LD)
+    panel.units = take(arena, 2 * PANEL_SAMPLES)
+    panel.run = Run(0, 0, NULL, take(arena, STAGING))
+
+
+cdef bint share_scores(const Job* job, Room* room) noexcept nogil:
+    """Sets the job's terms and products. False if a row is left out, or has too much leverage."""
+    cdef Tile* tile = &room.member.tile
+    cdef Py_ssize_t i, j, k, p = room.gram.p, n = job.fitted.longest.data.n_rows
+    cdef const double* scores
+    cdef double* products
+    enter(job, room, 0)
+    while next_tile(&room.member):
+        for j in range(p):
+            for i in range(tile.run.count):
+                job.terms[(tile.run.start + i) * p + j] = tile.terms[j * tile.ld + i]
+        memcpy(tile.targets, tile.keep, tile.rows * sizeof(double))
+        scores, products = find_scores(job, room), job.products + tile.run.start
+        if scores == NULL or tile.ones < 0:
+            return False
+        for j in range(p):
+            for k in range(j + 1):
+                for i in range(tile.run.count):
+                    products[i] = scores[j * tile.ld + i] * scores[k * tile.ld + i]
+                products += n
+    return True
+
+
+cdef void sum_panel(const Job* job, Panel* panel) noexcept nogil:
+    """Each filling is the shared products, weighted by its series' squared residuals."""
+    cdef const Kernels* kernels = job.fitted.longest.kernels
+    cdef Data data = job.fitted.layout.data
+    cdef Py_ssize_t i, j, n = data.n_rows, p = job.fitted.longest.design.n_terms, top = 0
+    cdef Py_ssize_t width = aligned(panel.run.count), pairs = p * (p + 1) // 2
+    cdef Block y = turned(data.blocks[data.n_blocks - 1], n)
+    cdef bint is_scaled = False
+    cdef double* row
+    data.n_rows = data.line_length = job.fitted.layout.count
+    for i in range(panel.run.count):
+        panel.target_scales[i] = of(job.fitted.target_scale, panel.run.start + i)[0]
+        is_scaled |= panel.target_scales[i] != 1
+        for j in range(p):
+            panel.against[j * PANEL_LD + i] = -of(job.fitted.beta, panel.run.start + i)[j]
+    memset(panel.fillings, 0, pairs * PANEL_LD * sizeof(double))
+    while top < n:
+        y.columns = min(n - top, <Py_ssize_t>PANEL_SAMPLES)
+        load_block(kernels.load, &data, &y, &panel.run, panel.units, panel.units + PANEL_SAMPLES,
+                   panel.residuals, PANEL_LD)
+        if is_scaled:
+            kernels.load.scale_rows(panel.residuals, y.columns, width, PANEL_LD,
+                                    panel.target_scales)
+        for i in range(y.columns):
+            row = panel.residuals + i * PANEL_LD
+            kernels.factor.combine(panel.against, p, width, PANEL_LD, job.terms + (top + i) * p,
+                                   row)
+            kernels.polynomial.multiply(1, row, row, NULL, width, 0, row)
+        for j in range(pairs):
+            kernels.factor.combine(panel.residuals, y.columns, width, PANEL_LD,
+                                   job.products + j * n + top, panel.fillings + j * PANEL_LD)
+        top += y.columns
+        y.values.start += y.columns * y.values.column
+
+
+cdef void fill_panels(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                      Watch* watch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef Arena arena = arena_at(scratch)
+    cdef Py_ssize_t j, k, number, member, count = job.fitted.layout.count
+    cdef const double* filling
+    cdef Panel panel
+    cdef Room room
+    plan(job, &arena, &room)
+    plan_panel(job, &arena, &panel)
+    enter(job, &room, 0)
+    memset(panel.residuals, 0, <char*>panel.run.staging - <char*>panel.residuals)
+    job.fitted.longest.kernels.load.fill(1, PANEL_SAMPLES, panel.units)
+    for number in range(first, stop):
+        panel.run.start = number * PANEL_SERIES
+        panel.run.count = min(count - panel.run.start, <Py_ssize_t>PANEL_SERIES)
+        sum_panel(job, &panel)
+        for member in range(panel.run.start, panel.run.start + panel.run.count):
+            filling = panel.fillings + (member - panel.run.start)
+            for j in range(room.gram.p):
+                for k in range(j + 1):
+                    room.gram.r[j * room.gram.ld + k], filling = filling[0], filling + PANEL_LD
+            job.declined[member] = not (factor_gram(&room) and write_root(job, &room, member))
+
+
+cdef bint fill_series(Job* job, size_t room_bytes) except -1:
+    """False unless the members are series with one root, and so with the same weighted terms."""
+    cdef const Fitted* fitted = &job.fitted
+    cdef Py_ssize_t n = fitted.longest.data.n_rows, p = fitted.longest.design.n_terms
+    cdef Py_ssize_t count = fitted.layout.count, pairs = p * (p + 1) // 2
+    cdef Arena arena = Arena(NULL, room_bytes + 8 * n * (p + pairs) + 128)
+    cdef Panel measured
+    cdef Room room
+    if (fitted.layout.kind != SERIES or job.ld or job.root.step or fitted.offsets.step
+            or count < 8 or n * pairs > MOST_PRODUCTS):
+        return False
+    _ = new_arena(&arena)
+    plan(job, &arena, &room)
+    job.terms, job.products = take(&arena, n * p), take(&arena, n * pairs)
+    if not share_scores(job, &room):
+        return False
+    arena = Arena(NULL, room_bytes)
+    plan_panel(job, &arena, &measured)
+    share_out(fill_panels, job, (count + PANEL_SERIES - 1) // PANEL_SERIES,
+              count * (10.0 * pairs + n * (0.5 + 0.05 * pairs)), arena.used)
+    return True
 
 
 def sandwich_roots(Members members not None, Terms terms not None, solution, int leverage_power=0,
-                   lags=None, const int32_t[::1] clusters=None, Py_ssize_t n_labels=0):
-    """For a row of members with square roots: the sandwich's, in the units of the scaled
-    residuals; which members are declined; and how many sums of scores each has.
+                   bint corrects_dof=True, lags=None, const int32_t[::1] clusters=None,
+                   Py_ssize_t n_labels=0, nested_rank=0):
+    """For a row of members with square roots: the sandwich's, which members are declined, and how
+    many sums of scores each has.
 
     Members that are declined, or have a status, get zeros. Scores are summed over each member's
     `lags` + 1 usable rows, or by `clusters`, which are below `n_labels` in every usable row.
     """
-    cdef Py_ssize_t p = terms.design.n_terms, count = members.count
+    cdef Py_ssize_t member, p = terms.design.n_terms, count = members.count
+    cdef double rows = 0, most_lags = 0
     cdef Arena arena = Arena(NULL, 0)
     cdef Room measured
     cdef Job job
     memset(&job, 0, sizeof(Job))
-    members, batch, own, owners = members.indexed(), (count,), (terms.design.n_inputs,), []
-    job.layout, job.leverage_power = &members.layout, leverage_power
-    job.problem.kernels, job.problem.design = active_kernels(), terms.design
-    job.problem.data = members.layout.data
-    job.problem.data.n_targets = 1
-    job.problem.data.n_rows = job.problem.data.line_length = max(members.most_rows, 1)
-    job.basis = field_of(solution.basis, batch, (), owners)
-    job.scales = field_of(solution.scales, batch, own, owners)
-    job.offsets = field_of(solution.offsets, batch, own, owners)
-    job.stretches = field_of(solution.stretches, batch, own, owners)
-    job.target_scale = field_of(solution.target_scale, batch, (), owners)
-    job.root_scale = field_of(solution.root_scale, batch, (), owners)
-    job.beta = field_of(solution.beta, batch, (p,), owners)
+    batch, owners = (count,), []
+    job.fitted = fitted_of(members, terms, solution, owners)
+    job.leverage_power, job.corrects_dof = leverage_power, corrects_dof
+    job.knows_noise = solution.weighting == SIGMAS
     job.root = field_of(solution.root, batch, (p, p), owners)
-    job.status = field_of(solution.status, batch, (), owners)
-    roots, declined = np.zeros((count, p, p)), np.zeros(count + 1, bool)
-    cdef unsigned char[::1] flags = declined.view(np.uint8)
-    job.out, job.declined = doubles(roots), &flags[0]
-    cdef Py_ssize_t[::1] counts = np.zeros(count + 1, np.intp)
-    job.n_sums = &counts[0]
+    job.nobs = field_of(solution.nobs, batch, (), owners)
+    job.rank = field_of(solution.rank, batch, (), owners)
+    job.rss = field_of(solution.rss, batch, (), owners)
+    roots, declined = np.zeros((count, p, p)), np.zeros(count, bool)
+    counts = np.zeros(count, np.intp)
+    job.out, job.declined = doubles(roots), <unsigned char*>cnp.PyArray_DATA(declined)
+    job.n_sums = <Py_ssize_t*>cnp.PyArray_DATA(counts)
     if clusters is not None:
         if clusters.shape[0] != members.table.n_rows:
             raise ValueError("needs a cluster for each row")
         job.clusters, job.n_labels = &clusters[0], n_labels
+        job.nested_rank = field_of(nested_rank, batch, (), owners)
         job.ld = triangle_ld(min(members.most_rows, n_labels) + 1)
     elif lags is not None:
         job.lags = field_of(lags, batch, (), owners)
-        job.ld = triangle_ld(members.most_rows + 3 * <Py_ssize_t>np.max(lags) + 24)
+        for member in range(count):
+            most_lags = max(most_lags, min(of(job.lags, member)[0], of(job.nobs, member)[0]))
+        job.ld = triangle_ld(members.most_rows + 3 * <Py_ssize_t>most_lags + 24)
     plan(&job, &arena, &measured)
-    nobs = solution.nobs
-    rows = float(nobs.sum() if isinstance(nobs, np.ndarray) else nobs * count)
-    share_out(fill_members, &job, count, 200 * count + rows * (1 + p + 0.1 * p * p), arena.used)
-    return roots, declined[:count], counts.base[:count]
+    if not fill_series(&job, arena.used):
+        for member in range(count):
+            rows += of(job.nobs, member)[0] if of(job.fitted.status, member)[0] == 0 else 0
+        share_out(fill_members, &job, count, 20 * count + rows * (2 + p + 0.1 * p * p), arena.used)
+    return roots, declined, counts

@@ -42,7 +42,8 @@ cdef struct Room:
     Run run
 
 
-cdef Block turned(Block block, Py_ssize_t n_samples) noexcept:
+cdef Block turned(Block block, Py_ssize_t n_samples) noexcept nogil:
+    """With a row for each series, and a column for each sample."""
     cdef bint shared = block.columns == 1
     block.values = Strided(block.values.start, 0, 0 if shared else block.values.column,
                            block.values.row)
