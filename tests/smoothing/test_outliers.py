@@ -79,6 +79,30 @@ def test_outliers_at_the_ends(n, loss):
     assert abs(lsq.smooth(x, y, loss=loss)(x) - np.sin(x)).max() < 0.6
 
 
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+@pytest.mark.parametrize(("n", "bad"), [(30, [0]), (30, [-1, -2]), (60, [-1, -2])])
+def test_moderate_outliers_at_the_ends_of_few_points(n, bad, loss):
+    x = np.linspace(0, 10, n)
+    y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=n)
+    y[bad] += 3
+    assert abs(lsq.smooth(x, y, loss=loss)(x) - np.sin(x)).max() < 0.6
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+def test_a_steep_end_is_no_outlier(loss):
+    x = np.linspace(0, 10, 100)
+    y = 5 * np.exp(-3 * x) + 0.1 * np.random.default_rng(0).normal(size=100)
+    assert abs(lsq.smooth(x, y, loss=loss)(x) - 5 * np.exp(-3 * x)).max() < 0.6
+    assert abs(lsq.smooth(-x, y, loss=loss)(-x) - 5 * np.exp(-3 * x)).max() < 0.6
+
+
+def test_a_steep_end_of_a_baseline_is_no_peak():
+    for seed in range(4):
+        t, y = spectrum(1000, lambda t: 10 * np.exp(-15 * t), 0.2, seed)
+        misses = lsq.smooth(t, y, asymmetry=0.02)(t) - 10 * np.exp(-15 * t)
+        assert np.sqrt(np.mean(misses**2)) < 0.2
+
+
 def test_a_peak_is_no_outlier():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 400)
     peak = 5 * np.exp(-(((x - 0.5) / 0.02) ** 2))

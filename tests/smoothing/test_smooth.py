@@ -4,6 +4,7 @@ import json
 import pickle
 import tracemalloc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ def dense(fit, x, y, weights, order):
     return splines, solver @ (y * np.sqrt(weights)), inverse @ inverse.T, np.trace(solver @ terms)
 
 
+@mock.patch("lsqcore._smoothing.results._LASTING_BEND", 0)  # which leaves Wahba's errors
 @settings(max_examples=25)
 @given(st.integers(0, 99), st.integers(1, 3), st.floats(-4, 4), st.sampled_from([None, 2, 9, 80]))
 def test_it_solves_the_penalised_problem(seed, order, exponent, knots):
@@ -112,12 +114,24 @@ def test_bands_hold_in_a_gap_and_past_the_ends():
     truth = rng.normal(0, 0.004, (521, 1000)).cumsum(axis=0).cumsum(axis=0)
     kept, at = (abs(x - 5) > 2) & (x < 10), [60, 200, 520]
     y = truth + 0.1 * rng.normal(size=truth.shape)
-    for alpha, least in ((0.1 / 0.004) ** 2 * 0.025**3, 0.92), ("cv", 0.85):
+    for alpha in (0.1 / 0.004) ** 2 * 0.025**3, "cv":
         low, high = lsq.smooth(x[kept], y[kept], alpha=alpha).interval(x[at])
         widths = np.median(high - low, axis=1)
         assert (widths[1:] > 8 * widths[0]).all()
         shares = np.mean((low < truth[at]) & (truth[at] < high), axis=1)
-        assert least < shares.min() < shares.max() < 0.98
+        assert 0.93 < shares.min() <= shares[0] < 0.98
+
+
+def test_errors_hold_where_a_smooth_curve_goes_on_bending():
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, 300)
+    x, phases, at = x[abs(x - 5) > 2], rng.uniform(0, 7, 200), np.array([5, 10.5, 12])
+    fits = lsq.smooth(x, np.sin(x[:, None] + phases) + 0.1 * rng.normal(size=(len(x), 200)))
+    (low, high), truth = fits.interval(at), np.sin(at[:, None] + phases)
+    assert np.mean((low < truth) & (truth < high), axis=1).min() > 0.93
+    area, error = fits.integral(3, 7)
+    assert np.mean(abs(area - np.cos(3 + phases) + np.cos(7 + phases)) < 2 * error) > 0.93
+    slope, error = fits.derivative(10.5)
+    assert np.mean(abs(slope - np.cos(10.5 + phases)) < 2 * error) > 0.93
 
 
 def test_it_follows_the_seasons_of_the_co2_record():

@@ -84,6 +84,10 @@ class Model(ABC):
     def leverage(self, solution: Solution, points: Points) -> Floats:
         """The norm of (d value / d beta) @ root for each row. Shared batch axes may be left out."""
 
+    def widened(self, solution: Solution, norms: Floats) -> Floats:
+        """The leverages for a band, with any doubt that the coefficients' errors leave out."""
+        return norms
+
     @abstractmethod
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         """(matrix, exponents): matrix * 2**exponents[..., None] is to `coef` as root is to beta."""

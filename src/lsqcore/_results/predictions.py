@@ -134,7 +134,7 @@ class Predictions(Means):
         unit, values = sites.by_row(np.asarray(self._unit_noise)[..., None]), sites.values()
         with np.errstate(all="ignore"):
             leverage, blind = sites.leverage(), self._blind
-            spread = unit * leverage
+            spread = unit * self._model.widened(self._solution, leverage)
             if kind == "prediction":
                 noise, weighting = read_noise(
                     self._new_noise(weights, sigma, "a prediction interval", "the new"),

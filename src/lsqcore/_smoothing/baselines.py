@@ -12,11 +12,11 @@ from lsqcore._smoothing.samples import Samples
 from lsqcore._types import Flags, Floats
 
 #: The candidates. One with more detail would follow the peaks.
-_DETAILS = 1.5 * 1.4 ** np.arange(11)
+_DETAILS = 1.5 * 1.4 ** np.arange(13)
 #: The fewest points that a baseline starts on.
 _SKETCH = 1000
-#: As a share of the points.
-_WIDEST_PEAK = 0.3
+#: As shares of the points. What rises for long at an end is more likely the baseline itself.
+_WIDEST_PEAK, _WIDEST_AT_AN_END = 0.3, 0.0375
 
 
 def find_baseline(
@@ -52,7 +52,7 @@ def _choose_baseline(samples: Samples, knots: Knots, rule: Rule) -> Floats:
         noises.append(found.scale / np.sqrt(1 - found.fit.edf / samples.nobs))
         sound.append(_has_only_peaks(found.weights))
     scores = np.where(np.array(sound) | ~np.any(sound, axis=0), noises, np.inf)
-    is_near = scores <= scores.min(axis=0) * (1.02 + 2 / np.sqrt(samples.nobs))
+    is_near = scores <= scores.min(axis=0) * (1.06 + 3 / np.sqrt(samples.nobs))
     return knots.alphas(_DETAILS[is_near.argmax(axis=0)] * 1.4)
 
 
@@ -62,4 +62,4 @@ def _has_only_peaks(weights: Floats) -> Flags:
     places = np.arange(1, n + 1)
     runs = places - np.maximum.accumulate(np.where(weights > 0.5, places, 0), axis=1)
     at_ends = np.maximum(runs[:, -1], (weights > 0.5).argmax(axis=1))
-    return (runs.max(axis=1) < _WIDEST_PEAK * n) & (at_ends < _WIDEST_PEAK * n / 3)
+    return (runs.max(axis=1) < _WIDEST_PEAK * n) & (at_ends < _WIDEST_AT_AN_END * n)

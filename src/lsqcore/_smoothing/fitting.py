@@ -53,7 +53,7 @@ class Choice(NamedTuple):
     errors: Floats
 
 
-def choose_alphas(samples: Samples, knots: Knots) -> Choice:
+def choose_alphas(samples: Samples, knots: Knots, is_robust: bool = False) -> Choice:
     """Tries every scale down to single points: a trend and its seasons each have a minimum."""
     count = math.ceil(math.log(4 * knots.n_distinct / _LEAST_DETAIL, _STEP))
     details, nobs = _LEAST_DETAIL * _STEP ** np.arange(count + 1), samples.nobs[:, None]
@@ -66,6 +66,8 @@ def choose_alphas(samples: Samples, knots: Knots) -> Choice:
     errors = rss / left**2 / samples.totals[:, None]
     exact = 1e-26 * sums[:, 1:] + 1e-300  # then the stiffest wins
     scores = np.log(np.maximum(rss, exact)) - 2 * np.log(left) + 2 * _CAUTION * edf / nobs
+    if is_robust:  # with a term for every other point, an outlier could not be told from the curve
+        scores -= 2 * np.log(np.maximum(1 - (2 * edf / nobs) ** 4, 1e-150))
     return Choice(knots.alphas(_LEAST_DETAIL * _STEP ** _least(scores)), candidates, errors)
 
 

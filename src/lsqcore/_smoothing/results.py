@@ -15,12 +15,15 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.fit import Fit
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import statistic
+from lsqcore._results.statistics import Statistics, statistic
 from lsqcore._results.univariate import Estimate, Univariate
 from lsqcore._storage import read_only, stored
 from lsqcore._types import Array, Floats
 
 _GAUSS = 0.5 + np.array([-1, 1]) / 12**0.5
+_PANELS = 64
+#: Of the curve's typical bend. With this much, 95% bands held in simulated gaps and forecasts.
+_LASTING_BEND = 1.5
 
 
 @stored("smoother")
@@ -71,6 +74,9 @@ class SmoothModel(Model):
 
     def leverage(self, solution: Solution, points: Points) -> Floats:
         return self.univariate(solution).norms(self._read_x(solution, points), 0)
+
+    def widened(self, solution: Solution, norms: Floats) -> Floats:
+        return np.hypot(norms, self.univariate(solution).straying(norms))
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         if (p := self.spline.n_terms) > LARGEST_TRIANGLE:
@@ -143,10 +149,40 @@ class _Smoothed(Univariate):
             math.factorial(times - 1) ** 2 * (2 * times - 1) * alpha
         )
 
+    def straying(self, norms: Floats, order: int = 0) -> Floats:
+        """How far a curve would stray if it kept bending one way where there are no points.
+
+        The penalty takes the bends for white noise, which cancels, while a smooth curve's add up.
+        The norm of a value tells how far it is from the points, as `_drift` has it.
+        """
+        found, m = self.found, self.model.order
+        if order >= m:
+            return np.zeros(1)
+        alpha = np.asarray(found.details.scaled_alpha)[..., None]
+        at_an_end = np.asarray(2 * m * found.rank / found.weight_sum)[..., None]
+        far, near = (
+            (squares * alpha * math.factorial(m - 1) ** 2 * (2 * m - 1))
+            ** ((m - order) / (2 * m - 1))
+            for squares in (norms**2, at_an_end)
+        )
+        reach = np.fmax(far - near, 0) / math.factorial(m - order)
+        return _LASTING_BEND * self._bend * reach * self.scale**order
+
+    @cached_property
+    def _bend(self) -> Floats:
+        """The root mean square of the derivative that is penalised, in units of the noise."""
+        breaks, noise = self.model.breaks, Statistics(self.model, self.found)._unit_noise
+        widths = np.diff(breaks)
+        bends = self.spline.values(breaks[:-1] + widths / 2, self._coef, self.model.order)
+        bends = np.nan_to_num(bends / np.reshape(noise, (-1, 1)), posinf=0, neginf=0)
+        return np.sqrt(bends**2 @ widths / widths.sum()).reshape(*self.found.shape, 1)
+
     def derivative(self, x: Floats, order: int) -> Estimate:
         if order > 3:
             raise ValueError("a cubic spline has derivatives only up to the third")
-        return self.values(x, order) + 0 * x, self.norms(x, order)
+        norms = self.norms(x, order)
+        straying = self.straying(self.norms(x, 0) if order else norms, order)
+        return self.values(x, order) + 0 * x, np.hypot(norms, straying)
 
     def integral(self, a: Floats, b: Floats) -> Estimate:
         values, squares = (
@@ -167,7 +203,11 @@ class _Smoothed(Univariate):
         ):
             near, far = (np.sqrt(self._drift(np.maximum(d, 0), self.model.order + 1)) for d in side)
             squares = squares + (far - near) ** 2
-        return values.reshape(*self.found.shape, len(a)) / self.scale, np.sqrt(squares) / self.scale
+        nodes = a[:, None] + (b - a)[:, None] * (np.arange(_PANELS) + 0.5) / _PANELS
+        straying = self.straying(self.norms(nodes.ravel(), 0))
+        straying = straying.reshape(*self.found.shape, *nodes.shape).mean(axis=-1) * (b - a)
+        norms = np.hypot(np.sqrt(squares) / self.scale, straying)
+        return values.reshape(*self.found.shape, len(a)) / self.scale, norms
 
     def _integrate_terms(self, low: float, high: float) -> Floats:
         breaks = self.model.breaks

@@ -25,8 +25,16 @@ from lsqcore._types import Array, Flags, Floats
 
 _MOST_ROUNDS = 12
 _FIRST_DETAIL = 4.0
-#: The weight below which a point at an end may be a spike.
-_SPIKE = 0.3
+#: The points at each end that are judged by the others.
+_END = 3
+#: In errors of that prediction: how far off a stray lies, and how far one beyond another stray.
+_STRAY, _NEXT_STRAY = 4.0, 2.0
+#: A point whose prediction has less than this of its own variance cannot drag the curve.
+_HELD = 0.1
+#: For each order of the penalty, a factor that leaves about four times the detail.
+_SUPPLE = 1 / 16
+#: How many times a step towards a steep end can be the one before it.
+_STEEPENING = 4
 #: In interquartile ranges of y. Values further out, such as fill values, would swamp the others.
 _FURTHEST = 1e4
 #: Tukey's usual cutoff over that which withstands half of the points.
@@ -64,14 +72,29 @@ class _Search:
         self.samples, self.knots, self.tied = samples, knots, np.flatnonzero(has_ties)
         self.nobs = np.broadcast_to(samples.nobs, len(samples.y))
         self.least_scales = np.full(len(self.nobs), LEAST_NOISE)
+        #: The points that get no weight, whatever the loss says.
+        self.aside = np.zeros(samples.y.shape, bool)
+        #: And those that keep all of it.
+        self.trusted = np.zeros(samples.y.shape, bool)
 
     def run(self, alphas: Floats | None, loss: Loss) -> tuple[Reweighted, Choice | None]:
         """Huber's loss chooses the penalty, and gives Tukey's its start."""
+        is_used, every = self.samples.weights > 0, np.ones(len(self.nobs), bool)
+        places = is_used.cumsum(axis=1)
+        depths = np.array([places, places[:, -1:] + 1 - places])
+        depths *= is_used
+        judged = depths * (depths <= np.minimum(_END, self.samples.nobs[:, None] // 10))
+        self.aside |= judged.any(axis=0)
         choice = weights = None
         if alphas is None:
             # From stiff to supple, since a supple curve would pass through the outliers.
-            every = np.ones(len(self.nobs), bool)
             choice, weights = self.choose(Loss.HUBER, self.knots.alphas(_FIRST_DETAIL), None, every)
+            alphas = choice.alphas
+        found = self.settle(Loss.HUBER, alphas, 1e-3, weights)
+        self.trust_steep_ends(found.scale, depths)
+        weights = self.admit_ends(found, judged)
+        if choice is not None:
+            choice, weights = self.choose(Loss.HUBER, alphas, weights, every)
             alphas = choice.alphas
         found = self.settle(Loss.HUBER, alphas, 1e-6 if loss == Loss.HUBER else 1e-3, weights)
         if loss == Loss.HUBER:
@@ -88,20 +111,58 @@ class _Search:
             alphas = choice.alphas
         return self.settle(loss, alphas, 1e-6, weights), choice
 
+    def trust_steep_ends(self, noise: Floats, depths: Array) -> None:
+        """A decay leads up to its first points step by step, where outliers jump."""
+        samples, n = self.samples, _END + 1
+        places = np.stack([(depths == depth).argmax(axis=-1) for depth in range(1, n + 1)], -1)
+        y, weights = (np.take_along_axis(a[None], places, -1) for a in (samples.y, samples.weights))
+        steps = np.diff(y) * np.sign(y[..., 1:2] - y[..., :1])
+        leads = (steps[..., :-1] > 0) & (steps[..., :-1] < _STEEPENING * steps[..., 1:])
+        is_clear = steps[..., 1] * np.sqrt(weights[..., 1]) > _STRAY * noise
+        is_steep = is_clear & leads.all(axis=-1) & (samples.nobs > n)
+        self.trusted |= (is_steep[..., None] & (depths > 0) & (depths <= _END)).any(axis=0)
+        self.aside &= ~self.trusted
+
+    def admit_ends(self, found: Reweighted, depths: Array) -> Floats:
+        """Takes back the end points that those further in predict, and returns the weights.
+
+        A curve is free to bend to an outlier at its end, so the residual there tells nothing.
+        `depths` counts the points from either end, and is 0 for the others.
+        """
+        samples, smoother, weights = self.samples, found.fit.smoother, found.weights
+        limits = np.full((2, len(weights), 1), _STRAY)
+        for depth in range(depths.max(), 0, -1):
+            at = np.flatnonzero((depths == depth).any(axis=(0, 1)))
+            own, is_next = samples.weights[:, at], depths[..., at] == depth
+            held, alphas = weights * samples.weights, found.fit.alphas
+            coef, factors, *_ = smoother.solve(samples.y, held, alphas, True)
+            assert factors is not None
+            supple = smoother.solve(samples.y, held, alphas * _SUPPLE**self.knots.order)[0]
+            misses, near_misses = (
+                np.abs(samples.y[:, at] - smoother.spline.values(samples.x[at], fit, 0))
+                for fit in (coef, supple)
+            )
+            doubts = own * smoother.spline.variances(samples.x[at], factors, 0)
+            sizes = misses * np.sqrt(own / (1 + doubts)) / found.scale[:, None]
+            is_stray = is_next & (sizes > limits) & (doubts > _HELD) & ~self.trusted[:, at]
+            is_stray &= near_misses > misses / 2  # or else a suppler curve leads to it
+            limits[is_stray.any(axis=-1)] = _NEXT_STRAY
+            is_back = (is_next & ~is_stray).any(axis=0)
+            self.aside[:, at] &= ~is_back
+            drawn = weights_of(Loss.HUBER, sizes.ravel(), 1).reshape(sizes.shape)
+            weights[:, at] = np.where(is_back, drawn, weights[:, at])
+        return weights
+
     def choose(
         self, loss: Loss, alphas: Floats, weights: Floats | None, moving: Flags
     ) -> tuple[Choice, Floats | None]:
         """With its outliers drawn in, y gives the same curve by plain least squares."""
         y, is_used = self.samples.y, self.samples.weights > 0
-        places, is_spike = is_used.cumsum(axis=1), np.zeros(y.shape, bool)
-        is_end = (places <= 2) | (places >= places[:, -1:] - 1)
         for _ in range(_MOST_ROUNDS):
             found = self.settle(loss, alphas, 1e-3, weights)
             weights, residuals = found.weights, found.fit.smoother.residuals(y, found.fit.coef)
             drawn = y - (1 - weights * is_used) * residuals
-            is_spike |= is_end & (weights < _SPIKE)
-            _level_spikes(drawn, is_spike)
-            choice = choose_alphas(self.samples._replace(y=drawn), self.knots)
+            choice = choose_alphas(self.samples._replace(y=drawn), self.knots, True)
             last, alphas = alphas, np.where(moving, choice.alphas, alphas)
             if not (moving := np.abs(np.log(alphas / last)) > 0.2).any():
                 break
@@ -118,21 +179,17 @@ class _Search:
                 scales[series] = _median_size(residuals, self.nobs[series], edf) / MEDIAN_PER_SCALE
             scale = np.maximum(scales[series], self.least_scales[series])
             weights = weights_of(loss, (residuals / scale[:, None]).ravel(), 1 / tightening)
-            return np.maximum(weights, LEAST_WEIGHT).reshape(residuals.shape), scale
+            weights = weights.reshape(residuals.shape)
+            weights[self.aside[series]], weights[self.trusted[series]] = 0, 1
+            return np.maximum(weights, LEAST_WEIGHT), scale
 
         smoother = self.knots.smoother(self.knots.detail(alphas))
+        start = np.where(self.aside, LEAST_WEIGHT, 1.0) if start is None else start
         found = reweight(self.samples, smoother, alphas, rule, tol, start)
         if not ((held := _scales_of_ties(self.samples, found, self.tied)) > found.scale).any():
             return found
         np.maximum(self.least_scales, held, out=self.least_scales)
         return reweight(self.samples, smoother, alphas, rule, tol, found.weights)
-
-
-def _level_spikes(y: Floats, is_suspect: Flags) -> None:
-    """To the median of five. An end has no neighbours beyond to keep a curve from reaching it."""
-    series, points = np.nonzero(is_suspect)
-    around = np.clip(points - 2, 0, max(y.shape[1] - 5, 0))[:, None] + np.arange(min(y.shape[1], 5))
-    y[series, points] = np.sort(y[series[:, None], around])[:, around.shape[1] // 2]
 
 
 def _scales_of_ties(samples: Samples, found: Reweighted, tied: Array) -> Floats:
