@@ -105,6 +105,11 @@ def solve_factor(
     return _settle(None, model, *found, noise, batch, axis)
 
 
+def is_determined(factor: Factor, model: LinearModel) -> bool:
+    """Whether `solve_factor` would find the terms independent."""
+    return PackedFactor.of(factor).solve(model.terms, True)[0] == _SOLVED
+
+
 def factorise(table: Table, model: LinearModel) -> Factor | None:
     """The factor of a table's rows, or None if none is usable."""
     if table.n_rows == 0:
@@ -160,8 +165,11 @@ def noise_of(table: Table) -> Noise:
     weights = table.weights
     if weights is None:
         return 0, None
-    is_single = isinstance(weights, Source) and not any(weights.values.strides[:2])
-    return int(table.weighting), float(table.read(0, 1)[0][0, -1]) if is_single else None
+    if not isinstance(weights, Source) or any(weights.values.strides[:2]):
+        return int(table.weighting), None
+    is_time = weights.values.dtype.kind in "mM"
+    first = table.read(0, 1)[0][0, -1] if is_time else weights.values.item(0)
+    return int(table.weighting), float(first)
 
 
 def raise_for(outcome: int, table: Table | None, model: LinearModel) -> None:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqcore._core.batch.errors import squared_norms
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import UndeterminedError, muted
 from lsqcore._results.solution import Solution
-from lsqcore._results.statistics import Statistics
 from lsqcore._solve.factor import Factor, inverse_of, triangle_by_reflections
-from lsqcore._solve.plain import Noise, name_terms, solve_factor
+from lsqcore._solve.plain import Noise, is_determined, name_terms, solve_factor
 from lsqcore._solve.solvers import Solver
 from lsqcore._types import Array, Flags, Floats
 
@@ -36,9 +36,16 @@ class TwoStage:
         self.factor, self.model, self.absorbed = factor, model, absorbed
         self.r, self.terms = factor.r[:, :-1], np.arange(len(endogenous))
         self.endogenous, exogenous = self.terms[endogenous], self.terms[~endogenous]
-        self.first = self._span(np.append(exogenous, np.arange(len(endogenous), self.r.shape[1])))
-        self.known, wanted = self._span(exogenous), self._span(self.terms)
-        given, needed = (span.q.shape[1] - self.known.q.shape[1] for span in (self.first, wanted))
+        self.is_independent = is_determined(factor, self._model_of(self.r.shape[1]))
+        instruments = np.arange(len(endogenous), self.r.shape[1])
+        #: Its first `n_known` columns span the exogenous terms, and the instruments add the rest.
+        self.first, self.n_known = self._span(np.append(exogenous, instruments)), len(exogenous)
+        if not self.is_independent:
+            known = self._span(exogenous).q
+            turn = np.linalg.svd(known.T @ self.first.q)[2].T
+            self.first, self.n_known = _Span(*(a @ turn for a in self.first)), known.shape[1]
+        wanted = self._span(self.terms)
+        given, needed = (span.q.shape[1] - self.n_known for span in (self.first, wanted))
         if given < needed:
             names = name_terms(model, endogenous)
             raise UndeterminedError(
@@ -46,7 +53,7 @@ class TwoStage:
                 f"and only {given} add to the other columns of X"
             )
         correlations = np.linalg.svd(self.first.q.T @ wanted.q, compute_uv=False)
-        if (correlations < _NO_CORRELATION).any():
+        if np.count_nonzero(correlations < _NO_CORRELATION):
             raise UndeterminedError(
                 f"the instruments do not determine {name_terms(model, endogenous)}: they are "
                 "uncorrelated"
@@ -56,16 +63,17 @@ class TwoStage:
         first = int(factor.has_constant)
         return factor.of_terms(terms.tolist(), (terms[first:] - first).tolist())
 
+    def _model_of(self, n_terms: int) -> LinearModel:
+        return array_model(n_terms - self.factor.has_constant, self.factor.has_constant)
+
     def _span(self, terms: Array) -> _Span:
         """The solver judges their rank, so that repeated instruments do no harm."""
-        if not len(terms):
-            return _Span(np.zeros((len(self.r), 0)), np.zeros((self.r.shape[1], 0)))
-        model = array_model(len(terms) - self.factor.has_constant, self.factor.has_constant)
-        with muted():
-            own = solve_factor(self._of_terms(self.factor, terms), model).root
-        root = np.zeros((self.r.shape[1], own.shape[1]))
-        root[terms] = own
-        if not (q := np.empty((len(self.r), own.shape[1]))).size:
+        root = np.eye(self.r.shape[1]).take(terms, axis=1)
+        if len(terms) and not self.is_independent:
+            with muted():
+                own = solve_factor(self._of_terms(self.factor, terms), self._model_of(len(terms)))
+            root = root @ own.root
+        if not (q := np.empty((len(self.r), root.shape[1]))).size:
             return _Span(q, root)
         return _Span(q, root.dot(inverse_of(triangle_by_reflections(self.r.dot(root), q))))
 
@@ -89,9 +97,7 @@ class TwoStage:
                 test_dof=own.test_dof,
                 details=own.details,
             )
-        return found.adding(
-            first_stage_f=np.array([self._first_stage_f(j, found, errors) for j in self.endogenous])
-        )
+        return found.adding(first_stage_f=self._first_stage_f(found, errors))
 
     def padded(self, beta: Floats) -> Floats:
         """With zeros for the instruments."""
@@ -113,26 +119,35 @@ class TwoStage:
         """after == before @ this, where `before` makes the terms orthonormal."""
         return (self.r @ before).T @ (self.r @ after)
 
-    def _first_stage_f(self, term: int, found: Solution, errors: Errors | None) -> float:
-        """Wald's F for the instruments, in the regression of this term on them and the others."""
-        (q, root), column = self.first, self.r[:, term]
-        added = np.linalg.svd(self.known.q.T @ q)[2][self.known.q.shape[1] :].T
-        shares, count = q.T @ column, added.shape[1]
-        beta = root @ shares
-        beta[term] = -1  # against a y of zeros, the residuals are then this regression's
-        stage = self._on_triangle(found, beta, root).changed(
-            rank=len(shares) + self.absorbed,
-            rss=np.square(column - q @ shares).sum(),
-            target_scale=1.0,
-            weighting=0,
-        )
-        spread = Statistics(self.model, stage)._unit_noise * added.T
-        if errors is not None and count and spread.any():
-            spread = spread @ self._change(stage.root, errors(stage, False).root)
+    def _first_stage_f(self, found: Solution, errors: Errors | None) -> Floats:
+        """Wald's F for the instruments, in the regression of each endogenous term on them."""
+        q, columns = self.first.q, self.r.T[self.endogenous]
+        shares, count = columns.dot(q), q.shape[1] - self.n_known
+        if not count or (dof := found.nobs - q.shape[1] - self.absorbed) <= 0:
+            return np.full(len(columns), np.nan)
+        squares = squared_norms(columns - shares.dot(q.T))
+        added = shares[:, self.n_known :].copy()
         with np.errstate(all="ignore"):
-            if not (count and np.isfinite(spread).all()):
-                return np.nan
-            directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
-            if sizes[0] > 0 and sizes[-1] < _NO_CORRELATION * sizes[0]:  # too few clusters
-                return np.nan
-            return float(np.square(directions.T @ (added.T @ shares) / sizes).sum() / count)
+            for i, term in enumerate(self.endogenous.tolist()):
+                if errors is not None and squares[i] > 0:
+                    stage = self._first_stage(found, term, shares[i], squares[i])
+                    spread = self._change(stage.root, errors(stage, False).root)[self.n_known :]
+                    added[i] = _whitened(added[i], spread)
+            return squared_norms(added) / squares * (dof / count)
+
+    def _first_stage(self, found: Solution, term: int, shares: Floats, rss: float) -> Solution:
+        beta = self.first.root @ shares
+        beta[term] = -1  # against a y of zeros, the residuals are then this regression's
+        return self._on_triangle(found, beta, self.first.root).changed(
+            rank=len(shares) + self.absorbed, rss=rss, target_scale=1.0, weighting=0
+        )
+
+
+def _whitened(estimates: Floats, spread: Floats) -> Floats | float:
+    """With the covariance spread @ spread.T made the identity. NaN for too few clusters."""
+    if not np.isfinite(spread).all():
+        return np.nan
+    directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
+    if len(sizes) < len(estimates) or sizes[-1] < _NO_CORRELATION * sizes[0]:
+        return np.nan
+    return directions.T @ estimates / sizes
