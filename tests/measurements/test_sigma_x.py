@@ -61,6 +61,20 @@ def test_equal_errors_give_the_smallest_principal_axis(seed):
     assert_allclose(fit.chi2, (lengths[m] / size) ** 2, 1e-9)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("errors", [(0.1, 30.0), (0.1, 0.0), (0.0, 30.0)])
+def test_common_errors_give_the_fit_of_errors_by_row(errors, intercept):
+    X, z = np.c_[x, 1e5 * intercept + 1e3 * other], 1e9 * (t + other)
+    X[3] = np.nan
+    options = {"sigma": 2e8, "intercept": intercept, "missing": "drop"}
+    closed = lsq.fit(X, z, sigma_x=errors, **options)
+    stepped = lsq.fit(X, z, sigma_x=np.tile(errors, (N, 1)), **options)
+    assert closed.n_iter == 1 < stepped.n_iter
+    for name in "coef", "cov", "chi2", "r2", "aic":
+        assert_allclose(getattr(closed, name), getattr(stepped, name), 1e-7)
+    assert_allclose(closed.interval(X[:3]), stepped.interval(X[:3]), 1e-7)
+
+
 def test_a_line_is_the_same_from_either_side():
     line = lsq.fit(x, y + t**2 / 2, **ERRORS)
     inverse = lsq.fit(y + t**2 / 2, x, sigma=dx, sigma_x=dy)

@@ -65,6 +65,8 @@ class Source(NamedTuple):
 
 def extremes(values: Array) -> tuple[Any, Any]:
     """The least and the greatest of some values as plain numbers, or NaN if any is."""
+    if not any(values.strides):
+        return values.item(0), values.item(0)
     if values.size > 2000:
         return values.min().item(), values.max().item()
     return values.item(values.argmin()), values.item(values.argmax())  # which start up sooner

@@ -25,6 +25,7 @@ from lsqcore._methods.measurement import Measurement
 from lsqcore._results.details import Details
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import name_terms, solve_single
+from lsqcore._solve.total import fit_plane
 from lsqcore._types import Data, Floats
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Orthogonal(Measurement):
                     "with sigma_x the columns must not be collinear, or ever larger coefficients "
                     f"fit ever better: check {name_terms(model, ordinary.undetermined)}"
                 )
+            if rest.is_plain and (plane := fit_plane(model, ordinary, self.errors.columns)):
+                return plane.adding(n_iter=1, converged=True)
             rows = _Rows(table, model, self.errors, ordinary.nobs)
             tangent, n_iter, converged = rows.settle(steps, ordinary)
         found = rest.fit(rows.table_of(tangent), model)
