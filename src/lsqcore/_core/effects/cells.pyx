@@ -198,7 +198,7 @@ cdef class Cells:
         with nogil:
             run_tasks(multiply_block, &job, self.partial.shape[0],
                       <int>min(threads, self.partial.shape[0]))
-        return np.sum(self.partial, axis=0)
+        return np.add.reduce(self.partial.base)
 
     def diagonal(self):
         """The matrix's diagonal, or more where a level has several cells in one group."""

@@ -5,6 +5,7 @@ The first factor goes exactly, by its means. What is left for the others is a Sy
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -120,8 +121,8 @@ class Demeaning:
             before, sums = self._sums(slice(1, None))
             sums[-1, :, (self.width - 1) % 4 + 1 :] = 0
             steps = np.array([*map(self._system.solve, sums, before, self._whole)])
-            ends = np.cumsum([n_levels for _, n_levels in self.factors[1:]])
-            parts = np.split(steps, ends[:-1], axis=1)
+            ends = accumulate([0, *(n_levels for _, n_levels in self.factors[1:])])
+            parts = [steps[:, start:stop] for start, stop in pairwise(ends)]
             if len(self.effects) > 1:
                 parts = [old + step for old, step in zip(self.effects[1:], parts, strict=True)]
             self.effects[1:] = map(np.ascontiguousarray, parts)

@@ -1,10 +1,11 @@
 """The effects of further factors by conjugate gradients, for any number of levels."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from lsqcore._core.effects import steps
 from lsqcore._core.effects.cells import Cells
 from lsqcore._core.effects.laplacian import Laplacian
 from lsqcore._types import Array, Floats
@@ -12,15 +13,6 @@ from lsqcore._types import Array, Floats
 #: The squared error to stop at, as a share of the squares that are left. It enters the slopes
 #: squared. The diagonal understates it where levels are poorly connected, so it needs a margin.
 _GOAL_BY_DIAGONAL, _GOAL_BY_GRAPH = 1e-18, 1e-16
-#: As shares of a column's first squares: what rounding leaves, and where it may stall the steps.
-_FLOOR, _NEAR_FLOOR = 1e-31, 1e-24
-#: The squared error that still leaves the slopes ten digits.
-_ENOUGH = 1e-14
-#: A step that keeps more of the squared error than this shows poorly connected levels.
-_SLOW = 0.15
-#: After this many steps even a large graph repays its factor.
-_PATIENCE = 60
-_MOST_STEPS = 2000
 #: A factor with no more levels adds only that many steps.
 _FEW_LEVELS = 16
 
@@ -42,11 +34,11 @@ class IteratedSystem:
         #: For each level, the first of its connected set. A set's common shift is not determined.
         self.sets = self.cells.connected_sets(sizes)
         self._set_sizes = np.bincount(self.sets)[self.sets]
-        self._ranges = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes[1:]]).tolist())]
+        self._ranges = [slice(*ends) for ends in pairwise(accumulate([0, *sizes[1:]]))]
         diagonal = self.cells.diagonal()
         is_free = (diagonal > 0) & (self._set_sizes > 1)
         self._diagonal = diagonal * is_free
-        self._inverses = np.repeat(is_free / np.where(is_free, diagonal, 1), 4).reshape(-1, 4)
+        self._inverses = (is_free / np.where(is_free, diagonal, 1)).repeat(4).reshape(-1, 4)
         self._graphs: list[tuple[slice, Laplacian]] = []
         self._has_tried_graphs = False
         #: Whether to go on to the last digits, as nearly collinear columns need.
@@ -55,36 +47,14 @@ class IteratedSystem:
         own = self.cells.weights
         self.is_doubtful = own is not None and len(own) > 0 and own.min() < 1e-14 * own.max()
 
+    @property
+    def goal(self) -> float:
+        return (_GOAL_BY_GRAPH if self._graphs else _GOAL_BY_DIAGONAL) * (not self.is_exact)
+
     def solve(self, sums: Floats, squares: Floats, whole: Floats) -> Floats:
-        residuals, found = self._consistent(sums), np.zeros_like(sums)
-        direction, errors, left = None, np.full(4, np.inf), squares.copy()
-        going = np.ones(4, bool)
-        for count in range(_MOST_STEPS):
-            pull = self._precondition(residuals)
-            previous, errors = errors, _dots(residuals, pull)
-            goal = (_GOAL_BY_GRAPH if self._graphs else _GOAL_BY_DIAGONAL) * (not self.is_exact)
-            going &= errors > np.maximum(goal * np.maximum(left, 1e-6 * squares), _FLOOR * whole)
-            going &= (errors > _NEAR_FLOOR * whole) | (errors < previous)
-            if not going.any():
-                return found
-            is_slow = (errors > _SLOW * previous)[going].any()
-            if is_slow and self._factor_graphs(count >= _PATIENCE):
-                direction, errors = None, np.full(4, np.inf)
-                continue
-            if direction is not None:
-                pull += direction @ np.diag(np.divide(errors, previous, np.zeros(4), where=going))
-            direction = pull
-            change = self.cells.multiply(direction)
-            curvature = _dots(direction, change)
-            stalled = going & ~(curvature > 0)  # rounding has swamped the lightest rows
-            if (errors > np.maximum(_ENOUGH * left, _NEAR_FLOOR * whole))[stalled].any():
-                break
-            going &= ~stalled
-            lengths = np.divide(errors, curvature, np.zeros(4), where=going)
-            found += direction @ np.diag(lengths)
-            residuals -= change @ np.diag(lengths)
-            left -= lengths * errors
-        raise unsettled_error()
+        if (found := steps.solve(self, self._consistent(sums), squares, whole)) is None:
+            raise unsettled_error()
+        return found
 
     def close(self) -> None:
         """Frees what only solving needs."""
@@ -94,16 +64,16 @@ class IteratedSystem:
         """Each connected set's sums cancel, but for rounding, which no effects could remove."""
         totals = np.array([np.bincount(self.sets, own) for own in (*sums.T, self._diagonal)]).T
         means = totals[:, :4] / np.where(totals[:, 4:] > 0, totals[:, 4:], 1)
-        return sums - means[self.sets] * self._diagonal[:, None]
+        return np.subtract(sums, means[self.sets] * self._diagonal[:, None], order="C")
 
-    def _precondition(self, residuals: Floats) -> Floats:
+    def precondition(self, residuals: Floats) -> Floats:
         pull = residuals * self._inverses
         for levels, graph in self._graphs:
             pull[levels] = residuals[levels]
             graph.solve(pull[levels])
         return pull
 
-    def _factor_graphs(self, at_any_cost: bool) -> bool:
+    def factor_graphs(self, at_any_cost: bool) -> bool:
         """Whether the preconditioner changed. A graph of many edges is seldom poorly connected."""
         if self._has_tried_graphs and not at_any_cost:
             return False
@@ -135,7 +105,3 @@ def unsettled_error() -> ValueError:
 def _most_pairs(affordable: float) -> int:
     """How many edges one exact elimination may add."""
     return int(max(6, min(affordable, 300)))
-
-
-def _dots(a: Floats, b: Floats) -> Floats:
-    return (a.T @ b).diagonal()
