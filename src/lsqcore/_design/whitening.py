@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack as routines
 
-from lsqcore._core.data.correlations import correlations_of
+from lsqcore._core.data.correlations import band_of, correlations_of
 from lsqcore._core.elimination import stack
 from lsqcore._core.elimination.jobs import Operation
 from lsqcore._core.runtime import lapack
@@ -138,24 +138,18 @@ def whitening_of(matrix: Any, rows: Array, sigma: Floats, label: str) -> Whiteni
 
 def _of_sparse(matrix: Any, rows: Array, scales: Floats, tolerance: float, label: str) -> Whitening:
     n = len(rows)
-    is_whole = n == matrix.shape[0] and bool((rows[1:] > rows[:-1]).all())
-    own = (matrix if is_whole else matrix[rows][:, rows]).tocoo()
-    (i, j), values = own.coords, own.data * scales[own.row] * scales[own.col]
-    width = int(np.abs(i - j).max()) + 1
-    if is_band := len(values) >= _NARROW * width * n:
-        halves = np.zeros((2, n, width))
-        halves.ravel()[((i < j) * n + np.minimum(i, j)) * width + np.abs(i - j)] = values
-        halves[1, :, 0] = halves[0, :, 0]
-        column, below = np.nonzero(~(np.abs(halves[0] - halves[1]) <= tolerance))
-        bad = column + below, column
-    else:
-        own = sparse.csr_array((values, (i, j)), own.shape)
-        gaps = (own - own.T).tocoo()
-        bad = tuple(index[~(np.abs(gaps.data) <= tolerance)] for index in gaps.coords)
-    if len(bad[0]):
-        _explain(matrix, rows[bad[0][0]], rows[bad[1][0]], label)
-    if is_band:
-        return _Banded((halves[0] + halves[1]).T / 2, label)
+    is_whole = n == matrix.shape[0] and not np.count_nonzero(rows[1:] <= rows[:-1])
+    own = matrix if is_whole else matrix[rows][:, rows]
+    band, bad = band_of(own, scales, tolerance, _NARROW)
+    if bad is not None:
+        _explain(matrix, rows[bad[0]], rows[bad[1]], label)
+    if band is not None:
+        return _Banded(band, label)
+    i, j = (own := own.tocoo()).coords
+    own = sparse.csr_array((own.data * scales[i] * scales[j], (i, j)), own.shape)
+    gaps = (own - own.T).tocoo()
+    for at in np.flatnonzero(~(np.abs(gaps.data) <= tolerance))[:1]:
+        _explain(matrix, rows[gaps.row[at]], rows[gaps.col[at]], label)
     return _Sparse((own + own.T) / 2, label)
 
 

@@ -1,4 +1,4 @@
-"""Reads a dense covariance matrix once: checks it, scales it, and measures its band."""
+"""Reads a covariance matrix once: checks it, scales it, and measures its band."""
 
 from libc.math cimport fabs
 
@@ -62,3 +62,44 @@ def correlations_of(const double[:, :] matrix, const Py_ssize_t[::1] rows,
         run_tasks(read_strip, <void*>reading, n_strips, threads_for(1.0 * n * n))
     band, bad = int(found[:, 0].max()), int(found[:, 1].min())
     return (result, band) if bad == n * n else (None, divmod(bad, n))
+
+
+def band_of(matrix, const double[::1] scales, double tolerance, double least_fill):
+    """The same for all of a canonical CSR matrix, as LAPACK's lower band, and any bad place.
+
+    The band is None if the entries fill less than that share of it.
+    """
+    cdef const Py_ssize_t[::1] ends = np.ascontiguousarray(matrix.indptr, np.intp)
+    cdef const Py_ssize_t[::1] columns = np.ascontiguousarray(matrix.indices, np.intp)
+    cdef const double[::1] values = np.ascontiguousarray(matrix.data, np.float64)
+    cdef Py_ssize_t n = scales.shape[0], width = 1, i, j, at
+    cdef Py_ssize_t count = min(columns.shape[0], values.shape[0])
+    cdef double value, mirror
+    if ends.shape[0] != n + 1:
+        raise ValueError("the scales do not suit the matrix")
+    for i in range(n):
+        if not 0 <= ends[i] <= ends[i + 1] <= count:
+            raise ValueError("the sparse matrix has malformed rows")
+        for at in range(ends[i], ends[i + 1]):
+            if not 0 <= columns[at] < n:
+                raise ValueError("the sparse matrix has an index out of range")
+            width = max(width, abs(columns[at] - i) + 1)
+    if ends[n] < least_fill * width * n:
+        return None, None
+    found = np.zeros((n, width))
+    cdef double[:, ::1] band = found, upper = np.zeros((n, width))
+    for i in range(n):
+        for at in range(ends[i], ends[i + 1]):
+            j = columns[at]
+            value = values[at] * scales[i] * scales[j]
+            if j <= i:
+                band[j, i - j] = value
+            if j >= i:
+                upper[i, j - i] = value
+    for j in range(n):
+        for at in range(width):
+            value, mirror = band[j, at], upper[j, at]
+            if not fabs(value - mirror) <= tolerance:
+                return None, (j + at, j)
+            band[j, at] = (value + mirror) / 2
+    return found.T, None
