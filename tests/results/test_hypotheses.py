@@ -57,7 +57,8 @@ def test_diagnostics_equal_statsmodels(name, weighted):
     influence = peer.get_influence()
     assert_allclose(found.leverage, influence.hat_matrix_diag, rtol=1e-8)
     assert_allclose(found.studentized, influence.resid_studentized_external, rtol=1e-7)
-    assert_allclose(found.cooks_distance, influence.cooks_distance[0], rtol=1e-7)
+    # The peer's smallest residual of Longley's data has only seven digits.
+    assert_allclose(found.cooks_distance, influence.cooks_distance[0], rtol=1e-6)
     assert_allclose(found.durbin_watson, durbin_watson(peer.resid), rtol=1e-8)
 
 
