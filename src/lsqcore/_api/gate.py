@@ -13,7 +13,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, plain_table
 from lsqcore._design.models import Columns, LinearModel, array_model
 from lsqcore._inputs.columns import name_of
-from lsqcore._inputs.frames import is_pandas, plain_frame, plain_series
+from lsqcore._inputs.frames import block_dtypes, is_pandas, plain_frame, plain_series
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import plain_series_data
 from lsqcore._limits import LARGEST_TRIANGLE
@@ -80,8 +80,7 @@ def small_call(
 
 def _of_frame(kind: type[F], X: Data, y: Data) -> F | None:
     """For a frame of plain numbers of one type, and a series that has its index."""
-    # No public attribute tells a frame's types in less time than the whole fit takes.
-    if getattr(getattr(X, "_mgr", None), "nblocks", 0) != 1:
+    if len(block_dtypes(X)) != 1:
         return None
     if not (is_pandas(y, "Series") and X.index.equals(y.index) and (plain := plain_frame(X))):
         return None

@@ -15,10 +15,10 @@ from lsqcore._inputs.units import UNITLESS, ZONED_DATE, Unit
 from lsqcore._types import Array, Data
 
 NEVER_FRAMES = (np.ndarray, np.generic, list, tuple, range, int, float)
-#: Up to these sizes a copy costs less than asking pandas for a frame's types, or for its columns.
-_FEW_VALUES, _FEW_ROWS = 2048, 8192
-#: From this width, the same holds for Polars.
-_MANY_COLUMNS = 20
+#: Up to this length a copy costs less than asking pandas for a frame's columns.
+_FEW_ROWS = 8192
+#: The same for Polars, from this width.
+_FEW_POLARS_ROWS, _MANY_COLUMNS = 2048, 20
 _ARROW_PROTOCOLS = "__arrow_c_stream__", "__arrow_c_array__"
 
 
@@ -91,7 +91,7 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     if name != "DataFrame" or 0 in (shape := value.shape):
         return None
     if library == "polars":
-        is_short = shape[1] >= _MANY_COLUMNS and shape[0] <= _FEW_VALUES
+        is_short = shape[1] >= _MANY_COLUMNS and shape[0] <= _FEW_POLARS_ROWS
         if is_short and len(set(map(type, value.dtypes))) == 1:
             is_plain = plain_series(value.to_series()) is not None
             if is_plain and _is_plain((whole := value.to_numpy()).dtype):
@@ -101,22 +101,23 @@ def plain_frame(value: Data) -> tuple[tuple[str, ...], list[Array]] | None:
     names = tuple(map(str, value.columns.tolist()))
     if len(set(names)) < len(names):
         return None
-    # Columns that convert without a copy share one NumPy type, so none is categorical.
-    head = value if shape[0] * shape[1] <= _FEW_VALUES else value.iloc[:1]
-    if np.may_share_memory(first := head.to_numpy(), head.to_numpy()) and (
-        head is value or shape[1] > 1  # a nullable column converts like that until its first gap
-    ):
-        whole = first if head is value else value.to_numpy()
-        return (names, [whole]) if _is_plain(whole.dtype) else None
-    if len(value) > _FEW_ROWS and len(names) > 1:
+    if not all(map(_is_plain, dtypes := block_dtypes(value))):
         return None
-    if not all(map(_is_plain, dtypes := value.dtypes.values)):
+    if len(dtypes) == 1:
+        return names, [value.to_numpy()]
+    if shape[0] > _FEW_ROWS:
         return None
-    whole = value.to_numpy(float if len(names) > 1 else None)
-    if len(names) > 1 and any(dtype.char in "ef" for dtype in dtypes):  # their precision counts
-        pairs = zip(whole.T, dtypes, strict=True)
+    whole = value.to_numpy(float)
+    if any(dtype.char in "ef" for dtype in dtypes):  # their precision counts
+        pairs = zip(whole.T, value.dtypes, strict=True)
         return names, [column.astype(own) if own.kind == "f" else column for column, own in pairs]
     return names, [whole]
+
+
+def block_dtypes(frame: Data) -> list[Any]:
+    """The type of each array behind a pandas frame. Its public `dtypes` outlasts a small fit."""
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", None)
+    return list(frame.dtypes) if blocks is None else [block.dtype for block in blocks]
 
 
 def as_frame_or_series(value: Data, label: str) -> Any:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,16 @@ def is_lazy(*values: Data) -> bool:
 
 def _has_graph(value: Data) -> bool:
     """Dask's own test tries an import for each xarray object, which takes 50 microseconds."""
-    if type(value) is np.ndarray or not hasattr(type(value), "__dask_graph__"):
+    if not _may_have_graph(value.__class__):
         return False
     if is_data_array(value):
-        return value.chunks is not None and value.__dask_graph__() is not None
+        return type(value.variable._data) is not np.ndarray and value.__dask_graph__() is not None
     return bool(sys.modules["dask"].is_dask_collection(value))
+
+
+@lru_cache(maxsize=256)
+def _may_have_graph(cls: type) -> bool:
+    return hasattr(cls, "__dask_graph__")
 
 
 def computed_if_small(
