@@ -12,9 +12,9 @@ from lsqcore._core.elimination.arrays cimport MOST_AXES, Matrices, member, membe
 from lsqcore._core.elimination.strided cimport Strided
 from lsqcore._core.runtime.kernels cimport LSQ_F32, Triangle, active_kernels
 from lsqcore._core.linear.reduce cimport GRAM, Route
+from lsqcore._core.linear.routes cimport find_factor
 from lsqcore._core.linear.solver cimport (
     Solver,
-    find_factor,
     is_deficient,
     plan_results,
     plan_solver,

@@ -12,7 +12,7 @@ from lsqcore._core.runtime.kernels cimport CompensatedKernels, Tally
 from lsqcore._core.linear.pairs cimport plus
 from lsqcore._core.linear.reduce cimport GRAM, Route
 from lsqcore._core.linear.refine cimport add_up_pairs, newton_step
-from lsqcore._core.linear.solver cimport find_factor
+from lsqcore._core.linear.routes cimport find_factor
 from lsqcore._core.linear.survey cimport DEFICIENT, INTERRUPTED, SOLVED
 from lsqcore._core.linear.sweep cimport sweep
 from lsqcore._core.linear.tile cimport Problem, Tile, load_precisely
