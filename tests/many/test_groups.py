@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from members import assert_members
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 import lsqcore as lsq
+from lsqcore._inputs.labels import group_rows
 
 
 def rows(n, n_groups, seed=0):
@@ -179,3 +181,12 @@ def test_rows_that_come_group_by_group(kernel_set, names):
             np.testing.assert_allclose(
                 predicted[labels == label], single(X[labels == label]), 1e-11
             )
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_keep_each_groups_rows_in_order(dtype, threads):
+    labels = np.random.default_rng(0).integers(-50, 50, 200_002).astype(dtype)[::-2]
+    with threadpool_limits(threads):
+        rows = group_rows(labels, len(labels), "raise").rows
+    np.testing.assert_array_equal(rows, labels.argsort(kind="stable"))

@@ -4,6 +4,8 @@ cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
+
 import os
 
 import numpy as np
@@ -15,6 +17,17 @@ ctypedef fused Code:
     int16_t
     int32_t
     int64_t
+
+cdef enum:
+    ROWS_PER_PLACE = 8  # each part of a sort has a place for every code, which its rows must repay
+
+cdef struct Sorting:
+    const void* codes
+    Py_ssize_t size, stride  # of a code, in bytes
+    Py_ssize_t n_rows, n_parts, n_codes
+    int64_t lowest
+    Py_ssize_t* places  # n_codes for each part
+    Py_ssize_t* index  # NULL only counts
 
 # Unpredictable, so that no labels are slow every time. The results do not depend on it.
 cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
@@ -113,14 +126,46 @@ def count_codes(const Code[:] codes not None, int64_t lowest, Py_ssize_t n_codes
     return found, end == n
 
 
-def sort_rows(const Code[:] codes not None, int64_t lowest, Py_ssize_t[::1] places not None):
-    """The rows in order of their group. places[code - lowest] says where a code's rows start."""
+cdef inline void place_rows(Sorting job, Py_ssize_t part, const Code* codes) noexcept nogil:
+    cdef Py_ssize_t* places = job.places + part * job.n_codes
     cdef Py_ssize_t i, code
-    cdef Py_ssize_t[::1] out
-    out = index = np.empty(codes.shape[0], np.intp)
+    for i in range(part * job.n_rows // job.n_parts, (part + 1) * job.n_rows // job.n_parts):
+        code = (<const Code*>(<const char*>codes + i * job.stride))[0] - job.lowest
+        if job.index != NULL:
+            job.index[places[code]] = i
+        places[code] += 1
+
+
+cdef void place_part(void* argument, Py_ssize_t part, int thread) noexcept nogil:
+    cdef const Sorting* job = <Sorting*>argument
+    if job.size == 1:
+        place_rows(job[0], part, <const int8_t*>job.codes)
+    elif job.size == 2:
+        place_rows(job[0], part, <const int16_t*>job.codes)
+    elif job.size == 4:
+        place_rows(job[0], part, <const int32_t*>job.codes)
+    else:
+        place_rows(job[0], part, <const int64_t*>job.codes)
+
+
+def sort_rows(const Code[:] codes not None, int64_t lowest, const Py_ssize_t[::1] starts not None):
+    """The rows in order of their group. starts[code - lowest] says where a code's rows start."""
+    cdef Py_ssize_t n = codes.shape[0], n_codes = starts.shape[0], size = sizeof(Code)
+    cdef int threads = <int>min(threads_for(2.0 * n), 1 + n // (ROWS_PER_PLACE * n_codes + 1))
+    cdef Py_ssize_t[::1] index = np.empty(n, np.intp)
+    cdef Py_ssize_t[:, ::1] places = np.zeros((threads, n_codes), np.intp)
+    if n == 0:
+        return index.base
+    cdef Sorting job = Sorting(&codes[0], size, codes.strides[0], n, threads, n_codes, lowest,
+                               &places[0, 0], NULL)
+    cdef Py_ssize_t part, code
     with nogil:
-        for i in range(codes.shape[0]):
-            code = codes[i] - lowest
-            out[places[code]] = i
-            places[code] += 1
-    return index
+        # Each part's rows go after those of the parts before it, so the sort is stable.
+        job.places += n_codes
+        run_tasks(place_part, &job, threads - 1, threads)
+        for part in range(threads):
+            for code in range(n_codes):
+                places[part, code] += places[part - 1, code] if part else starts[code]
+        job.places, job.index = &places[0, 0], &index[0]
+        run_tasks(place_part, &job, threads, threads)
+    return index.base

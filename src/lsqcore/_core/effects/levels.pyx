@@ -86,8 +86,8 @@ cdef inline void aim_at(const Factor* factors, Py_ssize_t count, Py_ssize_t pack
                         <Quad*>factors[f].effects + pack * factors[f].n_levels)
 
 
-cdef inline const double* load_terms(const Problem* problem, Tile* tile, Tally* tally,
-                                     const Summing* job) noexcept nogil:
+cdef inline const double* load_weighted(const Problem* problem, Tile* tile, Tally* tally,
+                                        const Summing* job) noexcept nogil:
     """Returns what each row counts for."""
     cdef Py_ssize_t i
     cdef const double* factors = tile.targets
@@ -112,7 +112,7 @@ cdef void add_sums(const Problem* problem, Tile* tile, Tally* tally, double* sum
                    void* argument) noexcept nogil:
     # For each pack: the squares, then the levels of each summed factor.
     cdef const Summing* job = <Summing*>argument
-    cdef const double* weights = load_terms(problem, tile, tally, job)
+    cdef const double* weights = load_weighted(problem, tile, tally, job)
     cdef Py_ssize_t k, f, columns = problem.design.n_terms + (weights == tile.weights)
     cdef Levels[MOST] removed, summed
     cdef Pack pack = Pack(NULL, tile.ld, tile.run.count, 0, &removed[0], <int>job.n_removed)
@@ -131,7 +131,7 @@ cdef void add_sums(const Problem* problem, Tile* tile, Tally* tally, double* sum
 cdef void write_scores(const Problem* problem, Tile* tile, Tally* tally, double* sums,
                        void* argument) noexcept nogil:
     cdef const Summing* job = <Summing*>argument
-    cdef const double* weights = load_terms(problem, tile, tally, job)
+    cdef const double* weights = load_weighted(problem, tile, tally, job)
     cdef Py_ssize_t i, j
     cdef double* out
     for j in range(problem.design.n_terms):

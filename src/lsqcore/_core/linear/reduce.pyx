@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy
 
-from lsqcore._core.runtime.kernels cimport Tally
+from lsqcore._core.runtime.kernels cimport FactorKernels, Tally
 from lsqcore._core.linear.lines cimport count_moments, gram_from_moments, sum_moments, varying_input
 from lsqcore._core.linear.products cimport (
     Combination, add_cross_products, combine, load_in_pieces, load_terms,
@@ -18,8 +18,8 @@ cdef struct Pass:
 
 cdef struct Merging:
     Sweeper* sweeper
-    const Problem* problem
-    Py_ssize_t step
+    const FactorKernels* kernels
+    Py_ssize_t p, k, step
 
 
 cdef inline bint has_moments(const Problem* problem) noexcept nogil:
@@ -69,11 +69,23 @@ cdef void add_factor(const Problem* problem, Tile* tile, Tally* tally, double* s
 cdef void merge_pair(void* argument, Py_ssize_t pair, int thread) noexcept nogil:
     cdef const Merging* job = <Merging*>argument
     cdef const Tile* tile = &job.sweeper.tiles[thread]
-    cdef Py_ssize_t p = job.problem.design.n_terms, k = job.problem.data.n_targets
     cdef double* sums = job.sweeper.sums + 2 * pair * job.step * job.sweeper.stride
-    cdef Triangle factor = triangle_at(sums, p, k)
-    cdef Triangle other = triangle_at(sums + job.step * job.sweeper.stride, p, k)
-    merge(job.problem.kernels.factor, &factor, &other, tile.terms, tile.capacity, tile.ld)
+    cdef Triangle factor = triangle_at(sums, job.p, job.k)
+    cdef Triangle other = triangle_at(sums + job.step * job.sweeper.stride, job.p, job.k)
+    merge(job.kernels, &factor, &other, tile.terms, tile.capacity, tile.ld)
+
+
+cdef void merge_blocks(Sweeper* sweeper, const Problem* problem, Py_ssize_t p,
+                       Py_ssize_t k) noexcept nogil:
+    """As add_up_blocks, for sums that are factors of p terms and k targets."""
+    cdef Merging job = Merging(sweeper, problem.kernels.factor, p, k, 1)
+    cdef Py_ssize_t pairs
+    cdef int threads
+    while job.step < sweeper.n_blocks:
+        pairs = sweeper.n_blocks // (2 * job.step)
+        threads = threads_for(pairs * p * row_cost(problem, HOUSEHOLDER))
+        run_tasks(merge_pair, &job, pairs, min(threads, sweeper.most_threads))
+        job.step *= 2
 
 
 cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const double* guess,
@@ -82,9 +94,8 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
 
     `guess` is NULL, or a vector for each target.
     """
-    cdef Py_ssize_t pairs, size = triangle_size(triangle.p, triangle.k)
+    cdef Py_ssize_t size = triangle_size(triangle.p, triangle.k)
     cdef double cost = row_cost(problem, route)
-    cdef Merging merging = Merging(sweeper, problem, 1)
     cdef Pass this = Pass(guess, threads)
     if route == GRAM and has_moments(problem):
         size = count_moments(&problem.design)
@@ -97,10 +108,7 @@ cdef bint reduce(Sweeper* sweeper, const Problem* problem, Route route, const do
         return False
     if route == GRAM:
         add_up_blocks(sweeper, size)
-    while route == HOUSEHOLDER and merging.step < sweeper.n_blocks:
-        pairs = sweeper.n_blocks // (2 * merging.step)
-        run_tasks(merge_pair, &merging, pairs,
-                  min(sweeper.most_threads, threads_for(pairs * triangle.p * cost)))
-        merging.step *= 2
+    else:
+        merge_blocks(sweeper, problem, triangle.p, triangle.k)
     memcpy(triangle.squares, sweeper.sums, size * sizeof(double))
     return True

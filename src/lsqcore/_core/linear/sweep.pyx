@@ -13,6 +13,7 @@ cdef enum:
     MOST_BLOCKS = 512
     SUMS_PER_TASK = 8192
     NANOSECONDS_PER_BLOCK = 25000
+    NANOSECONDS_PER_SUM = 100  # of work in a block, which repays that sum
     NANOSECONDS_PER_REPORT = 500000  # threads share the watch, so touching it is slow
     MEMORY_FOR_SUMS = 1 << 20  # doubles, or a 128th of the data if that is more
     CACHED_BYTES = 1 << 23  # smaller tables gain nothing from prefetching
@@ -45,7 +46,8 @@ cdef void plan_sweeps(const Problem* problem, Py_ssize_t n_sums, double row_cost
     sweeper.most_blocks = sweeper.most_threads = 1
     if most >= 2:
         # Each block's sums must be cleared and merged, which should stay a small part of its work.
-        most = min(most, max(values_per_sum / 32, min(4.0, values_per_sum / 2)))
+        most = min(most, max(values_per_sum / 32, min(4.0, values_per_sum / 2),
+                             n * row_cost / (n_sums + 1) / NANOSECONDS_PER_SUM))
         most = min(most, max(4.0, max(<double>MEMORY_FOR_SUMS, n * width / 128) / (n_sums + 1)))
         sweeper.most_blocks = count_blocks(most)
         sweeper.most_threads = min(most_threads, sweeper.most_blocks)

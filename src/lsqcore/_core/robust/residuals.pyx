@@ -5,12 +5,13 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.iterative.matrix cimport vector_kernels
 from lsqcore._core.runtime.kernels cimport Kernels, Tally, Triangle, active_kernels
+from lsqcore._core.linear.reduce cimport merge_blocks
 from lsqcore._core.linear.sweep cimport add_up_blocks, plan_sweeps, sweep
 from lsqcore._core.data.table cimport UNWEIGHTED, Table
 from lsqcore._core.linear.tile cimport (
     TermKind, Scaling, Terms, Tile, clear_unusable, expand, load_rows, weigh,
 )
-from lsqcore._core.linear.triangle cimport merge, triangle_at, triangle_size
+from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
 from lsqcore._core.runtime.machine cimport (
     Arena, Watch, arena_at, raise_if_interrupted, threads_for,
 )
@@ -268,15 +269,9 @@ cdef class Passes:
             self.check_rows(slack.shape[0])
             job.slack = &slack[0]
         self.run_whitened(add_factor, root, &job, triangle_size(k, 0), offset)
-        cdef Triangle total = triangle_at(self.sweeper.sums, k, 0), other
-        cdef const Tile* tile = self.sweeper.tiles
-        cdef Py_ssize_t block
         with nogil:
-            for block in range(1, self.sweeper.n_blocks):
-                other = triangle_at(self.sweeper.sums + block * self.sweeper.stride, k, 0)
-                merge(self.problem.kernels.factor, &total, &other, tile.terms, tile.capacity,
-                      tile.ld)
-        return self.total(k * total.ld).reshape(k, total.ld)[:, :k].T
+            merge_blocks(&self.sweeper, &self.problem, k, 0)
+        return self.total(k * triangle_ld(k)).reshape(k, -1)[:, :k].T
 
     def left_out_squares(self, root, const double[::1] projected not None, double target_offset,
                          const double[::1] blur not None):

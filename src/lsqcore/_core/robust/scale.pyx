@@ -3,15 +3,24 @@
 from libc.math cimport INFINITY, fabs
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from lsqcore._core.robust.losses cimport LossKernels, Split, loss_kernels
+from lsqcore._core.runtime.machine cimport run_tasks, threads_for
 
 cdef double SAMPLE_SPREAD = 0.2  # about four standard errors of a sample's median
 
 cdef enum:
     SAMPLE = 512
     INTERPOLATIONS = 6
+    MOST_PARTS = 64
+
+cdef struct Gathering:
+    const double* residuals
+    double* out
+    Py_ssize_t n, n_parts
+    double low, high
+    ptrdiff_t[MOST_PARTS] inside, below
 
 
 cdef inline double halfway(double low, double high) noexcept nogil:
@@ -72,17 +81,30 @@ cdef double median(const double* values, Py_ssize_t n, double* scratch) noexcept
     return sign * select(scratch, n, (n - 1) // 2, 0).first
 
 
+cdef void gather_part(void* argument, Py_ssize_t part, int thread) noexcept nogil:
+    cdef Gathering* job = <Gathering*>argument
+    cdef Py_ssize_t start = part * job.n // job.n_parts, stop = (part + 1) * job.n // job.n_parts
+    job.inside[part] = loss_kernels().gather(job.residuals + start, stop - start, job.low, job.high,
+                                             job.out + start, &job.below[part])
+
+
 cdef Py_ssize_t gather(const double* residuals, Py_ssize_t n, Py_ssize_t count, double guess,
                        double spread, double* out) noexcept nogil:
     """Fewer values with the same median magnitude; none unless it is in guess * (1 ± spread)."""
-    cdef ptrdiff_t below = 0
-    cdef Py_ssize_t i, inside = loss_kernels().gather(residuals, n, guess * (1 - spread),
-                                                      guess * (1 + spread), out, &below)
+    cdef int threads = min(threads_for(0.5 * n), <int>MOST_PARTS)
+    cdef Py_ssize_t i, inside = 0, below = 0
+    cdef Gathering job
+    job.residuals, job.out, job.n, job.n_parts = residuals, out, n, threads
+    job.low, job.high = guess * (1 - spread), guess * (1 + spread)
+    run_tasks(gather_part, &job, threads, threads)
+    for i in range(threads):
+        memmove(out + inside, out + i * n // threads, job.inside[i] * sizeof(double))
+        inside, below = inside + job.inside[i], below + job.below[i]
     cdef Py_ssize_t above = count - below - inside, surplus = max(above - below, below - above)
     if above < 0 or surplus >= inside:
         return 0
     for i in range(surplus):  # the others cancel in pairs, and the surplus stands in
-        out[inside + i] = guess * (1 + spread if above > below else 1 - spread)
+        out[inside + i] = job.high if above > below else job.low
     return inside + surplus
 
 
