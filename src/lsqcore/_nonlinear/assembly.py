@@ -7,7 +7,6 @@ import numpy as np
 
 from lsqcore._core.data.table import Weighting
 from lsqcore._core.nonlinear.driver import Ending
-from lsqcore._core.robust.losses import Loss
 from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, Status, warn
 from lsqcore._inference.covariances import CLASSIC
 from lsqcore._methods.method import PLAIN, Method
@@ -70,7 +69,7 @@ def solution_of(
         found = Solution.deferred(coef, _with_joint_errors, found, joint)
     if method is PLAIN:
         return found.described(Details(**details))
-    if method.loss in (Loss.HUBER, Loss.TUKEY):
+    if method.is_robust:
         scale = record.robust_scale / record.root_scale
         weights = robust_weights(engine, coef, method.loss, scale)
         weights = weights.reshape(curves.table.points[0]) if curves.table.points else weights

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, is_robust
 from lsqcore._nonlinear.parameters import Parameters, is_unbounded, move_inside
 from lsqcore._nonlinear.predictors import Curves
 from lsqcore._nonlinear.signatures import Function, default_start
@@ -53,7 +53,7 @@ def make_settings(
     check_layout(model, curves)
     (start, bounds, unset), is_guess = parameters, False
     if unset is not None:
-        start = _completed(model, curves, parameters, loss in (Loss.HUBER, Loss.TUKEY))
+        start = _completed(model, curves, parameters, is_robust(loss))
         # A built-in curve's own start is as good as a user's, unless bounds have pushed it.
         is_guess = not (is_built_in(model) and is_unbounded(bounds, model)) and bool(
             (unset | (bounds[..., 0, :] == bounds[..., 1, :])).all()

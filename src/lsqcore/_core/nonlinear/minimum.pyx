@@ -9,7 +9,7 @@ from lsqcore._core.nonlinear.driver cimport (
 from lsqcore._core.nonlinear.reweighted cimport fit_robustly
 from lsqcore._core.nonlinear.search cimport is_idle, is_on_bound, settle, start_afresh
 from lsqcore._core.nonlinear.step cimport prepare
-from lsqcore._core.robust.losses cimport HUBER, SQUARED
+from lsqcore._core.robust.losses cimport SQUARED, redescends
 
 
 cdef bint is_determined(Driver driver) noexcept nogil:
@@ -48,8 +48,8 @@ cdef Ending minimise(Driver driver, const double* start, Loss loss,
         if ending == STOPPED:
             return STOPPED
         driver.objective.is_reweighted, driver.objective.ceiling = False, INFINITY
-        # Only Huber's errors take the Jacobian without the robust weights.
-        if loss != HUBER or not is_determined(driver):
+        # A convex loss's errors take the Jacobian without the robust weights.
+        if redescends(loss) or not is_determined(driver):
             driver.here.norm = driver.objective.norm_at(driver.here.params, NULL)
         elif not start_afresh(driver):
             ending = STALLED

@@ -11,7 +11,7 @@ from lsqcore._core.nonlinear.driver cimport (
 )
 from lsqcore._core.nonlinear.memory cimport allocate
 from lsqcore._core.nonlinear.search cimport has_pin, is_on_bound, settle, start_afresh
-from lsqcore._core.robust.losses cimport HUBER, TUKEY, loss_kernels
+from lsqcore._core.robust.losses cimport HUBER, TUKEY, loss_kernels, redescends
 from lsqcore._core.robust.reweighting cimport SETTLED, UNSETTLED, Reweighted, Stop
 from lsqcore._core.robust.scale cimport as_scale, median_size
 from lsqcore._core.runtime.kernels cimport aligned
@@ -130,9 +130,9 @@ cdef double tighten(Curve curve, Driver driver) noexcept nogil:
     return scale
 
 
-cdef Ending try_rival(Curve curve, Driver driver, const double* start,
+cdef Ending try_rival(Curve curve, Driver driver, const double* start, Loss loss,
                       Ending ending) noexcept nogil:
-    """Tukey's fit from a tight one, in place of the present fit if it leaves far less."""
+    """A fit from a tight one, in place of the present fit if it leaves far less."""
     cdef size_t size = driver.p * sizeof(double)
     cdef double scale = curve.scale, rival
     cdef Py_ssize_t n_steps = driver.n_steps
@@ -141,7 +141,7 @@ cdef Ending try_rival(Curve curve, Driver driver, const double* start,
     if start != NULL:
         memcpy(driver.here.params, start, size)
     rival = tighten(curve, driver)
-    if rival < scale / 2 and reweight(curve, driver, TUKEY) == CONVERGED:
+    if rival < scale / 2 and reweight(curve, driver, loss) == CONVERGED:
         if curve.scale < scale / 2:
             return CONVERGED
     memcpy(driver.here.params, curve.best, size)
@@ -159,11 +159,11 @@ cdef Ending fit_curve(Curve curve, Driver driver, const double* start, Loss loss
     # Tukey's loss has many minima. Huber's solution leads to the right one, unless the outliers
     # are so many that they carry it off.
     ending = reweight(curve, driver, HUBER)
-    if loss == TUKEY and ending != STOPPED:
-        ending = reweight(curve, driver, TUKEY)
-        for j in range(2 if curve.nobs > 4 * curve.rank else 0):
+    if loss != HUBER and ending != STOPPED:
+        ending = reweight(curve, driver, loss)
+        for j in range(2 if redescends(loss) and curve.nobs > 4 * curve.rank else 0):
             if ending != STOPPED and curve.scale > 1e3 * curve.rounding:
-                ending = try_rival(curve, driver, start if j else NULL, ending)
+                ending = try_rival(curve, driver, start if j else NULL, loss, ending)
     if ending == STOPPED:
         return STOPPED
     curve.rank = 0
@@ -174,7 +174,7 @@ cdef Ending fit_curve(Curve curve, Driver driver, const double* start, Loss loss
     if curve.problem.data.weighting == SIGMAS:
         noise[1] = curve.noise(True) * curve.scale
     loss_kernels().weigh(loss, curve.values, curve.n_rows, 1 / curve.scale, curve.weights)
-    return ending if loss == HUBER or take_weights(curve, driver) else curve.ending
+    return curve.ending if redescends(loss) and not take_weights(curve, driver) else ending
 
 
 cdef Ending fit_robustly(Driver driver, const double* start, Loss loss,

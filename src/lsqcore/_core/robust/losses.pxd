@@ -4,6 +4,7 @@
 from libc.stddef cimport ptrdiff_t
 
 
+# The convex robust losses start at HUBER, those that redescend at TUKEY, and families at POISSON.
 cpdef enum Loss:
     SQUARED
     HUBER
@@ -58,6 +59,7 @@ cdef extern from "kernels/robust/robust.h" nogil:
 cdef struct Drift:
     double reach, stray
 
+cpdef bint redescends(Loss loss) noexcept nogil
 cdef Drift drift_of(const Outcomes* rows, const double* before) noexcept nogil
 cdef const LossKernels* loss_kernels() noexcept nogil
 cdef double noise_ratio(Loss loss, const Moments* sums, double nobs, double rank) noexcept nogil

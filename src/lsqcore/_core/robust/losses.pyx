@@ -14,21 +14,33 @@ cdef const LossKernels* loss_kernels() noexcept nogil:
     return lsq_robust(active_isa())
 
 
+BY_NAME = {loss.name.lower(): loss for loss in map(Loss, range(<int>POISSON))}
+
+
 def loss_named(name):
-    losses = {"squared": SQUARED, "huber": HUBER, "tukey": TUKEY}
-    if not isinstance(name, str) or name not in losses:
-        raise ValueError(f"loss must be 'squared', 'huber' or 'tukey', not {name!r}")
-    return losses[name]
+    if not isinstance(name, str) or name not in BY_NAME:
+        *others, last = map(repr, BY_NAME)
+        raise ValueError(f"loss must be {', '.join(others)} or {last}, not {name!r}")
+    return BY_NAME[name]
+
+
+def is_robust(Loss loss):
+    return HUBER <= loss < POISSON
+
+
+cpdef bint redescends(Loss loss) noexcept nogil:
+    """Whether psi falls back towards zero, so that the fit has several minima and needs a start."""
+    return TUKEY <= loss < POISSON
 
 
 cdef double noise_ratio(Loss loss, const Moments* sums, double nobs, double rank) noexcept nogil:
     """The s of cov = s² inv(X'WX), in scales: Huber's H1 estimate.
 
-    For Huber's loss W has no robust weights. For Tukey's it has them, or rows that are rejected
-    far out in X would still narrow the errors.
+    W has the robust weights only if the loss redescends: rows that it rejects far out in X would
+    otherwise still narrow the errors.
     """
     cdef double mean = sums.curvatures / nobs, mean_square = sums.squared_curvatures / nobs
-    cdef double kept = sums.weights / nobs if loss == TUKEY else 1, correction
+    cdef double kept = sums.weights / nobs if redescends(loss) else 1, correction
     if nobs <= rank or mean <= 0:
         return NAN
     correction = 1 + (mean_square / (mean * mean) - 1) * rank / nobs

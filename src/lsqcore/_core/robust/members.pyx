@@ -17,7 +17,7 @@ from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, to_u
 from lsqcore._core.robust.cached cimport Cached
 from lsqcore._core.robust.cached_family cimport CachedFamily
 from lsqcore._core.robust.families cimport Summary, summary_of
-from lsqcore._core.robust.losses cimport GAMMA, TUKEY, Loss, Outcomes, is_family
+from lsqcore._core.robust.losses cimport GAMMA, Loss, Outcomes, is_family, redescends
 from lsqcore._core.robust.reweighting cimport SETTLED
 from lsqcore._core.robust.sample cimport sample_size, thin_out
 from lsqcore._core.robust.start cimport Start
@@ -88,7 +88,7 @@ cdef class Worker:
         self.pairs = <Pair*>take(arena, 2 * (p + count_expansions(&longest.design)))
         if is_family(job.loss):
             self.family.plan(n, p, arena)
-        if job.loss == TUKEY:
+        if redescends(job.loss):
             self.start.plan(longest, min(n, sample_size(p)), arena)
             self.usable = <Py_ssize_t*>take_bytes(arena, n * sizeof(Py_ssize_t))
 
@@ -147,12 +147,12 @@ cdef class Worker:
         cdef double* coef = <double*>(record + 1)
         if survey(&self.sweeper, &self.problem) != SOLVED or self.sweeper.tally.count <= p:
             return False
-        if not (self.load_from_start() if loss == TUKEY else self.load_plain(coef + 2 * p)):
+        if not (self.load_from_start() if redescends(loss) else self.load_plain(coef + 2 * p)):
             return False
         self.rows.begin(loss)
-        if self.rows.run(loss != TUKEY) != SETTLED:
+        if self.rows.run(not redescends(loss)) != SETTLED:
             return False
-        if loss == TUKEY and not self.take_root(coef + 2 * p):
+        if redescends(loss) and not self.take_root(coef + 2 * p):
             return False
         self.summarise(record)
         return self.report(record, coef)
@@ -275,7 +275,7 @@ def fit_members(Members members not None, Terms terms not None, Loss loss,
     cdef Py_ssize_t p = terms.design.n_terms, m = terms.design.n_inputs, count = members.count
     cdef Py_ssize_t n = min(members.most_rows, LARGEST // p)
     cdef double cost = 1500 + n * p * (6 + 0.2 * p)
-    cost *= 10 if loss == TUKEY else 2 if is_family(loss) else 1
+    cost *= 10 if redescends(loss) else 2 if is_family(loss) else 1
     cdef int threads = max(1, min(<Py_ssize_t>threads_for(count * cost), count))
     cdef Arena arena
     cdef Worker worker

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from lsqcore._core.robust.anderson cimport MEMORY, add, blend, dot
 from lsqcore._core.robust.losses cimport (
-    GAMMA, HUBER, TUKEY, drift_of, is_family, loss_kernels, noise_ratio,
+    GAMMA, HUBER, drift_of, is_family, loss_kernels, noise_ratio, redescends,
 )
 from lsqcore._core.robust.scale cimport mad_scale
 from lsqcore._core.robust.ties cimport Residuals, scale_of_ties, smallest_target
@@ -254,8 +254,8 @@ cdef bint is_separated(Reweighted fit) noexcept nogil:
 cdef Stop iterate(Reweighted fit) noexcept nogil:
     cdef double before = INFINITY, spread = 1e-3, damping = 1, change = 1, size
     cdef double checked = fit.scale
-    # Tukey's loss has several minima, and long steps could end in another than reweighting does.
-    cdef double near = 0.02 if fit.loss == TUKEY else 0.5
+    # Among several minima, long steps could end in another than reweighting does.
+    cdef double near = 0.02 if redescends(fit.loss) else 0.5
     cdef Py_ssize_t done, rest = 0, tries = 0
     cdef bint slow, settled, collapsed, family = is_family(fit.loss)
     for done in range(fit.most_rounds):
