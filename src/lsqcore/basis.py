@@ -5,15 +5,9 @@ columns. None includes the constant, which comes from `intercept`.
 """
 
 from lsqcore._design.bases.base import Basis
-from lsqcore._design.bases.families import (
-    BSpline,
-    Chebyshev,
-    Custom,
-    Fourier,
-    Gaussian,
-    Legendre,
-    Polynomial,
-)
+from lsqcore._design.bases.functions import Custom, Fourier, Gaussian
+from lsqcore._design.bases.intervals import BSpline, Chebyshev, Legendre
+from lsqcore._design.bases.polynomial import Polynomial
 
 __all__ = [
     "BSpline",

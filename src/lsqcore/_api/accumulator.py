@@ -219,7 +219,7 @@ class Accumulator:
             data, model = model_of(data, self.intercept, self.basis, plain, penalised=True)
         else:
             if self.basis is not None:
-                from lsqcore._design.bases.model import check_first_range
+                from lsqcore._design.bases.ranges import check_first_range
 
                 check_first_range(data, self.basis, known)
             data, model = model_as_coded(data, self.intercept, getattr(known, "basis", None), plain)

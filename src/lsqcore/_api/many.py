@@ -197,7 +197,7 @@ def _of_each_series(data: Dataset, windows_of: Callable[[Table], Layout]) -> Lay
 
 
 def _check_domain(basis: "Basis") -> None:
-    from lsqcore._design.bases.model import needs_ranges
+    from lsqcore._design.bases.ranges import needs_ranges
 
     if needs_ranges(basis):
         raise ValueError(

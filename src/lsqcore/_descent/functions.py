@@ -8,7 +8,7 @@ import numpy as np
 from lsqcore._descent.polynomials import determined_factor
 from lsqcore._descent.running import Settings, descend
 from lsqcore._design.problems import matrix_problem
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.numbers import read_finite
 from lsqcore._inputs.pairing import Axis
 from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._methods.options import RowOptions, read_row_options, takes
@@ -102,10 +102,7 @@ def gradient_descent(
 
 
 def _read_start(start: Data, n_terms: int) -> Floats:
-    source = read_array(start, "start")
-    coef = np.atleast_1d(to_floats(source))
+    coef = np.atleast_1d(read_finite(start, "start"))
     if coef.shape != (n_terms,):
         raise ValueError(f"start must hold the {n_terms} coefficients, not have shape {coef.shape}")
-    if not np.isfinite(coef).all() or (source.mask is not None and source.mask.any()):
-        raise ValueError("start must be finite, with nothing missing")
     return coef

@@ -7,7 +7,6 @@ every category has a column, or the first would be treated unlike the rest.
 
 from dataclasses import replace
 
-from lsqcore._core.data.table import Table
 from lsqcore._inputs.indicators import codes_behind, indicators, is_indicators
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.tables import Dataset
@@ -32,6 +31,6 @@ def recoded(data: Dataset, schema: Schema) -> Dataset:
     places = [i for i, part in enumerate(inputs) if is_indicators(part)]
     for i, (name, levels) in zip(places, schema.levels.items(), strict=True):
         inputs[i] = indicators(codes_behind(inputs[i]), schema.first_level(name), len(levels))
-    table = Table(inputs, old.targets, old.weights, old.weighting, old.drop_nan)
+    table = old.changed(inputs)
     table.schema = schema
     return data._replace(table=table)

@@ -83,7 +83,7 @@ def coding_of(
     """The schema and the basis, with the first columns of categories and splines kept or not."""
     constant = None if intercept else next(iter(schema.levels), None)
     if basis is not None:
-        from lsqcore._design.bases.model import choose_constant
+        from lsqcore._design.bases.parts import choose_constant
 
         basis, constant = choose_constant(basis, schema, bool(intercept))
     return coded_for(schema, constant, penalised), basis

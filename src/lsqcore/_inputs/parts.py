@@ -33,6 +33,13 @@ def _part(value: Data, take: Any) -> Data:
     return type(value)(take(values), index=value.index, name=value.name)
 
 
+def as_complex(real: Any, imag: Any) -> Any:
+    """Unlike real + 1j * imag, this keeps an infinite part to itself."""
+    values = np.asanyarray(real).astype(complex)
+    np.ma.getdata(values).imag = np.ma.getdata(imag)
+    return values[()]
+
+
 def interleaved(real: Any, imag: Any, n_rows: int) -> Source:
     """Two parts of tables as one, with two rows for each. A gap in one part is a gap in both."""
     pair = [part if isinstance(part, Source) else Source(part) for part in (real, imag)]

@@ -79,7 +79,7 @@ def sparse_source_of(table: Table) -> SparseSource | None:
 def checked_rows(table: Table, source: SparseSource) -> Flags:
     """The usable rows of a sparse table, all found finite, in time that follows its entries."""
     flaws = source.flaws
-    outline = Table([Source(flaws)], table.targets, table.weights, table.weighting, table.drop_nan)
+    outline = table.changed([Source(flaws)])
     usable = usable_rows(outline)
     name = "X"
     for row in np.flatnonzero(usable & (flaws != 0))[:1]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.pairing import observed
-from lsqcore._inputs.parts import is_complex, parts_of
+from lsqcore._inputs.parts import as_complex, is_complex, parts_of
 from lsqcore._inputs.tables import Options
 from lsqcore._layouts.groups import GroupFits
 from lsqcore._layouts.rolling import RollingFits
@@ -18,13 +18,6 @@ from lsqcore._results.fit import Fit
 from lsqcore._results.statistics import statistic
 from lsqcore._storage import read_only, stored
 from lsqcore._types import Array, Data, Floats, Missing, Number
-
-
-def as_complex(real: Any, imag: Any) -> Any:
-    """Unlike real + 1j * imag, this keeps an infinite part to itself."""
-    values = np.asanyarray(real).astype(complex)
-    np.ma.getdata(values).imag = np.ma.getdata(imag)
-    return values[()]
 
 
 def _paired(parts: Array, axis: int = -1) -> Any:

@@ -122,9 +122,7 @@ class ComplexTerms:
 def _inputs_of(table: Table) -> Table:
     """With the rows that any series may use."""
     targets = table.targets if table.n_targets == 1 else ()
-    own = Table(table.inputs, targets, table.weights, table.weighting, table.drop_nan)
-    own.schema = table.schema
-    return own
+    return table.changed(targets=targets)
 
 
 def _read(real: Table, imag: Table | None) -> Array:

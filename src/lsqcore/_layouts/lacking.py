@@ -106,9 +106,7 @@ class Narrowing:
             runs = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
             parts += [part] if kept.all() else [columns_of(part, *run) for run in runs.tolist()]
             start += len(kept)
-        table = Table(parts, whole.targets, whole.weights, whole.weighting, whole.drop_nan)
-        table.schema, table.points = whole.schema, whole.points
-        return table
+        return whole.changed(parts)
 
     def widen(self, found: Solution) -> Solution:
         """For the whole model, with NaN for the coefficients that were left out."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.data.table import Weighting
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
@@ -97,8 +97,7 @@ class FamilySearch:
             weights, kind = weights**-0.5, Weighting.SIGMAS
         parts = Source(np.where(hidden, 0, targets), hidden), Source(np.where(hidden, 1, weights))
         y, noise = (own.apply(lambda a: a.T if curves.batch else a[0]) for own in parts)
-        table = Table(curves.table.inputs, [y], noise, kind, curves.table.drop_nan)
-        table.schema, table.points = curves.table.schema, curves.table.points
+        table = curves.table.changed(targets=[y], weights=noise, weighting=kind)
         engine.curves = curves._replace(table=table)
         return self.search(engine, settings)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.containers import bare
+from lsqcore._inputs.parts import as_complex
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Options
@@ -40,18 +41,11 @@ class _Stacked(Sites):
         outputs, parts = self.outputs, [self.sites.arrange(part) for part in rows]
         if outputs.is_complex:
             half = len(parts) // 2
-            parts = [_as_complex(*pair) for pair in zip(parts[:half], parts[half:], strict=True)]
+            parts = [as_complex(*pair) for pair in zip(parts[:half], parts[half:], strict=True)]
         if outputs.count is None:
             return parts[0]
         stack = np.ma.stack if np.ma.isMaskedArray(parts[0]) else np.stack
         return stack(parts, axis=len(self.points.shape) if outputs.place == 1 else outputs.place)
-
-
-def _as_complex(real: Any, imag: Any) -> Any:
-    """Unlike real + 1j * imag, this keeps an infinite part to itself."""
-    values = np.asanyarray(real).astype(complex)
-    np.ma.getdata(values).imag = np.ma.getdata(imag)
-    return values[()]
 
 
 class _OwnPoints(Sites):

@@ -206,9 +206,7 @@ class _Orthogonal(_Measured):
             own[:] = np.where(roots[i] > 0, resolvable(own, y[i], x, self.errors_of(i)), np.nan)
         weights = Source(sigma.T, np.isnan(sigma.T) & ~np.isnan(y.T))
         weights = weights if self.curves.batch else weights.apply(np.ravel)
-        table = Table(old.inputs, old.targets, weights, old.weighting, old.drop_nan)
-        table.schema, table.points = old.schema, old.points
-        self.curves = self.curves._replace(table=table)
+        self.curves = self.curves._replace(table=old.changed(weights=weights))
 
     def errors_of(self, curve: int) -> Floats:
         return np.array([part if part.ndim == 1 else part[:, curve] for part in self.sigma_x])
@@ -229,8 +227,7 @@ class _Orthogonal(_Measured):
         m, k = len(table.inputs), len(self.inexact)
         order = self.inexact + [j for j in range(m) if j not in self.inexact]
         inputs = [table.inputs[j] for j in order] + self.sigma_x
-        table = Table(inputs, table.targets, table.weights, table.weighting, table.drop_nan)
-        return fit_curves(OrthogonalModel(self.shifted, m, k), table, *settings)
+        return fit_curves(OrthogonalModel(self.shifted, m, k), table.changed(inputs), *settings)
 
     def _from_the_ordinary_fit(self, settings: Settings) -> Settings:
         """Its steps cost a fraction as much, and its search has more remedies for a poor start."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.containers import is_instance
+from lsqcore._inputs.numbers import with_nan
 from lsqcore._nonlinear.predictors import plain_list
 from lsqcore._nonlinear.shapes import has_limits, natural_bounds
 from lsqcore._nonlinear.signatures import NO_DEFAULT, Function, names_of, signature_of
@@ -67,9 +68,7 @@ def read_numbers(value: Data, label: str) -> Floats:
         return np.asarray(value, float)
     if isinstance(value, list | tuple) and not any(np.ndim(item) for item in value):
         return np.array([read_numbers(item, label) for item in value])
-    source = read_array(value, label)
-    values = to_floats(source)
-    return values if source.mask is None else np.where(source.mask, np.nan, values)
+    return with_nan(read_array(value, label))
 
 
 def _for_each_curve(values: Floats, batch: tuple[int, ...], label: str) -> Floats:

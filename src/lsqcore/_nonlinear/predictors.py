@@ -8,8 +8,9 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting, plain_table
 from lsqcore._inputs import frames, pairing
-from lsqcore._inputs.columns import name_of, read_array, to_floats
+from lsqcore._inputs.columns import name_of, read_array
 from lsqcore._inputs.containers import is_data_array
+from lsqcore._inputs.numbers import with_nan
 from lsqcore._inputs.pairing import Axis
 from lsqcore._inputs.schema import CURVE_SCHEMA, Schema
 from lsqcore._inputs.sources import Source
@@ -88,8 +89,7 @@ def as_rows(part: Any, rows: Any, curves: slice = slice(None)) -> Floats:
     """Some rows of a table's part as (columns, rows), with NaN where it is masked."""
     source = part if isinstance(part, Source) else Source(part)
     source = source.apply(lambda a: a[:, curves][rows].T if a.ndim == 2 else a[rows][None])
-    values = to_floats(source)
-    return values if source.mask is None else np.where(source.mask, np.nan, values)
+    return with_nan(source)
 
 
 def read_inputs(table: Table, start: int, stop: int) -> tuple[Floats, Any]:
@@ -258,7 +258,7 @@ def read_curves(x: Data, y: Data, options: Options, axis: Axis, own_x: bool = Fa
     if own_noise is not None:
         table = Table(table.inputs, table.targets, *own_noise, table.drop_nan)
     if own_x:
-        table = Table([x], table.targets, table.weights, table.weighting, table.drop_nan)
+        table = table.changed([x])
     table.schema, table.points = schema, points
     return Curves(table, schema, layout, batch, axis, None, own_x)
 

@@ -14,7 +14,7 @@ from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.nonlinear.fitting import fit_curves
 from lsqcore._core.nonlinear.joint import JointSteps
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, redescends
 from lsqcore._core.robust.reweighting import curvatures_of, weights_of
 from lsqcore._inputs.schema import CURVE_SCHEMA
 from lsqcore._inputs.sources import Source
@@ -294,25 +294,24 @@ def _fit_robustly(plain: _Problem, outer: Record, bounds: Floats) -> Run:
             weights[usable] = np.maximum(weights_of(stage, used, scale), 1e-300)
             if is_settled := np.abs(weights - before).max() < max(1e-7, plain.settings.tolerance):
                 break
-            table = curves.table
             source = Source((weights * (roots / roots.max()) ** 2).T)
-            table = Table(table.inputs, table.targets, source, Weighting.WEIGHTS, table.drop_nan)
+            table = curves.table.changed(weights=source, weighting=Weighting.WEIGHTS)
             settings = plain.settings._replace(start=params, is_guess=False)
             problem = _Problem(engine, curves._replace(table=table), settings, plain.which)
             outer, before = problem.solve(outer.params, bounds)[0], weights
             n_steps += outer.n_steps
-    # Only Huber's errors take the Jacobian without the robust weights.
+    # A convex loss's errors take the Jacobian without the robust weights.
     standing = plain.settings._replace(
         start=params, loss=Loss.SQUARED, most_steps=0, is_guess=False
     )
     unweighted = _Problem(engine, curves, standing, plain.which)
     ending = outer.ending if is_settled else Ending.OUT_OF_STEPS
-    if loss == Loss.HUBER:
+    if not redescends(loss):
         problem, outer = unweighted, unweighted.solve(outer.params, bounds)[0]
     run = _finished(problem, outer._replace(ending=ending, n_steps=n_steps), bounds, None)
     own = read_records(run.records, plain.p, (plain.count,))
     sums = read_records(unweighted.at(outer.params).records, plain.p, (plain.count,))
-    if loss != Loss.HUBER:
+    if redescends(loss):
         own.factors()[1][...] *= (own.root_scale / sums.root_scale / roots.max())[:, None, None]
         for name in "nobs", "weight_sum", "log_weight_sum", "root_scale", "norm", "spread":
             getattr(own, name)[:] = getattr(sums, name)
@@ -321,7 +320,7 @@ def _fit_robustly(plain: _Problem, outer: Record, bounds: Floats) -> Run:
     slopes, dof = curvatures_of(loss, used, scale), run.joint.dof
     correction = 1 + (1 - dof / len(used)) * slopes.var() / slopes.mean() ** 2
     squares = np.sum((weights[usable] * used / scale) ** 2) / dof
-    squares *= 1 if loss == Loss.HUBER else weights[usable].mean()
+    squares *= weights[usable].mean() if redescends(loss) else 1
     noise = correction * np.sqrt(squares) / slopes.mean()
     noise *= 1 if curves.table.weighting == Weighting.SIGMAS else scale
     return run._replace(joint=run.joint._replace(noise=noise))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.numbers import read_finite
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.statistics import row_norms, statistic
 from lsqcore._storage import read_only
@@ -120,7 +120,7 @@ class Hypotheses(Predictions):
         if self._solution.root is None:
             raise TypeError("a test needs a covariance, which this kind of fit does not have")
         rows = self._read_rows(C)
-        wanted = _finite(d, "d")
+        wanted = read_finite(d, "d")
         if wanted.shape not in ((), (len(rows),)):
             raise ValueError(f"d must be one number, or one for each of the {len(rows)} rows of C")
         sizes = np.abs(rows).max(axis=0)
@@ -199,13 +199,13 @@ class Hypotheses(Predictions):
             given: Mapping[Any, Any] = C
             if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118
                 raise ValueError(f"the fit has no coefficient {unknown[0]!r}")
-            columns = (_finite(given[name], "C") if name in given else 0.0 for name in names)
+            columns = (read_finite(given[name], "C") if name in given else 0.0 for name in names)
             return np.atleast_2d(np.stack(np.broadcast_arrays(*columns), axis=-1))
         if isinstance(C, list | tuple) and any(
             isinstance(row, str) or hasattr(row, "keys") for row in C
         ):
             return np.concatenate([self._read_rows(row) for row in C])
-        rows = np.atleast_2d(_finite(C, "C"))
+        rows = np.atleast_2d(read_finite(C, "C"))
         if rows.shape[1:] != (len(names),) or not len(rows):
             raise ValueError(
                 f"C needs a column for each of the {len(names)} coefficients, not {rows.shape}"
@@ -268,11 +268,3 @@ class Hypotheses(Predictions):
         if self._test_dof is None:
             return special.chdtrc(count, squares)
         return special.fdtrc(count, self._test_dof, squares / count)
-
-
-def _finite(value: Data, label: str) -> Floats:
-    source = read_array(value, label)
-    values = to_floats(source)
-    if not np.isfinite(values).all() or (source.mask is not None and source.mask.any()):
-        raise ValueError(f"{label} must be finite, with nothing missing")
-    return values

@@ -8,6 +8,7 @@ from lsqcore._core.data.table import Table, Weighting
 from lsqcore._inputs.rows import check_values, no_rows_error
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._solve.rescaling import scale_for
 from lsqcore._types import Array, Flags, Floats
 
 
@@ -145,7 +146,3 @@ def _count_distinct(x: Floats, weights: Floats, nobs: Array) -> Array:
     if nobs.min() == len(x):
         return np.full(len(weights), np.count_nonzero(is_new))
     return np.count_nonzero(np.add.reduceat(weights, np.flatnonzero(is_new), axis=1), axis=1)
-
-
-def scale_for(size: Floats) -> Floats:
-    return np.ldexp(1.0, -np.clip(np.frexp(size)[1], -1021, 1021))

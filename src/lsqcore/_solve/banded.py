@@ -32,7 +32,7 @@ def solve_banded(table: Table, model: LinearModel) -> Solution | None:
 def _factor(table: Table, model: LinearModel) -> Factor | None:
     """None if the data is faulty or barely determines the spline."""
     splines, m = table.inputs[0], table.n_inputs
-    points = Table([splines.source], table.targets, table.weights, table.weighting, table.drop_nan)
+    points = table.changed([splines.source])
     terms = Terms(1, model.has_intercept)
     outcome, scaling = survey_table(points, terms)
     if outcome != Outcome.SOLVED:

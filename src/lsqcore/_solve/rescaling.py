@@ -33,7 +33,7 @@ def with_one_range(factors: list["Factor"], powers: Array) -> list["Factor"]:
     # Most merges leave the first range as it is, and so add no rounding to its factor.
     reach = high / 2 - low / 2
     stays = reach <= reaches[0] * (1 + 1e-9)
-    scale = np.where(stays, scales[0], _scale_for(reach))
+    scale = np.where(stays, scales[0], scale_for(reach))
     offset = np.where(stays, offsets[0], (low / 2 + high / 2) * scale)
     stretch = np.where(stays, stretches[0], 1 / np.where(stays, 1, reach * scale))
     slopes = np.where(varies, stretch / stretches * _ratio(scale, scales, varies), 0)
@@ -57,7 +57,7 @@ def in_plain_powers(factor: "Factor", powers: Array) -> "Factor":
     if factor.basis == TermKind.CHEBYSHEV:
         centres = factor.offsets[:m] / scale + factor.origins
         reaches = _varies(factor, powers) / factor.stretches / scale
-        scale = _scale_for(np.abs(centres) + reaches)
+        scale = scale_for(np.abs(centres) + reaches)
         factor = _combined(
             factor, _shares(reaches * scale, centres * scale, powers, TermKind.POWERS)
         )
@@ -76,7 +76,8 @@ def in_plain_powers(factor: "Factor", powers: Array) -> "Factor":
     )
 
 
-def _scale_for(size: Floats) -> Floats:
+def scale_for(size: Floats) -> Floats:
+    """The power of two that brings each size near 1."""
     return np.ldexp(1.0, -np.frexp(size)[1].clip(-1021, 1021))
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from lsqcore._core.nonlinear.driver import Ending
 from lsqcore._core.robust.losses import Loss
 from lsqcore._errors import ConvergenceError
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.containers import bare, contents_of
+from lsqcore._inputs.numbers import with_nan
 from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import ANY, UNITLESS, Difference, is_quantity, require_radians
@@ -223,8 +224,7 @@ def _floats(value: Data, label: str) -> Floats:
         source = read_array(value, label)
     except TypeError as error:
         raise ValueError(str(error)) from None
-    values = to_floats(source)
-    return values if source.mask is None else np.where(source.mask, np.nan, values)
+    return with_nan(source)
 
 
 def _without_containers(xdata: Data, ydata: Data, sigma: Data) -> tuple[Data, Data, Data]:

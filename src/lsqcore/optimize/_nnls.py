@@ -7,7 +7,8 @@ import numpy as np
 from lsqcore._api.linear import fit
 from lsqcore._core.direct import nonnegative
 from lsqcore._errors import muted
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.columns import read_array
+from lsqcore._inputs.numbers import with_nan
 from lsqcore._inputs.pairing import check_indexes
 from lsqcore._types import Data, Floats
 
@@ -72,9 +73,7 @@ def _floats(value: Data, label: str) -> Floats:
     """Masked entries become NaN."""
     if type(value) is np.ndarray and value.dtype == np.float64 and value.flags.aligned:
         return value
-    source = read_array(value, label)
-    values = np.require(to_floats(source), requirements="A")
-    return values if source.mask is None else np.where(source.mask, np.nan, values)
+    return np.require(with_nan(read_array(value, label)), requirements="A")
 
 
 def _require_finite(values: Floats, label: str) -> None:

@@ -33,6 +33,13 @@ class Table:
         weighting: Weighting = ...,
         drop_nan: bool = False,
     ) -> None: ...
+    def changed(
+        self,
+        inputs: Sequence[Any] | None = None,
+        targets: Sequence[Any] | None = None,
+        weights: Any = None,
+        weighting: Weighting | None = None,
+    ) -> Table: ...
     def read(self, start: int, stop: int) -> tuple[NDArray[np.float64], NDArray[np.bool_]]: ...
 
 def plain_table(

@@ -85,6 +85,18 @@ cdef class Table:
     def drop_nan(self):
         return self.data.drop_nan
 
+    def changed(self, inputs=None, targets=None, weights=None, weighting=None):
+        """The same rows, schema and points, with the parts that are given in place of its own."""
+        cdef Table other = Table(
+            self.inputs if inputs is None else inputs,
+            self.targets if targets is None else targets,
+            self.weights if weights is None else weights,
+            self.data.weighting if weighting is None else weighting,
+            self.data.drop_nan,
+        )
+        other.schema, other.points = self.schema, self.points
+        return other
+
     def read(self, Py_ssize_t start, Py_ssize_t stop):
         """These rows as float64, in columns [inputs | targets | weights], and which are masked.
 

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from lsqcore._design.bases.inputs import Input, Ranges, Rows
 from lsqcore._design.bases.model import transform
-from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.numbers import read_finite
 from lsqcore._storage import stored
 from lsqcore._types import Data, Floats
 
@@ -153,17 +151,8 @@ def whole(value: Any, label: str, least: int | None, most: int | None = None) ->
     return number
 
 
-def finite(value: Data, label: str) -> Floats:
-    """A setting as float64. Dates and durations become seconds, as they do in `X`."""
-    source = read_array(value, label)
-    values = to_floats(source)
-    if not np.isfinite(values).all() or (source.mask is not None and source.mask.any()):
-        raise ValueError(f"{label} must be finite")
-    return values
-
-
 def positive(value: Data, label: str) -> Floats:
-    values = finite(value, label)
+    values = read_finite(value, label)
     if not (values >= 1e-300).all():
         raise ValueError(f"{label} must be positive, not {values.min():g}")
     return values

@@ -5,23 +5,28 @@ well-conditioned scaling. Every other basis is a block of columns that is comput
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsqcore._core.data.table import Table, Weighting
-from lsqcore._core.linear.ranges import input_ranges
+from lsqcore._core.data.table import Table
 from lsqcore._core.linear.tile import Terms
-from lsqcore._design.bases.inputs import Input, Ranges, Rows
-from lsqcore._design.coding import coded_for
+from lsqcore._design.bases.inputs import Ranges, Rows
+from lsqcore._design.bases.parts import Part, check_type, lay_out
+from lsqcore._design.bases.ranges import (
+    any_series,
+    gaps_by_series,
+    settle,
+    shared_ranges,
+    survey_inputs,
+)
 from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs.columns import read_matrix
 from lsqcore._inputs.indicators import joined_indicators, single_columns, with_origins
 from lsqcore._inputs.points import Points
-from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.schema import Schema
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.tables import Dataset
@@ -31,112 +36,12 @@ from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Flags, Floats
 
 if TYPE_CHECKING:
-    from lsqcore._design.bases.base import Basis, Family
+    from lsqcore._design.bases.base import Basis
     from lsqcore._results.univariate import Univariate
+
 
 #: The core keeps a power of each input for each term.
 _MOST_POWERS = 2_000_000
-#: How much longer a stream may make the end pieces of a spline, as later rows of one range do.
-_MOST_OVERHANG = 0.2
-
-
-class _Unchanged:
-    """Stands for the indicators that no family takes."""
-
-    _power = 1
-
-    def _count(self, inputs: Sequence[Input]) -> int:
-        return len(inputs)
-
-    def _names(self, inputs: Sequence[Input]) -> list[str]:
-        return [column.name for column in inputs]
-
-    def _products(self, inputs: Sequence[Input]) -> tuple[tuple[int, ...], ...]:
-        return tuple((i,) for i in range(len(inputs)))
-
-
-class _Part(NamedTuple):
-    #: A Family, or _Unchanged.
-    family: Any
-    #: Which of the schema's inputs it applies to.
-    chosen: list[int]
-    inputs: list[Input]
-
-    @property
-    def degree(self) -> int:
-        """The degree of a polynomial part, or 0."""
-        return self.family._power
-
-    def among(self, ranges: Ranges) -> Ranges:
-        return [ranges[i] for i in self.chosen]
-
-
-def _choose(family: "Family", schema: Schema) -> list[int]:
-    owners = schema.owners
-    if family.columns is None:
-        return list(range(len(owners)))
-    names = []
-    for column in family.columns:
-        known = schema.variables
-        if column not in (known if isinstance(column, str) else range(-len(known), len(known))):
-            raise ValueError(f"X has no column {column!r}, which the basis needs")
-        names.append(column if isinstance(column, str) else known[column])
-    if len(set(names)) < len(names):
-        raise ValueError(f"the basis repeats a column: {family.columns}")
-    return [i for name in names for i, owner in enumerate(owners) if owner == name]
-
-
-@lru_cache(maxsize=16)
-def _inputs_of(schema: Schema) -> tuple[list[Input], set[int]]:
-    """The inputs, and which of them are the indicators of a variable's first category."""
-    firsts = {schema.owners.index(name) for name in schema.complete if schema.levels[name]}
-    inputs = [
-        Input(name, owner if owner in schema.levels else None, i in firsts and not schema.penalised)
-        for i, (name, owner) in enumerate(zip(schema.inputs, schema.owners, strict=True))
-    ]
-    return inputs, firsts
-
-
-def _lay_out(basis: "Basis", schema: Schema) -> list[_Part]:
-    """Each family with its inputs, then any indicators that the families leave as they are."""
-    inputs, firsts = _inputs_of(schema)
-    indicators: set[int] = set()
-    covered: set[int] = set()
-    parts = []
-    for family in basis.parts:
-        chosen = _choose(family, schema)
-        if family._power:
-            covered.update(chosen)
-        elif family.takes_indicators:  # the user's functions get the same columns in every fit
-            chosen = [i for i in chosen if i not in firsts]
-        if schema.levels and not family.takes_indicators:
-            indicators.update(i for i in chosen if inputs[i].category is not None)
-            chosen = [i for i in chosen if inputs[i].category is None]
-        if not chosen:
-            raise ValueError(f"X has no column of numbers for {type(family).__name__}")
-        parts.append(_Part(family, chosen, [inputs[i] for i in chosen]))
-    if rest := sorted(indicators - covered):
-        parts.append(_Part(_Unchanged(), rest, [inputs[i] for i in rest]))
-    return parts
-
-
-def choose_constant(basis: "Basis", schema: Schema, intercept: bool) -> tuple["Basis", str | None]:
-    """Without an intercept, the first spline or categorical column among the terms makes one.
-
-    Gives the basis with such a spline marked, or else the name of such a column.
-    """
-    _check_type(basis)
-    splines = [i for i, family in enumerate(basis.parts) if hasattr(family, "_is_constant")]
-    first, category = splines[0] if splines and not intercept else len(basis.parts) + 1, None
-    if schema.levels and not intercept:
-        parts = _lay_out(basis, coded_for(schema, None, True))[:first]
-        kept = (x.category for part in parts if part.degree for x in part.inputs if x.category)
-        category = next(kept, None)
-    families: list[Any] = list(basis.parts)
-    for i in splines:
-        if families[i]._is_constant != (is_constant := i == first and category is None):
-            families[i] = replace(families[i], _is_constant=is_constant)
-    return basis._with_parts(families), category
 
 
 @lru_cache(maxsize=16)
@@ -155,8 +60,8 @@ class Expanded(LinearModel):
     as_columns: bool
 
     @cached_property
-    def parts(self) -> list[_Part]:
-        return _lay_out(self.basis, self.schema)
+    def parts(self) -> list[Part]:
+        return lay_out(self.basis, self.schema)
 
     @cached_property
     def n_columns(self) -> int:
@@ -192,7 +97,7 @@ class Expanded(LinearModel):
             )
         ]
 
-    def passes_through(self, part: _Part) -> bool:
+    def passes_through(self, part: Part) -> bool:
         """Whether the core gets this part's inputs instead of its terms."""
         return part.degree == 1 or (part.degree > 1 and not self.as_columns)
 
@@ -221,7 +126,7 @@ class Expanded(LinearModel):
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         return self.inner.user_root(solution)
 
-    def _named_parts(self) -> Iterator[tuple[_Part, int, list[str]]]:
+    def _named_parts(self) -> Iterator[tuple[Part, int, list[str]]]:
         """Each part, the place of its first term, and its terms' names."""
         start = int(self.intercept)
         for part in self.parts:
@@ -300,46 +205,9 @@ class _ExpandedPoints(Points):
         if model.reads_in_place:
             return super().table(origins)
         columns = single_columns(self.sources)
-        survey = _survey(columns, model.parts, model.schema, None)
+        survey = survey_inputs(columns, model.parts, model.schema, None)
         blocks = model.expand(columns, survey.table, survey.ranges)
         return Table(with_origins(blocks, origins) if any(origins) else blocks)
-
-
-class _Survey(NamedTuple):
-    #: The user's inputs, for telling which rows are usable.
-    table: Table
-    ranges: Ranges
-    #: The rows that are masked in an input that the basis uses.
-    hidden: Flags | None
-
-
-def _survey(
-    columns: list[Source], parts: list[_Part], schema: Schema, data: Table | None
-) -> _Survey:
-    """Checks the inputs of a fit, or of a prediction, while an error can still name them."""
-    used = {i for part in parts for i in part.chosen}
-    if len(used) < len(columns):
-        blank = Source(np.broadcast_to(0.0, len(columns[0].values)))
-        columns = [column if i in used else blank for i, column in enumerate(columns)]
-    if data is None:
-        table = Table(columns, drop_nan=True)
-    else:
-        table = Table(columns, data.targets, data.weights, data.weighting, data.drop_nan)
-    ends, valid = input_ranges(table)
-    if not valid:
-        check_values(table, schema)
-    masks = [column.mask for column in columns if column.mask is not None]
-    ranges = [
-        (low + c.origin, high + c.origin) for c, (low, high) in zip(columns, ends, strict=True)
-    ]
-    return _Survey(table, ranges, np.any(masks, axis=0) if masks else None)
-
-
-def _settle(basis: "Basis", parts: list[_Part], ranges: Ranges) -> "Basis":
-    fixed = tuple(
-        part.family._fixed(part.inputs, part.among(ranges)) for part in parts[: len(basis.parts)]
-    )
-    return basis._with_parts(fixed)
 
 
 @lru_cache(maxsize=16)
@@ -363,28 +231,25 @@ def _model(schema: Schema, basis: "Basis", intercept: bool, as_columns: bool) ->
     return Expanded(schema, basis, intercept, False)
 
 
-def _check_type(basis: Any) -> None:
-    if not hasattr(type(basis), "_with_parts"):
-        raise TypeError(f"basis must come from lsqcore.basis, such as Polynomial(2), not {basis!r}")
-
-
 def with_basis(
     data: Dataset, basis: "Basis", intercept: bool, as_columns: bool = False
 ) -> tuple[Dataset, Expanded]:
     """The data and the model in terms of a basis. `model.basis` gives other rows the same terms."""
-    _check_type(basis)
+    check_type(basis)
     given, schema = data.table, data.table.schema
     if basis._power:
         model = _polynomial_model(schema, basis, intercept, as_columns)
         check_columns(given.n_rows, model.n_columns)
         if model.reads_in_place:
             return data, model
-    columns, parts = single_columns(given.inputs), _lay_out(basis, schema)
-    gaps = _gaps_by_series(data)
-    survey = _survey(columns, parts, schema, given if gaps is None else _any_series(given, gaps))
-    settled = _settle(basis, parts, survey.ranges)
+    columns, parts = single_columns(given.inputs), lay_out(basis, schema)
+    gaps = gaps_by_series(data)
+    survey = survey_inputs(
+        columns, parts, schema, given if gaps is None else any_series(given, gaps)
+    )
+    settled = settle(basis, parts, survey.ranges)
     may_differ = gaps is not None and gaps.shape[1] > 1 and settled != basis
-    if may_differ and _settle(basis, parts, _shared(survey, gaps)) != settled:
+    if may_differ and settle(basis, parts, shared_ranges(survey, gaps)) != settled:
         raise ValueError(
             "the series of y cover different ranges of X, so each would get other basis "
             "functions: give the basis a domain=(low, high)"
@@ -393,73 +258,7 @@ def with_basis(
     check_columns(given.n_rows, model.n_columns)
     targets = [_hide_rows(target, survey.hidden) for target in given.targets]
     blocks = model.expand(columns, survey.table, survey.ranges)
-    table = Table(blocks, targets, given.weights, given.weighting, given.drop_nan)
-    table.schema = schema
-    return data._replace(table=table), model
-
-
-def _gaps_by_series(data: Dataset) -> Flags | None:
-    """Where each series of y is masked, missing or of zero weight. None for a single one."""
-    table = data.table
-    if table.n_targets == 1 and data.noise is None:
-        return None
-    gaps = np.zeros((table.n_rows, 1), bool)
-    for source in table.targets[0], *(data.noise or ())[:1]:
-        if source.mask is not None:
-            gaps = gaps | source.mask
-        if table.drop_nan:
-            gaps = gaps | np.isnan(source.values)
-    if data.noise is not None and data.noise[1] == Weighting.WEIGHTS:
-        gaps = gaps | (data.noise[0].values == 0)
-    return gaps
-
-
-def _any_series(table: Table, gaps: Flags) -> Table:
-    """A table whose usable rows are those that some series uses."""
-    target = Source(np.broadcast_to(0.0, table.n_rows), np.asarray(gaps.all(axis=1)))
-    return Table(table.inputs, [target], table.weights, table.weighting, table.drop_nan)
-
-
-def _shared(survey: _Survey, gaps: Any) -> Ranges:
-    """The part of each input's range that every series with any rows covers."""
-    used = ~gaps & usable_rows(survey.table)[:, None]
-    used, ranges = used[:, used.any(axis=0)], np.array(survey.ranges)
-    for column, span in zip(survey.table.inputs, ranges, strict=True):
-        x = np.broadcast_to(
-            Table([column]).read(0, len(used))[0][:, :1] + column.origin, used.shape
-        )
-        span[0] = x.min(axis=0, where=used, initial=np.inf).max(initial=span[0])
-        span[1] = x.max(axis=0, where=used, initial=-np.inf).min(initial=span[1])
-    # Where the series share no range at all, it counts as unknown.
-    return np.where(ranges[:, :1] < ranges[:, 1:], ranges, [-np.inf, np.inf]).tolist()
-
-
-def needs_ranges(basis: "Basis") -> bool:
-    """Whether the basis leaves something to the data, which pieces of it must then agree on."""
-    _check_type(basis)
-    return any(getattr(family, "domain", ()) is None for family in basis.parts)
-
-
-def ranges_of(data: Dataset, basis: "Basis") -> Floats:
-    table, schema, gaps = data.table, data.table.schema, _gaps_by_series(data)
-    rows = table if gaps is None else _any_series(table, gaps)
-    survey = _survey(single_columns(table.inputs), _lay_out(basis, schema), schema, rows)
-    return np.array(survey.ranges)
-
-
-def with_ranges(basis: "Basis", schema: Schema, ranges: Floats) -> "Basis":
-    return _settle(basis, _lay_out(basis, schema), ranges.tolist())
-
-
-def check_first_range(data: Dataset, given: "Basis", model: Any) -> None:
-    """Raise if these rows of a stream would have moved the knots that its first rows settled."""
-    pairs = zip(given.parts, model.parts, strict=False)
-    parts = [
-        part for own, part in pairs if hasattr(own, "knots") and getattr(own, "domain", ()) is None
-    ]
-    ranges = ranges_of(data, model.basis).tolist() if parts else []
-    for part in parts:
-        part.family._check_within(part.inputs, part.among(ranges), _MOST_OVERHANG)
+    return data._replace(table=given.changed(blocks, targets)), model
 
 
 def _hide_rows(target: Source, hidden: Flags | None) -> Source:
@@ -470,18 +269,11 @@ def _hide_rows(target: Source, hidden: Flags | None) -> Source:
     return target._replace(mask=mask if target.mask is None else mask | target.mask)
 
 
-def settled(basis: "Basis", X: Data) -> "Basis":
-    """`basis`, with whatever it leaves to the data taken from these rows."""
-    sources, schema, _ = read_matrix(X)
-    parts = _lay_out(basis, schema)
-    return _settle(basis, parts, _survey(single_columns(sources), parts, schema, None).ranges)
-
-
 def transform(basis: "Basis", X: Data) -> Floats:
     sources, schema, n_rows = read_matrix(X)
-    columns, parts = single_columns(sources), _lay_out(basis, schema)
-    survey = _survey(columns, parts, schema, None)
-    model = _model(schema, _settle(basis, parts, survey.ranges), False, True)
+    columns, parts = single_columns(sources), lay_out(basis, schema)
+    survey = survey_inputs(columns, parts, schema, None)
+    model = _model(schema, settle(basis, parts, survey.ranges), False, True)
     values = Table(model.expand(columns, survey.table, survey.ranges)).read(0, n_rows)[0][:, :-1]
     if survey.hidden is None:
         return values

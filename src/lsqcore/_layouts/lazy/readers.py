@@ -86,7 +86,7 @@ def settled(reader: Any, arguments: dict[str, Data], blocks: list[Block], option
             levels = {name: _in_order(seen[name], own) for name, own in schema.levels.items()}
             reader = reader._replace(schema=dataclasses.replace(schema, levels=levels))
     if reader.basis is not None:
-        from lsqcore._design.bases.model import needs_ranges, with_ranges
+        from lsqcore._design.bases.ranges import needs_ranges, with_ranges
 
         if needs_ranges(reader.basis):
             schema, ranges = over_blocks(
@@ -129,7 +129,7 @@ def _only(column: Any, levels: tuple[Any, ...]) -> Any:
 
 
 def _find_ranges(reader: MatrixReader, parts: dict[str, Data], options: Options) -> Any:
-    from lsqcore._design.bases.model import ranges_of
+    from lsqcore._design.bases.ranges import ranges_of
 
     data = reader.read(parts, options, 0)
     return data.table.schema, ranges_of(data, reader.basis)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.evaluation import ScaledTerms
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, redescends
 from lsqcore._core.robust.remote import MEDIAN_PER_SCALE, Remote, moments_of, tied_scale_of
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, weights_of
@@ -23,7 +23,13 @@ from lsqcore._layouts.lazy.medians import Band, median_of
 from lsqcore._layouts.lazy.points import Point, added
 from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._methods.method import Method
-from lsqcore._methods.robust import rare_rows, robust_solution, warn_of_lost_rank, with_weights
+from lsqcore._methods.robust import (
+    laid_out,
+    rare_rows,
+    robust_solution,
+    warn_of_lost_rank,
+    with_weights,
+)
 from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Floats
 
@@ -60,7 +66,7 @@ class Rounds:
 
     def fit(self) -> Solution:
         with muted(), np.errstate(all="ignore"):
-            has_start = self.loss == Loss.TUKEY and self._find_start()
+            has_start = redescends(self.loss) and self._find_start()
             stop = self.driver.settle(self, not has_start)
         is_told = warn_of_lost_rank(self.model, self.plain, self.last, self.method.solver)
         if not is_told and self.last.undetermined is not None:
@@ -148,7 +154,7 @@ class Rounds:
         summarise = partial(_summarise, self.point, state, plain.target_scale, keeps_weights)
         rss, moments, gram, curvature, weights = self.blocks.each(summarise, merge=added)
         root = self.root
-        if self.loss == Loss.HUBER and self.last.rank:
+        if not redescends(self.loss) and self.last.rank:
             root = root @ np.linalg.inv(gram.matrix.T)
         noise = self.driver.noise_level(plain.weighting == Weighting.SIGMAS, moments)
         found = robust_solution(plain, self.last, root, rss, noise)
@@ -235,13 +241,8 @@ def _summarise(
             moments_of(own.loss, own.residuals, own.scale),
             Root(passes.factor(own.root).T) if has_terms else None,
             curvature_of(passes, own) if has_terms else None,
-            [_shaped(own.weights, table)] if keeps_weights else None,
+            [laid_out(own.weights, table)] if keeps_weights else None,
         )
-
-
-def _shaped(weights: Floats, table: Table) -> Floats:
-    shape, transposed = table.points or (weights.shape, False)
-    return weights.reshape(shape, order="F" if transposed else "C")
 
 
 def _share(share: Any, state: Any, curvature: Floats, table: Table, model: LinearModel) -> Any:

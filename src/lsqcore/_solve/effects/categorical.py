@@ -126,7 +126,7 @@ def _solve(
 
 
 def _demeaning(table: Table, model: LinearModel, split: Split) -> Demeaning:
-    numbers = Table(split.numbers, table.targets, table.weights, table.weighting, table.drop_nan)
+    numbers = table.changed(split.numbers)
     codes = [np.ascontiguousarray(category.codes, np.int32) for category in split.categories]
     if any(own.min() < 0 for own in codes):
         check_values(table, model.schema)

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from lsqcore._design.bases.base import Basis
-from lsqcore._design.bases.model import Expanded, settled
+from lsqcore._design.bases.model import Expanded
+from lsqcore._design.bases.ranges import settled
 from lsqcore._inputs.schema import Schema
 from lsqcore._types import Array, Data, Floats
 from lsqcore.basis import Polynomial
