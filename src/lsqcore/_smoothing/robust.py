@@ -20,7 +20,8 @@ from lsqcore._smoothing.reweighting import (
     Reweighted,
     reweight,
 )
-from lsqcore._smoothing.samples import Samples, scale_for
+from lsqcore._smoothing.samples import Samples
+from lsqcore._solve.rescaling import scale_for
 from lsqcore._types import Array, Flags, Floats
 
 _MOST_ROUNDS = 12
