@@ -226,8 +226,7 @@ def test_every_option_is_checked(model):
         GradientBoostingRegressor(loss="huber", reg_lambda=1),
         SVR(kernel="sigmoid"),
         MLPRegressor(hidden_layer_sizes=(3, 0)),
-        LogisticRegression(penalty="l1"),
-        LogisticRegression(l1_ratio=0.5),
+        LogisticRegression(penalty="elasticnet", l1_ratio=None),
     ],
 )
 def test_unsupported_options_are_errors(estimator):

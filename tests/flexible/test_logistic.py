@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lsqcore as lsq
 from lsqcore.estimators import LogisticRegression
+from lsqcore.estimators.flexible._logistic.softmax import Objective
 
 
 def problem(n, p, seed=0):
@@ -183,3 +184,51 @@ def test_a_class_without_weight_is_never_predicted(n_classes, form):
     theirs = linear_model.LogisticRegression(**options).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
     assert 1 not in ours.predict(X)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(200, 6), (30, 60)])
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+@pytest.mark.parametrize(("share", "intercept"), [(1, True), (1, False), (0.5, True)])
+def test_an_l1_penalty_meets_the_conditions_of_a_minimum(
+    container, shape, n_classes, share, intercept
+):
+    random = np.random.default_rng(0)
+    X, w = random.normal(size=shape), random.integers(0, 4, shape[0])
+    y = (X[:, :n_classes] + random.normal(size=(len(X), n_classes))).argmax(axis=1)
+    X = (X + 2) * np.geomspace(30, 0.01, shape[1])
+    model = LogisticRegression(C=0.5, l1_ratio=share, fit_intercept=intercept, tol=1e-7)
+    coef = model.fit(container(X), y, w).coef_
+    errors = ((model.predict_proba(X) - np.eye(n_classes)[y]) * w[:, None])[:, -len(coef) :]
+    gradient = 0.5 * errors.T @ X + (1 - share) * coef
+    assert 0 < np.count_nonzero(coef) < coef.size
+    assert_allclose(gradient[coef != 0], -share * np.sign(coef[coef != 0]), atol=1e-4)
+    assert (abs(gradient[coef == 0]) < share + 1e-4).all()
+    assert_allclose(errors.sum(axis=0) * intercept, 0, atol=1e-5)
+
+
+def test_an_l1_penalty_is_scikit_learns():
+    X, y = problem(200, 8)
+    theirs = linear_model.LogisticRegression(C=0.1, l1_ratio=1, solver="saga", tol=1e-10)
+    ours = LogisticRegression("l1", C=0.1).fit(X, y)
+    assert_allclose(ours.coef_, theirs.fit(X, y).coef_, atol=1e-7)
+    assert_allclose(pickle.loads(pickle.dumps(ours)).result_(X), ours.predict_proba(X)[:, 1])
+
+
+def test_an_elastic_net_with_a_class_of_no_weight():
+    X, y = problem(200, 8)
+    y, model = np.where(np.arange(200) < 9, 2, y), LogisticRegression(C=0.3, l1_ratio=0.5)
+    wanted = model.fit(X, y, np.where(y == 2, 1e-9, 1)).predict_proba(X)
+    assert_allclose(model.fit(X, y, y < 2).predict_proba(X), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("n", [3, 63, 65, 1500])
+def test_one_reading_gives_the_loss_and_gradient_of_two(kernel_set, layout, n):
+    (X, y), random = problem(n, 51), np.random.default_rng(0)
+    for weights in None, np.append([1.0, 2.0], random.integers(0, 3, n - 2)):
+        objective = Objective(layout(X), y.astype(np.uint8), weights, 0.5, True)
+        loss, slopes, _ = objective.at(coef := random.normal(size=(52, 1)))
+        at_once = objective.loss_and_gradient(coef)
+        assert_allclose(at_once[0], loss, rtol=1e-12)
+        assert_allclose(at_once[1], objective.sums(slopes, coef), atol=1e-8)

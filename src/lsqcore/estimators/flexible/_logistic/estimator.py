@@ -40,6 +40,7 @@ from lsqcore.estimators.flexible._base import FlexibleEstimator, stored_array
 from lsqcore.estimators.flexible._blas import one_blas_thread
 from lsqcore.estimators.flexible._logistic.binomial import fit_binomial, solution_of
 from lsqcore.estimators.flexible._logistic.likelihood import log_odds, probabilities
+from lsqcore.estimators.flexible._logistic.selection import ProximalNewton
 from lsqcore.estimators.flexible._logistic.softmax import Newton, Objective, head_start
 
 #: From this many columns, a triangle costs as much as many gradients.
@@ -61,15 +62,17 @@ class _Found(NamedTuple):
 class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[misc]
     """Logistic regression, with scikit-learn's objective and options.
 
-    It minimises `C * sum(weight * log_loss) + |coef|² / 2`; `C=np.inf` has no penalty. The fit
-    stops once a Newton step would lower that by less than `tol**2` of itself, so unscaled columns
-    need no care. It draws nothing at random, and chooses its own algorithm: `solver`, `dual`,
-    `intercept_scaling`, `n_jobs`, `warm_start` and `random_state` change nothing.
+    It minimises `C * sum(weight * log_loss) + l1_ratio |coef|₁ + (1 - l1_ratio) |coef|² / 2`.
+    `C=np.inf` has no penalty. The fit stops once a Newton step would lower that by less than
+    `tol**2` of itself, so unscaled columns need no care. It draws nothing at random, and chooses its
+    own algorithm: `solver`, `dual`, `intercept_scaling`, `n_jobs`, `warm_start` and `random_state`
+    change nothing.
 
     Args:
-        penalty: "l2", or None for no penalty whatever `C` is.
+        penalty: None for no penalty whatever `C` is, or "l1" for an `l1_ratio` of 1. "l2" and
+            "elasticnet" leave it to `l1_ratio`.
         C: The inverse of the penalty's strength.
-        l1_ratio: Only 0.
+        l1_ratio: The lasso's share of the penalty, which sets weak slopes to zero.
         tol: See above.
         fit_intercept: Whether each class's score has a constant, which is not penalised.
         class_weight: A weight for each label, or "balanced" to give the classes equal totals.
@@ -93,9 +96,9 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     """
 
     _options: ClassVar = {
-        "penalty": Allowed("'l2' or None, as there is no l1 penalty", one_of("l2", None).accepts),
+        "penalty": one_of("l2", "l1", "elasticnet", None),
         "C": number("(0, inf]"),
-        "l1_ratio": Allowed("0, as there is no l1 penalty", (number("[0, 0]") | NONE).accepts),
+        "l1_ratio": number("[0, 1]") | NONE,
         "dual": BOOLEAN,
         "intercept_scaling": POSITIVE,
         "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
@@ -146,7 +149,14 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     def _penalty(self) -> float:
         return 0.0 if self.penalty is None else 1 / self.C
 
+    @property
+    def _l1(self) -> float:
+        """The lasso's part of the penalty."""
+        return self._penalty * (1 if self.penalty == "l1" else self.l1_ratio or 0)
+
     def _fit(self, X: Any, y: NDArray[Any], weight: Floats | None) -> None:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio")
         if not issparse(X):
             check_columns(*X.shape)
         if self.random_state is not None:
@@ -181,8 +191,10 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     def _fit_classes(self, X: Any, codes: NDArray[Any], weight: Floats, present: Flags) -> None:
         """Where some classes have no weight, as in a bootstrap sample, they get no probability."""
         rows, is_pair = present[codes], np.count_nonzero(present) == 2
-        # Two scores share their log-odds equally, which halves the penalty.
-        others = clone(self).set_params(class_weight=None, C=self.C * (1 + is_pair))
+        # Two scores share their log-odds equally, which halves the penalty on their squares.
+        others = clone(self).set_params(class_weight=None)
+        if is_pair and (total := (self._penalty + self._l1) / 2):
+            others.set_params(C=1 / total, l1_ratio=self._l1 / total)
         others.fit((X.tocsr() if issparse(X) else X)[rows], codes[rows], weight[rows])
         found = np.column_stack([others.intercept_, others.coef_])
         lines = np.zeros((len(present), found.shape[1]))
@@ -193,26 +205,30 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     def _minimise(self, X: Any, codes: NDArray[Any], weight: Floats | None) -> _Found:
         (n, p), tol, intercept = X.shape, min(self.tol, 1), bool(self.fit_intercept)
         has_triangle = len(self.classes_) == 2 and not issparse(X)
-        if has_triangle and p < min(_WIDE, n + 1) and self.max_iter:
+        if has_triangle and p < min(_WIDE, n + 1) and self.max_iter and not self._l1:
             return self._by_triangles(X, codes, weight, None)
-        objective = Objective(X, codes, weight, self._penalty, intercept)
+        objective = Objective(X, codes, weight, self._penalty - self._l1, intercept)
         found = _Found(objective.start, 0, False)
-        if p >= _WIDE and self.max_iter:
+        if p >= _WIDE and self.max_iter and not self._l1:
             coef, is_done = head_start(objective, tol)
             found = _Found(coef, 1, is_done and (issparse(X) or n * p * p > _DEAR_TRIANGLE))
         if self.max_iter and not found.converged:
-            if p > n and not issparse(X):  # the slopes lie in the span of the rows
+            if self._l1:
+                found = self._by_steps(ProximalNewton(objective, self._l1))
+            elif p > n and not issparse(X):  # the slopes lie in the span of the rows
                 span, r = lapack.qr((X - objective.centre).T)
                 found = self._minimise(r.T, codes, weight)
                 found = _Found(np.vstack([found.coef[0], span @ found.coef[1:]]), *found[1:3])
             elif has_triangle:
                 return self._by_triangles(X, codes, weight, objective.scores(found.coef)[:, 0])
             else:
-                newton = Newton(objective, found.coef)
-                converged = newton.settle(tol, self.max_iter)
-                found = _Found(newton.coef, newton.n_solves, converged)
+                found = self._by_steps(Newton(objective, found.coef))
         levels = found.coef[0] - objective.centre @ found.coef[1:]
         return found._replace(coef=np.vstack([levels, found.coef[1:]]))
+
+    def _by_steps(self, newton: Newton) -> _Found:
+        converged = newton.settle(min(self.tol, 1), self.max_iter)
+        return _Found(newton.coef, newton.n_solves, converged)
 
     def _by_triangles(
         self, X: NDArray[Any], codes: NDArray[Any], weight: Floats | None, odds: Floats | None

@@ -16,7 +16,7 @@ from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.remote import Remote
 from lsqcore._core.robust.reweighting import Stop
-from lsqcore._types import Floats
+from lsqcore._types import Flags, Floats
 from lsqcore.estimators.flexible._logistic.likelihood import cost_and_scores, log_odds, weighted_sum
 from lsqcore.estimators.flexible._sampling import spread_sample
 
@@ -160,7 +160,7 @@ class Newton:
     def __init__(self, objective: Objective, coef: Floats) -> None:
         self.objective, self.coef, self.n_solves, self.promise = objective, coef, 0, math.inf
         self.scores = objective.scores(coef)
-        self.loss, self.slopes, self.place = objective.at(coef, self.scores)
+        self.loss, self.slopes, self.place = self._at(coef, self.scores)
 
     def settle(self, tol: float, max_iter: int) -> bool:
         """Stops once a step promises less than tol² of the loss, whatever the units."""
@@ -181,16 +181,27 @@ class Newton:
         return 2 * self.loss
 
     def solve(self, scale: float) -> None:
-        objective, gradient = self.objective, self.objective.sums(self.slopes, self.coef)
+        gradient = self.objective.sums(self.slopes, self.coef)
         step = self._conjugate_gradients(-gradient)
-        self.promise, moves = -float(np.sum(step * gradient)), objective.scores(step)
+        self.promise = -float(np.sum(step * gradient))
         self.n_solves += 1
+        self._advance(step, self.promise)
+
+    def _at(self, coef: Floats, scores: Floats) -> tuple[float, Floats, Floats]:
+        return self.objective.at(coef, scores)
+
+    def _advance(self, step: Floats, promise: float) -> None:
+        moves = self.objective.scores(step)
         for length in 0.5 ** np.arange(60):
-            coef, scores = self.coef + length * step, self.scores + length * moves
-            trial = objective.at(coef, scores)
-            if trial[0] <= self.loss * (1 + 1e-13) - 1e-4 * length * self.promise:
-                self.coef, self.scores, (self.loss, self.slopes, self.place) = coef, scores, trial
+            most_loss = self.loss * (1 + 1e-13) - 1e-4 * length * promise
+            if self._accept(self.coef + length * step, self.scores + length * moves, most_loss):
                 return
+
+    def _accept(self, coef: Floats, scores: Floats, most_loss: float) -> bool:
+        trial = self._at(coef, scores)
+        if is_better := trial[0] <= most_loss:
+            self.coef, self.scores, (self.loss, self.slopes, self.place) = coef, scores, trial
+        return is_better
 
     def _preconditioner(self) -> Callable[[Floats], Floats]:
         objective, place = self.objective, self.place
@@ -209,13 +220,16 @@ class Newton:
         factor = linalg.cho_factor(gram)
         return lambda rest: linalg.cho_solve(factor, rest, check_finite=False)
 
-    def _conjugate_gradients(self, rest: Floats) -> Floats:
+    def _conjugate_gradients(self, rest: Floats, free: Flags | None = None) -> Floats:
+        """Newton's step in all the coefficients, or in the `free` ones."""
         objective, precondition = self.objective, self._preconditioner()
         step, direction, before, goal = np.zeros_like(rest), np.zeros_like(rest), math.inf, 0.0
         for _ in range(min(2 * rest.size, 1000)):
-            if not objective.is_binary:  # the same change in every class changes nothing
+            if free is not None:
+                rest = rest * free
+            elif not objective.is_binary:  # the same change in every class changes nothing
                 rest = rest - rest.mean(axis=1, keepdims=True)
-            better = precondition(rest)
+            better = precondition(rest) if free is None else precondition(rest) * free
             size = float(np.sum(rest * better))
             # The nearer the minimum, the more a step must do to keep Newton's pace.
             goal = goal or size * max(min(0.01, size / self.loss), 1e-10)
