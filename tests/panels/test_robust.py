@@ -21,8 +21,8 @@ def test_it_is_the_fit_with_dummies(panel, loss, noise, cov):
     full = lsq.fit(whole := X.join(labels.astype("category")), y, **own)
     assert_allclose(fit.coef, full.coef[1:3], rtol=1e-8)
     tolerance = 1e-5
-    if loss == "tukey" and cov != "classic":  # the effects take no part in negative curvature
-        tolerance = 0.2 if noise == "sigma" else 0.01
+    if loss == "tukey" and cov != "classic":  # only one factor takes part in negative curvature
+        tolerance = 0.15 if noise == "sigma" else 0.01
     assert_allclose(fit.stderr, full.stderr[1:3], rtol=tolerance)
     for name in "nobs", "dof", "rss", "r2", "scale", "weights":
         assert_allclose(getattr(fit, name), getattr(full, name), 1e-7, 1e-7, err_msg=name)
@@ -60,6 +60,26 @@ def test_exact_data_and_images(panel, loss):
         assert_allclose(fit.weights.ravel(), wanted.weights, atol=1e-7)
 
 
-def test_blocks_of_rows_are_refused(panel):
-    with pytest.raises(ValueError, match="in memory"):
-        lsq.fit(da.from_array(panel.u.to_numpy(), 200), panel.y, absorb=panel.firm, loss="huber")
+def test_blocks_of_rows(panel):
+    X, y = panel[["u", "v"]].to_numpy(), panel.y.to_numpy()
+    own = {
+        "absorb": panel.firm.to_numpy(),
+        "loss": "tukey",
+        "cov": "hc1",
+        "sigma": panel.weight.values,
+    }
+    fit, wanted = (lsq.fit(rows, y, **own) for rows in (da.from_array(X, (300, 2)), X))
+    for name in "coef", "stderr", "weights":
+        assert_allclose(getattr(fit, name), getattr(wanted, name), 1e-6, 1e-7, err_msg=name)
+
+
+@pytest.mark.parametrize("years", [4, 20])
+def test_tukey_withstands_bad_rows_far_out_in_x(years):
+    rng, (person, year) = np.random.default_rng(0), np.divmod(np.arange(400), years)
+    ability = rng.normal(size=100)[person]
+    X = rng.normal(size=(400, 2)) + ability[:, None]
+    y = X @ [2, -1] + 3 * ability + year + rng.normal(size=400)
+    X[::11, 0] += 30
+    fit = lsq.fit(X, y, absorb=[person, year], loss="tukey")
+    assert_allclose(fit.coef, [2, -1], atol=0.2)
+    assert not fit.weights[::11].any()

@@ -47,6 +47,21 @@ def cut_rows(table: Table, rows: slice | Array) -> Table:
     return Table(inputs, targets, weights, table.weighting, table.drop_nan)
 
 
+def with_rows(table: Table, target: Floats, weights: Floats | None) -> Table:
+    """The same inputs with another target and weights, which are zero on the unusable rows."""
+    shape = getattr(table.targets[0], "values", table.targets[0]).shape
+    noise = () if weights is None else (weights.reshape(shape), Weighting.WEIGHTS)
+    other = Table(table.inputs, [target.reshape(shape)], *noise)
+    other.schema, other.points = table.schema, table.points
+    return other
+
+
+def laid_out(weights: Floats, table: Table) -> Floats:
+    """A copy, in the shape of the user's points."""
+    shape, transposed = table.points or (weights.shape, False)
+    return weights.copy().reshape(shape, order="F" if transposed else "C")
+
+
 def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:
     """(first row, [inputs | targets | weights], usable), a piece at a time.
 

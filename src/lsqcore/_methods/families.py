@@ -21,10 +21,10 @@ from lsqcore._errors import SeparationError, muted
 from lsqcore._inference.covariances import Covariance
 from lsqcore._inference.passes import passes_over
 from lsqcore._inputs.factors import Labelled
-from lsqcore._inputs.rows import cut_rows, describe_row, no_rows_error
+from lsqcore._inputs.rows import cut_rows, describe_row, no_rows_error, with_rows
 from lsqcore._methods.absorbed import finish_absorbed, solve_absorbed, warn_of_absorbed_rank
 from lsqcore._methods.likelihood import Likelihood, Null, Totals
-from lsqcore._methods.outcomes import with_rows, without_certain_levels
+from lsqcore._methods.outcomes import without_certain_levels
 from lsqcore._results.solution import Solution
 from lsqcore._solve.constant import constant_in
 from lsqcore._solve.effects.rows import Rows
@@ -278,27 +278,22 @@ class Absorbed(FamilyFit):
         family: Family,
         solver: Solver,
         factors: Sequence[Labelled],
+        source: Rows | None = None,
     ) -> None:
+        """`source` has the inputs, if the table does not."""
         super().__init__(table, model, without_certain_levels(family, factors), solver)
-        self.factors = factors
+        self.factors, self.source = factors, source or Rows(table, model)
 
     def solve_working(self) -> Solution:
         self.problem = None  # which frees the last one's memory first
-        self.problem, found = solve_absorbed(self.working_rows(), self.factors, self.solver)
+        rows = self.source.with_rows(self.working.targets[0], self.working.weights)
+        self.problem, found = solve_absorbed(rows, self.factors, self.solver)
         return found
-
-    def working_rows(self) -> Rows:
-        return Rows(self.working, self.model)
-
-    def values_of_terms(self) -> Floats:
-        found, inputs = self.last, Table(self.table.inputs)
-        terms = self.model.scaled_terms(found)
-        return terms.values(inputs, found.beta, 1 / found.target_scale)[0].ravel()
 
     def fitted(self) -> Floats:
         """Those of a level without weight are NaN."""
         assert self.problem is not None
-        values, effects = self.values_of_terms(), self.problem.finish(self.last).effects
+        values, effects = self.source.values(self.last), self.problem.finish(self.last).effects
         for factor, own in zip(self.factors, effects.values, strict=True):
             values += own.take(factor.codes, mode="clip")
         return values

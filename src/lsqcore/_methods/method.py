@@ -94,11 +94,6 @@ class Method(NamedTuple):
         check_dense_size(table)
         if self.measurement is not None:
             return self.measurement.fit(self._replace(measurement=None), table, model)
-        if self.absorbed is not None and self.is_robust:
-            from lsqcore._methods.robust_absorbed import AbsorbedReweighting
-
-            rounds = AbsorbedReweighting(table, model, self.absorbed.factors, self.solver)
-            return rounds.fit(self.loss, self.covariance)
         if self.projects_rows:
             from lsqcore._solve.effects.rows import Rows
 
@@ -130,10 +125,11 @@ class Method(NamedTuple):
         from lsqcore._methods.absorbed import fit_absorbed
         from lsqcore._methods.instrumented import fit_instrumented
 
-        if self.loss != Loss.SQUARED:
-            raise ValueError(
-                "a robust loss with absorb needs all of a fit's rows in memory: compute them first"
-            )
+        if self.absorbed is not None and self.is_robust:
+            from lsqcore._methods.robust_absorbed import AbsorbedReweighting
+
+            rounds = AbsorbedReweighting(rows, self.absorbed.factors, self.solver)
+            return rounds.fit(self.loss, self.covariance)
         rest = self.absorbed.factors if self.absorbed else (), self.solver, self.covariance
         if self.instruments is None:
             return fit_absorbed(rows, *rest)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.data.table import Table
 from lsqcore._core.robust.families import Family
 from lsqcore._core.robust.losses import Loss
 from lsqcore._errors import TooFewRowsError
@@ -92,15 +92,6 @@ def _usable_offsets(table: Table, offset: Source, usable: Flags) -> Floats:
         message = f"offset is {offsets[row]} at {{}}: {hint} leaves such a row out"
         raise RowError.of(message, table, row)
     return np.where(finite, offsets, 0)
-
-
-def with_rows(table: Table, target: Floats, weights: Floats | None) -> Table:
-    """The same inputs with another target and weights, which are zero on the unusable rows."""
-    shape = getattr(table.targets[0], "values", table.targets[0]).shape
-    noise = () if weights is None else (weights.reshape(shape), Weighting.WEIGHTS)
-    other = Table(table.inputs, [target.reshape(shape)], *noise)
-    other.schema, other.points = table.schema, table.points
-    return other
 
 
 def without_certain_levels(family: Family, factors: Sequence[Labelled]) -> Family:

@@ -17,6 +17,7 @@ from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._inference.passes import passes_over
+from lsqcore._inputs.rows import laid_out
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import name_terms
 from lsqcore._solve.solvers import LEAST_SQUARES, Solver
@@ -33,12 +34,6 @@ def with_weights(table: Table, weights: Floats) -> Table:
     weighted = Table(table.inputs, table.targets, shaped, Weighting.WEIGHTS)
     weighted.schema, weighted.points = table.schema, table.points
     return weighted
-
-
-def laid_out(weights: Floats, table: Table) -> Floats:
-    """A copy, in the shape of the user's points."""
-    shape, transposed = table.points or (weights.shape, False)
-    return weights.copy().reshape(shape, order="F" if transposed else "C")
 
 
 def write_start(table: Table, model: LinearModel, plain: Solution, residuals: Floats) -> None:

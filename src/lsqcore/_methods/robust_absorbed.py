@@ -10,17 +10,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
+from lsqcore._core.linear.tile import TermKind, Terms
 from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, curvatures_of
 from lsqcore._core.robust.streamed import Streamed
 from lsqcore._core.runtime import lapack
-from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import CLASSIC, Covariance
-from lsqcore._inference.passes import passes_over
 from lsqcore._inputs.factors import Labelled
 from lsqcore._methods.absorbed import solve_absorbed, warn_of_absorbed_rank
-from lsqcore._methods.outcomes import with_rows
-from lsqcore._methods.robust import laid_out, robust_solution
+from lsqcore._methods.absorbed_start import better_errors
+from lsqcore._methods.robust import robust_solution
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics
 from lsqcore._solve.effects.rows import Rows
@@ -37,27 +37,25 @@ _ROUNDING = 16 * float(np.finfo(float).eps)
 class AbsorbedReweighting:
     """As in Reweighting, residuals are in the user's units, times the scaled weights' roots."""
 
-    def __init__(
-        self, table: Table, model: LinearModel, factors: Sequence[Labelled], solver: Solver
-    ) -> None:
-        self.table, self.model, self.factors, self.solver = table, model, factors, solver
-        self.problem, self.last = solve_absorbed(Rows(table, model), factors, solver, is_exact=True)
+    def __init__(self, source: Rows, factors: Sequence[Labelled], solver: Solver) -> None:
+        self.source, self.model, self.factors, self.solver = source, source.model, factors, solver
+        self.problem, self.last = solve_absorbed(source, factors, solver, is_exact=True)
         self.plain, self.within_tss = self.problem.finish(self.last), self.last.tss
-        self.passes = passes_over(table, model, self.plain, self.plain.root_scale)
-        self.own_weights = self.passes.weights()
+        self.y, self.own_weights = source.outcomes(self.last)
+        # The scale looks for ties in y, and needs no terms.
+        table = Table([self.y], [self.y], self.own_weights, Weighting.WEIGHTS)
+        self.passes = Passes(table, Terms(1, False), TermKind.COLUMNS, [1.0], [0.0], [1.0], 1, 1)
         #: NaN for the rows that do not count, which include those alone in a level.
         self.roots = np.sqrt(self.own_weights)
         if self.problem.skipped is not None:
             self.roots[self.problem.skipped] = np.nan
-        self.y = Table(table.targets).read(0, table.n_rows)[0][:, 0]
         self.errors, self.n_iter = self._errors(), 0
 
     def _errors(self) -> Floats:
         """y less the last solution's values."""
-        found, effects = self.last, self.problem.finish(self.last).effects
-        terms, inputs = self.model.scaled_terms(found), Table(self.table.inputs)
+        effects = self.problem.finish(self.last).effects
         with np.errstate(all="ignore"):
-            errors = self.y - terms.values(inputs, found.beta, 1 / found.target_scale)[0].ravel()
+            errors = self.y - self.source.values(self.last)
             for factor, own in zip(self.factors, effects.values, strict=True):
                 errors -= own.take(factor.codes, mode="clip")
         return np.where(self.own_weights > 0, errors, 0)
@@ -66,7 +64,7 @@ class AbsorbedReweighting:
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
         scores = self.errors * np.where(self.roots > 0, self.rows.row_weights, curvatures)
         pseudo = np.where(self.own_weights > 0, self.y - self.errors + scores / curvatures, 0)
-        rows = Rows(with_rows(self.table, pseudo, curvatures * self.own_weights), self.model)
+        rows = self.source.with_rows(pseudo, curvatures * self.own_weights)
         self.problem, self.last = solve_absorbed(rows, self.factors, self.solver, is_exact=True)
 
     def _curvatures(self) -> Floats:
@@ -83,7 +81,7 @@ class AbsorbedReweighting:
         return np.nan
 
     def _settle(self, loss: Loss) -> bool:
-        self.loss, self.rows = loss, Streamed(loss, self.table.n_rows, self.plain.nobs, 0)
+        self.loss, self.rows = loss, Streamed(loss, len(self.y), self.plain.nobs, 0)
         self.rows.row_weights[:] = 0
         self._look()
         stop = self.rows.settle(self._step, True, self._look)
@@ -91,9 +89,11 @@ class AbsorbedReweighting:
         return stop == Stop.SETTLED
 
     def fit(self, loss: Loss, covariance: Covariance) -> Solution:
-        """No sample holds all the levels, so Tukey's loss starts from Huber's fit."""
         converged = self._settle(Loss.HUBER)
         if loss == Loss.TUKEY:
+            self.errors = better_errors(
+                self.source, self.factors, self.last, self.errors, self.own_weights
+            )
             converged = self._settle(loss)
         rows, plain, curvatures = self.rows, self.plain, self._curvatures()
         if covariance != CLASSIC:
@@ -111,7 +111,7 @@ class AbsorbedReweighting:
             found = self._with_sandwich(found, covariance, curvatures)
         return found.adding(
             within_r2=1 - rss / self.within_tss if self.within_tss > 0 else np.nan,
-            weights=laid_out(rows.row_weights, self.table),
+            weights=self.source.laid_out(rows.row_weights),
             scale=rows.scale / plain.root_scale,
             n_iter=self.n_iter,
             converged=converged,
@@ -127,13 +127,9 @@ class AbsorbedReweighting:
             return found
         root = errors.root * (theirs / ours)
         if curvatures.min() < 0 and root.size:
-            table, model, left = self.problem.left_of(self.last)
-            passes = passes_over(table, model, left, left.root_scale)
-            negative = passes.factor(
-                left.root, np.sqrt(-curvatures.clip(None, 0) / _LEAST_CURVATURE)
-            )
-            curvature = np.eye(len(negative)) - negative.T @ negative
-            root = left.root @ lapack.pinv(curvature) @ lapack.pinv(left.root) @ root
+            factors = np.where(curvatures < 0, curvatures / _LEAST_CURVATURE, 1)
+            left, curvature = self.problem.curvature(self.last, factors)
+            root = left @ lapack.pinv(curvature) @ lapack.pinv(left) @ root
         return dataclasses.replace(
             found,
             root=root,

@@ -11,13 +11,14 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
+from lsqcore._layouts.lazy.blocks import whole
 from lsqcore._layouts.lazy.errors import share_of
 from lsqcore._layouts.lazy.points import BlockTable, added
 from lsqcore._results.scaling import SCALING_FIELDS, Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.effects.rows import Rows, terms_table
 from lsqcore._solve.factor import Factor
-from lsqcore._types import Array
+from lsqcore._types import Array, Floats
 
 
 class BlockRows(Rows):
@@ -54,6 +55,25 @@ class BlockRows(Rows):
             offsets=np.append(np.zeros(k), given.offsets[-1]),
         )
         return own, given
+
+    def with_rows(self, target: Floats, weights: Floats | None) -> Self:
+        blocks, own = self._blocks, np.ones(len(target)) if weights is None else weights
+        cuts = (np.split(np.array(rows), self._edges[1:-1]) for rows in (target, own))
+        changed = []
+        for block, y, weight in zip(blocks.blocks, *cuts, strict=True):
+            name = "z" if "z" in block.parts else "y"
+            kept = block.parts.keys() - {name, "weights", "sigma"}
+            parts = {own: part for own, part in block.parts.items() if own in kept}
+            changed.append(
+                block._replace(
+                    parts=parts | {name: whole(y), "weights": whole(weight)},
+                    cuts={own: at for own, at in block.cuts.items() if own in kept},
+                )
+            )
+        return type(self)(type(blocks)(blocks.reader, changed, blocks.options))
+
+    def laid_out(self, values: Floats) -> Floats:
+        return values.copy()
 
     def each(
         self,

@@ -16,8 +16,8 @@ from lsqcore._core.robust.reweighting import Stop
 from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import muted
+from lsqcore._inputs.rows import with_rows
 from lsqcore._inputs.tables import Dataset
-from lsqcore._layouts.lazy.blocks import whole
 from lsqcore._layouts.lazy.effects import BlockRows
 from lsqcore._layouts.lazy.errors import share_of
 from lsqcore._layouts.lazy.points import BlockTable, Point, added
@@ -25,9 +25,8 @@ from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._methods.families import GOAL, Absorbed, near_goal_of, separation_error
 from lsqcore._methods.likelihood import Likelihood, Null, Totals
 from lsqcore._methods.method import Method
-from lsqcore._methods.outcomes import read_outcomes, with_rows
+from lsqcore._methods.outcomes import read_outcomes
 from lsqcore._results.solution import Solution
-from lsqcore._solve.effects.rows import Rows
 from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._types import Floats
 
@@ -64,39 +63,14 @@ class _Blend(NamedTuple):
 def fit_family(blocks: "ChunkedRows", method: Method) -> Solution:
     if method.absorbed is None:
         return Rounds(blocks, method).fit()
-    fit = _AbsorbedBlocks(blocks, method)
+    # y and the weights are held here beside the labels, while X stays on the workers.
+    parts = blocks.each(partial(_visit, _outcomes, method.loss))
+    y, weights, offsets = np.hstack([part for part in parts if part is not None])
+    family = Family(method.loss, y, weights, None if method.offset is None else offsets)
+    table, factors = Table([np.empty((len(y), 0))], [y]), method.absorbed.factors
+    fit = Absorbed(table, blocks.model, family, method.solver, factors, BlockRows(blocks))
+    fit.noise = blocks.reduced.noise
     return fit.solution(fit.settle(), method.covariance)
-
-
-class _AbsorbedBlocks(Absorbed):
-    """y and the weights are held here beside the labels, while X stays on the workers."""
-
-    def __init__(self, blocks: "ChunkedRows", method: Method) -> None:
-        assert method.absorbed is not None
-        parts = blocks.each(partial(_visit, _outcomes, method.loss))
-        y, weights, offsets = np.hstack([part for part in parts if part is not None])
-        family = Family(method.loss, y, weights, None if method.offset is None else offsets)
-        table = Table([np.empty((len(y), 0))], [y])
-        super().__init__(table, blocks.model, family, method.solver, method.absorbed.factors)
-        self.blocks, self.noise = blocks, blocks.reduced.noise
-        self.ends = np.cumsum([0 if part is None else part.shape[1] for part in parts])[:-1]
-
-    def working_rows(self) -> Rows:
-        blocks, own = self.blocks, self.working
-        weights = np.ones(own.n_rows) if own.weights is None else own.weights
-        cuts = (np.split(np.array(rows), self.ends) for rows in (own.targets[0], weights))
-        changed = [
-            block._replace(
-                parts=block.parts | {"y": whole(y), "weights": whole(weight)},
-                cuts={name: at for name, at in block.cuts.items() if name not in ("y", "weights")},
-            )
-            for block, y, weight in zip(blocks.blocks, *cuts, strict=True)
-        ]
-        return BlockRows(type(blocks)(blocks.reader, changed, blocks.options))
-
-    def values_of_terms(self) -> Floats:
-        parts = self.blocks.each(partial(_values, Point.of(self.last, 1.0)))
-        return np.concatenate([part for part in parts if part is not None])
 
 
 class Rounds:

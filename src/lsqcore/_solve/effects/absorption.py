@@ -9,6 +9,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.effects.cells import is_nested, remove_singletons
+from lsqcore._core.effects.levels import LevelPasses
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import TooFewRowsError
@@ -21,7 +22,7 @@ from lsqcore._solve.effects.iterated import IteratedSystem, unsettled_error
 from lsqcore._solve.effects.rows import Errors, Rows, without_target
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.rounding import without_noise
-from lsqcore._types import Flags
+from lsqcore._types import Array, Flags, Floats
 
 #: Iterated effects leave errors up to about this share of a column, which is then its noise.
 _ITERATED_NOISE = 1e-11
@@ -150,10 +151,19 @@ class Absorption:
         within = partial(columns.removal.within, np.append(self._units[:k], 1 / columns.scales[k]))
         return within, [self.skipped, *columns.codes], array_model(k, bool(self._first))
 
-    def left_of(self, found: Solution) -> tuple[Table, LinearModel, Solution]:
-        """What the effects leave of rows in memory, and a solution of the factor on that."""
+    def curvature(self, found: Solution, factors: Floats) -> tuple[Floats, Floats]:
+        """Were each weight times its factor, of 1 or below 0: (root, the terms' curvature in it).
+
+        The effects of the factor with the most levels, and so the fewest rows, adjust to that.
+        """
         within, by_row, model = self._within()
-        return within(self._columns.rows.table, *by_row), model, self._on_rows(found)
+        left, (codes, size) = self._on_rows(found), self._codes[0]
+        leaf = partial(_negative_sums, within, model, left, size)
+        gram, sums, totals = self._columns.rows.each(leaf, [factors, codes, *by_row], _added)
+        shifts = np.divide(
+            sums, totals[:, None], out=np.zeros_like(sums), where=totals[:, None] != 0
+        )
+        return left.root, np.eye(len(gram)) - gram - sums.T @ shifts
 
     def errors(self, covariance: Errors, found: Solution, has_target: bool = True) -> Solution:
         """A solution of the factor, with this covariance. Without a target, y counts as zero."""
@@ -212,3 +222,27 @@ class Absorption:
             tuple(sets),
             self.rank,
         )
+
+
+def _added(*parts: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    return tuple(np.sum(own, axis=0) for own in zip(*parts, strict=True))
+
+
+def _negative_sums(
+    within: Callable[..., Table],
+    model: LinearModel,
+    left: Solution,
+    n_levels: int,
+    table: Table,
+    factors: Floats,
+    codes: Array,
+    *by_row: Any,
+) -> tuple[Floats, Floats, Array]:
+    """The Gram matrix and the level sums of rows with negative factors, and the levels' weights."""
+    scaling = left.basis, left.scales, left.offsets, left.stretches, 1, left.root_scale
+    passes = LevelPasses(within(table, *by_row), model.terms, *scaling)
+    weights, sizes = passes.weights(), -factors.clip(None, 0)
+    triangle = passes.factor(left.root, np.sqrt(sizes))
+    packs = passes.score_sums([(codes, n_levels)], None, sizes * np.sqrt(weights))
+    sums = packs.transpose(1, 0, 2).reshape(packs.shape[1], -1)[:n_levels, : len(left.root)]
+    return triangle.T @ triangle, sums @ left.root, np.bincount(codes, weights * factors, n_levels)

@@ -1,6 +1,7 @@
 """The rows that effects are fitted on, and the passes over them. Dask has rows of its own kind."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from lsqcore._core.linear.solver import precision_of
 from lsqcore._core.linear.tile import TermKind, Terms
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._inputs.factors import without_rows
-from lsqcore._inputs.rows import no_rows_error, usable_rows
+from lsqcore._inputs.rows import cut_rows, laid_out, no_rows_error, usable_rows, with_rows
 from lsqcore._inputs.sources import Source
 from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
@@ -59,6 +60,27 @@ class Rows:
             terms_table(scaling, self.table, self.model), self.model, self.table
         ), scaling
 
+    def with_rows(self, target: Floats, weights: Floats | None) -> Self:
+        """The same inputs with another target and weights, which are zero on the unusable rows."""
+        return type(self)(with_rows(self.table, target, weights), self.model)
+
+    def laid_out(self, values: Floats) -> Floats:
+        """A copy, in the shape of the user's points."""
+        return laid_out(values, self.table)
+
+    def outcomes(self, found: Solution) -> tuple[Floats, Floats]:
+        """y, and the weights in a solution's scaling, which are 0 for an unusable row."""
+        y, weights = self.each(partial(_outcomes, self.model, found), (), _side_by_side)
+        return y, weights
+
+    def values(self, found: Solution) -> Floats:
+        """Those of a solution's terms, without any effects."""
+        return self.each(partial(_values, self.model, found), (), _side_by_side)
+
+    def terms_at(self, found: Solution, chosen: Flags) -> Floats:
+        """The terms of some rows, in a solution's scaling."""
+        return self.each(partial(_terms, self.model, found), [chosen], _side_by_side).T
+
     def each(
         self,
         function: Callable[..., Any],
@@ -85,6 +107,28 @@ class Rows:
         if (factor := factorise(self.table, self.model)) is None:
             raise no_rows_error(self.table)
         return factor
+
+
+def _side_by_side(*parts: Floats) -> Floats:
+    return np.concatenate(parts, axis=-1)
+
+
+def _outcomes(model: LinearModel, found: Solution, table: Table) -> Floats:
+    scaling = found.basis, found.scales, found.offsets, found.stretches, 1, found.root_scale
+    weights = LevelPasses(table, model.terms, *scaling).weights()
+    return np.array([Table(table.targets).read(0, table.n_rows)[0][:, 0], weights])
+
+
+def _values(model: LinearModel, found: Solution, table: Table) -> Floats:
+    terms = model.scaled_terms(found)
+    return terms.values(Table(table.inputs), found.beta, 1 / found.target_scale)[0].ravel()
+
+
+def _terms(model: LinearModel, found: Solution, table: Table, chosen: Flags) -> Floats:
+    terms, inputs = model.scaled_terms(found), Table(table.inputs)
+    if table.points is not None:  # an image's rows lie in lines, which cannot be cut
+        return terms.matrix(inputs)[chosen].T
+    return terms.matrix(cut_rows(inputs, np.flatnonzero(chosen))).T
 
 
 def terms_table(scaling: Scaling, table: Table, model: LinearModel) -> Table:

@@ -64,9 +64,9 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
 
     It minimises `C * sum(weight * log_loss) + l1_ratio |coef|₁ + (1 - l1_ratio) |coef|² / 2`.
     `C=np.inf` has no penalty. The fit stops once a Newton step would lower that by less than
-    `tol**2` of itself, so unscaled columns need no care. It draws nothing at random, and chooses its
-    own algorithm: `solver`, `dual`, `intercept_scaling`, `n_jobs`, `warm_start` and `random_state`
-    change nothing.
+    `tol**2` of itself, so unscaled columns need no care. It draws nothing at random, and chooses
+    its own algorithm: `solver`, `dual`, `intercept_scaling`, `n_jobs`, `warm_start` and
+    `random_state` change nothing.
 
     Args:
         penalty: None for no penalty whatever `C` is, or "l1" for an `l1_ratio` of 1. "l2" and

@@ -42,12 +42,13 @@ class ProximalNewton(Newton):
         net = Net(self.l1 / alpha, 1e-12, is_summed=True, start=coef[None, 1:, k])
         try:
             with muted():
-                rows = {"intercept": objective.intercept, "weights": weights}
-                best = fit_net(objective.X, target, np.array(alpha), net, **rows).coef
+                found = fit_net(
+                    objective.X, target, np.array(alpha), net, objective.intercept, weights
+                )
         except ConvergenceError as error:  # it has still gone downhill
-            best = error.fit.coef
+            found = error.fit
         step = np.zeros_like(coef)
-        step[1 - objective.intercept :, k] = best
+        step[1 - objective.intercept :, k] = found.coef
         step[0, k] += objective.centre @ step[1:, k]
         step[:, k] -= coef[:, k]
         sizes = np.abs(coef + step)[1:] - np.abs(coef[1:])
@@ -56,7 +57,7 @@ class ProximalNewton(Newton):
         return promise
 
     def _move_together(self) -> float:
-        """One class at a time is slow where classes overlap, so the slopes in use all take a step."""
+        """One class at a time is slow where classes overlap, so all the slopes in use move."""
         # The same shift of a column's slopes in every class changes only the penalty.
         ordered, count = np.sort(self.coef[1:]), self.coef.shape[1]
         medians = np.clip(0, ordered[:, (count - 1) // 2], ordered[:, count // 2])
