@@ -22,7 +22,7 @@ from lsqcore._layouts.members import solve_members
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
 from lsqcore._results.diagnostics import Diagnostics
-from lsqcore._results.effects import with_labels
+from lsqcore._results.effects import check_has_intervals, with_labels
 from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only, stored
@@ -116,11 +116,12 @@ class GroupFits(Fit):
         weights: Data = None,
         sigma: Data = None,
         groups: Data = None,
+        absorb: Data = None,
         offset: Data = None,
     ) -> tuple[Any, Any]:
         """With `groups`, each row's interval is from its own group.
 
-        `X`, `kind`, `level`, `weights`, `sigma` and `offset` are as for one fit.
+        `X`, `kind`, `level`, `weights`, `sigma`, `absorb` and `offset` are as for one fit.
 
         Examples:
             >>> x, y, shop = [0, 1, 2] * 2, [1, 4, 4, 5, 4, 3], list("aaabbb")
@@ -128,6 +129,7 @@ class GroupFits(Fit):
             >>> low.round(2).tolist(), high.round(2).tolist()
             ([-5.98], [11.98])
         """
+        check_has_intervals(self._model, absorb)
         locate = self._sites if groups is None else partial(self._own_rows, groups=groups)
         return self._interval(locate, X, kind, level, weights, sigma, offset)
 
@@ -207,7 +209,7 @@ class GroupFits(Fit):
             >>> fit_groups(x, y, shop).diagnostics(x, y, groups=shop).leverage[:3].round(2).tolist()
             [0.83, 0.33, 0.83]
         """
-        if groups is None and not self.shape:
+        if groups is None and (not self.shape or (data and np.ndim(data[-1]) > 1)):
             return super().diagnostics(
                 *data, weights=weights, sigma=sigma, absorb=absorb, offset=offset
             )
@@ -231,16 +233,40 @@ class GroupFits(Fit):
             if self.shape and data and np.ndim(data[-1]) == 1:
                 raise TypeError("a plot needs groups=, to give each row its own group")
             return super().plot(*data, **options)
+        return super().plot(*self._by_group(data, groups, options.get("absorb")), **options)
+
+    def plot_residuals(self, *data: Data, groups: Data = None, **options: Any) -> Any:
+        """Draws the residuals of each group's own rows, which `groups` names.
+
+        `data` is `X, y`, and the `options` are as for one fit.
+
+        Examples:
+            >>> x, y, shop = [0, 1, 2, 3] * 2, [1, 4, 4, 6, 5, 4, 4, 1], list("aaaabbbb")
+            >>> len(fit_groups(x, y, shop).plot_residuals(x, y, groups=shop))
+            3
+        """
+        if groups is not None:
+            data = self._by_group(data, groups, options.get("absorb"))
+        return super().plot_residuals(*data, **options)
+
+    def _by_group(self, data: Sequence[Data], groups: Data, absorb: Data) -> tuple[Data, ...]:
+        """`X`, and a `y` for each group that is NaN on the rows of the others."""
         from lsqcore._results.plotting.axes import count_series
 
         X, y = self._split(data)
         check_indexes([("y", data[-1]), ("groups", groups)])
-        owners = self._own_rows(X, groups, options.get("absorb")).owners
+        owners = self._own_rows(X, groups, absorb).owners
         if y.values.shape != owners.shape:
             raise ValueError(f"y has shape {y.values.shape}, and there are {len(owners)} rows")
         values = to_floats(y) if y.mask is None else np.where(y.mask, np.nan, to_floats(y))
         by_group = np.where(owners == np.arange(count_series(self))[:, None], values, np.nan)
-        return super().plot(*X, in_fit_units(by_group), **options)
+        return *X, in_fit_units(by_group)
+
+    def _compare(self, data: Sequence[Data], predict: Any = None) -> tuple[Any, Any]:
+        is_open = isinstance(predict, partial) and predict.keywords.get("groups") is None
+        if is_open and self.shape and self._split(data)[1].values.ndim == 1:
+            raise TypeError("comparing with y needs groups=, to give each row its own group")
+        return super()._compare(data, predict)
 
     def _sites(self, X: Sequence[Data]) -> Sites:
         return within_limit(super()._sites(X), "Pass groups= to give each row its own group")

@@ -89,7 +89,9 @@ def run(layout: Layout, method: Method, kind: type[F]) -> F:
         found.adding(loss=None if method.family else loss, cov=cov, n_rows=layout.rows_given()),
     )
     if found.details.converged is False:
-        raise ConvergenceError(
-            f"the {found.details.errors or method.family or loss} fit's weights did not settle", fit
+        message = (
+            f"the {found.details.errors or method.family or loss} fit's weights did not settle"
         )
+        hint = "; if offset is an exposure, pass its logarithm" * (method.offset is not None)
+        raise ConvergenceError(message + hint, fit)
     return fit

@@ -14,11 +14,11 @@ from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import Status
 from lsqcore._inputs.labels import group_rows
-from lsqcore._inputs.rows import check_values
+from lsqcore._inputs.rows import check_values, usable_rows
 from lsqcore._inputs.times import Times, read_length, read_times
 from lsqcore._layouts.layout import Solved
 from lsqcore._layouts.windows import Rules, Windows, read_rules
-from lsqcore._methods.fading import faded, with_faded_rows
+from lsqcore._methods.fading import count_with_effects, faded, shares_at, with_faded_rows
 from lsqcore._methods.method import Method
 from lsqcore._results.solution import Solution
 from lsqcore._solve.plain import noise_of
@@ -109,10 +109,12 @@ class Panel(Windows):
 
     def table_of(self, member: int) -> Table:
         table = super().table_of(member)
-        if not self.fades:
-            return table
+        return faded(table, self._ages(member)) if self.fades else table
+
+    def _ages(self, member: int) -> Floats:
+        """Those of its rows, in half-lives."""
         start, stop = self.ranges[member]
-        return faded(table, self.spans.ages(start, stop, self.places[member]) / self.halflife)
+        return self.spans.ages(start, stop, self.places[member]) / self.halflife
 
     def has_enough_rows(self, nobs: Array) -> Flags:
         return (nobs >= self.fewest) & (np.diff(self.ranges)[:, 0] >= self.full_length)
@@ -144,10 +146,23 @@ class Panel(Windows):
         if self.faded_rows is None:
             return model, found
         noise, rows = noise_of(self.members.table), self.faded_rows
+        rows, spared = self._counted(method, found) if method.absorbed else (rows, None)
+        settings = rows, noise, method.covariance.name, spared
         if method.family:
-            return model, with_faded_rows(found, rows, noise)
-        counted = Solution.deferred(found.coef, lambda _: with_faded_rows(found, rows, noise))
+            return model, with_faded_rows(found, *settings)
+        counted = Solution.deferred(found.coef, lambda _: with_faded_rows(found, *settings))
         return model, counted.described(found.details)
+
+    def _counted(self, method: Method, found: Solution) -> Floats:
+        """`count_with_effects` for each member."""
+        assert method.absorbed is not None
+        usable, counts = usable_rows(self.members.table), np.zeros((2, *self.shape))
+        for member in np.flatnonzero(found.status == Status.OK).tolist():
+            rows = self.rows_of(member)
+            codes = [own.codes[rows][usable[rows]] for own in method.absorbed.factors]
+            shares = shares_at(self._ages(member))[usable[rows]]
+            counts[:, member] = count_with_effects(shares, codes)
+        return counts
 
     @property
     def n_filling(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsqcore._core.data.table import Table
-from lsqcore._inputs.tables import Dataset, one_series
+from lsqcore._inputs.tables import Dataset, Options, one_series
 from lsqcore._layouts.layout import Layout, Solved, solve_whole
 from lsqcore._layouts.own_rows import OwnRows, within_limit
 from lsqcore._methods.method import Method
@@ -17,7 +17,7 @@ from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
 from lsqcore._results.solution import Solution
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Data, Floats
+from lsqcore._types import Data, Floats, Missing, Number
 
 
 class SeriesOfWindows(Layout):
@@ -94,12 +94,37 @@ class RollingFits(Fit):
         observed, fitted = self._compare(data, partial(self.fitted, absorb=absorb, offset=offset))
         return observed - fitted
 
+    def score(
+        self,
+        *data: Data,
+        weights: Data = None,
+        sigma: Data = None,
+        missing: Missing = "raise",
+        absorb: Data = None,
+        offset: Data = None,
+    ) -> Number:
+        """score(X, y) is the R² of `fitted(X)`, over the windows that were fitted.
+
+        `data` is `X, y`. `weights`, `sigma`, `missing`, `absorb` and `offset` are as ever.
+
+        Examples:
+            >>> from lsqcore import fit_rolling
+            >>> x, y = [0, 1, 2, 3, 4], [0, 1, 2, 3, 5]
+            >>> round(fit_rolling(x, y, 2)[:-1].score(x[1:], y[1:]), 3)  # one step ahead
+            0.786
+        """
+        self._check_offset(offset)
+        observed, fitted = self._compare(data, partial(self.fitted, absorb=absorb, offset=offset))
+        pair = observed, np.ma.masked_where(np.isnan(self.coef).all(axis=-1), fitted)
+        options, series = Options(weights, sigma, missing), self.shape[1:]
+        rows = self._scored_rows(data, pair, options, series, 0, np.array(True))
+        is_centred = np.broadcast_to(self._explains_mean, self.shape).any(axis=0)
+        return read_only(self._r2(*rows, is_centred))
+
     def _compare(self, data: Sequence[Data], predict: Any = None) -> tuple[Any, Any]:
         is_own = getattr(predict, "func", None) == self.fitted
         if not is_own and self._split(data)[1].values.shape == self.shape:
-            raise TypeError(
-                "each window has its own rows: use r2, residuals(X, y), or one member, fits[i]"
-            )
+            raise TypeError("each window has its own rows: use fitted(X), or one member, fits[i]")
         return super()._compare(data, predict)
 
     def __getitem__(self, index: Any) -> Any:

@@ -35,6 +35,11 @@ def assemble(parts: Sequence[Part], shape: tuple[int, ...], axis: int, **known: 
         if name in _FLAGS and any(value is not None for value in values):
             none = np.zeros(solutions[0].coef.shape[-1], bool)
             values = [none if value is None else value for value in values]
+        if name == "classic_root" and any(value is not None for value in values):
+            # A perfect fit gets no sandwich, which must not hide that the others have one.
+            values = [
+                own.root if own.classic_root is None else own.classic_root for own in solutions
+            ]
         if any(value is None for value in values):
             fields[name] = None
         elif (is_whole or name in _UNITS) and name != "coef" and _are_alike(values, dims):

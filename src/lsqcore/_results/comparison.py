@@ -41,7 +41,8 @@ def compare(*fits: Fit) -> Comparison:
 
     Linear fits are nested if one has the other's terms and more. Curves are if they have one model,
     and one holds or shares more of its parameters. A test uses the larger fit's `cov`. With a
-    family and classic errors, it is the test of the likelihood ratio.
+    family and classic errors, it is the test of the likelihood ratio. Further absorbed effects are
+    tested only with classic errors.
 
     Args:
         *fits: Two or more.
@@ -115,6 +116,8 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
         return None
     has_likelihood = theirs.robust_noise is None or theirs.details.family is not None
     is_plain = has_likelihood and theirs.classic_root is None
+    if _factors(small) != _factors(large):
+        return _test_of_effects(small, large) if is_plain else None
     if all(fit._model.is_linear or fit._model.has_parts for fit in (small, large)):
         for extra in _extra_terms(small, large):
             if (found := _test_terms(small, large, extra, is_plain)) is not None:
@@ -128,6 +131,21 @@ def _test_if_nested(small: Fit, large: Fit) -> WaldTest | None:
         return _test_of_sums(small, large)
     freed = np.flatnonzero(held[0] & ~held[1]) if not small.shape else ()
     return large.test(np.eye(len(large.coef))[freed], small.coef[freed]) if len(freed) else None
+
+
+def _factors(fit: Fit) -> tuple[str, ...]:
+    return tuple(sorted(getattr(fit._model, "factor_names", ())))
+
+
+def _test_of_effects(small: Fit, large: Fit) -> WaldTest | None:
+    """Of a fit that absorbs more columns, together with any more terms that it has."""
+    slopes = set(small.names[small._model.has_intercept :])
+    is_within = set(_factors(small)) < set(_factors(large)) and slopes <= set(large.names)
+    if not (is_within and hasattr(large, "loglik") and large._solution.held is None):
+        return None
+    cost = "deviance" if large._solution.details.family else "rss"
+    is_worse = np.any(getattr(large, cost) > getattr(small, cost) * (1 + 1e-9))
+    return None if is_worse else _test_of_sums(small, large)
 
 
 def _test_of_sharing(small: Fit, large: Fit) -> WaldTest | None:
@@ -183,7 +201,8 @@ def _test_terms(small: Fit, large: Fit, extra: list[int], is_plain: bool) -> Wal
         )
     if is_plain and found.details.family:
         is_worse = large.deviance > small.deviance * (1 + 1e-9)
-        return None if np.any(is_worse) else _test_of_sums(small, large)
+        has_other_effects = bool(_factors(large)) and np.any(large.rank - small.rank > len(extra))
+        return None if np.any(is_worse) or has_other_effects else _test_of_sums(small, large)
     rows = np.equal.outer(extra, np.arange(len(large.names))).astype(float)
     try:
         if found.robust_noise is None and found.details.first_stage_f is None:
@@ -248,7 +267,7 @@ def _section(fits: tuple[Fit, ...], tests: dict[tuple[int, int], WaldTest]) -> S
             [label, *(_typical(getattr(fit, name)) if hasattr(fit, name) else "" for fit in fits)]
         )
     notes = [
-        f"[{i}] {fit._title}" + ("" if own is not None else ", with too many terms to list")
+        f"[{i}] {_describe(fit)}" + ("" if own is not None else ", with too many terms to list")
         for i, (fit, own) in enumerate(zip(fits, listed, strict=True))
     ]
     for (small, large), (statistic, pvalue, dof) in tests.items():
@@ -266,6 +285,15 @@ def _section(fits: tuple[Fit, ...], tests: dict[tuple[int, int], WaldTest]) -> S
         fits[0].shape
     )
     return Section(title, rows[:1] + [row for row in rows[1:] if any(row[1:])], [], notes)
+
+
+def _describe(fit: Fit) -> str:
+    """With what most often sets the columns of such a table apart."""
+    details, parts = fit._solution.details, [fit._title]
+    parts += ["by two stages"] * (details.first_stage_f is not None)
+    parts += [f"absorbing {' and '.join(_factors(fit))}"] * bool(_factors(fit))
+    parts += [f"with {details.cov} errors"] * (details.cov not in (None, "classic"))
+    return ", ".join(parts)
 
 
 def _estimate(fit: Fit, j: int) -> tuple[str, str]:

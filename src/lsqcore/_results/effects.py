@@ -21,6 +21,12 @@ from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
+_NO_EFFECTS = "this fit has no absorbed effects, so it takes no absorb="
+_NO_INTERVALS = (
+    "absorbed effects have no errors, so this fit has no intervals: pass the labels as "
+    "categorical columns of X instead"
+)
+
 
 @stored("effects")
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,10 +198,7 @@ class AbsorbedModel(Model):
         return values
 
     def leverage(self, solution: Solution, points: Points) -> Floats:
-        raise ValueError(
-            "absorbed effects have no errors, so this fit has no intervals: pass the labels as "
-            "categorical columns of X instead"
-        )
+        raise ValueError(_NO_INTERVALS)
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         first = int(self.inner.has_intercept)
@@ -203,10 +206,18 @@ class AbsorbedModel(Model):
         return matrix[..., first:, :], exponents[..., first:]
 
 
+def check_has_intervals(model: Model, absorb: Data) -> None:
+    """Before any labels are asked for, since they would not help."""
+    if isinstance(model, AbsorbedModel):
+        raise ValueError(_NO_INTERVALS)
+    if absorb is not None:
+        raise TypeError(_NO_EFFECTS)
+
+
 def with_labels(model: Model, X: Sequence[Data], absorb: Data) -> tuple[Data, ...]:
     """The arguments of `predict`, as a model with absorbed effects reads them."""
     if absorb is None or not X:
         return tuple(X)
     if not isinstance(model, AbsorbedModel):
-        raise TypeError("this fit has no absorbed effects, so it takes no absorb=")
+        raise TypeError(_NO_EFFECTS)
     return WithLabels(X[0], absorb), *X[1:]

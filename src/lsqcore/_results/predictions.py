@@ -14,7 +14,7 @@ from lsqcore._inputs.points import read_noise
 from lsqcore._inputs.sources import Source, as_source
 from lsqcore._inputs.tables import Options
 from lsqcore._inputs.units import in_fit_units
-from lsqcore._results.effects import with_labels
+from lsqcore._results.effects import check_has_intervals, with_labels
 from lsqcore._results.means import Means
 from lsqcore._results.sites import Sites
 from lsqcore._results.statistics import row_norms
@@ -74,6 +74,7 @@ class Predictions(Means):
         level: float = 0.95,
         weights: Data = None,
         sigma: Data = None,
+        absorb: Data = None,
         offset: Data = None,
     ) -> tuple[Any, Any]:
         """The range that the model's values, or new points, are likely to lie in.
@@ -84,6 +85,7 @@ class Predictions(Means):
             level: The chance that the range holds them.
             weights: Those of the new points, if the fit's points each had their own.
             sigma: The same.
+            absorb: Refused, since absorbed effects have no errors.
             offset: A family's. Its interval is that of its mean.
 
         Returns:
@@ -98,6 +100,7 @@ class Predictions(Means):
             >>> np.round(line.interval(1.5), 2).tolist()
             [3.7, 4.3]
         """
+        check_has_intervals(self._model, absorb)
         return self._interval(self._sites, X, kind, level, weights, sigma, offset)
 
     def _interval(

@@ -152,6 +152,11 @@ def _method(fit: "Fit") -> list[str]:
         link = f"{details.link} link" if details.link else "with the curve as its mean"
         offset = "" if details.has_offset is None else ", with an offset"
         notes.append(f"Family: {details.family}, {link}{offset}.")
+    if _is_overdispersed(fit):
+        notes.append(
+            f"y varies {number(fit.pearson_chi2 / fit.dof, 3)} times as much as the family allows, "
+            "so these errors are too small: use cov='hc1'."
+        )
     if details.cov not in (None, "classic"):
         sizes = {"lags": details.lags, "clusters": details.n_clusters}
         extra = [
@@ -177,7 +182,10 @@ def _method(fit: "Fit") -> list[str]:
         )
     if details.n_rows is not None and (count := int(np.sum(details.n_rows - fit.nobs))) > 0:
         among = "in all" if fit.shape else f"of {int(details.n_rows):,}"
-        notes.append(f"Rows left out as missing, masked or of zero weight: {count:,} {among}.")
+        causes = "missing, masked or of zero weight"
+        if found.effects is not None:
+            causes = "missing, masked, of zero weight or fitted exactly by their effects"
+        notes.append(f"Rows left out as {causes}: {count:,} {among}.")
     if details.first_stage_f is not None:
         strengths = "" if fit.shape else ", ".join(number(f, 4) for f in details.first_stage_f)
         notes.append("Two-stage least squares." + f" First-stage F: {strengths}." * bool(strengths))
@@ -196,6 +204,16 @@ def _method(fit: "Fit") -> list[str]:
     if symbol := units.symbol(schema.target_unit):
         notes.append(f"{schema.target} is in {symbol}.")
     return notes + fit._model.notes(found)
+
+
+def _is_overdispersed(fit: "Fit") -> bool:
+    """By a fifth at least, and by four of the chi-square's standard deviations."""
+    details = fit._solution.details
+    if fit.shape or details.family not in ("poisson", "binomial") or details.cov != "classic":
+        return False
+    if details.family == "binomial" and fit._solution.weighting == Weighting.UNWEIGHTED:
+        return False  # a yes or no cannot be
+    return bool(fit.dof > 0 and fit.pearson_chi2 / fit.dof > 1 + max(0.2, 4 * (2 / fit.dof) ** 0.5))
 
 
 def _correlations(fit: "Fit") -> list[str]:
