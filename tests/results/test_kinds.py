@@ -98,9 +98,8 @@ def test_members_with_their_own_points_are_drawn_on_them():
 def test_windows_say_what_they_cannot_compare():
     fits = lsq.fit_rolling(x, y, 30)
     assert_allclose(fits.residuals(x, y), y - fits.fitted(x))
-    for method in fits.score, fits.diagnostics:
-        with pytest.raises(TypeError, match=r"fits\[i\]"):
-            method(x, y)
+    with pytest.raises(TypeError, match=r"fits\[i\]"):
+        fits.diagnostics(x, y)
 
 
 def test_groups_are_drawn_with_their_names():

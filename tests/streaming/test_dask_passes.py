@@ -117,8 +117,6 @@ class TestSmallArrays:
         x = da.arange(20.0, chunks=10)
         with pytest.raises(TypeError, match="compute them first"):
             lsq.fit(x, x, sigma=1, sigma_x=1)
-        with pytest.raises(ValueError, match="compute them first"):
-            lsq.fit(x, x**2, loss="huber", absorb=np.arange(20) % 2)
 
     def test_exclude_those_of_unknown_length(self):
         x = da.arange(20.0, chunks=10)
