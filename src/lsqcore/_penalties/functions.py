@@ -121,6 +121,7 @@ def lasso(
         >>> np.flatnonzero(lasso(X, 3 * X[:, 2], 0.1).coef[1:]).tolist()
         [2]
     """
+    read_row_options("lasso", options)  # so that an error names this call
     return elastic_net(
         X,
         y,

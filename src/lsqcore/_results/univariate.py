@@ -99,7 +99,9 @@ class Polynomial(Univariate):
             plain = series.polyvander(u, self.degree - order) @ series.polyder(eye, order)
             terms = np.where(self.is_chebyshev[..., None], terms, plain)
         terms = terms[..., self.powers]
-        return terms * np.power(self.scale * self.stretch, order)[..., None] if order else terms
+        if order:
+            terms *= np.power(self.scale * self.stretch, order)[..., None]
+        return np.asarray(terms, float)
 
     def _values(self, terms: Floats) -> Floats:
         found = self.found
