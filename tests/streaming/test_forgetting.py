@@ -120,3 +120,29 @@ def test_bad_halflives():
         lsq.Accumulator(halflife=np.timedelta64(1, "D"))
     with pytest.raises(ValueError, match="cannot merge the halflives"):
         lsq.Accumulator(halflife=3).merge(lsq.Accumulator())
+
+
+@pytest.mark.parametrize("chunk", [1, 37, 5000])
+@pytest.mark.parametrize("degree", [1, 2, 5])
+def test_a_polynomial_follows_a_clock(degree, chunk):
+    n, halflife = min(300 * chunk, 10_000), 6
+    t, y = 1.8e9 + np.arange(n), np.random.default_rng(1).normal(size=n)
+    total = lsq.Accumulator(basis=basis.Polynomial(degree), halflife=halflife)
+    for start in range(0, n, chunk):
+        total.update(t[start : start + chunk], y[start : start + chunk])
+    roots, powers = 0.5 ** ((t[-1] - t) / halflife / 2), np.vander((t - t[-1]) / 32, degree + 1)
+    expected = powers @ np.linalg.lstsq(powers * roots[:, None], y * roots)[0]
+    assert_allclose(total.fit()(t[-20:]), expected[-20:], atol=1e-10)
+
+
+@pytest.mark.parametrize("chunk", [10, 2000])
+def test_a_polynomial_forgets_a_wild_or_stuck_input(chunk):
+    x = np.random.default_rng(2).normal(size=2000)
+    x[50], x[100:1200] = 1e12, 3.0
+    y = np.where(abs(x) < 9, 1 + x - x**3, 0)
+    total = lsq.Accumulator(basis=basis.Polynomial(3), halflife=4)
+    for start in range(0, 2000, chunk):
+        total.update(x[start : start + chunk], y[start : start + chunk])
+    assert_allclose(total.fit().coef, [1, 1, 0, -1], atol=1e-11)
+    with pytest.raises(ValueError, match="at row 1500"):
+        total.update(x, np.where(np.arange(2000) == 1500, np.nan, y))

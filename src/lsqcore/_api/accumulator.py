@@ -20,9 +20,9 @@ from lsqcore._inputs.tables import Options, chunk_data, declared_schema
 from lsqcore._inputs.times import read_length
 from lsqcore._inputs.units import TIMES, is_quantity
 from lsqcore._layouts.layout import run
-from lsqcore._layouts.reduced import Reduced, join
+from lsqcore._layouts.reduced import Reduced, join, reduce_faded
 from lsqcore._limits import LARGEST_TRIANGLE
-from lsqcore._methods.fading import Age, faded, shares_at, with_faded_rows
+from lsqcore._methods.fading import Age, shares_at, with_faded_rows
 from lsqcore._methods.options import ROW_OPTIONS, SolverOptions, read_options, takes
 from lsqcore._results.fit import Fit
 from lsqcore._results.solution import Solution
@@ -214,22 +214,19 @@ class Accumulator:
             known = self._recent[1] if self._recent else known
         schema = declared_schema(X) if known is None else known.schema
         data = chunk_data(X, y, options, schema, centred=self.intercept)
-        plain = self.halflife is not None  # a polynomial's own range would never forget a row
         if known is None:  # `fit` may yet ask for a penalty
-            data, model = model_of(data, self.intercept, self.basis, plain, penalised=True)
+            data, model = model_of(data, self.intercept, self.basis, penalised=True)
         else:
             if self.basis is not None:
                 from lsqcore._design.bases.ranges import check_first_range
 
                 check_first_range(data, self.basis, known)
-            data, model = model_as_coded(data, self.intercept, getattr(known, "basis", None), plain)
+            data, model = model_as_coded(data, self.intercept, getattr(known, "basis", None))
         if self.halflife is None:
             return Reduced.of(data, model), Age()
-        table = data.table
-        ages = np.arange(table.n_rows)[::-1] / self.halflife
-        rows = Reduced.of(data._replace(table=faded(table, ages)), model)
-        age = Age(table.n_rows, float(shares_at(ages) @ usable_rows(table)))
-        return rows and replace(rows, noise=noise_of(table)), age
+        ages = np.arange(data.table.n_rows)[::-1] / self.halflife
+        age = Age(len(ages), float(shares_at(ages) @ usable_rows(data.table)))
+        return reduce_faded(data, model, ages), age
 
     def _add_plain(self, table: Table) -> bool:
         """False, and no change, for whatever the general way must settle or refuse."""
@@ -306,7 +303,8 @@ class Accumulator:
             if rows.model.terms.n_terms != added.model.terms.n_terms:  # one is from format 1
                 fewer = min(rows.model, added.model, key=lambda model: model.terms.n_terms)
                 rows, added = rows.within(fewer), added.within(fewer)
-        self._reduced, self._recent, self._age = join(rows, added), None, whole
+        self._reduced = join(rows, added, fades=self.halflife is not None)
+        self._recent, self._age = None, whole
 
     def _all_rows(self) -> Reduced | None:
         if not self._recent or not (factor := self._recent[0].factor()):

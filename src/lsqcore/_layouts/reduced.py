@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,12 @@ from lsqcore._core.data.table import Weighting
 from lsqcore._design.models import Columns, LinearModel
 from lsqcore._design.problems import unpenalised
 from lsqcore._errors import UndeterminedError, muted
+from lsqcore._inputs.rows import check_values, cut_rows
 from lsqcore._inputs.tables import Dataset
 from lsqcore._layouts.layout import Layout, Solved
 from lsqcore._layouts.members import MemberModel
 from lsqcore._limits import LARGEST_TRIANGLE
+from lsqcore._methods.fading import faded
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._results.fit import Fit
 from lsqcore._results.scaling import SCALING_FIELDS
@@ -32,6 +35,10 @@ from lsqcore._solve.plain import Noise, check_shared_rows, factorise, noise_of, 
 from lsqcore._solve.rescaling import in_plain_powers
 from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._storage import stored
+from lsqcore._types import Floats
+
+#: In half-lives, where a chunk of fading rows is cut.
+_PIECE_AGES = 2.0 ** np.arange(10, 2, -1)
 
 
 @stored("reduced rows")
@@ -158,7 +165,7 @@ def _places(some: Sequence[str], every: Sequence[str]) -> list[int]:
     return [next(i for i, name in rest if name == wanted) for wanted in some]
 
 
-def join(*parts: Reduced | None) -> Reduced | None:
+def join(*parts: Reduced | None, fades: bool = False) -> Reduced | None:
     """All their rows together. The parts must have the same terms."""
     given = [part for part in parts if part is not None]
     if len(given) < 2:
@@ -171,7 +178,7 @@ def join(*parts: Reduced | None) -> Reduced | None:
     kinds = {weighting for weighting, _ in noises}
     if Weighting.SIGMAS in kinds and len(kinds) > 1:
         raise ValueError("some rows have sigma and others do not; give it for all, or for none")
-    factor = merge_factors([part.factor for part in given], first.model.terms.powers)
+    factor = merge_factors([part.factor for part in given], first.model.terms.powers, fades)
     noise = first.noise if len(noises) == 1 else (max(kinds), None)
     ones = [part.ones for part in given if part.ones is not None]
     if len(ones) < len(given):
@@ -184,3 +191,19 @@ def join(*parts: Reduced | None) -> Reduced | None:
         first.batch,
         ones=None if PackedFactor.of(settled).misses(TOLERANCE) else settled,
     )
+
+
+def reduce_faded(data: Dataset, model: LinearModel, ages: Floats) -> Reduced | None:
+    """Rows from the oldest to the newest, whose ages are in half-lives."""
+    table, tables = data.table, [faded(data.table, ages)]
+    if model.terms.powers is not None and len(ages) and ages[0] > _PIECE_AGES[-1]:
+        # Over the range of all the rows, the powers of the few that matter would be nearly alike.
+        check_values(table, table.schema)
+        edges = np.unique([0, *np.searchsorted(-ages, -_PIECE_AGES), len(ages)])
+        tables = [cut_rows(tables[0], slice(*piece)) for piece in pairwise(edges)]
+    pieces = []
+    for piece in tables:
+        piece.schema = table.schema
+        pieces.append(Reduced.of(data._replace(table=piece), model))
+    rows = join(*pieces, fades=True)
+    return rows and dataclasses.replace(rows, noise=noise_of(table))

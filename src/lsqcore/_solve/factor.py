@@ -87,10 +87,12 @@ def root_with_constant(root: Floats, means: Floats, spread: float) -> Floats:
     return whole
 
 
-def merge_factors(factors: list[Factor], powers: Array | None = None) -> Factor:
+def merge_factors(
+    factors: list[Factor], powers: Array | None = None, fades: bool = False
+) -> Factor:
     """The factor of all their rows. Polynomials in scalings of their own need their `powers`."""
     if powers is not None:
         from lsqcore._solve.rescaling import with_one_range
 
-        factors = with_one_range(factors, powers)
+        factors = with_one_range(factors, powers, fades)
     return Factor(**merged([PackedFactor.of(factor) for factor in factors]).fields())

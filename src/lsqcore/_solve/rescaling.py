@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from lsqcore._solve.factor import Factor
 
 
-def with_one_range(factors: list["Factor"], powers: Array) -> list["Factor"]:
-    """The same factors, with their inputs in one scaling that covers them all."""
+def with_one_range(factors: list["Factor"], powers: Array, fades: bool = False) -> list["Factor"]:
+    """The same factors, with their inputs in one scaling that covers them all.
+
+    If rows fade, it covers only where their weight still lies.
+    """
     m, first = powers.shape[1], factors[0]
     scales, offsets = np.array([(f.scales[:m], f.offsets[:m]) for f in factors]).swapaxes(0, 1)
     varies = np.array([_varies(factor, powers) for factor in factors])
@@ -29,12 +32,16 @@ def with_one_range(factors: list["Factor"], powers: Array) -> list["Factor"]:
     later = np.array([factor.origins - first.origins for factor in factors])
     stretches = np.array([factor.stretches for factor in factors])
     centres, reaches = offsets / scales + later, varies / stretches / scales
-    low, high = (centres - reaches).min(axis=0), (centres + reaches).max(axis=0)
-    # Most merges leave the first range as it is, and so add no rounding to its factor.
-    reach = high / 2 - low / 2
-    stays = reach <= reaches[0] * (1 + 1e-9)
+    if fades:
+        centre, reach = _weighted_range(factors, centres, reaches, powers)
+        stays = reach == 0
+    else:
+        low, high = (centres - reaches).min(axis=0), (centres + reaches).max(axis=0)
+        centre, reach = low / 2 + high / 2, high / 2 - low / 2
+        # Most merges leave the first range as it is, and so add no rounding to its factor.
+        stays = reach <= reaches[0] * (1 + 1e-9)
     scale = np.where(stays, scales[0], scale_for(reach))
-    offset = np.where(stays, offsets[0], (low / 2 + high / 2) * scale)
+    offset = np.where(stays, offsets[0], centre * scale)
     stretch = np.where(stays, stretches[0], 1 / np.where(stays, 1, reach * scale))
     slopes = np.where(varies, stretch / stretches * _ratio(scale, scales, varies), 0)
     levels = stretch * ((offsets / scales * scale - offset) + later * scale)
@@ -48,6 +55,32 @@ def with_one_range(factors: list["Factor"], powers: Array) -> list["Factor"]:
         )
         for factor, slope, level in zip(factors, slopes, levels, strict=True)
     ]
+
+
+def _weighted_range(
+    factors: list["Factor"], centres: Floats, reaches: Floats, powers: Array
+) -> tuple[Floats, Floats]:
+    """The inputs' weighted means, and the reach from there at which no power outgrows the constant.
+
+    The other arguments are the factors' own ranges.
+    """
+    p, is_own = len(powers), (powers > 0) & (powers == powers.sum(axis=1, keepdims=True))
+    r = np.array([factor.r[:, :p] / factor.root_scale for factor in factors])
+    r /= np.abs(r[:, 0, 0]).max()
+    roots, firsts = r[:, 0, :1], r[:, 0, (is_own & (powers == 1)).argmax(axis=0)]
+    heaviest = centres[np.abs(roots).argmax()]
+    moments = roots * (roots * (centres - heaviest) + reaches * firsts)
+    centre = heaviest + moments.sum(axis=0) / np.square(roots).sum()
+    whole = (np.abs(centres - centre) + reaches).max(axis=0)
+    unit = np.where(whole > 0, whole, 1)
+    plain = [
+        own @ _shares(slopes, levels, powers, TermKind.POWERS)
+        for own, slopes, levels in zip(r, reaches / unit, (centres - centre) / unit, strict=True)
+    ]
+    sizes = np.abs(plain).max(axis=(0, 1))[:, None] ** (1 / np.maximum(powers, 1))
+    reach = whole * sizes.max(axis=0, where=is_own, initial=0)
+    least = np.maximum(np.spacing(np.abs(centre)), 1e-300)
+    return centre, np.where(whole > 0, np.maximum(reach, least), 0)
 
 
 def in_plain_powers(factor: "Factor", powers: Array) -> "Factor":
