@@ -118,13 +118,19 @@ cdef void divide(const FactorKernels* kernels, const Triangle* factor, double* r
     for_each_group(divide_group, &job, <double>factor.p * factor.p * factor.p / 6, threads)
 
 
+cdef void invert_group(void* argument, Py_ssize_t group, int thread) noexcept nogil:
+    cdef const Solving* job = <Solving*>argument
+    cdef Py_ssize_t j, first = group * GROUP, last = min(first + GROUP, job.count)
+    memset(job.vectors + first * job.factor.ld, 0, (last - first) * job.factor.ld * sizeof(double))
+    for j in range(first, last):
+        job.vectors[j * job.factor.ld + j] = 1
+    divide_group(argument, group, thread)
+
+
 cdef void invert(const FactorKernels* kernels, const Triangle* factor, double* root,
                  int threads=1) noexcept nogil:
-    cdef Py_ssize_t j
-    memset(root, 0, factor.p * factor.ld * sizeof(double))
-    for j in range(factor.p):
-        root[j * factor.ld + j] = 1
-    divide(kernels, factor, root, threads)
+    cdef Solving job = Solving(kernels, factor, root, factor.p, 0)
+    for_each_group(invert_group, &job, <double>factor.p * factor.p * factor.p / 6, threads)
 
 
 cdef void back_substitute(const Triangle* factor, double* x) noexcept nogil:

@@ -23,7 +23,7 @@ cdef double SHORTEST = 0.1  # share of a step
 cdef double LEAST_RATIO = 0.5  # of a step's gain to its promise, so as to stay in the same valley
 cdef double NEAR = 1e-6  # an offset at which the cost can no longer judge a step
 cdef double PERFECT = 1e-13  # a fall in the norm that leaves only rounding
-cdef Py_ssize_t MOST_TASKS = 32
+cdef Py_ssize_t MOST_TASKS = 256
 
 
 cdef inline void fold(double* triangle, double* row, Py_ssize_t p) noexcept nogil:
