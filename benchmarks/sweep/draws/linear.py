@@ -82,8 +82,9 @@ def collinear(draw: Draw) -> Contest:
 def complex_data(draw: Draw) -> Contest:
     n, p = draw.shape(100, effort=8)
     X = draw.normal(n, p) + 1j * draw.normal(n, p)
-    y, A = X.sum(axis=1) + 1j * draw.normal(n), np.c_[np.ones(n), X]
-    return contest(lambda: lsq.fit(X, y).coef, {"lstsq": lambda: np.linalg.lstsq(A, y)[0]})
+    y = X.sum(axis=1) + 1j * draw.normal(n)
+    peers = {"lstsq": lambda: np.linalg.lstsq(np.column_stack([np.ones(n), X]), y)[0]}
+    return contest(lambda: lsq.fit(X, y).coef, peers)
 
 
 def statistics(draw: Draw) -> Contest:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import xarray
-from scipy import optimize, stats
+from scipy import optimize, special
 from statsmodels.stats.outliers_influence import OLSInfluence
 
 import lsqcore as lsq
@@ -130,9 +130,23 @@ def of_a_cube(draw: Draw) -> Contest:
         return np.vecdot(residuals, residuals) / (n + 3 if work == "reduced_chi2" else 1)
 
     def dataset() -> np.ndarray:
-        coef, errors = expert.weighted(A, Y.T), expert.classic_errors(A, Y.T)
-        found = {"coef": coef, "stderr": errors, "p": 2 * stats.t.sf(abs(coef / errors), n + 3)}
-        return xarray.Dataset({name: (("pixel", "term"), v) for name, v in found.items()}).stderr
+        """With the variables that ours has."""
+        coef, rows, dof = expert.weighted(A, Y.T), n + 5, n + 3
+        residuals = expert.residuals(A, Y.T, coef)
+        rss = np.vecdot(residuals, residuals)
+        errors = np.sqrt(np.outer(rss / dof, np.linalg.inv(A.T @ A).diagonal()))
+        half, ratios = special.stdtrit(dof, 0.975) * errors, coef / errors
+        by_term = {"coef": coef, "stderr": errors, "low": coef - half, "high": coef + half}
+        by_term |= {"tvalue": ratios, "pvalue": 2 * special.stdtr(dof, -abs(ratios))}
+        left, deviance = rss / rows / Y.var(axis=0), rows * np.log(2 * np.pi * np.e * rss / rows)
+        counts = {"status": 0, "nobs": rows, "rank": 2, "dof": dof}
+        each = {name: np.full(count, value) for name, value in counts.items()}
+        each |= {"rss": rss, "rmse": np.sqrt(rss / rows), "residual_std": np.sqrt(rss / dof)}
+        each |= {"r2": 1 - left, "r2_adj": 1 - left * (rows - 1) / dof, "loglik": -deviance / 2}
+        each |= {"aic": deviance + 4, "bic": deviance + 2 * np.log(rows)}
+        found = {name: (("pixel", "term"), values) for name, values in by_term.items()}
+        found |= {name: (("pixel",), values) for name, values in each.items()}
+        return xarray.Dataset(found, {"term": ["intercept", "x"]}).stderr
 
     if work == "derive":
         peers = {"NumPy": lambda: expert.classic_errors(A, Y.T)[:, 1] * 10}
