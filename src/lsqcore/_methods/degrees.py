@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._core.batch.errors import squared_norms
 from lsqcore._core.data.table import Table
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.residuals import Passes
@@ -16,7 +17,7 @@ from lsqcore._design.models import Products
 from lsqcore._inputs.rows import no_rows_error
 from lsqcore._methods.method import Method
 from lsqcore._methods.robust import Reweighting, with_weights
-from lsqcore._solve.factor import Factor
+from lsqcore._solve.factor import Factor, inverse_of
 from lsqcore._solve.plain import factorise
 from lsqcore._solve.solvers import LEAST_SQUARES
 from lsqcore._types import Array, Floats
@@ -93,22 +94,22 @@ def _select(table: Table, model_of: Callable[[int], Products], most: int | None)
 
 
 def _conditions(r: Floats) -> tuple[Floats, Floats]:
-    """The inverse of the leading block that is safe to invert, and each block's condition."""
-    norms = np.linalg.norm(r, axis=0)
+    """The inverse of the leading block that is safe to invert, above zeros; and its conditions."""
+    norms = np.sqrt(squared_norms(r.T))
     # A Chebyshev term that is small at every point has rounding errors that are not.
     norms = np.maximum(norms, 1e-4 * norms[0])
-    clear = np.abs(np.diagonal(r)) > norms / _MOST_CONDITION
-    size = int(np.argmin(np.append(clear, False)))
-    root = np.triu(np.linalg.inv(r[:size, :size]))
-    return root, np.maximum.accumulate(np.linalg.norm(root * norms[:size, None], axis=0))
+    size = [*(np.abs(r.diagonal()) > norms / _MOST_CONDITION).tolist(), False].index(False)
+    root = np.zeros((len(r), size))
+    root[:size] = inverse_of(r[:size, :size])
+    return root, np.maximum.accumulate(np.sqrt(squared_norms(root[:size].T * norms[:size])))
 
 
 def _compare(table: Table, model: Products, factor: Factor) -> Selection:
     p, m = len(model.powers), table.n_inputs
     root, conditions = _conditions(factor.r[:, :p])
-    totals = np.sum(model.powers, axis=1)
-    last = np.flatnonzero(np.diff(totals, append=-1))  # each degree's last term
-    last = last[last < min(int(np.sum(conditions < _MOST_CONDITION)), factor.nobs - 1)]
+    totals = [*map(sum, model.powers), -1]
+    most = min(np.count_nonzero(conditions < _MOST_CONDITION), factor.nobs - 1)
+    last = np.array([j for j in range(most) if totals[j] != totals[j + 1]])  # of each degree
     if not len(last):
         raise ValueError("deg='auto' needs more distinct points, so that one can be left out")
     size, projected = last[-1] + 1, np.ascontiguousarray(factor.r[:, p])
@@ -122,15 +123,15 @@ def _compare(table: Table, model: Products, factor: Factor) -> Selection:
         factor.scales[m],
     )
     passes = Passes(table, model.terms, *scaling, factor.root_scale)
-    root = np.pad(root[:size, :size], [(0, p - size), (0, 0)])
+    root = np.ascontiguousarray(root[:, :size])
     left_out = passes.left_out_squares(root, projected[:size], factor.offsets[m], blur)
-    unexplained = factor.rss[0] + np.append(np.cumsum(projected[::-1] ** 2)[::-1], 0)
+    unexplained = factor.rss[0] + np.concatenate([[0], projected[::-1] ** 2]).cumsum()[::-1]
     train, validation = np.sqrt(
         np.array([unexplained[last + 1], left_out[last]]) / factor.weight_sum
     )
     validation[np.isnan(validation)] = np.inf
     spread = np.sqrt(unexplained[0] / factor.weight_sum)
     rounding = _EPS * (2 * abs(factor.offsets[m]) + 256 * spread)
-    best = np.argmax(validation <= validation.min() * (1 + 1e-9) + rounding)
-    unit = factor.scales[m]
-    return Selection(int(totals[last[best]]), totals[last], train / unit, validation / unit)
+    best = (validation <= validation.min() * (1 + 1e-9) + rounding).argmax()
+    unit, degrees = factor.scales[m], np.array(totals)[last]
+    return Selection(int(degrees[best]), degrees, train / unit, validation / unit)

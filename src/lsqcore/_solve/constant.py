@@ -91,11 +91,13 @@ def propose_constant(table: Table, model: LinearModel) -> Callable[[], Floats | 
 
 def _has_level_run(rows: Floats) -> bool:
     """Whether some neighbouring columns add up to one number in these rows, as indicators do."""
-    sums = np.cumsum(np.pad(rows, [(0, 0), (1, 0)]), axis=1)
-    changes = np.sqrt(np.arange(2, len(rows) + 1)) @ (sums[1:] - sums[0])
-    order = np.argsort(changes)
-    steps, levels = np.diff(changes[order]), np.abs(np.diff(sums[0, order]))
-    return bool((steps < 1e-9 * levels).any())
+    sums = np.zeros((len(rows), rows.shape[1] + 1))
+    np.add.accumulate(rows, axis=1, out=sums[:, 1:])
+    changes = np.sqrt(np.arange(2, len(rows) + 1)).dot(sums[1:] - sums[0])
+    order = changes.argsort()
+    changes, levels = changes[order], sums[0][order]
+    steps = changes[1:] - changes[:-1]
+    return bool(np.count_nonzero(steps < 1e-9 * np.abs(levels[1:] - levels[:-1])))
 
 
 def _in_terms(constant: Floats, scaling: Scaling, model: LinearModel) -> Floats:
