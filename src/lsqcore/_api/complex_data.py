@@ -1,7 +1,6 @@
 """A linear call on complex data: the same layout and method, on the data's real form."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +82,7 @@ class _RealForm(Layout):
             shape, transposed = self.points
             pair = Points((), shape, bool(transposed)).arrange(flat.reshape(-1, 2).T, len(shape))
             found = found.adding(weights=np.moveaxis(pair, 0, -1).reshape(*shape[:-1], -1))
-        return model, replace(found, coef=model.in_user_terms(found.coef), tss=tss)
+        return model, found.changed(coef=model.in_user_terms(found.coef), tss=tss)
 
     def _constant(self) -> Layout:
         """The two parts of the intercept alone, on the same rows."""

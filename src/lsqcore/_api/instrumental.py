@@ -93,6 +93,6 @@ def endogenous_terms(endogenous: object, model: LinearModel) -> Flags:
     flags = np.zeros(model.terms.n_terms, bool)
     for variable in read_endogenous(endogenous, model.schema):
         flags[model.terms_of(variable)] = True
-    if not flags.any():
+    if not np.count_nonzero(flags):
         raise ValueError("the model has no term of the columns that endogenous names")
     return flags

@@ -281,6 +281,8 @@ class InputErrors(KnownErrors):
         if variable == 1 and given == shape[:1] and len(shape) == 2 and not self.is_stack:
             source = source.apply(lambda a: a[:, None])  # on a grid, y runs down the rows
         order: Any = "F" if self.transposed else "C"
+        if not given:
+            return source.apply(lambda a: spread_to(a, (prod(shape),)))
         try:
             return source.apply(lambda a: spread_to(a, shape).reshape(prod(shape), order=order))
         except ValueError:

@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self.counts.sum() < len(self.codes))
+        return bool(np.add.reduce(self.counts) < len(self.codes))
 
     def counts_among(self, rows: Flags | None) -> Array:
         """Each label's count in these rows, which must all have one. None stands for all."""

@@ -4,7 +4,7 @@ quicker, and the rest through Narwhals.
 
 import sys
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,12 +59,20 @@ def _arrow_kind(cls: type) -> str | None:
     return "column" if is_column else "table" if issubclass(cls, arrow.Table) else None
 
 
+@lru_cache(maxsize=1)
+def _arrow_numbers() -> frozenset[int]:
+    """The ids of Arrow's integer and floating-point types."""
+    arrow, sizes = sys.modules["pyarrow"], (8, 16, 32, 64)
+    names = [f"{kind}{size}" for kind in ("int", "uint", "float") for size in sizes]
+    return frozenset(getattr(arrow, name)().id for name in names if name != "float8")
+
+
 def _plain_arrow(column: Any) -> Array | None:
-    types = sys.modules["pyarrow"].types
-    if column.null_count or not (types.is_floating(kind := column.type) or types.is_integer(kind)):
+    if column.null_count or column.type.id not in _arrow_numbers():
         return None
     is_one_chunk = getattr(column, "num_chunks", 0) == 1
-    return cast(Array, (column.chunk(0) if is_one_chunk else column).to_numpy())
+    values: Array = (column.chunk(0) if is_one_chunk else column).to_numpy()
+    return values
 
 
 def plain_series(value: Data) -> Array | None:

@@ -51,7 +51,7 @@ class Instruments:
             raise ValueError(f"X has {table.n_rows} rows, but instruments has {n_rows}")
         self.sources = list(map(self._coded, sources))
         own = Table(first_indicators(self.sources), drop_nan=table.drop_nan)
-        if not (usable := usable_rows(own)).all():
+        if np.count_nonzero(usable := usable_rows(own)) < n_rows:
             table = without_rows(table, ~usable)
         if own.n_inputs and survey_table(own, Terms(own.n_inputs, False))[0] == Outcome.BAD_VALUE:
             names = tuple(f"column {name!r} of instruments" for name in schema.variables)
@@ -83,7 +83,7 @@ class Instruments:
 def read_endogenous(endogenous: Any, schema: Schema) -> set[str]:
     """The variables that it names or numbers."""
     known = schema.variables
-    is_one = isinstance(endogenous, str) or np.ndim(endogenous) == 0
+    is_one = isinstance(endogenous, str | int) or np.ndim(endogenous) == 0
     chosen = set()
     for column in [endogenous] if is_one else list(endogenous):
         is_position = isinstance(column, int | np.integer) and not isinstance(column, bool)

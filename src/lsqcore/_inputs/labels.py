@@ -75,6 +75,8 @@ def code_labels(labels: Data, n_rows: int, name: str) -> CodedLabels:
 
 
 def _code_column(groups: Data, n_rows: int, name: str) -> CodedLabels:
+    if type(groups) is np.ndarray and groups.shape == (n_rows,):
+        return _code_array(groups)
     if is_instance(groups, "pandas", "MultiIndex"):
         groups = groups.to_frame(index=False, name=range(groups.nlevels))
     column = frames.as_frame_or_series(groups, name)

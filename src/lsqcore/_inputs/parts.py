@@ -10,6 +10,8 @@ from lsqcore._types import Data
 
 
 def is_complex(value: Data) -> bool:
+    if value is None or type(value) is np.ndarray:
+        return value is not None and value.dtype.kind == "c"
     if is_instance(value, "pandas", "DataFrame"):
         return any(dtype.kind == "c" for dtype in value.dtypes)
     return (hasattr(value, "real") or not hasattr(value, "columns")) and np.iscomplexobj(value)
@@ -46,8 +48,9 @@ def interleaved(real: Any, imag: Any, n_rows: int) -> Source:
     shape = (-1,) if pair[0].values.ndim != 2 else (-1, pair[0].values.shape[1])
 
     def join(first: Any, second: Any) -> Any:
-        both = np.stack([first.reshape(n_rows, -1), second.reshape(n_rows, -1)], axis=1)
-        if both.dtype.kind == "f" and (gaps := np.isnan(both)).any():
+        both = np.empty((n_rows, 2, first.size // n_rows), np.result_type(first, second))
+        both[:, 0], both[:, 1] = first.reshape(n_rows, -1), second.reshape(n_rows, -1)
+        if both.dtype.kind == "f" and np.count_nonzero(gaps := np.isnan(both)):
             both = np.where(gaps.any(axis=1, keepdims=True), np.nan, both)
         return both.reshape(shape)
 

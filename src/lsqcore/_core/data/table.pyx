@@ -110,25 +110,36 @@ cdef class Table:
         cdef Run run = Run(max(start, 0), 0, &offsets[0], &staging[0])
         start, stop = run.start, min(stop, data.n_rows)
         n = max(stop - start, 0)
-        values, keep = np.empty((n, width + 1), order="F"), np.ones(n)
-        values[:, width] = 1
-        cdef double[::1, :] out = values
-        cdef double[::1] kept = keep, ones = np.ones(width + 1), zeros = np.zeros(width + 1)
+        cdef cnp.npy_intp[2] shape = [n, width + 1]
+        values = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, True)
+        masked = cnp.PyArray_EMPTY(1, shape, cnp.NPY_BOOL, False)
+        cdef cnp.npy_intp size = 2 * (width + 1)
+        scaling = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, False)
+        cdef double* out = <double*>cnp.PyArray_DATA(values)
+        cdef char* left_out = cnp.PyArray_BYTES(masked)
+        cdef double* zeros = <double*>cnp.PyArray_DATA(scaling)
+        cdef double* ones = zeros + width + 1
+        cdef double[MOST_ROWS] keep
         with nogil:
+            load.fill(1, width + 1, ones)
             while run.start < stop:
-                run.count = run_length(data, run.start, stop, MOST_ROWS)
-                j = 0
+                run.count, j = run_length(data, run.start, stop, MOST_ROWS), 0
                 for i in range(data.n_blocks):
                     if data.blocks[i].columns:
-                        load_block(load, data, &data.blocks[i], &run, &ones[0], &zeros[0],
-                                   &out[run.start - start, j], n)
+                        load_block(load, data, &data.blocks[i], &run, ones, zeros, out + j * n, n)
                     j += data.blocks[i].columns
-                if data.weighting != UNWEIGHTED:
-                    load_block(load, data, &data.weights, &run, &ones[0], &zeros[0],
-                               &out[run.start - start, width], n)
-                leave_out_masked(load, data, &run, &kept[run.start - start])
+                if data.weighting == UNWEIGHTED:
+                    load.fill(1, run.count, out + width * n)
+                else:
+                    load_block(load, data, &data.weights, &run, ones, zeros, out + width * n, n)
+                load.fill(1, run.count, keep)
+                leave_out_masked(load, data, &run, keep)
+                for i in range(run.count):
+                    left_out[i] = keep[i] == 0
                 run.start += run.count
-        return values, keep == 0
+                out += run.count
+                left_out += run.count
+        return values, masked
 
 
 def plain_table(X, y, weights, sigma, missing, int most_dims, int most_y_dims=1):

@@ -100,9 +100,10 @@ cdef void read_precision(const Data* data, double* precision) noexcept nogil:
 
 def precision_of(Table table not None):
     """The same as an array, or None if there are only zeros."""
-    cdef double[::1] precision = np.zeros(table.data.n_inputs + 1)
+    found = np.zeros(table.data.n_inputs + 1)
+    cdef double[::1] precision = found
     read_precision(&table.data, &precision[0])
-    return np.asarray(precision)[:table.data.n_inputs] if np.any(precision) else None
+    return found[:table.data.n_inputs] if np.count_nonzero(found) else None
 
 
 cdef void read_origins(const Problem* problem, double* origins) noexcept nogil:
