@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsqcore._core.batch.errors import errors_of_root
+from lsqcore._core.batch.errors import errors_of_roots
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.evaluation import ScaledTerms, Shortcut, with_user_intercept
 from lsqcore._core.linear.tile import Terms
@@ -22,7 +22,7 @@ from lsqcore._results.model import Model
 from lsqcore._results.scaling import exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Floats
+from lsqcore._types import Array, Data, Floats, PerFit
 
 if TYPE_CHECKING:
     from lsqcore._results.univariate import Univariate
@@ -74,8 +74,8 @@ class LinearModel(Model):
 
         return self._evaluate(solution, points, compute)
 
-    def errors(self, solution: Solution, noise: float) -> Floats | None:
-        return errors_of_root(solution, self.terms, noise)
+    def errors(self, solution: Solution, noise: PerFit) -> Floats | None:
+        return errors_of_roots(solution, self.terms, noise)
 
     def spreads(self, solution: Solution, points: Points) -> Floats:
         columns = np.asarray(solution.root).T

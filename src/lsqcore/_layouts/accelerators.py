@@ -20,43 +20,47 @@ def accelerate(
 
     A robust loss writes into `weights`, which is laid out as the layout's `new_weights` says.
     """
-    every = np.ones(members.count, bool)
-    if (
-        method.instruments is not None
-        or plain.undetermined is not None
-        or not isinstance(plain.root, np.ndarray)
-    ):
-        return None, every
+    found = None
+    if method.instruments is None and plain.undetermined is None and type(plain.root) is np.ndarray:
+        found = _choose(members, model, method, plain, weights)
+    return found or (None, np.ones(members.count, bool))
+
+
+def _choose(
+    members: Members, model: LinearModel, method: Method, plain: Solution, weights: Floats | None
+) -> tuple[Solution | None, Flags] | None:
+    is_squared, is_free = method.loss == Loss.SQUARED, method.solver == LEAST_SQUARES
+    is_classic, absorbed = method.covariance == CLASSIC, method.absorbed
     if method.measurement is not None:
-        if not method._replace(measurement=None).is_plain:
-            return None, every
+        if not (is_squared and is_free and is_classic and absorbed is None):
+            return None
         from lsqcore._layouts.measured import refit_members
 
         return refit_members(members, model, method.measurement.errors, plain)
-    if method.absorbed is not None:
-        factor, *others = method.absorbed.factors
-        if others or method.loss != Loss.SQUARED or method.solver != LEAST_SQUARES:
-            return None, every
+    if absorbed is not None:
+        if not (is_squared and is_free and len(absorbed.factors) == 1):
+            return None
         from lsqcore._layouts.within import absorb_members
 
-        return absorb_members(members, model, factor, method.covariance, plain)
-    if method.loss != Loss.SQUARED and method == Method(method.loss, offset=method.offset):
+        return absorb_members(members, model, absorbed.factors[0], method.covariance, plain)
+    if not is_squared:
+        if not (is_free and is_classic):
+            return None
         from lsqcore._layouts.reweighted import reweight_members
 
         return reweight_members(members, model, method, plain, weights)
-    if method.loss != Loss.SQUARED:
-        return None, every
-    found, declined = plain, ~every
     if isinstance(method.solver, Constrained):
         found, declined = _constrain(method.solver, model, plain)
-    elif method.solver != LEAST_SQUARES:
-        return None, every
-    if method.covariance != CLASSIC:
-        from lsqcore._inference.members import with_sandwiches
+    elif is_free:
+        found, declined = plain, np.zeros(members.count, bool)
+    else:
+        return None
+    if is_classic:
+        return found, declined
+    from lsqcore._inference.members import with_sandwiches
 
-        filled, doubtful = with_sandwiches(members, model, found, method.covariance)
-        return filled, declined | doubtful
-    return found, declined
+    filled, doubtful = with_sandwiches(members, model, found, method.covariance)
+    return filled, declined | doubtful
 
 
 def _constrain(solver: Constrained, model: LinearModel, plain: Solution) -> tuple[Solution, Flags]:

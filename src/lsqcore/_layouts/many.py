@@ -135,7 +135,7 @@ class Many(Layout):
     def _lacking(self, plain: Solution) -> Array | None:
         """Solution.lacking, if any member has failed for want of a category."""
         table, firsts = self.members.table, plain.coef[..., 0]
-        if firsts.size < _FEW_MEMBERS and not np.isnan(firsts.flat[self.n_filling :]).any():
+        if firsts.size < _FEW_MEMBERS and np.count_nonzero(np.isnan(firsts)) <= self.n_filling:
             return None
         blocks = find_indicators(table, self.model.has_intercept)
         if not blocks or not len(failed := np.flatnonzero(np.isnan(firsts))):
@@ -151,21 +151,22 @@ class Many(Layout):
         return marks if marks.any() else None
 
     def solve(self, method: Method) -> Solved:
-        with contextlib.nullcontext() if method.is_plain else muted():
+        is_plain, is_flat = method.is_plain, len(self.shape) == 1
+        with contextlib.nullcontext() if is_plain else muted():
             solved = self.least_squares()
         lacking = self._lacking(solved[1])
-        if method.is_plain and lacking is None:
+        if is_plain and lacking is None:
             return solved
         with muted():
-            plain = solved[1].reshaped((prod(self.shape),), 0)
+            plain = solved[1] if is_flat else solved[1].reshaped((prod(self.shape),), 0)
             weights = self.new_weights() if method.is_robust else None
             found, declined = self.accelerated(method, plain, weights)
-            # Bounds and constraints may supply what the rows lack.
-            retried = self.has_enough_rows(plain.nobs) & (method.solver != LEAST_SQUARES)
-            declined = np.where(plain.status != 0, retried, declined)
-            if found is None or declined.any() or lacking is not None:
+            if np.count_nonzero(plain.status):  # limits may supply what the rows lack
+                retried = method.solver != LEAST_SQUARES and self.has_enough_rows(plain.nobs)
+                declined = np.where(plain.status, retried, declined)
+            if found is None or np.count_nonzero(declined) or lacking is not None:
                 found = self._the_rest(method, plain, found, declined, weights, lacking)
-        if (plain.undetermined is not None or method.absorbed) and np.any(found.undetermined):
+        if (plain.undetermined is not None or method.absorbed) and _has_any(found.undetermined):
             is_shown = np.arange(found.coef.shape[-1]) >= bool(
                 method.absorbed and self.model.has_intercept
             )
@@ -237,9 +238,13 @@ class Many(Layout):
         return dataclasses.replace(found, nobs=np.where(status == 0, found.nobs, plain.nobs))
 
 
+def _has_any(flags: Flags | None) -> bool:
+    return flags is not None and bool(flags.any())
+
+
 def _is_collinear(found: Solution) -> bool:
     """A sandwich also leaves errors undetermined, but no direction."""
-    if not np.any(found.undetermined):
+    if not _has_any(found.undetermined):
         return False
     free = len(found.coef) - (0 if found.held is None else np.count_nonzero(found.held))
     return bool(found.rank < free + (found.effects.rank if found.effects else 0))

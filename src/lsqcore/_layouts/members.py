@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from lsqcore._core.batch.alone import solve_alone
-from lsqcore._core.batch.batch import ALONE, PENDING, SHARED, Batch, unpack_triangles
+from lsqcore._core.batch.batch import PENDING, Batch, unpack_triangles
 from lsqcore._core.batch.errors import errors_of_records
 from lsqcore._core.batch.evaluation import evaluate, user_roots
 from lsqcore._core.batch.members import Members
@@ -24,13 +25,15 @@ from lsqcore._results.quick_errors import with_quick_errors
 from lsqcore._results.solution import MEMBER_DIMS, Solution
 from lsqcore._solve.plain import noise_of, raise_for
 from lsqcore._storage import stored
-from lsqcore._types import Array, Data, Floats
+from lsqcore._types import Array, Data, Floats, PerFit
 
 #: Rows times columns. Longer members would not fit the cache side by side.
 _LARGEST_FOR_LANES = 32768
 _MOST_TERMS_FOR_LANES = 32
 #: Fewer members would leave most lanes idle.
 _FEWEST_FOR_LANES = 3
+#: Roots of no more values cost less to unpack than to defer.
+_FEW_VALUES = 2000
 
 if TYPE_CHECKING:
     from lsqcore._results.univariate import Univariate
@@ -93,6 +96,9 @@ class MemberModel(Model):
     def evaluate(self, solution: Solution, points: Points, wants_norms: bool) -> Floats:
         values = evaluate_members(self.linear, solution, points, wants_norms)
         return values.reshape(*solution.shape, values.shape[-1])
+
+    def errors(self, solution: Solution, noise: PerFit) -> Floats | None:
+        return None if solution.lacking is not None else self.linear.errors(solution, noise)
 
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         if solution.root.ndim == 2 and solution.scales.ndim == 1:
@@ -167,53 +173,46 @@ def _unpack(
     coef: Floats, batch: Batch, shared: Floats | None, noise: tuple[int, float | None], axis: int
 ) -> Solution:
     """Safe to repeat, as threads that ask at the same time will."""
-    *shape, p = coef.shape
-    own, failed = batch.own, np.flatnonzero(batch.status)
+    shape, p = coef.shape[:-1], coef.shape[-1]
+    own, sums, status = batch.complete(shared), batch.sums, batch.status
     lead = 3 if batch.weighted else 1
     end = lead + p * (p + 1) // 2
-    if shared is not None and (batch.routes == SHARED).all():
-        own = shared
-    elif shared is not None:
-        own[batch.routes == SHARED] = shared
-    if len(failed):
-        batch.sums[failed], own[failed, 1:end], own[failed, end:] = np.nan, np.nan, 0
-    fields: dict[str, Any] = batch.shared_scaling() | {
-        "rss": batch.sums[:, 0],
-        "tss": batch.sums[:, 1],
-        "beta": batch.sums[:, 2:],
-        "nobs": own[..., 0].astype(np.intp),
-        "weight_sum": own[..., int(batch.weighted)].copy(),
-        "log_weight_sum": own[..., 2].copy() if batch.weighted else 0.0,
-        "rank": np.where(batch.status, 0, p) if len(failed) else p,
-        "status": batch.status,
-    }
-    if own.shape[-1] > end:
-        fields["offsets"] = own[:, end:].copy()
-    fields |= _own_scalings(batch, fields)
-    for name, value in fields.items():
-        if np.ndim(value) > MEMBER_DIMS[name]:
-            fields[name] = value.reshape((*shape, *value.shape[1:]))
-    fields["basis"] = np.asarray(fields["basis"], np.int8)
-    found = Solution(coef=coef, **fields, weighting=noise[0], common_noise=noise[1], axis=axis)
-    axes = () if own is shared else shape
-    return found.deferring_root(
-        lambda: unpack_triangles(own.reshape(-1, own.shape[-1]), lead, p).reshape(*axes, p, p)
+    fields: dict[str, Any] = batch.shared_scaling()
+    fields.update(
+        rss=sums[:, 0],
+        tss=sums[:, 1],
+        beta=sums[:, 2:],
+        nobs=own[..., 0].astype(np.intp),
+        weight_sum=own[..., int(batch.weighted)].copy(),
+        log_weight_sum=own[..., 2].copy() if batch.weighted else 0.0,
+        rank=np.where(status, 0, p) if np.count_nonzero(status) else p,
+        status=status,
     )
+    if batch.has_own_scalings:
+        fields |= _scaling_fields(batch.all_scalings())
+    elif own.shape[-1] > end:
+        fields["offsets"] = own[:, end:].copy()
+    if len(shape) != 1:
+        own = own if own is shared else own.reshape(*shape, own.shape[-1])
+        for name, value in fields.items():
+            if np.ndim(value) > MEMBER_DIMS[name]:
+                fields[name] = value.reshape((*shape, *value.shape[1:]))
+    fields.update(coef=coef, weighting=noise[0], common_noise=noise[1], axis=axis)
+    if own.size > _FEW_VALUES:
+        return Solution(**fields).deferring_root(partial(unpack_triangles, own, lead, p))
+    return Solution(**fields, root=unpack_triangles(own, lead, p))
 
 
-def _own_scalings(batch: Batch, fields: dict[str, Any]) -> dict[str, Any]:
-    """The scaling of every member, if some were fitted alone."""
-    alone = np.flatnonzero((batch.routes == ALONE) & (batch.status == 0))
-    if not len(alone):
-        return {}
-    records = batch.scalings[alone]
-    names = "basis", "target_scale", "root_scale", "scales", "offsets", "stretches"
-    scalings = {}
-    for name, own in zip(names, [*records.T[:3], *np.split(records[:, 3:], 3, 1)], strict=True):
-        scalings[name] = np.empty((len(batch.routes), *own.shape[1:]))
-        scalings[name][...] = fields[name]
-        scalings[name][alone] = own
-    return scalings
+def _scaling_fields(records: Floats) -> dict[str, Any]:
+    m = records.shape[1] // 3 - 1
+    return {
+        "basis": records[:, 0].astype(np.int8),
+        "target_scale": records[:, 1],
+        "root_scale": records[:, 2],
+        "scales": records[:, 3 : 3 + m],
+        "offsets": records[:, 3 + m : 3 + 2 * m],
+        "stretches": records[:, 3 + 2 * m :],
+    }
 
 
 def solve_members(members: Members, model: LinearModel, shape: tuple[int, ...]) -> Solution:

@@ -1,5 +1,7 @@
 """The accelerator for robust losses and families on many members."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
 from lsqcore._core.batch.members import Members
@@ -17,16 +19,16 @@ def reweight_members(
 ) -> tuple[Solution, Flags]:
     """As `accelerate`. It declines long members, ill-conditioned ones and unsettled ones."""
     p, m = model.terms.n_terms, members.table.n_inputs
-    wanted = np.broadcast_to(plain.status, plain.shape) == 0
+    wanted = np.zeros(members.count) == plain.status
     offsets = None if method.offset is None else method.offset.by_series()
     records = fit_members(
         members, model.terms, method.loss, wanted.view(np.uint8), weights, offsets
     )
-    ends = np.cumsum([len(FIELDS), p, p, p * p, m, m])
-    numbers, coef, beta, root, scales, offsets, stretches = np.split(records, ends, axis=1)
+    edges = pairwise(accumulate([0, len(FIELDS), p, p, p * p, m, m, m]))
+    numbers, coef, beta, root, scales, offsets, stretches = (records[:, a:b] for a, b in edges)
     fields = dict(zip(FIELDS, numbers.T, strict=True))
     n_iter = fields.pop("n_iter").astype(np.intp)
-    if (failed := n_iter == 0).any():  # their scaling must stay valid
+    if np.count_nonzero(failed := n_iter == 0):  # their scaling must stay valid
         records[failed] = np.nan
         for unit in scales, offsets, stretches, fields["target_scale"], fields["root_scale"]:
             unit[failed] = 1

@@ -60,8 +60,8 @@ def read_stack(
     X: Data, y: Data, options: Options, intercept: bool, basis: "Basis | None"
 ) -> tuple[Table, LinearModel, tuple[int, ...]]:
     """The members' rows one after another, their model, and the shape of the whole stack's y."""
-    is_plain = type(X) is type(y) is np.ndarray and options.weights is options.sigma is None
-    if options.labels or not (is_plain and y.size and X.shape[:-1] == y.shape and X.ndim > 1):
+    is_plain = type(X) is type(y) is np.ndarray and y.size and X.ndim > 1
+    if not (is_plain and X.shape[:-1] == y.shape and _has_plain_noise(options, y.shape)):
         X, *noise = pairing.on_stack(X, y, options.noise())
         shape, inputs, target, options = _flatten(X, y, options.with_noise(*noise))
         for own in options.labels:
@@ -75,6 +75,8 @@ def read_stack(
         X.ndim == 3
         and X.strides[0] != X.strides[1] * X.shape[1]
         and basis is None
+        and options.weights is options.sigma is None
+        and not options.labels
         and X.dtype == y.dtype == float
     ):
         # No view has the rows one after another, so each member is a line of the table.
@@ -82,8 +84,23 @@ def read_stack(
         table = Table([X], [y[..., None]], drop_nan=table.drop_nan)
     else:
         shape, X, y = y.shape, X.reshape(y.size, X.shape[-1]), y.reshape(-1)
+        noise = [a.reshape(-1) if type(a) is np.ndarray else a for _, a in options.noise()]
+        options = options.with_noise(*noise)
+        for own in options.labels:
+            own.lay_out(shape)
         table, model = read_rows(X, y, options, intercept, basis)
     return table, model, shape
+
+
+def _has_plain_noise(options: Options, shape: tuple[int, ...]) -> bool:
+    noise = options.sigma if options.weights is None else options.weights
+    if options.weights is not None and options.sigma is not None:
+        return False
+    return (
+        noise is None
+        or type(noise) is float
+        or (type(noise) is np.ndarray and noise.shape == shape)
+    )
 
 
 def _flatten(X: Data, y: Data, options: Options) -> tuple[tuple[int, ...], Data, Data, Options]:

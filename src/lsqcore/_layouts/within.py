@@ -32,23 +32,24 @@ def absorb_members(
     """As `accelerate`. It declines members whose columns the effects may make collinear."""
     declined = np.ones(members.count, bool)
     step = _MOST_VALUES // (max(members.most_rows, 1) * (members.table.n_inputs + 2))
-    wanted = np.flatnonzero(np.broadcast_to(plain.status, plain.shape) == 0)
+    is_wanted = np.zeros(members.count) == plain.status
     if (
-        not (step and len(wanted) and is_of_columns(model) and members.table.n_inputs)
-        or plain.origins.any()
-        or np.any(plain.root_scale != 1)
+        not (step and is_of_columns(model) and members.table.n_inputs)
+        or not np.count_nonzero(is_wanted)
+        or np.count_nonzero(plain.origins)
+        or np.count_nonzero(plain.root_scale != 1)
         or (isinstance(covariance, Clustered) and len(covariance.ways) > 1)
     ):
         return None, declined
-    parts = []
-    for start in range(0, len(wanted), step):
-        chosen = wanted[start : start + step]
-        part, declined[chosen] = _absorb(members, model, factor, covariance, chosen)
+    parts, numbers = [], np.where(is_wanted, np.arange(members.count), -1)
+    for start in range(0, members.count, step):
+        place = slice(start, start + step)
+        part, declined[place] = _absorb(members, model, factor, covariance, numbers[place])
         if part is None:
             return None, np.ones(members.count, bool)
-        parts.append((chosen, part))
-    found = assemble(parts, plain.shape, 0) if len(chosen) < members.count else parts[0][1]
-    nobs = np.where(plain.status == 0, found.nobs, plain.nobs)
+        parts.append((place, part))
+    found = assemble(parts, plain.shape, 0) if len(parts) > 1 else parts[0][1]
+    nobs = np.where(is_wanted, found.nobs, plain.nobs)
     noise = {"weighting": plain.weighting, "common_noise": plain.common_noise}
     return found.changed(status=plain.status, nobs=nobs, **noise), declined
 
@@ -71,13 +72,13 @@ def _absorb(
     between, n_levels, is_nested = facts[:, m + 1 :].T
 
     left = np.vecdot(found.root[:, 1:], found.root[:, 1:]) ** -0.5
-    left /= found.scales * np.expand_dims(found.root_scale, -1)
+    left /= found.scales * np.asarray(found.root_scale)[..., None]
     precision = precision_of(table)
     least = _LEAST_LEFT if precision is None else np.maximum(_LEAST_LEFT, _ROUNDINGS * precision)
     declined = ~(left > np.maximum(least * np.sqrt(facts[:, :m]), 1e-100)).all(axis=1)
     declined |= ~((found.tss > 1e-200 * found.target_scale**2) & (between < 1e200))
 
-    extra = n_levels.astype(np.intp) - 1
+    extra = np.maximum(n_levels.astype(np.intp) - 1, 0)
     found = found.adding(within_r2=1 - found.rss / found.tss).changed(
         rank=found.rank + extra,
         tss=found.tss + between * np.square(found.target_scale * found.root_scale),
@@ -98,10 +99,10 @@ def _effects(factor: Labelled, labels: Array, means: Floats, coef: Floats, ranks
     values = means[..., -1] - (means[..., :-1] @ coef[:, 1:, None])[..., 0] - coef[:, :1]
     order = labels.view(np.uint32).argsort(axis=1)  # the padding comes last
     own = np.arange(len(labels))[:, None], order
-    counts = np.count_nonzero(labels >= 0, axis=1).tolist()
+    counts = (labels >= 0).sum(axis=1).tolist()
     names, members = (factor.name,), (factor.labels[labels[own]], values[own], coef[:, 0].tolist())
     effects = (
-        Effects(names, (known[:count],), (shown[:count],), 0, intercept, (), rank)
+        Effects(names, (known[:count],), (shown[:count],), 0, intercept, (), rank) if count else 0
         for known, shown, intercept, count, rank in zip(
             *members, counts, ranks.tolist(), strict=True
         )

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from math import isnan, nan
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,10 +67,8 @@ def _condition_of_free_terms(root: Floats) -> Floats:
 
 
 def _has_all_errors(found: Solution) -> bool:
-    """Whether it is one fit, with a plain root, that has an error for each coefficient."""
-    if found.coef.ndim > 1 or type(found.root) is not np.ndarray:
-        return False
-    return found.undetermined is None and found.held is None and not isnan(found.coef.item(0))
+    """Whether it has a plain root, and an error for each coefficient of each fitted member."""
+    return type(found.root) is np.ndarray and found.undetermined is None and found.held is None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -268,11 +268,8 @@ def constrain_members(
     problems = _problems_of(
         limits, plain, model, (plain.root, plain.beta, plain.target_scale, 0), to_powers
     )
-    search = Constrainer(problems._replace(is_inverse=True), limits)
-    is_inside = ((limits.low < plain.coef) & (plain.coef < limits.high)).all(axis=1)
-    is_moved = (plain.status == 0) & ~(is_inside & (len(limits.equalities) == 0))
-    chosen = np.flatnonzero(is_moved)
-    search.coef[:], search.beta[:], search.rank[:] = plain.coef, plain.beta, plain.rank
+    search = Constrainer(Problems(*problems[:-1], is_inverse=True), limits)
+    chosen = search.start_from(plain)
     search.solve(chosen)
 
     def make_root() -> Floats:

@@ -3,7 +3,7 @@
 
 cimport numpy as cnp
 from libc.math cimport NAN, pow
-from libc.string cimport memchr, memset
+from libc.string cimport memchr, memcpy, memset
 
 from lsqcore._core.runtime.kernels cimport Pair
 from lsqcore._core.linear.solver cimport read_origins, read_precision
@@ -13,6 +13,8 @@ from lsqcore._core.linear.units cimport count_expansions, expand_in_powers, shar
 from lsqcore._core.runtime.machine cimport (
     active_isa, arena_at, interrupted, raise_if_interrupted, run_tasks, threads_for,
 )
+
+import numpy as np
 
 cnp.import_array()
 
@@ -61,6 +63,12 @@ cdef double* doubles(array) except? NULL:
 cdef new_array(Py_ssize_t rows, Py_ssize_t columns):
     cdef cnp.npy_intp[2] shape = [rows, columns]
     return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef copied(const double* values, cnp.npy_intp count):
+    found = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
+    memcpy(cnp.PyArray_DATA(found), values, count * sizeof(double))
+    return found
 
 
 cdef new_arena(Arena* arena):
@@ -150,10 +158,10 @@ cdef class Batch:
     def shared_scaling(self):
         """That of the members that were not fitted alone, as fields of a Solution."""
         cdef Py_ssize_t m = self.n_inputs
-        offsets, stretches, origins = self.memory[0, m + 2:4 * m + 2].reshape(3, m).copy()
         return {
-            "scales": self.memory[0, :m].copy(), "offsets": offsets, "stretches": stretches,
-            "origins": origins, "basis": self.basis, "target_scale": self.scaling.scales[m],
+            "scales": copied(self.scaling.scales, m), "offsets": copied(self.scaling.offsets, m),
+            "stretches": copied(self.scaling.stretches, m), "origins": copied(self.origins, m),
+            "basis": self.basis, "target_scale": self.scaling.scales[m],
             "root_scale": self.scaling.root_scale,
         }
 
@@ -172,6 +180,57 @@ cdef class Batch:
         return memchr(self.records.routes, LSQ_PENDING, self.count) != NULL
 
     @property
+    def has_own_scalings(self):
+        """Whether any member was fitted alone."""
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            if self.records.routes[i] == LSQ_ALONE and not self.records.status[i]:
+                return True
+        return False
+
+    def complete(self, shared):
+        """Fills in the records of failed and SHARED members, and gives `own`; or gives `shared`,
+        the one record of the latter, if there are no others.
+        """
+        cdef const Records* records = &self.records
+        cdef Py_ssize_t i, j, p = records.p, width = records.own_width, n_shared = 0
+        cdef const double* common = NULL if shared is None else doubles(shared)
+        cdef double* own
+        for i in range(self.count if common != NULL else 0):
+            n_shared += records.routes[i] == LSQ_SHARED
+        if common != NULL and n_shared == self.count:
+            return shared
+        for i in range(self.count):
+            own = records.own + i * width
+            if n_shared and records.routes[i] == LSQ_SHARED:
+                memcpy(own, common, width * sizeof(double))
+            if records.status[i]:
+                for j in range(p + 2):
+                    records.sums[i * (p + 2) + j] = NAN
+                for j in range(1, width):
+                    own[j] = NAN if j < width - records.n_shifted else 0
+        return self.own
+
+    def all_scalings(self):
+        """`scalings`, with the rows of the members that were not fitted alone filled in."""
+        cdef const Records* records = &self.records
+        cdef Py_ssize_t i, m = self.n_inputs, size = m * sizeof(double)
+        cdef const double* offsets = self.scaling.offsets
+        cdef double* rows = doubles(self.scalings)
+        cdef double* row
+        for i in range(self.count):
+            if records.routes[i] == LSQ_ALONE and not records.status[i]:
+                continue
+            if records.n_shifted:
+                offsets = records.own + (i + 1) * records.own_width - m
+            row = rows + i * (3 + 3 * m)
+            row[0], row[1], row[2] = self.basis, self.scaling.scales[m], self.scaling.root_scale
+            memcpy(row + 3, self.scaling.scales, size)
+            memcpy(row + 3 + m, offsets, size)
+            memcpy(row + 3 + 2 * m, self.scaling.stretches, size)
+        return self.scalings
+
+    @property
     def weighted(self):
         return self.records.weighted
 
@@ -180,12 +239,13 @@ cdef class Batch:
         self.records.n_filling, self.records.is_last_resort = n_filling, is_last_resort
 
 
-def unpack_triangles(own, Py_ssize_t start, Py_ssize_t p):
-    """The upper triangles that lie at `start` in each record, as rows of p * p values."""
-    cdef Py_ssize_t member, i, j, count = len(own), width = own.shape[1]
+def unpack_triangles(cnp.ndarray own not None, Py_ssize_t start, Py_ssize_t p):
+    """The upper triangles that lie at `start` in each record, along the last axis."""
+    cdef Py_ssize_t member, i, j, axes = cnp.PyArray_NDIM(own) - 1
+    cdef Py_ssize_t width = cnp.PyArray_DIM(own, axes), count = cnp.PyArray_SIZE(own) // width
     if start + p * (p + 1) // 2 > width:
         raise ValueError("the records hold no such triangle")
-    roots = new_array(count, p * p)
+    roots = np.empty((<object>own).shape[:axes] + (p, p))
     cdef const double* records = doubles(own)
     cdef const double* row
     cdef double* out = doubles(roots)

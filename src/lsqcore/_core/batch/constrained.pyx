@@ -357,6 +357,23 @@ cdef class Constrainer:
         job.held = <unsigned char*>cnp.PyArray_DATA(self.held)
         job.verdicts = <unsigned char*>cnp.PyArray_DATA(self.verdicts)
 
+    def start_from(self, plain):
+        """Takes the plain fits, and gives the numbers of those that the limits may move."""
+        cdef const Job* job = &self.job
+        cdef Py_ssize_t j, member, p = job.p, count = len(self.coef), n_moved = 0
+        cdef bint is_moved
+        batch, owners, moved = (count,), [], np.empty(count, np.intp)
+        cdef Field coef = field_of(plain.coef, batch, (p,), owners)
+        cdef Field status = field_of(plain.status, batch, (), owners)
+        self.coef[:], self.beta[:], self.rank[:] = plain.coef, plain.beta, plain.rank
+        for member in range(count):
+            is_moved = job.k > 0
+            for j in range(p):
+                is_moved |= not job.low[j] < of(coef, member)[j] < job.high[j]
+            (<Py_ssize_t*>cnp.PyArray_DATA(moved))[n_moved] = member
+            n_moved += is_moved and of(status, member)[0] == 0
+        return moved[:n_moved]
+
     def solve(self, const Py_ssize_t[::1] chosen=None, roots=None):
         """The chosen members, or all. `roots` gets theirs, with zeros past the rank."""
         cdef Job job = self.job

@@ -5,12 +5,13 @@ are the same. Numbers near the ends of the range are left to those.
 """
 
 cimport numpy as cnp
-from libc.math cimport NAN, sqrt
-from libc.string cimport memchr
+from libc.math cimport NAN, isnan, sqrt
+from libc.string cimport memchr, memcpy
 
 from lsqcore._core.batch.batch cimport (
     LSQ_ALONE, LSQ_IN_LANES, LSQ_SHARED, Batch, Records, doubles, new_array, share_out,
 )
+from lsqcore._core.batch.fields cimport Field, field_of, of
 from lsqcore._core.linear.fitting cimport Header, results_in
 from lsqcore._core.linear.sharpening cimport add_shifted_rows
 from lsqcore._core.linear.solver cimport Results
@@ -38,6 +39,14 @@ cdef struct Job:
     const double* scalings  # of the members that were fitted alone
     const double* shared_errors  # at unit noise
     double shared_count
+    double* out
+    bint in_range
+
+cdef struct Roots:
+    Design design
+    Field coef, root, noise, basis, scales, offsets, stretches
+    const double* origins
+    Py_ssize_t width
     double* out
     bint in_range
 
@@ -179,48 +188,98 @@ def errors_of_results(cnp.ndarray coef not None, cnp.ndarray packed not None, Te
     return found if ranges.in_range else None
 
 
-def errors_of_root(solution, Terms terms not None, double noise):
-    """For one Solution with a root of any form, or None."""
-    cdef cnp.ndarray root = cnp.PyArray_FROMANY(solution.root, cnp.NPY_DOUBLE, 2, 2,
-                                                cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY)
-    cdef Design design = terms.design
-    cdef Py_ssize_t i, j, k, p = design.n_terms, width = cnp.PyArray_DIM(root, 1)
-    cdef Arena arena = Arena(NULL, 128)
+cdef void find_norms(Conversion* c, const double* root, Py_ssize_t width,
+                     double* out) noexcept nogil:
+    """The errors at unit noise, for a root of any form."""
+    cdef Py_ssize_t i, j, k, p = c.p
     cdef double entry, squares
-    parts = [cnp.PyArray_FROMANY(part, cnp.NPY_DOUBLE, 1, 1, cnp.NPY_ARRAY_CARRAY_RO) for part in
-             (solution.scales, solution.offsets, solution.stretches, solution.origins)]
-    design.basis = <TermKind><int>solution.basis
-    for part in parts:
-        if len(part) < design.n_inputs:
-            return None
-    if len(root) != p or len(solution.coef) != p:
-        return None
-    if (design.basis == COLUMNS) != (terms.design.basis == COLUMNS):
-        return None
-    if not is_graded(&design) or noise > 0 and not is_moderate(noise):
-        return None
-    plan(&design, &arena)
-    memory, found = new_array(1, arena.used // 8), empty_like(solution.coef)
-    arena = arena_at(doubles(memory))
-    cdef Conversion c = plan(&design, &arena)
-    cdef Scaling scaling = Scaling(doubles(parts[0]), doubles(parts[1]), doubles(parts[2]), 1)
-    cdef double* rows = doubles(root)
-    cdef double* out = doubles(found)
-    set_shares(&c, &design, &scaling, doubles(parts[3]))
-    set_units(&c, &design, scaling.scales)
-    if design.basis == COLUMNS and c.mixed:
-        add_shifted_rows(c.shares + 1, 1, rows, p, width, width)
-        c.mixed = 0
     for j in range(p):
         squares = 0
-        for k in range(width):
-            entry = 0 if c.mixed else rows[j * width + k]
-            for i in range(j, c.mixed):
-                entry += c.shares[j * p + i] * rows[i * width + k]
+        for k in range(width if j < c.mixed else 0):
+            entry = 0
+            for i in range(j, p):
+                entry += c.shares[j * p + i] * root[i * width + k]
             squares += entry * entry
+        for k in range(0 if j < c.mixed else width):
+            squares += root[j * width + k] * root[j * width + k]
         c.in_range &= 1e-180 < squares < 1e180
-        out[j] = sqrt(squares) * c.units[j] * noise
-    return found if c.in_range else None
+        out[j] = sqrt(squares) * c.units[j]
+
+
+cdef void enter_member(const Roots* job, Py_ssize_t member, Conversion* c) noexcept nogil:
+    cdef Design design = job.design
+    cdef Scaling scaling = Scaling(of(job.scales, member), of(job.offsets, member),
+                                   of(job.stretches, member), 1)
+    design.basis = <TermKind><int>of(job.basis, member)[0]
+    if (design.basis == COLUMNS) != (job.design.basis == COLUMNS):
+        c.in_range = False
+    else:
+        set_shares(c, &design, &scaling, job.origins)
+        set_units(c, &design, scaling.scales)
+
+
+cdef void convert_roots(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
+                        Watch* watch) noexcept nogil:
+    cdef Roots* job = <Roots*>argument
+    cdef Arena arena = arena_at(scratch)
+    cdef Conversion c = plan(&job.design, &arena)
+    cdef Py_ssize_t j, member, p = c.p, width = job.width
+    cdef bint differ = job.basis.step or job.scales.step or job.offsets.step or job.stretches.step
+    cdef double* norms = take(&arena, p)
+    cdef double* root = take(&arena, 0 if job.root.step else p * width)
+    cdef double noise
+    cdef bint is_ready = False
+    for member in range(first, stop):
+        noise = NAN if isnan(of(job.coef, member)[0]) else of(job.noise, member)[0]
+        c.in_range &= not noise > 0 or is_moderate(noise)
+        if not isnan(noise) and (differ or not is_ready):
+            enter_member(job, member, &c)
+        if not (isnan(noise) or is_ready or differ or job.root.step):
+            memcpy(root, job.root.first, p * width * sizeof(double))
+            if job.design.basis == COLUMNS and c.mixed:  # one root's intercept is summed exactly
+                add_shifted_rows(c.shares + 1, 1, root, p, width, width)
+                c.mixed = 0
+            find_norms(&c, root, width, norms)
+        elif not isnan(noise) and (differ or job.root.step):
+            find_norms(&c, of(job.root, member), width, norms)
+        is_ready |= not isnan(noise)
+        for j in range(p):
+            job.out[member * p + j] = NAN if isnan(noise) else norms[j] * noise
+    if not c.in_range:
+        job.in_range = False
+
+
+def errors_of_roots(solution, Terms terms not None, noise):
+    """For a Solution with dense roots of any form, or None."""
+    cdef cnp.ndarray coef = solution.coef, root = solution.root
+    cdef Py_ssize_t p = terms.design.n_terms, m = terms.design.n_inputs
+    cdef Py_ssize_t axes = cnp.PyArray_NDIM(root), count = cnp.PyArray_SIZE(coef) // max(p, 1)
+    cdef Arena arena = Arena(NULL, 0)
+    cdef Roots job
+    batch, owners = (<object>coef).shape, []
+    if batch[len(batch) - 1] != p or cnp.PyArray_DIM(root, axes - 2) != p:
+        return None
+    if not (count and is_graded(&terms.design)):
+        return None
+    for part in solution.scales, solution.offsets, solution.stretches, solution.origins:
+        if part.shape[part.ndim - 1] != m:
+            return None
+    batch, own, found = batch[:len(batch) - 1], (m,), empty_like(coef)
+    job.design, job.width = terms.design, cnp.PyArray_DIM(root, axes - 1)
+    job.out, job.in_range = doubles(found), True
+    job.coef, job.noise = field_of(coef, batch, (p,), owners), field_of(noise, batch, (), owners)
+    job.root = field_of(root, batch, (p, job.width), owners)
+    job.basis = field_of(solution.basis, batch, (), owners)
+    job.scales = field_of(solution.scales, batch, own, owners)
+    job.offsets = field_of(solution.offsets, batch, own, owners)
+    job.stretches = field_of(solution.stretches, batch, own, owners)
+    job.origins = field_of(solution.origins, (), own, owners).first
+    plan(&job.design, &arena)
+    take(&arena, p)
+    take(&arena, 0 if job.root.step else p * job.width)
+    share_out(convert_roots, &job, count, count * (5.0 + p * (job.width if axes > 2 else 1)),
+              arena.used)
+    return found if job.in_range else None
 
 
 cdef void convert_members(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,

@@ -18,6 +18,7 @@ from lsqcore._core.batch.fitted cimport (
 from lsqcore._core.batch.members cimport SERIES, Members
 from lsqcore._core.batch.series cimport turned
 from lsqcore._core.data.table cimport SIGMAS, STAGING, Block, Data, Run, load_block
+from lsqcore._core.linear.products cimport Combination, combine
 from lsqcore._core.linear.tile cimport Problem, Terms, Tile, weigh
 from lsqcore._core.linear.triangle cimport triangle_at, triangle_ld, triangle_size
 from lsqcore._core.runtime.kernels cimport FactorKernels, Kernels, Triangle, aligned
@@ -33,9 +34,9 @@ cdef double LEAST_SHARE = 1e-4
 
 cdef enum:
     # Series that share their terms go side by side, in panels that fit the first cache.
-    PANEL_SERIES = 64
-    PANEL_SAMPLES = 48
-    PANEL_LD = PANEL_SERIES + 8
+    PANEL_SERIES = 256
+    PANEL_VALUES = 4224
+    LANES = 8  # fillings that are factored together
     MOST_PRODUCTS = 1 << 20
 
 cdef struct Job:
@@ -53,6 +54,7 @@ cdef struct Job:
     # For panels: each sample's terms, and each pair's product of scores at a residual of 1.
     double* terms
     double* products
+    Py_ssize_t width, depth  # a panel's series and samples
 
 cdef struct Room:
     Member member
@@ -60,13 +62,14 @@ cdef struct Room:
     double* columns  # the root's
     Py_ssize_t* lengths  # of those columns, without their last zeros
     Triangle gram
+    double* filling  # its upper triangle, by columns; for panels, that of LANES members
     double* sums  # a column for each term, and then three of scratch
     Py_ssize_t n_sums
     uint32_t* places  # where each label has its sums, if `labels` there agrees
     int32_t* labels
 
-# Each but the last two has rows of PANEL_LD values, one for each series.
 cdef struct Panel:
+    Py_ssize_t ld  # of the next four, whose rows have a value for each series
     double* residuals
     double* against
     double* target_scales
@@ -79,6 +82,7 @@ cdef void plan(const Job* job, Arena* arena, Room* room) noexcept nogil:
     cdef Py_ssize_t p = job.fitted.longest.design.n_terms
     room.root, room.columns = NULL, take(arena, p * p)
     room.gram = triangle_at(take(arena, triangle_size(p, 0)), p, 0)
+    room.filling = take(arena, p * (p + 1) // 2 * (LANES if job.width else 1))
     room.sums = take(arena, (p + 3) * job.ld)
     room.places = <uint32_t*>take_bytes(arena, job.n_labels * sizeof(uint32_t))
     room.labels = <int32_t*>take_bytes(arena, job.ld * sizeof(int32_t))
@@ -206,22 +210,43 @@ cdef bint add_scores(const Job* job, Room* room, Watch* watch) noexcept nogil:
     return True
 
 
-cdef bint factor_gram(Room* room) noexcept nogil:
-    """Cholesky's, of the root's columns that are not zero."""
-    cdef Py_ssize_t i, j, t, ld = room.gram.ld, rank = 0
-    cdef double* gram = room.gram.r
-    cdef double total
+cdef inline double* entry_of(const Room* room, Py_ssize_t i, Py_ssize_t j,
+                             const int lanes) noexcept nogil:
+    return room.filling + (j * (j + 1) // 2 + i) * lanes
+
+
+cdef void pack_filling(Room* room) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(room.gram.p):
+        memcpy(entry_of(room, 0, j, 1), room.gram.r + j * room.gram.ld, (j + 1) * sizeof(double))
+
+
+cdef inline unsigned factor_fillings(Room* room, const int lanes) noexcept nogil:
+    """Cholesky's, of the root's columns that are not zero. A bit for each lane that fails."""
+    cdef Py_ssize_t i, j, t, rank = 0
+    cdef double[LANES] total
+    cdef double* entry
+    cdef unsigned failed = 0
+    cdef int lane
     for j in range(room.gram.p):
         rank = j + 1 if room.lengths[j] else rank
     for j in range(rank):
         for i in range(j + 1):
-            total = gram[j * ld + i]
+            entry = entry_of(room, i, j, lanes)
+            memcpy(total, entry, lanes * sizeof(double))
             for t in range(i):
-                total -= gram[j * ld + t] * gram[i * ld + t]
-            if i == j and not 1e280 > total > max(LEAST_SHARE * gram[j * ld + j], 1e-280):
-                return False
-            gram[j * ld + i] = sqrt(total) if i == j else total / gram[i * ld + i]
-    return True
+                for lane in range(lanes):
+                    total[lane] -= (entry_of(room, t, j, lanes)[lane]
+                                    * entry_of(room, t, i, lanes)[lane])
+            for lane in range(lanes if i < j else 0):
+                total[lane] /= entry_of(room, i, i, lanes)[lane]
+            for lane in range(lanes if i == j else 0):
+                if not 1e280 > total[lane] > max(LEAST_SHARE * entry[lane], 1e-280):
+                    failed |= 1U << lane
+            for lane in range(lanes if i == j else 0):
+                total[lane] = sqrt(total[lane])
+            memcpy(entry, total, lanes * sizeof(double))
+    return failed
 
 
 cdef bint factor_sums(const Job* job, Room* room, Py_ssize_t member) noexcept nogil:
@@ -253,44 +278,51 @@ cdef double size_of(const Job* job, Py_ssize_t member) noexcept nogil:
                                * of(job.fitted.root_scale, member)[0])
 
 
-cdef bint write_root(const Job* job, const Room* room, Py_ssize_t member) noexcept nogil:
-    """root @ R.T, for the filling's factor R. Columns past the rank stay zero."""
+cdef inline void write_roots(const Job* job, const Room* room, Py_ssize_t first, int count,
+                             unsigned failed, const int lanes) noexcept nogil:
+    """root @ R.T, for each filling's factor R. Columns past the rank stay zero."""
     cdef Py_ssize_t i, j, t, p = room.gram.p
-    cdef double* out = job.out + member * p * p
-    cdef double entry, size = size_of(job, member)
-    if not isfinite(size):
-        return False
-    for j in range(p):
-        for i in range(room.lengths[j]):
-            entry = room.columns[j * p + i] * size
-            for t in range(j + 1):
-                out[i * p + t] += entry * room.gram.r[j * room.gram.ld + t]
-    return True
+    cdef double* out = job.out + first * p * p
+    cdef double[LANES] sizes, total
+    cdef int lane
+    for lane in range(count):
+        sizes[lane] = size_of(job, first + lane)
+        job.declined[first + lane] = failed >> lane & 1 or not isfinite(sizes[lane])
+    for i in range(p):
+        for t in range(p):
+            memset(total, 0, lanes * sizeof(double))
+            for j in range(t, p):
+                for lane in range(lanes if i < room.lengths[j] else 0):
+                    total[lane] += room.columns[j * p + i] * entry_of(room, t, j, lanes)[lane]
+            for lane in range(count):
+                out[(lane * p + i) * p + t] = total[lane] * sizes[lane]
 
 
 cdef void fill_members(void* argument, Py_ssize_t first, Py_ssize_t stop, void* scratch,
                        Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
     cdef Arena arena = arena_at(scratch)
-    cdef Py_ssize_t member
+    cdef Py_ssize_t member, p = job.fitted.longest.design.n_terms
     cdef Room room
     plan(job, &arena, &room)
     for member in range(first, stop):
         if of(job.fitted.status, member)[0] == 0:
             enter(job, &room, member)
-            job.declined[member] = not (
-                add_scores(job, &room, watch)
-                and (factor_sums(job, &room, member) if job.ld else factor_gram(&room))
-                and write_root(job, &room, member)
-            )
+            if add_scores(job, &room, watch) and (not job.ld or factor_sums(job, &room, member)):
+                pack_filling(&room)
+                write_roots(job, &room, member, 1, 0 if job.ld else factor_fillings(&room, 1), 1)
+                continue
+            job.declined[member] = True
+        memset(job.out + member * p * p, 0, p * p * sizeof(double))
 
 
 cdef void plan_panel(const Job* job, Arena* arena, Panel* panel) noexcept nogil:
     cdef Py_ssize_t p = job.fitted.longest.design.n_terms
-    panel.residuals = take(arena, PANEL_SAMPLES * PANEL_LD)
-    panel.against, panel.target_scales = take(arena, p * PANEL_LD), take(arena, PANEL_LD)
-    panel.fillings = take(arena, p * (p + 1) // 2 * PANEL_LD)
-    panel.units = take(arena, 2 * PANEL_SAMPLES)
+    panel.ld = job.width | 8
+    panel.residuals = take(arena, job.depth * panel.ld)
+    panel.against, panel.target_scales = take(arena, p * panel.ld), take(arena, panel.ld)
+    panel.fillings = take(arena, p * (p + 1) // 2 * panel.ld)
+    panel.units = take(arena, 2 * job.depth)
     panel.run = Run(0, 0, NULL, take(arena, STAGING))
 
 
@@ -322,32 +354,29 @@ cdef void sum_panel(const Job* job, Panel* panel) noexcept nogil:
     cdef const Kernels* kernels = job.fitted.longest.kernels
     cdef Data data = job.fitted.layout.data
     cdef Py_ssize_t i, j, n = data.n_rows, p = job.fitted.longest.design.n_terms, top = 0
-    cdef Py_ssize_t width = aligned(panel.run.count), pairs = p * (p + 1) // 2
+    cdef Py_ssize_t ld = panel.ld, width = aligned(panel.run.count), pairs = p * (p + 1) // 2
     cdef Block y = turned(data.blocks[data.n_blocks - 1], n)
+    cdef double* rows = panel.residuals
+    cdef Combination step
     cdef bint is_scaled = False
-    cdef double* row
     data.n_rows = data.line_length = job.fitted.layout.count
     for i in range(panel.run.count):
         panel.target_scales[i] = of(job.fitted.target_scale, panel.run.start + i)[0]
         is_scaled |= panel.target_scales[i] != 1
         for j in range(p):
-            panel.against[j * PANEL_LD + i] = -of(job.fitted.beta, panel.run.start + i)[j]
-    memset(panel.fillings, 0, pairs * PANEL_LD * sizeof(double))
+            panel.against[j * ld + i] = -of(job.fitted.beta, panel.run.start + i)[j]
+    memset(panel.fillings, 0, pairs * ld * sizeof(double))
     while top < n:
-        y.columns = min(n - top, <Py_ssize_t>PANEL_SAMPLES)
-        load_block(kernels.load, &data, &y, &panel.run, panel.units, panel.units + PANEL_SAMPLES,
-                   panel.residuals, PANEL_LD)
+        y.columns = min(n - top, job.depth)
+        load_block(kernels.load, &data, &y, &panel.run, panel.units, panel.units + job.depth, rows,
+                   ld)
         if is_scaled:
-            kernels.load.scale_rows(panel.residuals, y.columns, width, PANEL_LD,
-                                    panel.target_scales)
-        for i in range(y.columns):
-            row = panel.residuals + i * PANEL_LD
-            kernels.factor.combine(panel.against, p, width, PANEL_LD, job.terms + (top + i) * p,
-                                   row)
-            kernels.polynomial.multiply(1, row, row, NULL, width, 0, row)
-        for j in range(pairs):
-            kernels.factor.combine(panel.residuals, y.columns, width, PANEL_LD,
-                                   job.products + j * n + top, panel.fillings + j * PANEL_LD)
+            kernels.load.scale_rows(rows, y.columns, width, ld, panel.target_scales)
+        step = Combination(job.terms + top * p, y.columns, p, NULL, rows, ld)
+        combine(panel.against, p, width, ld, &step, 1)
+        kernels.polynomial.multiply(1, rows, rows, NULL, y.columns * ld, 0, rows)
+        step = Combination(job.products + top, pairs, n, NULL, panel.fillings, ld)
+        combine(rows, y.columns, width, ld, &step, 1)
         top += y.columns
         y.values.start += y.columns * y.values.column
 
@@ -356,47 +385,52 @@ cdef void fill_panels(void* argument, Py_ssize_t first, Py_ssize_t stop, void* s
                       Watch* watch) noexcept nogil:
     cdef const Job* job = <Job*>argument
     cdef Arena arena = arena_at(scratch)
-    cdef Py_ssize_t j, k, number, member, count = job.fitted.layout.count
-    cdef const double* filling
+    cdef Py_ssize_t i, j, number, vector, p = job.fitted.longest.design.n_terms
     cdef Panel panel
     cdef Room room
     plan(job, &arena, &room)
     plan_panel(job, &arena, &panel)
     enter(job, &room, 0)
-    memset(panel.residuals, 0, <char*>panel.run.staging - <char*>panel.residuals)
-    job.fitted.longest.kernels.load.fill(1, PANEL_SAMPLES, panel.units)
+    job.fitted.longest.kernels.load.fill(1, job.depth, panel.units)
+    memset(panel.units + job.depth, 0, job.depth * sizeof(double))
     for number in range(first, stop):
-        panel.run.start = number * PANEL_SERIES
-        panel.run.count = min(count - panel.run.start, <Py_ssize_t>PANEL_SERIES)
+        panel.run.start = number * job.width
+        panel.run.count = min(job.fitted.layout.count - panel.run.start, job.width)
+        if number == first or panel.run.count < job.width:
+            memset(panel.residuals, 0, <char*>panel.fillings - <char*>panel.residuals)
         sum_panel(job, &panel)
-        for member in range(panel.run.start, panel.run.start + panel.run.count):
-            filling = panel.fillings + (member - panel.run.start)
-            for j in range(room.gram.p):
-                for k in range(j + 1):
-                    room.gram.r[j * room.gram.ld + k], filling = filling[0], filling + PANEL_LD
-            job.declined[member] = not (factor_gram(&room) and write_root(job, &room, member))
+        for vector in range((panel.run.count + LANES - 1) // LANES):
+            i = vector * LANES
+            for j in range(p * (p + 1) // 2):
+                memcpy(room.filling + j * LANES, panel.fillings + j * panel.ld + i,
+                       LANES * sizeof(double))
+            write_roots(job, &room, panel.run.start + i, min(panel.run.count - i, <int>LANES),
+                        factor_fillings(&room, LANES), LANES)
 
 
-cdef bint fill_series(Job* job, size_t room_bytes) except -1:
+cdef bint fill_series(Job job) except -1:
     """False unless the members are series with one root, and so with the same weighted terms."""
     cdef const Fitted* fitted = &job.fitted
     cdef Py_ssize_t n = fitted.longest.data.n_rows, p = fitted.longest.design.n_terms
     cdef Py_ssize_t count = fitted.layout.count, pairs = p * (p + 1) // 2
-    cdef Arena arena = Arena(NULL, room_bytes + 8 * n * (p + pairs) + 128)
+    cdef Arena arena = Arena(NULL, 0), shared
     cdef Panel measured
     cdef Room room
     if (fitted.layout.kind != SERIES or job.ld or job.root.step or fitted.offsets.step
-            or count < 8 or n * pairs > MOST_PRODUCTS):
+            or count < LANES or n * pairs > MOST_PRODUCTS):
         return False
-    _ = new_arena(&arena)
-    plan(job, &arena, &room)
-    job.terms, job.products = take(&arena, n * p), take(&arena, n * pairs)
-    if not share_scores(job, &room):
+    job.width = min(aligned(count), <Py_ssize_t>PANEL_SERIES)
+    job.depth = min(n, PANEL_VALUES // (job.width | 8))
+    plan(&job, &arena, &room)
+    shared = Arena(NULL, arena.used + 8 * n * (p + pairs) + 128)
+    _ = new_arena(&shared)
+    plan(&job, &shared, &room)
+    job.terms, job.products = take(&shared, n * p), take(&shared, n * pairs)
+    if not share_scores(&job, &room):
         return False
-    arena = Arena(NULL, room_bytes)
-    plan_panel(job, &arena, &measured)
-    share_out(fill_panels, job, (count + PANEL_SERIES - 1) // PANEL_SERIES,
-              count * (10.0 * pairs + n * (0.5 + 0.05 * pairs)), arena.used)
+    plan_panel(&job, &arena, &measured)
+    share_out(fill_panels, &job, (count + job.width - 1) // job.width,
+              count * (3.0 * pairs + n * (0.5 + 0.03 * pairs)), arena.used)
     return True
 
 
@@ -406,7 +440,7 @@ def sandwich_roots(Members members not None, Terms terms not None, solution, int
     """For a row of members with square roots: the sandwich's, which members are declined, and how
     many sums of scores each has.
 
-    Members that are declined, or have a status, get zeros. Scores are summed over each member's
+    Members that have a status get zeros. Scores are summed over each member's
     `lags` + 1 usable rows, or by `clusters`, which are below `n_labels` in every usable row.
     """
     cdef Py_ssize_t member, p = terms.design.n_terms, count = members.count
@@ -423,7 +457,7 @@ def sandwich_roots(Members members not None, Terms terms not None, solution, int
     job.nobs = field_of(solution.nobs, batch, (), owners)
     job.rank = field_of(solution.rank, batch, (), owners)
     job.rss = field_of(solution.rss, batch, (), owners)
-    roots, declined = np.zeros((count, p, p)), np.zeros(count, bool)
+    roots, declined = np.empty((count, p, p)), np.zeros(count, bool)
     counts = np.zeros(count, np.intp)
     job.out, job.declined = doubles(roots), <unsigned char*>cnp.PyArray_DATA(declined)
     job.n_sums = <Py_ssize_t*>cnp.PyArray_DATA(counts)
@@ -439,7 +473,7 @@ def sandwich_roots(Members members not None, Terms terms not None, solution, int
             most_lags = max(most_lags, min(of(job.lags, member)[0], of(job.nobs, member)[0]))
         job.ld = triangle_ld(members.most_rows + 3 * <Py_ssize_t>most_lags + 24)
     plan(&job, &arena, &measured)
-    if not fill_series(&job, arena.used):
+    if not fill_series(job):
         for member in range(count):
             rows += of(job.nobs, member)[0] if of(job.fitted.status, member)[0] == 0 else 0
         share_out(fill_members, &job, count, 20 * count + rows * (2 + p + 0.1 * p * p), arena.used)

@@ -155,9 +155,13 @@ cdef void demean_some(void* argument, Py_ssize_t first, Py_ssize_t stop, void* s
     cdef Tile* tile = &room.tile
     plan(job, &arena, &room)
     for i in range(first, stop):
-        rows, start = rows_of(job.layout, job.chosen[i]), job.spans[2 * i]
+        start = job.spans[2 * i + 1] = job.spans[2 * i]
+        if job.chosen[i] < 0:
+            continue
+        rows = rows_of(job.layout, job.chosen[i])
         view_member(job.layout, job.chosen[i], &room.problem.data, room.blocks)
-        room.rows, room.row_clusters = job.rows + start * (job.width + 1), job.row_clusters + start
+        room.rows = job.rows + start * (job.width + 1)
+        room.row_clusters = job.row_clusters + (0 if job.clusters == NULL else start)
         room.labels = job.labels + i * job.most_levels
         room.means = job.means + i * job.most_levels * job.width
         room.facts = job.facts + i * (job.width + 3)
@@ -180,6 +184,7 @@ def demean_members(Members members not None, Terms terms not None,
     Member chosen[i] has rows[spans[i, 0]:spans[i, 1]] of [inputs | target | weight]. Its levels
     have labels[i], padded with -1, and the means[i]. facts[i] has each column's squares that the
     levels took, the target's about its mean, the levels' count, and whether each is in one cluster.
+    Where chosen[i] is negative, there are no rows.
     """
     cdef Py_ssize_t i, total = 0, count = chosen.shape[0], n = members.table.n_rows
     cdef Arena arena = Arena(NULL, 0)
@@ -200,9 +205,9 @@ def demean_members(Members members not None, Terms terms not None,
     job.problem.data.n_rows = job.problem.data.line_length = max(members.most_rows, 1)
     cdef Py_ssize_t[:, ::1] spans = np.empty((count, 2), np.intp)
     for i in range(count):
-        own, spans[i, 0] = rows_of(job.layout, chosen[i]), total
+        own, spans[i, 0] = rows_of(job.layout, chosen[i]) if chosen[i] >= 0 else Range(0, 0), total
         total += own.stop - own.start
-    cdef int32_t[::1] row_clusters = np.zeros(total + 1, np.int32)
+    cdef int32_t[::1] row_clusters = np.zeros(1 if clusters is None else total + 1, np.int32)
     cdef int32_t[:, ::1] labels = np.full((count, job.most_levels), -1, np.int32)
     rows, facts = np.zeros((total + 1, job.width + 1)), np.zeros((count, job.width + 3))
     means = np.zeros((count, job.most_levels, job.width))
