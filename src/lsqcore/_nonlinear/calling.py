@@ -99,6 +99,10 @@ class Caller:
     def x(self) -> Any:
         return self._x() if callable(self._x) else self._x.copy()
 
+    def ends(self) -> tuple[float, float] | None:
+        """Of an x that is a vector."""
+        return None if callable(self._x) else (self._x.item(0), self._x.item(-1))
+
     def as_model(self, n_params: int, jac: Function | None = None) -> CalledModel:
         if jac is None:
             return CalledModel(self.values, None, n_params, self.n_rows)

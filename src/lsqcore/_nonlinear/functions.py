@@ -104,7 +104,8 @@ def fit_curve(
         search = FamilySearch(search, method.loss, len(which) > 0)
         method = method._replace(loss=LossKind.SQUARED)  # that of its last weighted fit
     run = solve(model, jac, curves, settings, trace, search, make_engine)
-    curve, is_cut = Curve.of(model, curves, settings.bounds), max_iter is not None
+    curve = Curve.of(model, curves, settings.bounds, run.engine.ends())
+    is_cut = max_iter is not None
     found = solution_of(run, curve, settings, method, is_cut)
     if settings.loss >= LossKind.POISSON:
         found = search.describe(curve, found)

@@ -60,9 +60,13 @@ class Curve(Model):
     parameter_names: tuple[str, ...]
     outputs: Outputs | None = None
     own_x: bool = False
+    #: The first and the last x that the model was called with, on which its values may depend.
+    ends: tuple[float, float] | None = None
+    #: Which of a point's real values `univariate` follows. It is never stored.
+    piece = 0
 
     @classmethod
-    def of(cls, function: Function, curves: Curves, bounds: Floats) -> "Curve":
+    def of(cls, function: Function, curves: Curves, bounds: Floats, ends: Any) -> "Curve":
         """Leaves the other fields until they are asked for."""
         if bounds.ndim > 2:
             bounds = bounds.reshape(-1, *bounds.shape[-2:])
@@ -70,7 +74,7 @@ class Curve(Model):
         self = cls.__new__(cls)
         state = self.__dict__
         state.update(function=function, schema=curves.schema, layout=curves.layout, bounds=bounds)
-        state["outputs"], state["own_x"] = curves.outputs, curves.own_x
+        state["outputs"], state["own_x"], state["ends"] = curves.outputs, curves.own_x, ends
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -86,8 +90,11 @@ class Curve(Model):
             return None
 
     def with_schema(self, schema: Schema) -> "Curve":
+        return self.changed(schema=schema)
+
+    def changed(self, **changes: Any) -> "Curve":
         other = Curve.__new__(Curve)  # `replace` would lose a function that cannot be pickled
-        other.__dict__.update(self.__dict__, schema=schema)
+        other.__dict__.update(self.__dict__, **changes)
         return other
 
     def __deepcopy__(self, memo: Any) -> "Curve":
@@ -189,14 +196,16 @@ class Curve(Model):
         return norms
 
     def spreads(self, solution: Solution, points: Points) -> Floats:
-        unknown = np.full((np.prod(points.shape, dtype=int), len(solution.root)), np.nan)
+        unknown = self._unknown(solution, points)[:, None].repeat(len(solution.root), axis=1)
         return next((own for _, own in self._slopes(solution, points)), unknown) @ solution.root
 
     def univariate(self, solution: Solution) -> "Univariate":
+        from lsqcore._nonlinear.samples import CurveSamples
+
         if solution.beta is not None:
             reach = 1e4 * row_norms(solution.root).max()
             solution = replace(solution, blind=reach * solution.beta.reshape(solution.root.shape))
-        return super().univariate(solution)
+        return CurveSamples(self, solution, self.piece)
 
     def profiler(self, solution: Solution) -> "Profiler":
         from lsqcore._nonlinear.profiles import profile

@@ -47,6 +47,10 @@ class Engine:
         """Whether its Jacobian covers the fixed parameters too, which differences skip."""
         return self.program is not None or self.jac is not None
 
+    def ends(self) -> tuple[float, float] | None:
+        """The first and the last of a common vector x, if the model was called on it."""
+        return None if self._caller is None else self._caller.ends()
+
     def caller(self, curve: int = 0) -> Caller:
         if self.curves.own_x:
             return _caller(self.function, self.curves.one(curve), may_be_empty=True)

@@ -104,13 +104,14 @@ class Calculus(Predictions):
 
         Args:
             a: The lower limit, or several.
-            b: The upper limit. The two broadcast.
+            b: The upper limit. The two broadcast. For a curve, either may be infinite.
 
         Returns:
             (value, stderr)
 
         Raises:
             TypeError: If the fit has several variables, or absorbed effects.
+            ValueError: If a limit is infinite, and the fit does not die away. Many fits give NaN.
 
         Examples:
             >>> line = lsq.fit([0, 1, 2, 3], [1.1, 2.9, 4.9, 7.1])
@@ -119,10 +120,20 @@ class Calculus(Predictions):
         """
         function, unit = self._univariate("integral"), self._unit_of_x
         points, ends = _read(
-            function.origin, a=read_array(a, "a", unit), b=read_array(b, "b", unit)
+            function.origin,
+            function.has_tails,
+            a=read_array(a, "a", unit),
+            b=read_array(b, "b", unit),
         )
         with np.errstate(all="ignore"):
-            return self._arranged(points, *function.integral(*ends))
+            values, norms = function.integral(*ends)
+            is_open = np.isinf(ends).any(axis=0) & ~np.isnan(ends).any(axis=0)
+            if not self.shape and np.isnan(values[is_open]).any():
+                raise ValueError(
+                    "the curve does not fall to 0 towards that infinite limit: give a finite one. "
+                    "For a peak's area above its background, use derive"
+                )
+            return self._arranged(points, values, norms)
 
     def inverse(
         self, y: Data, *, sigma: Data = None, within: tuple[Data, Data] | None = None
@@ -300,7 +311,9 @@ def _root(f: Callable[[Floats], Floats], a: Floats, fa: Floats, b: Floats, fb: F
     return np.where(np.abs(fa) <= np.abs(fb), a, b)
 
 
-def _read(origin: float, **parts: Source) -> tuple[Points, list[Floats]]:
+def _read(
+    origin: float, may_be_infinite: bool = False, /, **parts: Source
+) -> tuple[Points, list[Floats]]:
     """Their common shape, and each as a vector that counts from the origin. Masked is NaN."""
     points = elementwise(parts)
     vectors = []
@@ -309,7 +322,7 @@ def _read(origin: float, **parts: Source) -> tuple[Points, list[Floats]]:
             0, int(np.prod(points.shape))
         )
         vectors.append(np.where(is_masked, np.nan, values[:, 0]))
-        if np.isinf(vectors[-1]).any():
+        if not may_be_infinite and np.isinf(vectors[-1]).any():
             raise ValueError(f"{label} must not be infinite")
     return points, vectors
 

@@ -12,7 +12,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import chebyshev, legendre, polynomial
 
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._inputs.units import in_fit_units
@@ -28,16 +28,8 @@ Estimate = tuple[Floats, Floats]
 #: From points to rows of [the value, its slope along each column of the root].
 Sampler = Callable[[Floats], Floats]
 
-#: Central differences on the seven points -3..3, for the orders 0 to 4.
-_STENCILS = np.array(
-    [
-        [0, 0, 0, 1, 0, 0, 0],
-        np.divide([-1, 9, -45, 0, 45, -9, 1], 60),
-        np.divide([2, -27, 270, -490, 270, -27, 2], 180),
-        np.divide([1, -8, 13, 0, -13, 8, -1], 8),
-        np.divide([-1, 12, -39, 56, -39, 12, -1], 6),
-    ]
-)
+#: The points of a difference, in steps. At an edge of the model's domain they lie on one side.
+_CENTRAL, _FORWARD, _BACKWARD = range(-3, 4), range(7), range(-6, 1)
 _STEPS = 26
 _PANELS, _NODES, _MOST_PANELS, _MOST_HALVINGS = 256, 7, 20_000, 40
 #: The most numbers that one call of a sampler gives.
@@ -49,6 +41,8 @@ class Univariate(ABC):
     origin = 0.0
     #: The points that a search for a value starts from.
     resolution = 4096
+    #: Whether an integral may reach to infinity.
+    has_tails = False
 
     @abstractmethod
     def span(self) -> Floats | None:
@@ -146,10 +140,10 @@ class Sampled(Univariate):
         if found.shape:
             members = np.ndindex(found.shape)
             return np.reshape([self._values(found.take(i), x) for i in members], (*found.shape, -1))
-        return self.model.values(found, self.model.read([in_fit_units(x)]))
+        return self._rows(found, x, False)[:, 0]
 
     def derivative(self, x: Floats, order: int) -> Estimate:
-        if order >= len(_STENCILS):
+        if order > 4:
             raise ValueError("only a polynomial has derivatives past the fourth")
         x = np.broadcast_to(x, (*self.found.shape, x.shape[-1]))
         size = 0.0 if self._span is None else float(np.nanmax(np.ptp(self._span, axis=-1)))
@@ -175,11 +169,13 @@ class Sampled(Univariate):
         return values, norms
 
     def _sample(self, found: Solution, x: Floats) -> Floats:
-        points = self.model.read([in_fit_units(x.ravel())])
-        rows = self.model.values(found, points)[:, None]
-        if found.root is not None:
-            rows = np.hstack([rows, self.model.spreads(found, points)])
+        rows = self._rows(found, x.ravel(), found.root is not None)
         return rows.reshape(*x.shape, rows.shape[1])
+
+    def _rows(self, found: Solution, x: Floats, with_spreads: bool) -> Floats:
+        points = self.model.read([in_fit_units(x)])
+        rows = self.model.values(found, points)[:, None]
+        return np.hstack([rows, self.model.spreads(found, points)]) if with_spreads else rows
 
 
 class Linked(Sampled):
@@ -208,24 +204,46 @@ def _differentiate(sample: Sampler, x: Floats, order: int, size: float) -> Float
         return sample(x)
     width = sample(x[:1]).shape[1]
     size = size or float(np.nanmax(np.abs(x), initial=0)) or 1.0
-    return _in_chunks(lambda at: _best_difference(sample, x[at], order, size), len(x), 7 * width)
+
+    def compute(at: slice) -> Floats:
+        found, doubts = _best_difference(sample, x[at], order, size, _CENTRAL)
+        for nodes in _FORWARD, _BACKWARD:
+            if len(edge := np.flatnonzero((doubts > 1e-6) & ~np.isnan(x[at]))):
+                other, own = _best_difference(sample, x[at][edge], order, size, nodes)
+                is_better = (own < 1e-3 * doubts[edge]) | np.isnan(found[edge, 0])
+                found[edge[is_better]], doubts[edge[is_better]] = other[is_better], own[is_better]
+        return found
+
+    return _in_chunks(compute, len(x), 7 * width)
 
 
-def _best_difference(sample: Sampler, x: Floats, order: int, size: float) -> Floats:
+@cache
+def _stencil(order: int, nodes: range) -> Floats:
+    """The derivative at 0 of the polynomial that is 1 at each node, and 0 at the others."""
+    products = {j: polynomial.polyfromroots([k for k in nodes if k != j]) for j in nodes}
+    shares = [own[order] / polynomial.polyval(j, own) for j, own in products.items()]
+    return math.factorial(order) * np.array(shares)
+
+
+def _best_difference(
+    sample: Sampler, x: Floats, order: int, size: float, nodes: range
+) -> tuple[Floats, Floats]:
     """Steps grow from where rounding rules, until the curvature does.
 
-    Starting from long steps would pass over a narrow peak, and agree on its background.
+    Starting from long steps would pass over a narrow peak, and agree on its background. It also
+    gives the relative doubt of each result whose steps the model's domain cut short, and else 0.
     """
     steps = np.spacing(np.abs(x)) * 64 + math.ldexp(1, math.frexp(size)[1] - 46)
     steps = np.ldexp(1.0, np.frexp(steps)[1])
     best, active = sample(x) * np.nan, np.flatnonzero(np.isfinite(x))
     last, least = best.copy(), np.full(len(x), np.inf)
+    is_cut = np.zeros(len(x), bool)
     for _ in range(_STEPS):
         if not len(active):
             break
         h = steps[active, None]
-        rows = sample(x[active, None] + h * np.arange(-3, 4))
-        found = _STENCILS[order] @ (rows - rows[:, 3:4]) / h**order
+        rows = sample(x[active, None] + h * nodes)
+        found = _stencil(order, nodes) @ (rows - rows[:, nodes.index(0), None]) / h**order
         doubt = np.abs(found - last[active]) + 1e-15 * np.abs(rows).max(axis=1) / h**order
         # The value is judged by itself, or beside its error where it is next to nothing.
         spread = row_norms(found[:, 1:])
@@ -236,8 +254,9 @@ def _best_difference(sample: Sampler, x: Floats, order: int, size: float) -> Flo
         best[active[is_better]] = found[is_better]
         least[active], last[active] = np.fmin(least[active], error), found
         is_over = (least[active] < 1e-3) & (error > 30 * least[active]) | (least[active] < 1e-13)
-        active, steps = active[~is_over & np.isfinite(found[:, 0])], steps * 4
-    return best
+        is_cut[active] = ~np.isfinite(found[:, 0])
+        active, steps = active[~is_over & ~is_cut[active]], steps * 4
+    return best, np.where(is_cut, least, 0)
 
 
 def _integrate(sample: Sampler, a: Floats, b: Floats, span: list[float] | None) -> Floats:
