@@ -73,7 +73,9 @@ def test_a_complex_fit_answers_in_complex_numbers():
     assert (fit.r2, fit.score(W, y)) == (pytest.approx(r2), pytest.approx(r2))
     assert "resistance" in fit.summary()
     with pytest.raises(TypeError, match="one real value"):
-        fit.plot(W, y)
+        fit.inverse(2)
+    slope = -1j * fit.coef[1] * fit.coef[2] / (1 + 2j * fit.coef[2]) ** 2
+    assert fit.derivative(2)[0] == pytest.approx(slope)
 
 
 @both_ways
@@ -200,3 +202,41 @@ def test_predictors_in_the_shape_of_y_stay_predictors():
     y = np.outer([1, 2], x[0] * x[1])
     fits = lsq.fit_curve(lambda x, a: a * x[0] * x[1], x, y, axis=1)
     assert_allclose(fits.coef[:, 0], [1, 2])
+
+
+def test_hac_errors_take_a_point_with_all_its_values():
+    y, lags = measured(), 3
+    y[7] = np.nan
+    fit, kept = lsq.fit_curve(impedance, W, y, cov="hac", lags=lags, missing="drop"), ~np.isnan(y)
+    steps = fit.coef + 1e-7 * np.eye(3)
+    slopes = (np.array([impedance(W, *step) for step in steps]) - fit(W))[:, kept] / 1e-7
+    scores, gaps = (slopes.conj() * (y - fit(W))[kept]).real, np.subtract.outer(*[range(39)] * 2)
+    filling = scores @ np.maximum(1 - abs(gaps) / (lags + 1), 0) @ scores.T * 78 / 75
+    bread = np.linalg.inv((slopes.conj() @ slopes.T).real)
+    assert_allclose(fit.cov, bread @ filling @ bread, 1e-4)
+    options = {"cov": "hac", "lags": lags, "missing": "drop"}
+    for shared in None, ["time"]:
+        many = lsq.fit_curve(impedance, W, y[:, None], shared=shared, **options)
+        assert_allclose(many.stderr[0], fit.stderr, 1e-5)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_each_value_has_its_own_area_and_line(axis):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+
+    def pair(t, rate):
+        return np.stack([np.exp(-rate * t), rate * t], axis)
+
+    y = pair(T, 0.8) + np.random.default_rng(0).normal(0, 0.01, pair(T, 0.8).shape)
+    fit = lsq.fit_curve(pair, T, y)
+    (rate,), (areas, errors) = fit.coef, fit.integral(0, 2)
+    assert_allclose(areas, [(1 - np.exp(-2 * rate)) / rate, 2 * rate])
+    assert_allclose(errors[1], 2 * fit.stderr[0], 1e-6)
+    assert fit.derivative(T)[0].shape == y.shape
+    top, _ = fit.plot(T, y, sigma=0.01 + 0 * T, residuals=True)
+    x, values = [line for line in top.lines if line.get_label() == "fit"][1].get_data()
+    assert_allclose(values, rate * x)
+    assert [text.get_text() for text in top.get_legend().texts] == ["value 0", "value 1"]
+    assert len(fit.plot_residuals(T, y)) == 2
+    assert len(fit.plot_history().lines) == 1
+    pyplot.close("all")

@@ -139,8 +139,66 @@ def test_what_has_no_profile():
         (lsq.fit(t, y), "conf_int"),
         (lsq.fit_curve(decay, t, y, loss="huber"), "robust"),
         (lsq.fit_curve(decay, t, y, cov="hc1"), "hc1"),
-        (lsq.fit_curve(decay, t, y, sigma=0.1, sigma_x=0.01), "sigma_x"),
         (lsq.fit_curve(decay, t, Y, shared=["rate"])[0], "shared"),
     ):
         with pytest.raises(TypeError, match=message):
             other.profile(t, y)
+
+
+def assert_rises(ends, refit, least, limit):
+    assert_allclose([refit(end) - least for end in ends], limit, 1e-3)
+
+
+CHI2 = stats.chi2.ppf(0.95, 1)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_family_goes_by_its_deviance(family):
+    y = np.random.default_rng(0).poisson(decay(t, 30, 1.2, 6))
+    fit = lsq.fit_curve(decay, t, y, [30, 1, 6], family=family)
+
+    def deviance(rate):
+        return lsq.fit_curve(decay, t, y, fit.coef, family=family, fixed={"rate": rate}).deviance
+
+    limit = CHI2 if family == "poisson" else stats.f.ppf(0.95, 1, 22) * fit.pearson_chi2 / 22
+    assert_rises(fit.profile(t, y)[1], deviance, fit.deviance, limit)
+
+
+@pytest.mark.parametrize("trace", [True, False])
+@pytest.mark.parametrize(
+    "errors", [{"sigma": 0.15, "sigma_x": 0.05}, {"noise_cov": 0.02 * np.eye(25) + 0.01}]
+)
+def test_known_errors_go_by_chi_square(errors, trace):
+    y = noisy()
+    fit = lsq.fit_curve(decay, t, y, [3, 1, 1], trace=trace, **errors)
+
+    def chi2(rate):
+        return lsq.fit_curve(decay, t, y, fit.coef, fixed={"rate": rate}, **errors).chi2
+
+    assert_rises(fit.profile(t, y, **errors)[1], chi2, fit.chi2, CHI2)
+    with pytest.raises(ValueError, match="only if"):
+        fit.profile(t, y)
+
+
+def test_curves_with_their_own_errors_in_x():
+    Y, dx = noisy(2).T, np.outer(np.ones(25), [0.02, 0.1])
+    found = lsq.fit_curve(decay, t, Y, sigma=0.15, sigma_x=dx).profile(t, Y, sigma_x=dx)
+    alone = lsq.fit_curve(decay, t, Y[:, 1], sigma=0.15, sigma_x=0.1)
+    assert_allclose(found[1], alone.profile(t, Y[:, 1], sigma_x=0.1), 1e-4)
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_shared_parameters(family):
+    Y = np.random.default_rng(0).poisson(decay(t[:, None], [30, 20, 40], 1.2, 6)).astype(float)
+    Y[:, 0], options = np.nan, {"family": family, "missing": "drop", "shared": ["rate"]}
+    fit = lsq.fit_curve(decay, t, Y, [30, 1, 6], fixed={"level": [0, 5, 7]}, **options)
+
+    def cost(rate):
+        held = {"level": [0, 5, 7], "rate": rate}
+        other = lsq.fit_curve(decay, t, Y, [30, 1, 6], fixed=held, **options)
+        return np.nansum(other.deviance if family else other.rss)
+
+    ends, least = fit.profile(t, Y), cost(fit.coef[1, 1])
+    assert_rises(ends[2, 1], cost, least, CHI2 if family else stats.f.ppf(0.95, 1, 47) * least / 47)
+    assert np.isnan(ends[:, ::2]).all()
+    assert_array_equal(ends[1], ends[2])

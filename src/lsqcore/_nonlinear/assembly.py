@@ -11,6 +11,7 @@ from lsqcore._errors import ConvergenceError, ConvergenceWarning, RankWarning, S
 from lsqcore._inference.covariances import CLASSIC
 from lsqcore._methods.method import PLAIN, Method
 from lsqcore._nonlinear.errors import robust_weights, with_errors
+from lsqcore._nonlinear.outputs import Residuals
 from lsqcore._nonlinear.predictors import Curves
 from lsqcore._nonlinear.records import Record, read_records
 from lsqcore._nonlinear.results import as_solution, statuses
@@ -38,6 +39,9 @@ def solution_of(
     curves, errors = engine.curves, method.measurement and method.measurement.name
     record = read_records(run.records, box.shape[-1], curves.batch)
     box = box if box.ndim == 2 else box.reshape(*curves.batch, *box.shape[1:])
+    details: dict[str, Any] = {"traced": engine.program is not None}
+    if box.ndim > 2:
+        details["bounds"] = box
     if joint is not None:
         box = np.broadcast_to(box, (*curves.batch, *box.shape[-2:])).copy()
         box[..., joint.which] = record.params[..., None, joint.which]
@@ -46,13 +50,10 @@ def solution_of(
     if curves.outputs is not None and curves.outputs.size > 1 and errors != "noise_cov":
         record = record._replace(spread=_spread_of_each_value(curves) * record.root_scale)
     coef = record.params
-    details: dict[str, Any] = {"traced": engine.program is not None}
-    if curves.layout == "vector" and curves.outputs is None:
+    if curves.layout == "vector" and not isinstance(curves.outputs, Residuals):
         details["span"] = run.records[:, _SPAN].reshape(*curves.batch, 2)
     if joint is not None:
         details["shared"], details["n_sharing"] = tuple(joint.which.tolist()), len(run.records)
-    elif box.ndim > 2:
-        details["bounds"] = box
     if curves.batch:
         is_fitted = statuses(record, box) == Status.OK
         kept = is_fitted | (is_cut & (record.ending == Ending.OUT_OF_STEPS))

@@ -18,7 +18,7 @@ from lsqcore._nonlinear.reading import noise_for_parts, parts_of, shape_of
 from lsqcore._results.fit import Fit
 from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only, stored
-from lsqcore._types import Data, Floats, Missing, Number
+from lsqcore._types import Array, Data, Floats, Missing, Number
 
 
 class _Stacked(Sites):
@@ -38,14 +38,18 @@ class _Stacked(Sites):
         return self.unstacked(self.sites.leverage())
 
     def arrange(self, rows: Floats) -> Any:
-        outputs, parts = self.outputs, [self.sites.arrange(part) for part in rows]
-        if outputs.is_complex:
-            half = len(parts) // 2
-            parts = [as_complex(*pair) for pair in zip(parts[:half], parts[half:], strict=True)]
-        if outputs.count is None:
-            return parts[0]
-        stack = np.ma.stack if np.ma.isMaskedArray(parts[0]) else np.stack
-        return stack(parts, axis=len(self.points.shape) if outputs.place == 1 else outputs.place)
+        return _joined(self.outputs, list(map(self.sites.arrange, rows)), len(self.points.shape))
+
+
+def _joined(outputs: Outputs, parts: list[Any], point_dims: int) -> Any:
+    """From the layout of a plain `y` for each real value, to that of this model's."""
+    if outputs.is_complex:
+        half = len(parts) // 2
+        parts = [as_complex(*pair) for pair in zip(parts[:half], parts[half:], strict=True)]
+    if outputs.count is None:
+        return parts[0]
+    stack = np.ma.stack if np.ma.isMaskedArray(parts[0]) else np.stack
+    return stack(parts, axis=point_dims if outputs.place == 1 else outputs.place)
 
 
 class _OwnPoints(Sites):
@@ -131,10 +135,7 @@ class StackedFit(Fit):
             self._outputs,
             Options(weights, sigma, missing),
         )
-        shape, axis = (
-            np.shape(pair[0]),
-            self._solution.axis + (outputs.place == 0 and bool(outputs.count)),
-        )
+        shape, axis = np.shape(pair[0]), self._axis
         if outputs.is_complex:
             pair, options = (parts_of(pair[0]), parts_of(pair[1])), noise_for_parts(options, shape)
         roots: Any = np.ones(1)
@@ -154,9 +155,55 @@ class StackedFit(Fit):
         error, total = (np.sum(shares * (observed - a) ** 2, tuple(own)) for a in (predicted, mean))
         return read_only(1 - error / total)
 
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError(
-            "this needs one real value for each point; use predict, interval and residuals"
-        )
+    def derivative(self, x: Data, order: int = 1) -> tuple[Any, Any]:
+        """That of each value, laid out like `predict(x)`. Complex errors have one for each part."""
+        return self._for_each_piece(lambda piece: piece.derivative(x, order))
 
-    plot = plot_residuals = diagnostics = derivative = integral = inverse = _refuse
+    def integral(self, a: Data, b: Data) -> tuple[Any, Any]:
+        """That of each value. Complex errors have one for each part."""
+        return self._for_each_piece(lambda piece: piece.integral(a, b))
+
+    def _for_each_piece(self, estimate: Callable[[Fit], tuple[Any, Any]]) -> tuple[Any, Any]:
+        curve: Any = self._model
+        pieces = (
+            Fit._of(curve.changed(piece=j), self._solution) for j in range(self._outputs.size)
+        )
+        values, errors = map(list, zip(*map(estimate, pieces), strict=True))
+        dims = np.ndim(values[0]) - len(self.shape)
+        return _joined(self._outputs, values, dims), _joined(self._outputs, errors, dims)
+
+    def inverse(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Several values have none."""
+        raise TypeError("inverse needs one real value for each point: no x would match them all")
+
+    def _why_no_influence(self) -> str:
+        return "a point has several values, which could only be left out together"
+
+    @property
+    def _piece_names(self) -> list[str]:
+        count, parts = self._outputs.count, ["real", "imaginary"] * self._outputs.is_complex
+        names = [f"value {j}" for j in range(count or 0)] or [""]
+        return [f"{name} {part}".strip() for part in parts or [""] for name in names]
+
+    def _by_piece(self, values: Array) -> Floats:
+        """From the layout of `y` to (values, batch..., points). Real ones serve both parts."""
+        outputs, parts = self._outputs, [values]
+        if outputs.is_complex:
+            parts = [values.real, values.imag if np.iscomplexobj(values) else values]
+        if outputs.count:
+            parts = [own for part in parts for own in np.moveaxis(part, outputs.place, 0)]
+        return np.array(list(map(self._by_member, parts)))
+
+    def _roots_of(self, options: Options, data: Sequence[Data], shape: tuple[int, ...]) -> Floats:
+        label, given = options.noise()[options.sigma is not None]
+        noise = np.ma.filled(np.ma.asarray(bare(given, label)) + 0.0, np.nan)
+        noise = (
+            noise.reshape(-1, *[1] * (len(shape) - self._axis - 1)) if noise.ndim == 1 else noise
+        )
+        noise = self._by_piece(np.broadcast_to(noise, shape))
+        return np.sqrt(noise) if options.sigma is None else 1 / noise
+
+    @property
+    def _axis(self) -> int:
+        """That of the samples in `y`."""
+        return self._solution.axis + (self._outputs.place == 0 and bool(self._outputs.count))

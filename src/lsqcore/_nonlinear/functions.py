@@ -229,13 +229,12 @@ def _read_options(call: str, options: Mapping[str, Any]) -> tuple[Options, Metho
 
 
 def _covariance_on(curves: Curves, covariance: Covariance) -> Covariance:
-    """All the values of a point are in its cluster."""
     if curves.outputs is None or covariance == CLASSIC or isinstance(covariance, White):
         return covariance
-    if covariance.name == "hac":
-        raise ValueError("cov='hac' takes one real value for each point; use clusters of points")
+    from lsqcore._inference.points import for_points
+
     n_rows = curves.table.n_rows
-    return covariance.of_rows(np.arange(n_rows) % (n_rows // curves.outputs.size))
+    return for_points(covariance, np.arange(n_rows) % (n_rows // curves.outputs.size))
 
 
 def _any_start(

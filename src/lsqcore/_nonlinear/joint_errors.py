@@ -113,6 +113,11 @@ def joint_sandwich(rows: Rows, covariance: Any) -> Sandwich:
             filling, test_dof = _by_clusters(scores, used, covariance.labels.factors)
             filling *= (nobs - 1) / dof
         else:
+            if hasattr(covariance, "points"):  # a point's several values share its place in time
+                present, places = np.unique(covariance.points[used], return_inverse=True)
+                sums = np.zeros((len(scores), len(present), scores.shape[-1]))
+                np.add.at(sums.swapaxes(0, 1), places, scores.swapaxes(0, 1))
+                scores, covariance = sums, covariance.windows
             filling = _by_lags(scores, covariance.lags) * (nobs / dof)
     if dof <= 0:
         return Sandwich(np.full(filling.shape, np.nan), is_unknown, test_dof)

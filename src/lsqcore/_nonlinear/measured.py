@@ -7,7 +7,7 @@ those residuals on the same table, so that losses, errors and global fits need k
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from lsqcore._nonlinear.settings import Settings
 from lsqcore._nonlinear.signatures import Function
 from lsqcore._nonlinear.solving import Engine
 from lsqcore._nonlinear.tracing import trace_pointwise
-from lsqcore._types import Data, Flags, Floats
+from lsqcore._types import Array, Data, Flags, Floats
 
 #: From one curve's parameters, and perhaps its bounds, to a member of `Engine.evaluate`.
 Evaluate = Callable[[Floats, Floats | None], Floats]
@@ -207,6 +207,11 @@ class _Orthogonal(_Measured):
         weights = Source(sigma.T, np.isnan(sigma.T) & ~np.isnan(y.T))
         weights = weights if self.curves.batch else weights.apply(np.ravel)
         self.curves = self.curves._replace(table=old.changed(weights=weights))
+
+    def of_members(self, members: Array) -> Self:
+        other = super().of_members(members)
+        other.sigma_x = [part if part.ndim == 1 else part[:, members] for part in self.sigma_x]
+        return other
 
     def errors_of(self, curve: int) -> Floats:
         return np.array([part if part.ndim == 1 else part[:, curve] for part in self.sigma_x])

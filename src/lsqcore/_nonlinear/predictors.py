@@ -49,6 +49,18 @@ class Curves(NamedTuple):
     def one(self, index: int) -> "Curves":
         return self._replace(table=self.members(index), batch=(), own_x=False)
 
+    def repeated(self, members: Array) -> "Curves":
+        """A batch of these curves, which may repeat."""
+        if self.batch:
+            table = self.members(members)
+        else:
+            old, y, weights = self.table, self.table.targets[0], self.table.weights
+            y = y if isinstance(y, Source) else Source(y)
+            y = y.apply(lambda a: np.broadcast_to(a.reshape(-1, 1), (a.size, len(members))))
+            weights = weights if weights is None or isinstance(weights, Source) else Source(weights)
+            table = Table(old.inputs, [y], weights, old.weighting, old.drop_nan)
+        return self._replace(table=table, batch=(len(members),))
+
     def observed(self, curves: slice, rows: Any = slice(None)) -> tuple[Floats, Floats]:
         """(curves, rows): y, and the roots of its weights, which are 0 where it is not used."""
         table = self.table

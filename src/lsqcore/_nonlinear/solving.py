@@ -1,7 +1,8 @@
 """Runs the core by the quickest way that gives the user's own function."""
 
+import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from lsqcore._nonlinear.tracing import (
     trace_on_data,
     trace_pointwise,
 )
-from lsqcore._types import Floats
+from lsqcore._types import Array, Floats
 
 _BAD_START, _BAD_DERIVATIVE = int(Ending.BAD_START), int(Ending.BAD_DERIVATIVE)
 
@@ -50,6 +51,12 @@ class Engine:
     def ends(self) -> tuple[float, float] | None:
         """The first and the last of a common vector x, if the model was called on it."""
         return None if self._caller is None else self._caller.ends()
+
+    def of_members(self, members: Array) -> Self:
+        """The same on these of its curves, which may repeat."""
+        other = copy.copy(self)
+        other.curves = self.curves.repeated(members)
+        return other
 
     def caller(self, curve: int = 0) -> Caller:
         if self.curves.own_x:

@@ -144,7 +144,15 @@ class Hypotheses(Predictions):
         return WaldTest(read_only(squares / len(rows)), pvalue, (len(rows), self._test_dof))
 
     def profile(
-        self, x: Data, y: Data, level: float = 0.95, *, weights: Data = None, sigma: Data = None
+        self,
+        x: Data,
+        y: Data,
+        level: float = 0.95,
+        *,
+        weights: Data = None,
+        sigma: Data = None,
+        sigma_x: Data = None,
+        noise_cov: Data = None,
     ) -> Floats:
         """Profile-likelihood intervals of a curve's parameters.
 
@@ -157,13 +165,16 @@ class Hypotheses(Predictions):
             level: The confidence of the intervals.
             weights: The fit's, if its points each had their own.
             sigma: The same.
+            sigma_x: The fit's, if it had them.
+            noise_cov: The same.
 
         Returns:
             A row (low, high) for each parameter, or NaN for a fixed one. An end that the data does
-            not limit is the parameter's bound, or infinite.
+            not limit is the parameter's bound, or infinite. A global fit gives them for its shared
+            parameters, and NaN for the others.
 
         Raises:
-            TypeError: For anything but a curve with the squared loss and classic errors.
+            TypeError: For anything but a curve with classic errors and no robust loss.
             ValueError: If these are not the fit's own points, or the search meets a better fit.
                 Among many fits, such a member gets NaN.
 
@@ -175,18 +186,21 @@ class Hypotheses(Predictions):
         """
         found, details = self._solution, self._solution.details
         profiler = self._model.profiler(found)
-        unsuited = {
-            "shared parameters": details.shared,
-            f"the {details.family} family": details.family,
-            "a robust loss": found.robust_noise is not None,
-            f"cov={details.cov!r}": found.classic_root is not None,
-            f"{details.errors}": details.errors,
-        }
-        for reason in filter(unsuited.get, unsuited):
-            raise TypeError(f"profile needs a plain sum of squares: with {reason}, use conf_int")
-        rows = self._new_noise(weights, sigma, "profile()")
+        if details.loss in ("huber", "tukey") or found.classic_root is not None:
+            has = "a robust loss" if found.classic_root is None else f"cov={details.cov!r}"
+            raise TypeError(
+                f"profile trusts the likelihood, which a fit with {has} does not: use conf_int"
+            )
+        if details.shared and details.n_sharing != np.prod(self.shape):
+            raise TypeError("shared parameters depend on all the curves: profile the whole fit")
+        given = {"sigma_x": sigma_x, "noise_cov": noise_cov}
+        for name, value in given.items():
+            if (value is None) == (name == details.errors):
+                raise ValueError(f"profile needs {name}= if, and only if, the fit had it")
+        if noise_cov is None:
+            weights, sigma = self._new_noise(weights, sigma, "profile()")[:2]
         with np.errstate(all="ignore"):
-            return profiler(self, x, y, rows._replace(missing="drop", per_series=True), level)
+            return profiler(self, x, y, {"weights": weights, "sigma": sigma, **given}, level)
 
     def _read_rows(self, C: Data) -> Floats:
         names = self._model.names

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from lsqcore._inputs.points import Points, read_points
@@ -11,12 +11,11 @@ from lsqcore._results.solution import Solution
 from lsqcore._types import Array, Data, Floats
 
 if TYPE_CHECKING:
-    from lsqcore._inputs.tables import Options
     from lsqcore._results.statistics import Statistics
     from lsqcore._results.univariate import Univariate
 
-    #: From a fit, its x, y and rules for rows, and a level, to profile-likelihood intervals.
-    Profiler = Callable[[Statistics, Data, Data, Options, float], Floats]
+    #: From a fit, its x, y and their errors by name, and a level, to profile-likelihood intervals.
+    Profiler = Callable[[Statistics, Data, Data, Mapping[str, Data], float], Floats]
 
 
 class Model(ABC):

@@ -42,16 +42,22 @@ def with_unit(name: str, unit: units.Unit) -> str:
     return f"{name} ({units.symbol(unit)})" if is_shown else name
 
 
+def piece_names(fit: Any) -> list[str]:
+    """Of the real values that a curve gives for each point, unless it gives only one."""
+    return getattr(fit, "_piece_names", [])
+
+
 def count_series(fit: "Predictions") -> int:
-    if (count := int(np.prod(fit.shape))) > _MOST_SERIES:
+    if (count := int(np.prod(fit.shape)) * (len(piece_names(fit)) or 1)) > _MOST_SERIES:
         raise ValueError(f"{count} fits are too many for one plot; index them first")
     return count
 
 
-def as_series(fit: "Predictions", values: Any) -> Array:
-    """One row for each member, with NaN for what is masked."""
+def as_series(fit: Any, values: Any) -> Array:
+    """One row for each member and each of a point's values, with NaN for what is masked."""
     values = np.ma.filled(np.ma.asarray(values) + 0.0, np.nan)
-    return fit._by_member(values).reshape(count_series(fit), -1)
+    values = fit._by_piece(values) if piece_names(fit) else fit._by_member(values)
+    return values.reshape(count_series(fit), -1)
 
 
 def dots(ax: Any, x: Array, y: Array, errors: Array | None = None, **style: Any) -> Any:

@@ -19,6 +19,7 @@ from lsqcore._results.plotting.axes import (
     given_axes,
     label_axes,
     new_axes,
+    piece_names,
     with_unit,
     zero_line,
 )
@@ -67,22 +68,21 @@ def plot_fit(
     offset: Data,
 ) -> Any:
     count_series(fit)
-    schema, X = fit._model.schema, fit._split(data)[0]
+    schema, X = fit._model.schema, data[:-1] if piece_names(fit) else fit._split(data)[0]
     observed, predicted = fit._compare(data, fit._predictor(offset, absorb=absorb))
     points = fit._model.read(with_labels(fit._model, X, absorb))
     is_shifted = offset is not None or isinstance(fit._model, AbsorbedModel)
     has_axis = len(schema.variables) == 1 and not is_shifted
     is_grid = len(schema.variables) == len(points.shape) == 2 and not fit.shape
-    if len(schema.arguments) == 2 or is_grid:
+    if len(schema.arguments) == 2 or (is_grid and not piece_names(fit)):
         if sigma is not None or fit.shape:
             raise ValueError("an image shows one fit, and has no room for error bars")
         return plot_image(fit, points, observed, predicted, ax)
     errors = None
     if sigma is not None:
         errors = 1 / fit._roots_of(Options(sigma=sigma), data, np.shape(predicted))
-        errors = np.broadcast_to(errors, (*fit.shape, errors.shape[-1])).reshape(
-            count_series(fit), -1
-        )
+        n = errors.shape[-1]
+        errors = np.broadcast_to(errors.reshape(-1, n), (count_series(fit), n))
     drawing = _Drawing(fit, X, points, as_series(fit, observed), as_series(fit, predicted), errors)
     if residuals:
         axes = new_axes(2, sharex=True, height_ratios=[3, 1]) if ax is None else given_axes(ax, 2)
@@ -215,11 +215,17 @@ def _draw_band(drawing: _Drawing, ax: Any, grid: Array, band: Array) -> None:
         ax.set_ylim(low - reach / 4, high + reach / 4)
 
 
+def _series_names(fit: "Predictions") -> Any:
+    if pieces := piece_names(fit):
+        return None if fit.shape else pieces
+    return axes[0][1] if len(axes := fit._labels()) == 1 else None
+
+
 def _add_legend(drawing: _Drawing, ax: Any) -> None:
     place = "best" if drawing.observed.size < 100_000 else "upper left"
     if len(drawing.observed) == 1:
         ax.legend(loc=place)
-    elif len(axes := drawing.fit._labels()) == 1 and (labels := axes[0][1]) is not None:
+    elif (labels := _series_names(drawing.fit)) is not None:
         dotted = [line for line in ax.lines if line.get_label() == "data"][-len(labels) :]
         for text in ax.legend(dotted, [*map(str, labels)], loc=place).get_texts():
             text.set(**AS_TEXT)

@@ -14,7 +14,7 @@ def plot_history(fit: "Predictions", ax: Any) -> Any:
     if not hasattr(fit, "history"):
         raise TypeError("this fit has no history to plot: only an iterative fit keeps one")
     costs = np.asarray(fit.history, float)
-    costs = costs.reshape(count_series(fit), costs.shape[-1])
+    costs = costs.reshape(count_series(fit) if fit.shape else 1, costs.shape[-1])
     ax = new_axes() if ax is None else ax
     for series in costs:
         ax.plot(np.arange(1, len(series) + 1), series, marker="." if len(series) < 50 else None)
