@@ -146,6 +146,7 @@ cdef Ending try_rival(Curve curve, Driver driver, const double* start, Loss loss
             return CONVERGED
     memcpy(driver.here.params, curve.best, size)
     driver.n_steps, curve.scale, curve.holds_scale = n_steps, scale, holds_scale
+    curve.loss = loss
     return STOPPED if driver.objective.stopped() else ending
 
 
