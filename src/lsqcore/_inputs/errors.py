@@ -119,8 +119,7 @@ class NoiseMatrix(KnownErrors):
         weights = Source(sigma, mask)
         if target.ndim == 3:
             weights = weights.apply(lambda a: a.reshape(target.shape))
-        weighted = Table(table.inputs, table.targets, weights, Weighting.SIGMAS, table.drop_nan)
-        weighted.schema, weighted.points = table.schema, table.points
+        weighted = table.changed(weights=weights, weighting=Weighting.SIGMAS)
         return weighted
 
     def _read_matrix(self, n: int) -> Source:

@@ -68,7 +68,7 @@ def chunks(table: Table) -> Iterator[tuple[int, Floats, Flags]]:
     A categorical has only its first indicator there.
     """
     parts = first_indicators(table.inputs)
-    table = Table(parts, table.targets, table.weights, table.weighting, table.drop_nan)
+    table = table.changed(parts)
     step = _VALUES_PER_CHUNK // (table.n_inputs + table.n_targets + 1) + 1
     for start in range(0, table.n_rows, step):
         values, left_out = table.read(start, start + step)

@@ -54,9 +54,7 @@ def faded(table: Table, ages: Floats) -> Table:
         own = table.weights if isinstance(table.weights, Source) else Source(table.weights)
         factors = weights.values if weighting == Weighting.WEIGHTS else weights.values**-0.5
         weights = Source(to_floats(own) * factors, own.mask)
-    found = Table(table.inputs, table.targets, weights, weighting, table.drop_nan)
-    found.schema = table.schema
-    return found
+    return table.changed(weights=weights, weighting=weighting)
 
 
 def count_with_effects(shares: Floats, factors: Sequence[Array]) -> tuple[float, float]:

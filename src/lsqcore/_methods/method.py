@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from lsqcore._core.data.table import Table
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, is_robust
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import CLASSIC, Covariance
 from lsqcore._inputs.factors import RowLabels
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lsqcore._inputs.instruments import Instruments
     from lsqcore._solve.effects.rows import Rows
 
-_SQUARED, _ROBUST = Loss.SQUARED, (Loss.HUBER, Loss.TUKEY)
+_SQUARED, _ROBUST = Loss.SQUARED, tuple(filter(is_robust, Loss))
 _FAMILIES = {loss: loss.name.lower() for loss in Loss if loss >= Loss.POISSON}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.tile import TermKind
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, redescends
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, weights_of
 from lsqcore._core.robust.sample import THIN_LEVERAGE, sample_places
@@ -109,10 +109,10 @@ class Reweighting:
             passes = self._adopt(plain, plain.root)
             self.own_weights = passes.weights() if table.weights is not None else None
             passes.write_residuals(plain.beta, self.residuals)
-            if loss == Loss.TUKEY:
+            if redescends(loss):
                 write_start(table, model, plain, self.residuals)
                 rows.forget_rounding()
-            self.converged = rows.settle(self._reweigh, loss != Loss.TUKEY) == Stop.SETTLED
+            self.converged = rows.settle(self._reweigh, not redescends(loss)) == Stop.SETTLED
         self.scale = rows.scale
 
     def _adopt(self, found: Solution, root: Floats) -> Passes:
@@ -153,7 +153,7 @@ class Reweighting:
         scaled = self.residuals * plain.target_scale
         if plain.nobs < len(scaled):
             scaled = scaled[~np.isnan(scaled)]
-        root = self.root if self.loss == Loss.TUKEY else self._plain_root()
+        root = self.root if redescends(self.loss) else self._plain_root()
         noise = self.rows.noise_level(plain.weighting == Weighting.SIGMAS)
         return robust_solution(plain, self.last, root, np.square(scaled, out=scaled).sum(), noise)
 

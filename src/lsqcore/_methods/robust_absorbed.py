@@ -11,7 +11,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.tile import TermKind, Terms
-from lsqcore._core.robust.losses import Loss
+from lsqcore._core.robust.losses import Loss, redescends
 from lsqcore._core.robust.residuals import Passes
 from lsqcore._core.robust.reweighting import Stop, curvatures_of
 from lsqcore._core.robust.streamed import Streamed
@@ -90,16 +90,17 @@ class AbsorbedReweighting:
 
     def fit(self, loss: Loss, covariance: Covariance) -> Solution:
         converged = self._settle(Loss.HUBER)
-        if loss == Loss.TUKEY:
+        if redescends(loss):
             self.errors = better_errors(
                 self.source, self.factors, self.last, self.errors, self.own_weights
             )
+        if loss != Loss.HUBER:
             converged = self._settle(loss)
         rows, plain, curvatures = self.rows, self.plain, self._curvatures()
         if covariance != CLASSIC:
             self._solve(curvatures)
         else:
-            self._solve(rows.row_weights if loss == Loss.TUKEY else np.ones(len(curvatures)))
+            self._solve(rows.row_weights if redescends(loss) else np.ones(len(curvatures)))
         last = self.last
         warn_of_absorbed_rank(self.model, last)
         rss = np.nansum(np.square(rows.row_values * plain.target_scale))

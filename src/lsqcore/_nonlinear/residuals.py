@@ -47,14 +47,11 @@ class _Vector:
         raise TypeError("a comparison of the whole vector cannot be traced")
 
 
-def of_vector(function: Function, arguments: Sequence[Any] = (), keywords: Any = None) -> Function:
+def of_vector(function: Function) -> Function:
     """As a curve's model, with the parameters p0, p1 and so on."""
-    keywords = keywords or {}
 
     def model(_: Any, *p: Any) -> Any:
-        return function(
-            np.array(p) if type(p[0]) is np.float64 else _Vector(p), *arguments, **keywords
-        )
+        return function(np.array(p) if type(p[0]) is np.float64 else _Vector(p))
 
     return model
 

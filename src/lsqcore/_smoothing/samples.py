@@ -48,7 +48,7 @@ def read_samples(data: Dataset, order: int, trusts_y: bool = False) -> Samples:
     table, target = data.table, data.table.targets[0]
     if table.n_targets == 0:
         raise ValueError("y has no series to fit")
-    shared = Table(table.inputs, (), table.weights, table.weighting, table.drop_nan)
+    shared = table.changed(targets=())
     values, left_out = shared.read(0, table.n_rows)
     x, noise, weighting = values[:, 0], values[None, :, 1], table.weighting
     gaps = left_out[None]

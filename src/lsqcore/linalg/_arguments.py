@@ -48,11 +48,11 @@ def as_array(value: ArrayLike, name: str) -> Array:
     return array
 
 
-def as_matrices(value: ArrayLike, name: str = "a") -> Array:
-    array = as_array(value, name)
+def as_matrices(value: ArrayLike) -> Array:
+    array = as_array(value, "a")
     if array.ndim < 2:
         raise LinAlgError(
-            f"{array.ndim}-dimensional array given. {name} must be at least two-dimensional"
+            f"{array.ndim}-dimensional array given. a must be at least two-dimensional"
         )
     return array
 

@@ -17,6 +17,7 @@ from lsqcore._core.robust.streamed import Streamed
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import muted
 from lsqcore._inference.sandwich import curvature_of
+from lsqcore._inputs.rows import laid_out
 from lsqcore._inputs.tables import Dataset
 from lsqcore._layouts.lazy.errors import Root, share_of
 from lsqcore._layouts.lazy.medians import Band, median_of
