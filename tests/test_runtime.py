@@ -121,8 +121,10 @@ def test_the_data_is_not_copied(dtype, tmp_path):
         tracemalloc.start()
         lsq.fit(X[:, ::2], X[:, 1], weights=2)
         lsq.polyfit(X[:, 0], X[:, 1], 10, missing="drop")
+        of_columns = tracemalloc.get_traced_memory()[1]
         lsq.polyfit2d(axis, axis, image.T, 4)
         lsq.polyfit2d(axis, axis, masked, 4)
-        peak = tracemalloc.get_traced_memory()[1]
+        of_images = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak < 900_000  # one column of the smallest type is a megabyte
+    assert of_columns < 900_000  # one column of the smallest type is a megabyte
+    assert of_images < 2_000_000  # even the mask is four
