@@ -25,7 +25,6 @@ from lsqcore._layouts.lazy.points import Point, added
 from lsqcore._layouts.reduced import Reduced, join
 from lsqcore._methods.method import Method
 from lsqcore._methods.robust import (
-    laid_out,
     rare_rows,
     robust_solution,
     warn_of_lost_rank,
