@@ -15,7 +15,7 @@ from lsqcore._inputs.factors import MASKED, Labelled
 from lsqcore._inputs.offsets import Offset
 from lsqcore._inputs.rows import RowError, check_values, no_rows_error, usable_rows
 from lsqcore._inputs.schema import Schema
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, extremes
 from lsqcore._results.links import linear_of
 from lsqcore._types import Flags, Floats
 
@@ -34,7 +34,7 @@ def link_of(loss: Loss, mean: Any) -> Any:
     return linear_of(link_name(loss), mean)
 
 
-def _in_range(loss: Loss, y: Floats) -> Flags:
+def _in_range(loss: Loss, y: Any) -> Any:
     above = y > 0 if loss == Loss.GAMMA else y >= 0
     return above & (y <= 1 if loss == Loss.BINOMIAL else y < np.inf)
 
@@ -62,7 +62,7 @@ def read_outcomes(table: Table, schema: Schema, loss: Loss, offset: Offset | Non
         Table(checked, table.targets, table.weights, table.weighting, table.drop_nan)
     )
     offsets = None if offset is None else _usable_offsets(table, offset.rows, usable)
-    is_whole = usable.all()
+    is_whole = np.count_nonzero(usable) == len(usable)
     if table.weights is not None:
         weights = _as_vector(table.weights)
     if not is_whole:
@@ -70,8 +70,8 @@ def read_outcomes(table: Table, schema: Schema, loss: Loss, offset: Offset | Non
             np.where(usable, y, 1.0),
             np.where(usable, 1.0 if weights is None else weights, 0),
         )
-    is_sound = weights is None or 0 <= weights.min() <= weights.max() < np.inf
-    if not (is_sound and _in_range(loss, np.array([y.min(), y.max()])).all()):
+    is_sound = weights is None or all(0 <= end < np.inf for end in extremes(weights))
+    if not (is_sound and all(_in_range(loss, end) for end in extremes(y))):
         check_range(loss, y, table, schema.target_argument)
         check_values(table, schema)
     return Family(loss, y, weights, offsets)
@@ -82,7 +82,7 @@ def _usable_offsets(table: Table, offset: Source, usable: Flags) -> Floats:
     offsets = _as_vector(offset)
     if offset.mask is not None:
         usable &= ~offset.mask
-    if (finite := np.isfinite(offsets)).all():
+    if np.count_nonzero(finite := np.isfinite(offsets)) == len(offsets):
         return offsets
     if table.drop_nan:
         usable &= ~np.isnan(offsets)

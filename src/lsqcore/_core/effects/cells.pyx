@@ -61,7 +61,7 @@ cdef class Cells:
         self.sort(codes, sizes, counts, weights)
         self.n_groups = len(counts)
         self.anchors = self.levels[np.minimum(self.bounds[:self.n_groups], len(self.levels) - 1)]
-        if counts.min() < 2 or self.has_many_twins():
+        if np.count_nonzero(counts < 2) or self.has_many_twins():
             self.merge()
         self.plan()
 
@@ -76,7 +76,7 @@ cdef class Cells:
             <Py_ssize_t>CELLS_PER_BLOCK, self.n_levels * n_blocks * 4
         ):
             n_blocks *= 2
-        self.edges = np.searchsorted(self.bounds, np.arange(n_blocks + 1) * n_cells // n_blocks)
+        self.edges = self.bounds.searchsorted(np.arange(n_blocks + 1) * n_cells // n_blocks)
         self.partial = np.empty((n_blocks, self.n_levels, 4))
 
     cdef sort(self, codes, sizes, counts, const double[::1] weights):
@@ -84,9 +84,10 @@ cdef class Cells:
         cdef Py_ssize_t i, f, at, n = groups.shape[0], width = self.view.width
         cdef int32_t first = 0
         cdef bint weighted = weights is not None
-        self.bounds = np.append(0, np.cumsum(counts, dtype=np.intp))
+        self.bounds = np.zeros(len(counts) + 1, np.intp)
+        np.add.accumulate(counts, out=self.bounds[1:])
         self.levels = np.empty((self.bounds[sizes[0]], width), np.int32)
-        if len(self.levels) == n and (codes[0][1:] >= codes[0][:n - 1]).all():
+        if len(self.levels) == n and not np.count_nonzero(codes[0][1:] < codes[0][:n - 1]):
             for f in range(width):
                 np.add(codes[f + 1], sum(sizes[1:f + 1]), out=self.levels[:, f])
             self.weights = np.array(weights) if weighted else None

@@ -1,6 +1,5 @@
 """Absorbed effects. By Frisch, Waugh and Lovell, the slopes are those of what the effects leave."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -66,10 +65,13 @@ class Absorption:
         self._units = np.ones(k + 1) if scaling is None else np.append(1 / columns.scales[:k], 1)
         self._offsets = np.zeros(k) if scaling is None else columns.offsets[:k]
         terms = scaling or columns.scaling
-        own = {name: getattr(terms, name) for name in ("basis", "stretches", "origins")}
-        for name in "scales", "offsets":
-            own[name] = np.append(getattr(terms, name)[: terms.n_inputs], getattr(columns, name)[k])
-        self.factor = dataclasses.replace(self._factorise(), **own)
+        self.factor = self._factorise().changed(
+            basis=terms.basis,
+            stretches=terms.stretches,
+            origins=terms.origins,
+            scales=np.concatenate([terms.scales[: terms.n_inputs], columns.scales[k : k + 1]]),
+            offsets=np.concatenate([terms.offsets[: terms.n_inputs], columns.offsets[k : k + 1]]),
+        )
         if self._system is not None:
             self._system.close()
 
@@ -78,7 +80,7 @@ class Absorption:
         usable = None if skipped is None else ~skipped
         counts = [self.factors[f].counts_among(usable) for f in self._order]
         self._counts, self._has_rows = counts, [own > 0 for own in counts]
-        self._has_singletons = any((own == 1).any() for own in counts)
+        self._has_singletons = any(np.count_nonzero(own == 1) for own in counts)
         if self._has_singletons:
             starts = np.cumsum([0, *map(len, counts)], dtype=np.int32)
             levels = np.array([codes for codes, _ in self._codes])
@@ -101,7 +103,7 @@ class Absorption:
             factor = columns.factorise(self._units, True, self.skipped)
             r, rss = factor.r[1:, 1:] / factor.scales, factor.rss / factor.scales[k:] ** 2
             own_noise = noise * self._units[:k] * factor.root_scale / columns.scaling.root_scale
-            r, lost, inflation = without_noise(r, np.where(own_noise > 0, own_noise, 1))
+            r, lost, inflation = without_noise(r, own_noise + (own_noise == 0))
             if self._system is None or self._system.is_exact or inflation < _MOST_INFLATION:
                 break
             self._system.is_exact = True
@@ -110,9 +112,7 @@ class Absorption:
         whole = np.zeros((k + 1, k + 2))
         whole[0, 0], whole[1:, 1:] = factor.r[0, 0], r
         first = 1 - self._first
-        return dataclasses.replace(
-            factor, r=whole[first:, first:], rss=rss + lost, has_constant=not first
-        )
+        return factor.changed(r=whole[first:, first:], rss=rss + lost, has_constant=not first)
 
     @property
     def rank(self) -> int:
@@ -198,7 +198,8 @@ class Absorption:
 
     def _effects(self, found: Solution) -> Effects:
         columns, n = self._columns, len(self.factors)
-        against = np.append(-found.beta[self._first :], 1) * self._units / found.target_scale
+        against = self._units / found.target_scale
+        against[:-1] *= -found.beta[self._first :]
         values = [columns.by_column(f) @ against for f in range(n)]
         values[0] += self._offsets @ against[:-1]
         sets, start = [], 0
@@ -208,7 +209,7 @@ class Absorption:
             of_largest = own[(self._system.anchors[:, f - 1] - start)]
             values[0] += values[f][of_largest]
             values[f] -= values[f][own]
-            if np.ptp(own[self._has_rows[f]]):
+            if np.count_nonzero((used := own[self._has_rows[f]]) != used[0]):
                 sets.append((self._order[f], own, of_largest))
             start += len(own)
         for own, has_rows in zip(values, self._has_rows, strict=True):
@@ -216,7 +217,7 @@ class Absorption:
         return Effects(
             tuple(factor.name for factor in self.factors),
             tuple(factor.labels for factor in self.factors),
-            tuple(values[f] for f in np.argsort(self._order)),
+            tuple(values[self._order.index(f)] for f in range(n)),
             self._order[0],
             float(found.coef[0]) if self._first else 0.0,
             tuple(sets),

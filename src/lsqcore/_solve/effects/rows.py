@@ -15,7 +15,7 @@ from lsqcore._core.linear.tile import TermKind, Terms
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._inputs.factors import without_rows
 from lsqcore._inputs.rows import cut_rows, laid_out, no_rows_error, usable_rows, with_rows
-from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sources import Source, spread_to
 from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
@@ -143,20 +143,26 @@ def terms_table(scaling: Scaling, table: Table, model: LinearModel) -> Table:
         for part in (*table.targets, table.weights)
     )
     stored = Table([values], [target], weights, table.weighting, table.drop_nan)
-    return stored if (usable := usable_rows(table)).all() else without_rows(stored, ~usable)
+    return _on_rows_of(table, stored)
 
 
 def without_target(make_table: Callable[..., Table] | None, table: Table, *by_row: Any) -> Table:
     """The same usable rows as make_table(table, *by_row), with zeros for y."""
     table = table if make_table is None else make_table(table, *by_row)
-    zeros = np.broadcast_to(0.0, table.n_rows)
+    zeros = spread_to(np.array(0.0), (table.n_rows,))
     blank = Table(table.inputs, [zeros], table.weights, table.weighting, table.drop_nan)
-    return blank if (usable := usable_rows(table)).all() else without_rows(blank, ~usable)
+    return _on_rows_of(table, blank)
+
+
+def _on_rows_of(table: Table, other: Table) -> Table:
+    """`other`, without the rows that `table` leaves out."""
+    usable = usable_rows(table)
+    return other if np.count_nonzero(usable) == len(usable) else without_rows(other, ~usable)
 
 
 def _with_ones(table: Table) -> Table:
     """All the columns as inputs. The sums of the target are then the levels' weights."""
-    ones = np.broadcast_to(1.0, table.n_rows)
+    ones = spread_to(np.array(1.0), (table.n_rows,))
     return Table(
         (*table.inputs, *table.targets), [ones], table.weights, table.weighting, table.drop_nan
     )
