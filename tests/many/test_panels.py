@@ -155,6 +155,7 @@ def test_a_row_without_a_label_or_a_time_is_in_no_window():
 @pytest.mark.parametrize(
     "options",
     [
+        {"loss": "huber"},
         {"loss": "huber", "center": True},
         {"cov": "hc1"},
         {"cov": "hc0", "halflife": 8},

@@ -125,7 +125,9 @@ class Panel(Windows):
     def accelerated(
         self, method: Method, plain: Solution, weights: Floats | None
     ) -> tuple[Solution | None, Flags]:
-        if (self.fades and method.needs_rows) or weights is not None:
+        # The kernel keeps the robust weight of each window's last row, which must be its own.
+        is_centred = weights is not None and (self.ranges[:, 1] != self.places + 1).any()
+        if (self.fades and method.needs_rows) or is_centred:
             return None, np.ones(self.shape, bool)
         return super().accelerated(method, plain, weights)
 
