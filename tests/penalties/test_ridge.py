@@ -167,3 +167,18 @@ def test_bayesian_ridge_needs_sigma_and_y_in_like_units(unit):
     assert_allclose(lsq.bayesian_ridge(x * unit, y * unit, sigma=unit).coef[1], expected[1])
     with pytest.raises(ValueError, match="check their units"):
         lsq.bayesian_ridge(x, y, sigma=unit)
+
+
+@pytest.mark.parametrize("alpha", [0, 3.0, 1e12])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_hundreds_of_series_equal_their_own_ridges(alpha, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 3)) * [1e-3, 1, 1e4] + [0, 1e5 * intercept, 0]
+    Y, options = 50 + rng.normal(size=(20, 40, 15)), {"weights": rng.uniform(0.5, 2, 40)}
+    fits = lsq.ridge(X, Y, alpha, intercept=intercept, axis=1, **options)
+    assert fits.alpha.shape == fits.shape == (20, 15)
+    for i, j in (0, 0), (19, 7):
+        single = lsq.ridge(X, Y[i, :, j], alpha, intercept=intercept, **options)
+        assert_allclose(fits.coef[i, j], single.coef, 1e-11)
+        assert_allclose([fits.rss[i, j], fits.r2[i, j]], [single.rss, single.r2], 1e-11, 1e-13)
+        assert_allclose(fits(X)[i, :, j], single(X), 1e-10)

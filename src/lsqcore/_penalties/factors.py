@@ -5,15 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from lsqcore._core.linear.products import multiply
+from lsqcore._errors import muted
 from lsqcore._layouts.reduced import Reduced
 from lsqcore._penalties.net import Net, solve_net
 from lsqcore._penalties.powers import check_powers
 from lsqcore._penalties.results import Context, Found, as_fit, read_alphas
 from lsqcore._penalties.ridge import solve_ridge
 from lsqcore._results.fit import Fit
+from lsqcore._results.solution import Solution
 from lsqcore._solve.centred import Centred, from_factor
 from lsqcore._solve.factor import polynomial_rank
+from lsqcore._solve.many_targets import Projections
 from lsqcore._solve.stopping import conclude
+from lsqcore._storage import read_only
 from lsqcore._types import Floats
 
 
@@ -39,6 +44,21 @@ def penalise(problem: Centred, context: Context, alphas: Floats, net: Net | None
     column = alphas.reshape(-1, 1)
     found = solve_ridge(problem, column) if net is None else solve_net(problem, column, net)
     return finish(problem, found, context, net, alphas.shape)
+
+
+def ridge_of_many(targets: Projections, context: Context, alpha: Floats) -> Fit:
+    """A ridge is linear in y, so those of the terms give every target's coefficients."""
+
+    def the_rest(coef: Floats) -> Solution:
+        with muted():
+            fit = penalise(from_factor(targets.factor()), context, alpha, None)
+        return fit._solution.changed(coef=coef)
+
+    of_terms = context._replace(batch=targets.of_terms.rss.shape)
+    ridges = penalise(from_factor(targets.of_terms), of_terms, alpha, None).coef
+    coef = read_only(multiply(targets.beta, ridges).reshape(*context.batch, -1))
+    found = Solution.deferred(coef, the_rest).adding(alpha=np.full(context.batch, alpha))
+    return Fit._of(context.model, found)
 
 
 def finish(

@@ -12,7 +12,7 @@ from lsqcore._inputs.tables import Dataset
 from lsqcore._layouts.one_by_one import column_problem, fit_series
 from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._methods.options import RowOptions, read_row_options, takes
-from lsqcore._penalties.factors import finish, penalise
+from lsqcore._penalties.factors import finish, penalise, ridge_of_many
 from lsqcore._penalties.folds import choose_net
 from lsqcore._penalties.net import Net
 from lsqcore._penalties.powers import TrueRank, true_rank_of
@@ -30,6 +30,7 @@ from lsqcore._solve.centred import (
     made_dense,
     rows_in_use,
 )
+from lsqcore._solve.many_targets import project_in_lanes
 from lsqcore._solve.plain import noise_of
 from lsqcore._solve.stopping import read_count, read_number
 from lsqcore._types import Data, Floats
@@ -81,6 +82,8 @@ def ridge(
 
     def solve(data: Dataset, model: LinearModel) -> Fit:
         table, context = data.table, context_of(data, model, true_rank)
+        if given is not None and given.ndim == 0 and (many := project_in_lanes(table, model)):
+            return ridge_of_many(many, context, given)
         if given is not None:
             return penalise(centre(table, model), context, given, None)
         problem = held_out_problem(table, model)

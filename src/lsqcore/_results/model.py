@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from lsqcore._inputs.points import Points, read_points
 from lsqcore._inputs.schema import Schema
 from lsqcore._results.solution import Solution
-from lsqcore._types import Array, Data, Floats
+from lsqcore._types import Array, Data, Floats, PerFit
 
 if TYPE_CHECKING:
     from lsqcore._results.statistics import Statistics
@@ -91,8 +91,8 @@ class Model(ABC):
     def user_root(self, solution: Solution) -> tuple[Floats, Array]:
         """(matrix, exponents): matrix * 2**exponents[..., None] is to `coef` as root is to beta."""
 
-    def errors(self, solution: Solution, noise: float) -> Floats | None:
-        """One fit's standard errors in one step, or None to have them from `user_root`."""
+    def errors(self, solution: Solution, noise: PerFit) -> Floats | None:
+        """The standard errors in one step, or None to have them from `user_root`."""
         return None
 
     def spreads(self, solution: Solution, points: Points) -> Floats:

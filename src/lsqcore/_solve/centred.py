@@ -27,7 +27,7 @@ from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._results.scaling import Scaling, exponent_of
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor, root_with_constant
-from lsqcore._solve.many_targets import factorise_in_lanes
+from lsqcore._solve.many_targets import project_in_lanes
 from lsqcore._solve.plain import factorise, raise_for
 from lsqcore._types import Array, Flags, Floats
 
@@ -165,8 +165,9 @@ def centre(table: Table, model: LinearModel) -> Centred:
 
 
 def factor_of(table: Table, model: LinearModel) -> Factor:
-    factor = factorise_in_lanes(table, model) or factorise(table, model)
-    if factor is None:
+    if projections := project_in_lanes(table, model):
+        return projections.factor()
+    if (factor := factorise(table, model)) is None:
         raise no_rows_error(table)
     return factor
 

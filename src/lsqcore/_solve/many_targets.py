@@ -1,5 +1,7 @@
 """The factor of few rows with very many targets, from the vector lanes that fit series."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lsqcore._core.batch.batch import SHARED, Batch
@@ -11,6 +13,7 @@ from lsqcore._core.linear.products import multiply
 from lsqcore._core.linear.tile import TermKind
 from lsqcore._design.models import LinearModel
 from lsqcore._solve.factor import Factor
+from lsqcore._types import Floats
 
 _FEWEST_TARGETS, _MOST_TERMS = 256, 48
 
@@ -24,7 +27,25 @@ def repays_lanes(n_rows: int, n_terms: int, n_series: int) -> bool:
     return 0 < n_terms <= min(_MOST_TERMS, n_rows) and n_series >= max(fewest, 6)
 
 
-def factorise_in_lanes(table: Table, model: LinearModel) -> Factor | None:
+class Projections(NamedTuple):
+    """Many targets, each as a combination `beta` of the terms, and the squares that this leaves."""
+
+    #: The factor whose targets are its own terms.
+    of_terms: Factor
+    beta: Floats
+    rss: Floats
+
+    def factor(self) -> Factor:
+        (k, p), own = self.beta.shape, self.of_terms
+        columns = np.empty((p + k, p))
+        columns[:p] = own.r[:, :p].T
+        multiply(self.beta, columns[:p], columns[p:])
+        scales = np.append(own.scales[:-p], np.full(k, own.scales[-1]))
+        offsets = np.append(own.offsets[:-p], np.zeros(k))
+        return own.changed(r=columns.T, rss=self.rss.copy(), scales=scales, offsets=offsets)
+
+
+def project_in_lanes(table: Table, model: LinearModel) -> Projections | None:
     """None unless the targets are many, and all share one well-conditioned factor."""
     if (k := table.n_targets) < _FEWEST_TARGETS or len(table.targets) > 1:
         return None
@@ -39,19 +60,17 @@ def factorise_in_lanes(table: Table, model: LinearModel) -> Factor | None:
         return None
     root = np.zeros((p, p))
     root[np.triu_indices(p)] = record[-p * (p + 1) // 2 :]
-    columns = np.empty((p + k, p))
-    columns[:p] = np.triu(np.linalg.inv(root)).T
-    multiply(batch.sums[:, 2:], columns[:p], columns[p:])
-    fields = batch.shared_scaling()
-    fields["scales"] = np.append(fields["scales"], np.full(k, fields.pop("target_scale")))
-    fields["offsets"] = np.append(fields["offsets"], np.zeros(k))
+    r, fields = np.triu(np.linalg.inv(root)), batch.shared_scaling()
+    fields["scales"] = np.append(fields["scales"], np.full(p, fields.pop("target_scale")))
+    fields["offsets"] = np.append(fields["offsets"], np.zeros(p))
     if batch.weighted:
         fields["log_weight_sum"] = record[2]
-    return Factor(
-        r=columns.T,
-        rss=batch.sums[:, 0].copy(),
+    of_terms = Factor(
+        r=np.vstack([r.T, r.T]).T,
+        rss=np.zeros(p),
         has_constant=model.has_intercept,
         nobs=int(record[0]),
         weight_sum=record[int(batch.weighted)],
         **fields,
     )
+    return Projections(of_terms, batch.sums[:, 2:], batch.sums[:, 0])
