@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -223,7 +224,7 @@ def test_pickles_and_exports():
 
 @pytest.mark.parametrize(
     "options",
-    [{"bounds": (0, 1)}, {"absorb": k % 2}, {"cov": "hac"}, {"sigma_x": 1, "sigma": 1}],
+    [{"bounds": (0, 1)}, {"absorb": k % 2}, {"sigma_x": 1, "sigma": 1}],
 )
 def test_options_for_real_data(options):
     with pytest.raises(ValueError, match=f"complex data does not go with {next(iter(options))}"):
@@ -240,3 +241,29 @@ def test_the_intervals_cover_the_truth():
     covers(*(end[0] for end in fits.interval(X[9:10])), A[9] @ TRUTH)
     new = A[9] @ TRUTH + normal(4000)
     covers(*(end[0] for end in fits.interval(X[9:10], "prediction")), new)
+
+
+@pytest.mark.parametrize("is_polynomial", [False, True])
+def test_constraints(is_polynomial):
+    terms = np.vander(t + 2, 3, increasing=True) if is_polynomial else A
+    call = partial(lsq.polyfit, t + 2, deg=2) if is_polynomial else partial(lsq.fit, X)
+    C, d = np.array([[1, 2j, -1 + 1j]]), 3 - 1j
+    system = np.block([[terms.conj().T @ terms, C.conj().T], [C, 0]])
+    inverse, fit = np.linalg.inv(system), call(y, constraints=(C, d))
+    assert_allclose(fit.coef, inverse[:3] @ np.append(terms.conj().T @ y, d), 1e-9)
+    assert_allclose(fit.cov, inverse[:3, :3] * fit.rss / (N - 2), 1e-7)
+    named = dict(zip(fit.names, C[0].tolist(), strict=True))
+    for given in named, pd.DataFrame([named]).iloc[:, ::-1]:
+        assert_allclose(call(np.c_[y, y], constraints=(given, d)).coef[1], fit.coef, 1e-9)
+    assert_allclose(call(y, constraints=([1, 1, 1], 1)).coef.sum(), 1)
+
+
+def test_hac_errors_take_both_parts_of_a_point_together():
+    fit = lsq.fit(X, y, cov="hac", lags=3)
+    scores = (A.conj() * fit.residuals(X, y)[:, None]) @ np.linalg.inv(A.conj().T @ A).T
+    near = np.maximum(1 - abs(k - k[:, None]) / 4, 0)
+    assert_allclose(fit.cov, scores.T @ near @ scores.conj() * N / (N - 3), 1e-8)
+    assert_allclose(lsq.fit(X, np.c_[t, y], cov="hac", lags=3).stderr[1], fit.stderr)
+    assert_allclose(lsq.fit_rolling(X, y, N, cov="hac", lags=3).stderr[-1], fit.stderr)
+    groups = lsq.fit_groups(np.r_[X, X], np.r_[t, y], np.repeat([0, 1], N), cov="hac", lags=3)
+    assert_allclose(groups.stderr[1], fit.stderr)

@@ -83,3 +83,25 @@ def test_only_the_members_that_die_away_have_an_area():
     assert_allclose(fits.integral(0, np.inf)[0], [3 / 0.8, 3000, np.nan], 1e-7)
     with pytest.raises(ValueError, match="must not be infinite"):
         lsq.fit(t, noise).integral(0, np.inf)
+
+
+def test_a_narrow_peak_at_the_low_end_of_many_decades():
+    x = np.geomspace(1e-3, 1e3, 400)
+    fit = lsq.fit_curve(gaussian, x, gaussian(x, 1, 0.02, 0.002, 0), [1, 0.02, 0.003])
+    assert_allclose(fit.integral(0, 1e3)[0], 0.002 * np.sqrt(2 * np.pi))
+    with pytest.raises(ValueError, match="at 2 places"):
+        fit.inverse(0.5)
+
+
+def test_a_pole_has_no_area():
+    for power, area in (-1.5, np.nan), (-1, np.nan), (-0.5, 4):
+        fit = lsq.fit_curve(lambda x, a, b: a * x**b, t[1:], 2 * t[1:] ** power)
+        assert_allclose(fit.integral(0, 1)[0], area, 1e-6)
+
+
+def test_one_named_predictor():
+    y = decay(t, 3, 0.8) + noise
+    fit = lsq.fit_curve(lambda x, height, rate: decay(x.t, height, rate), {"t": t}, y)
+    plain = lsq.fit_curve(decay, t, y)
+    assert_allclose(fit.derivative([1, 2]), plain.derivative([1, 2]), 1e-6)
+    assert_allclose(fit.inverse(1), plain.inverse(1), 1e-6)

@@ -312,3 +312,10 @@ def test_memory_grows_with_the_points():
     tracemalloc.stop()
     assert peak < 50 * x.nbytes
     assert abs(fit(x) - np.sin(x)).max() < 0.02
+
+
+@pytest.mark.parametrize("n", [8, 12, 20])
+def test_few_noisy_points_are_never_interpolated(n):
+    x = np.linspace(0, 1, n)
+    y = x[:, None] + np.random.default_rng(0).normal(0, 0.1, (n, 200))
+    assert lsq.smooth(x, y).dof.min() > 0.5

@@ -1,16 +1,19 @@
 """A linear call on complex data: the same layout and method, on the data's real form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._design.models import LinearModel, array_model
+from lsqcore._inference.points import for_points
+from lsqcore._inputs.containers import is_instance
 from lsqcore._inputs.parts import interleaved, is_complex, parts_of
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.rows import check_values, no_rows_error, usable_rows
 from lsqcore._inputs.sources import Source
+from lsqcore._inputs.sparse import is_sparse
 from lsqcore._inputs.tables import Dataset, Options
 from lsqcore._layouts.complex_fit import ComplexFit, ComplexRollingFits
 from lsqcore._layouts.complex_terms import ComplexTerms, PartsModel, real_rows
@@ -18,7 +21,8 @@ from lsqcore._layouts.layout import Layout, Solved, run
 from lsqcore._layouts.rolling import RollingFits
 from lsqcore._methods.method import Method
 from lsqcore._results.fit import Fit
-from lsqcore._solve.solvers import LEAST_SQUARES, check_dense_size
+from lsqcore._solve.limits import read_constraints
+from lsqcore._solve.solvers import Constrained, Solver, check_dense_size
 from lsqcore._types import Data, Floats, PerFit
 
 #: From a call's data and its options for the rows to its problem.
@@ -43,12 +47,15 @@ def fit_complex(
     if (n := data.table.n_rows) == 0:
         raise no_rows_error(data.table)
     check_dense_size(data.table)
+    if method.covariance.name == "hac" and data.table.points and len(data.table.points[0]) > 1:
+        raise ValueError("cov='hac' needs rows in the order of time, which a grid does not have")
     imag = other.table if any(map(is_complex, arguments[:-1])) else None
     terms = ComplexTerms.of(base, data.table, imag)
     form = real_rows(terms.of_tables(data.table, imag)).reshape(2 * n, -1)
     real = _real_form(data, other, form, is_complex(arguments[-1]))
     method = method._replace(
-        covariance=method.covariance.of_rows(np.arange(n).repeat(2)),
+        solver=_for_parts(method.solver, terms),
+        covariance=for_points(method.covariance, np.arange(n).repeat(2)),
         measurement=method.measurement and method.measurement.for_two_parts(),
     )
     own = ComplexRollingFits if kind is RollingFits else ComplexFit
@@ -97,14 +104,42 @@ class _RealForm(Layout):
 
 
 def _check_options(method: Method) -> None:
-    refused = {
-        "bounds and constraints": method.solver != LEAST_SQUARES,
-        "absorb": method.absorbed is not None,
-        "family": method.family is not None,
-        "cov='hac'": method.covariance.name == "hac",
-    }
-    for name in filter(refused.get, refused):
-        raise ValueError(f"complex data does not go with {name}")
+    if isinstance(method.solver, Constrained) and method.solver.bounds is not None:
+        raise ValueError("complex data does not go with bounds: complex numbers have no order")
+    if method.family is not None:
+        raise ValueError("complex data does not go with family, whose outcomes are real")
+    if method.absorbed is not None:
+        raise ValueError("complex data does not go with absorb: pass the labels as categories in X")
+
+
+def _for_parts(solver: Solver, terms: ComplexTerms) -> Solver:
+    """Each complex equality is two real ones, in the terms that are solved for."""
+    if not isinstance(solver, Constrained):
+        return solver
+    real, imag = (
+        read_constraints(
+            _part_of(solver.constraints, take), terms.base.names, terms.base.has_intercept
+        )
+        for take in (np.real, np.imag)
+    )
+    rows = real_rows(real + 1j * imag).reshape(2 * len(real), -1)
+    factors, wanted = rows[:, :-2], rows[:, -2]
+    if (change := terms.to_user) is not None:
+        factors = np.ldexp(factors, change[1]) @ change[0]
+    return Constrained(None, (factors, wanted))
+
+
+def _part_of(value: Any, take: Callable[[Any], Any]) -> Any:
+    """In the same containers."""
+    if isinstance(value, Mapping):
+        return {name: _part_of(own, take) for name, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_part_of(own, take) for own in value]
+    if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
+        return value.map(take)
+    if value is None or isinstance(value, str):
+        return value
+    return take(value.toarray() if is_sparse(value) else value)
 
 
 def _real_form(data: Dataset, other: Dataset, form: Floats, has_imag: bool) -> Dataset:

@@ -50,7 +50,7 @@ def solution_of(
     if curves.outputs is not None and curves.outputs.size > 1 and errors != "noise_cov":
         record = record._replace(spread=_spread_of_each_value(curves) * record.root_scale)
     coef = record.params
-    if curves.layout == "vector" and not isinstance(curves.outputs, Residuals):
+    if len(curves.schema.variables) == 1 and not isinstance(curves.outputs, Residuals):
         details["span"] = run.records[:, _SPAN].reshape(*curves.batch, 2)
     if joint is not None:
         details["shared"], details["n_sharing"] = tuple(joint.which.tolist()), len(run.records)

@@ -142,7 +142,8 @@ class Curve(Model):
         else:
             source = read_array(x, "x", shared_unit(self.schema))
             by_rows = self.layout in ("rows", "tuple")
-            parts = split(source, 0 if by_rows else -1) if source.values.ndim else [source]
+            is_matrix = source.values.ndim > (len(variables) == 1)
+            parts = split(source, 0 if by_rows else -1) if is_matrix else [source]
         if len(parts) != len(variables):
             raise ValueError(f"x has {len(parts)} predictors, and the fit {', '.join(variables)}")
         labels = tuple(map(repr, variables)) if self.layout == "named" else variables

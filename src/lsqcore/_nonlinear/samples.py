@@ -48,7 +48,7 @@ class CurveSamples(Sampled):
         function = model.function
 
         def sample(x: Floats) -> Floats:
-            caller = Caller(function, x[None], None, "vector", model.schema, model.outputs)
+            caller = Caller(function, x[None], None, model.layout, model.schema, model.outputs)
             return caller.values(params).reshape(self.size, -1).T
 
         ways: list[Arrange] = [_as_given, partial(_rising, low, high)]

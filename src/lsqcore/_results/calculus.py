@@ -130,7 +130,7 @@ class Calculus(Predictions):
             is_open = np.isinf(ends).any(axis=0) & ~np.isnan(ends).any(axis=0)
             if not self.shape and np.isnan(values[is_open]).any():
                 raise ValueError(
-                    "the curve does not fall to 0 towards that infinite limit: give a finite one. "
+                    "the curve does not fall to 0 fast enough for that infinite limit. "
                     "For a peak's area above its background, use derive"
                 )
             return self._arranged(points, values, norms)
@@ -258,10 +258,8 @@ class Calculus(Predictions):
 
 def _search(function: "Univariate", span: Floats, wanted: Floats) -> tuple[Floats, Any]:
     """For each wanted value, its first solution and how many there are."""
-    grid = span[..., :1] + np.ptp(span, axis=-1, keepdims=True) * np.linspace(
-        0, 1, function.resolution + 1
-    )
-    values = function.values(grid)
+    grid = function.grid(span)
+    values, count_of_steps = function.values(grid), grid.shape[-1]
     grid, turns = np.broadcast_to(grid, values.shape), np.diff(np.sign(np.diff(values))) != 0
     # Between its turns, a function takes each value once.
     kept = np.flatnonzero(np.r_[True, turns.reshape(-1, turns.shape[-1]).any(axis=0), True])
@@ -275,7 +273,7 @@ def _search(function: "Univariate", span: Floats, wanted: Floats) -> tuple[Float
     starts = np.arange(0, values.size, values.shape[-1]).reshape(*shape[:-1], 1)
     first, last, grid, values = first + starts, last + starts, grid.ravel(), values.ravel()
     rises = values[last] > values[first]
-    for _ in range(function.resolution.bit_length()):  # the grid's values are known already
+    for _ in range(count_of_steps.bit_length()):  # the grid's values are known already
         middle = (first + last) // 2
         is_past = ((values[middle] > wanted) == rises) & (middle > first)
         first, last = np.where(is_past, first, middle), np.where(is_past, middle, last)

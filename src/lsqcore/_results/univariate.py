@@ -39,7 +39,7 @@ _gauss_rule = cache(legendre.leggauss)
 
 class Univariate(ABC):
     origin = 0.0
-    #: The points that a search for a value starts from.
+    #: The steps of `grid`.
     resolution = 4096
     #: Whether an integral may reach to infinity.
     has_tails = False
@@ -47,6 +47,11 @@ class Univariate(ABC):
     @abstractmethod
     def span(self) -> Floats | None:
         """(batch..., 2): the range that was fitted, if known. A straight line's is infinite."""
+
+    def grid(self, span: Floats) -> Floats:
+        """Where a search for a value starts."""
+        shares = np.linspace(0, 1, self.resolution + 1)
+        return span[..., :1] + np.ptp(span, axis=-1, keepdims=True) * shares
 
     @abstractmethod
     def values(self, x: Floats) -> Floats:
@@ -58,6 +63,14 @@ class Univariate(ABC):
 
     @abstractmethod
     def integral(self, a: Floats, b: Floats) -> Estimate: ...
+
+
+def _steps_over(span: Floats, count: int) -> Floats:
+    """Even ones. But data that spans decades has its detail near 0, so more steps go there."""
+    shares, size = np.linspace(0, 1, count + 1), np.ptp(span, axis=-1, keepdims=True)
+    if (nearest := np.fmin.reduce(np.ravel(np.abs(span[..., :1]) / size))) < 0.01:
+        shares = np.union1d(shares, np.geomspace(max(nearest / 10, 1e-9), 0.1, count // 8))
+    return np.minimum(span[..., :1] + size * shares, span[..., 1:])
 
 
 def norms_unless_blind(spreads: Floats, blind: Floats | None) -> Floats:
@@ -129,6 +142,9 @@ class Sampled(Univariate):
 
     def span(self) -> Floats | None:
         return self._span
+
+    def grid(self, span: Floats) -> Floats:
+        return _steps_over(span, self.resolution)
 
     def values(self, x: Floats) -> Floats:
         if x.ndim == 1:
@@ -268,7 +284,7 @@ def _integrate(sample: Sampler, a: Floats, b: Floats, span: list[float] | None) 
     if len(edges) < 2:
         return totals
     for low, high in [edges[[0, -1]]] + ([np.clip(span, edges[0], edges[-1])] if span else []):
-        edges = np.union1d(edges, np.linspace(low, high, _PANELS + 1))
+        edges = np.union1d(edges, _steps_over(np.array([low, high]), _PANELS))
     nodes, shares = _gauss_rule(_NODES)
 
     def gauss(low: Floats, high: Floats) -> Floats:
@@ -291,6 +307,9 @@ def _integrate(sample: Sampler, a: Floats, b: Floats, span: list[float] | None) 
         if not 0 < np.count_nonzero(is_open) <= _MOST_PANELS:
             break
         low, high, owners, whole = low[is_open], high[is_open], owners[is_open], halves[is_open]
+    else:  # at a pole, the sum grows for ever
+        is_wild = np.tile(np.abs(gain[:, 0]) > 1e-4 * np.nansum(np.abs(sums[:, 0])), 2)
+        sums[owners[is_wild[is_open]]] = np.nan
     first, last = (np.searchsorted(edges, ends[known]) for ends in (a, b))
     places = np.column_stack([np.minimum(first, last), np.maximum(first, last)]).ravel()
     between = np.add.reduceat(np.vstack([sums, np.zeros(width)]), places)[::2]

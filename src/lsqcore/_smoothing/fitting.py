@@ -66,8 +66,10 @@ def choose_alphas(samples: Samples, knots: Knots, is_robust: bool = False) -> Ch
     errors = rss / left**2 / samples.totals[:, None]
     exact = 1e-26 * sums[:, 1:] + 1e-300  # then the stiffest wins
     scores = np.log(np.maximum(rss, exact)) - 2 * np.log(left) + 2 * _CAUTION * edf / nobs
-    if is_robust:  # with a term for every other point, an outlier could not be told from the curve
-        scores -= 2 * np.log(np.maximum(1 - (2 * edf / nobs) ** 4, 1e-150))
+    # GCV can have a false minimum where the curve passes through every point. And with a term for
+    # every other point, an outlier could not be told from the curve.
+    most, steepness = (nobs / 2, 2) if is_robust else (nobs, 0.5)
+    scores -= steepness * np.log(np.maximum(1 - (edf / most) ** 4, 1e-150))
     return Choice(knots.alphas(_LEAST_DETAIL * _STEP ** _least(scores)), candidates, errors)
 
 

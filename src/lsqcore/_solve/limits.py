@@ -34,7 +34,7 @@ def read_limits(bounds: Any, constraints: Any, model: LinearModel) -> Limits:
     if constraints is None:
         equalities = np.empty((0, len(names) + 1))
     else:
-        equalities = _independent(_read_constraints(constraints, names, model.has_intercept))
+        equalities = _independent(read_constraints(constraints, names, model.has_intercept))
     return Limits(low, high, equalities, np.minimum(np.maximum(low, 0), high))
 
 
@@ -128,7 +128,7 @@ def _aligned(
     return numbers if source.mask is None else np.where(source.mask, absent, numbers)
 
 
-def _read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool) -> Floats:
+def read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool) -> Floats:
     """[C | d]"""
     matrix, values = as_pair(constraints, "constraints", "(C, d), for C @ coef == d")
     if not isinstance(values, int | float) and np.ndim(values):
