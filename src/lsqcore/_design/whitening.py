@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack as routines
 
-from lsqcore._core.data.correlations import band_of, correlations_of
+from lsqcore._core.data.correlations import band_of, correlations_of, substitute
 from lsqcore._core.elimination import stack
 from lsqcore._core.elimination.jobs import Operation
 from lsqcore._core.runtime import lapack
@@ -79,7 +79,8 @@ class _Banded(Whitening):
         self._check(self.band[0], len(band), label)
 
     def whiten(self, columns: Floats) -> Floats:
-        found: Floats = routines.dtbtrs(self.band, columns, uplo="L", overwrite_b=True)[0]
+        found: Floats = np.require(columns, float, "FW")
+        substitute(self.band, found if found.ndim > 1 else found[:, None])
         return found
 
     def _solve(self, vector: Floats) -> Floats:

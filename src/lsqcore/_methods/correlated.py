@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from lsqcore._core.data.table import Table
-from lsqcore._core.elimination import stack
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.fitting import survey_table
-from lsqcore._design.models import LinearModel
+from lsqcore._design.models import LinearModel, array_model
 from lsqcore._design.whitening import Whitening, whitening_of
 from lsqcore._inference.covariances import CLASSIC
 from lsqcore._inputs.errors import NoiseMatrix
@@ -21,7 +20,7 @@ from lsqcore._methods.measurement import Measurement
 from lsqcore._results.scaling import Scaling
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import Factor
-from lsqcore._solve.plain import noise_of, raise_for
+from lsqcore._solve.plain import factorise, noise_of, raise_for
 from lsqcore._types import Data, Flags
 
 if TYPE_CHECKING:
@@ -79,15 +78,11 @@ class Correlated(Measurement):
             rows = rows[usable := usable_rows(table)]
         whitening = self.whitening(usable)
         rows = whitening.whiten(rows)
-        q, upper = np.empty((len(rows), min(len(rows), p))), np.empty((min(len(rows), p), p))
-        if stack.qr(rows[:, :p], q, upper):
-            raise ValueError("the data holds a value that is not finite, or changed during the fit")
-        signs = np.where(upper.diagonal() < 0, -1, 1)[:, None]
-        projected, r = q.T @ rows[:, p:], np.zeros((p, rows.shape[1]))
-        left = rows[:, p:] - q @ projected
-        r[: len(upper)] = np.hstack([upper, projected + q.T @ left]) * signs
+        whitened = Table([rows[:, :p]], [rows[:, p:]])
+        own = factorise(whitened, array_model(p, False))
+        assert own is not None
         fields["log_weight_sum"] -= whitening.log_determinant
-        rss = np.einsum("ij,ij->j", left, left) * (len(rows) > p)
+        r, rss = own.r / own.scales, own.rss / own.scales[p:] ** 2 * (len(rows) > p)
         return Factor(**fields, r=r, rss=rss, has_constant=model.has_intercept)
 
     def fit(self, rest: "Method", table: Table, model: LinearModel) -> Solution:

@@ -1,4 +1,4 @@
-"""Reads a covariance matrix once: checks it, scales it, and measures its band."""
+"""Checks and scales a covariance matrix in one reading, finds its band, and divides by a band."""
 
 from libc.math cimport fabs
 
@@ -103,3 +103,25 @@ def band_of(matrix, const double[::1] scales, double tolerance, double least_fil
                 return None, (j + at, j)
             band[j, at] = (value + mirror) / 2
     return found.T, None
+
+
+def substitute(const double[::1, :] band not None, double[::1, :] columns not None):
+    """columns = inv(L) @ columns, for L as LAPACK's lower band.
+
+    Each row waits for the one before, so several columns go side by side.
+    """
+    cdef Py_ssize_t n = band.shape[1], count = columns.shape[1], block, i, j, k, reach
+    cdef const double* factors
+    cdef double* values
+    cdef double value
+    if columns.shape[0] != n:
+        raise ValueError("the columns do not suit the band")
+    with nogil:
+        for block in range((count + 7) // 8):
+            for i in range(n):
+                factors, reach = &band[0, i], min(band.shape[0], n - i)
+                for j in range(8 * block, min(8 * block + 8, count)):
+                    values = &columns[i, j]
+                    values[0] = value = values[0] / factors[0]
+                    for k in range(1, reach):
+                        values[k] -= factors[k] * value
