@@ -79,7 +79,7 @@ class _Banded(Whitening):
         self._check(self.band[0], len(band), label)
 
     def whiten(self, columns: Floats) -> Floats:
-        found: Floats = np.require(columns, float, "FW")
+        found: Floats = np.require(columns, float, ["F", "W"])
         substitute(self.band, found if found.ndim > 1 else found[:, None])
         return found
 
