@@ -93,3 +93,21 @@ def test_a_faded_sandwich_is_that_of_the_weighted_fit(panel, window):
     x, y = panel.u[:60], panel.y[:60]
     wanted = lsq.fit(x, y, weights=0.5 ** (np.arange(60)[::-1] / 5), cov="hc0")
     assert_allclose(lsq.fit_rolling(x, y, window, halflife=5, cov="hc0").stderr[-1], wanted.stderr)
+
+
+def test_a_panels_own_index_gives_its_labels(panel):
+    indexed = panel.set_index(["person", "year"])
+    own = {"absorb": indexed.index, "cov": "cluster", "clusters": indexed.index}
+    fit, labels = lsq.fit(indexed[["u"]], indexed.y, **own), panel[["person", "year"]]
+    wanted = lsq.fit(panel[["u"]], panel.y, absorb=labels, cov="cluster", clusters=labels)
+    assert_allclose([fit.coef, fit.stderr], [wanted.coef, wanted.stderr])
+    assert dict(fit.effects["year"]) == pytest.approx(dict(wanted.effects["year"]))
+    assert_allclose(fit(indexed, absorb=indexed.index), wanted(panel))
+
+
+def test_names_and_columns_in_each_others_places(panel):
+    X = panel[["u", "v"]]
+    with pytest.raises(TypeError, match="not a name"):
+        lsq.fit_iv(X, panel.y, endogenous="v", instruments="z")
+    with pytest.raises(ValueError, match="put the endogenous columns in X"):
+        lsq.fit_iv(X, panel.y, endogenous=panel.firm % 2, instruments=panel[["z", "w"]])

@@ -53,8 +53,8 @@ def label_columns(value: Data, argument: str) -> dict[str, Data]:
     """By name: a frame's, a dict's or a matrix's columns, a list of columns, or one column."""
     if type(value) is np.ndarray and value.ndim == 1:
         return {argument: value}
-    if is_instance(value, "pandas", "MultiIndex"):
-        value = value.to_frame(index=False)
+    if is_instance(value, "pandas", "MultiIndex"):  # as a frame, it would get an index of its own
+        value = [value.get_level_values(level) for level in range(value.nlevels)]
     columns: Any = [value]
     if isinstance(value, str):
         raise TypeError(

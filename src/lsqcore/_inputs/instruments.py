@@ -41,6 +41,10 @@ class Instruments:
 
     def read(self, table: Table) -> Table:
         """Reads those of a table's rows, and gives it without the rows that lack one."""
+        if isinstance(self.given, str):
+            raise TypeError(
+                f"instruments takes the columns themselves, such as df[{self.given!r}], not a name"
+            )
         if is_sparse(self.given):
             raise TypeError("instruments must be an array or a data frame, not a sparse matrix")
         try:
@@ -84,6 +88,11 @@ def read_endogenous(endogenous: Any, schema: Schema) -> set[str]:
     """The variables that it names or numbers."""
     known = schema.variables
     is_one = isinstance(endogenous, str | int) or np.ndim(endogenous) == 0
+    if not is_one and len(endogenous) > len(known):
+        raise ValueError(
+            f"endogenous has {len(endogenous)} entries, but X has {len(known)} columns: put the "
+            "endogenous columns in X, and give their names or positions"
+        )
     chosen = set()
     for column in [endogenous] if is_one else list(endogenous):
         is_position = isinstance(column, int | np.integer) and not isinstance(column, bool)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqcore._inputs.columns import read_array, to_floats
+from lsqcore._inputs.containers import is_instance
 from lsqcore._inputs.sources import Source
 from lsqcore._inputs.units import ANY, DURATION, NUMBER, TIMES, Difference, describe, is_physical
 from lsqcore._types import Array, Data, Flags, Missing
@@ -44,7 +45,11 @@ def read_length(value: Data, label: str, times: Times | None) -> float:
     """A positive length of time, in the ticks of `times`, or without them in rows."""
     unit = NUMBER if times is None else times.source.unit
     wanted = "a duration, such as np.timedelta64(30, 'D')" if unit in TIMES else "a number"
-    if isinstance(value, str | bool) or np.ndim(value):
+    if (
+        isinstance(value, str | bool)
+        or np.ndim(value)
+        or is_instance(value, "pandas", "DateOffset")
+    ):
         raise TypeError(f"{label} must be {wanted}, not {value!r}")
     source = read_array(value, label, Difference(unit) if is_physical(unit) else ANY)
     if source.unit != (DURATION if unit in TIMES else NUMBER) and not is_physical(unit):
