@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -232,3 +233,17 @@ def test_one_reading_gives_the_loss_and_gradient_of_two(kernel_set, layout, n):
         at_once = objective.loss_and_gradient(coef)
         assert_allclose(at_once[0], loss, rtol=1e-12)
         assert_allclose(at_once[1], objective.sums(slopes, coef), atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_more_classes_keep_to_max_iter_and_to_float64(share):
+    X, y = problem(60, 3)[0], np.arange(60) % 3
+    with pytest.warns(ConvergenceWarning):
+        assert LogisticRegression(l1_ratio=share, max_iter=1).fit(X, y).n_iter_ == 1
+    with pytest.raises(ValueError, match="too large"):
+        LogisticRegression(l1_ratio=share).fit(X * 1e300, y)
+
+
+def test_a_weak_elastic_net_on_columns_of_any_size():
+    model = LogisticRegression(C=1e4, l1_ratio=0.5).fit(*load_wine(return_X_y=True))
+    assert model.n_iter_ < 40

@@ -58,11 +58,7 @@ class ProximalNewton(Newton):
 
     def _move_together(self) -> float:
         """One class at a time is slow where classes overlap, so all the slopes in use move."""
-        # The same shift of a column's slopes in every class changes only the penalty.
-        ordered, count = np.sort(self.coef[1:]), self.coef.shape[1]
-        medians = np.clip(0, ordered[:, (count - 1) // 2], ordered[:, count // 2])
-        shifts = np.append(self.coef[0].mean(), medians * (not self.objective.penalty))
-        self._take(self.coef - shifts[:, None], math.inf)
+        self._take(self.coef - self._shifts()[:, None], math.inf)
         coef, signs = self.coef, np.sign(self.coef)
         free, signs[0] = signs != 0, 0
         free[0] = self.objective.intercept
@@ -74,6 +70,13 @@ class ProximalNewton(Newton):
             if self._take(np.where(trial * signs < 0, 0, trial), before):
                 break
         return 2 * (before - self.loss)
+
+    def _shifts(self) -> Floats:
+        """The same shift in every class changes only the penalty, which is least at a median."""
+        slopes, count, ridge = self.coef[1:], self.coef.shape[1], self.objective.penalty
+        pulls = np.arange(-count, count + 1, 2) / count * min(np.divide(self.l1, ridge), 1e300)
+        turns = slopes.mean(axis=1, keepdims=True) * (ridge > 0) + pulls
+        return np.append(self.coef[0].mean(), np.median(np.hstack([slopes, turns]), axis=1))
 
     def _take(self, coef: Floats, most_loss: float) -> bool:
         return self._accept(coef, self.objective.scores(coef), most_loss)

@@ -25,6 +25,7 @@ _MOST_FOR_GRAM = 1500
 #: Keeps that matrix invertible when columns are collinear. It slows steps, and biases nothing.
 _DAMPING = 1e-12
 _VALUES_PER_CHUNK = 1 << 20
+_TOO_LARGE = "X or the weights are too large for float64: scale the data"
 
 
 class Objective:
@@ -166,12 +167,12 @@ class Newton:
         """Stops once a step promises less than tol² of the loss, whatever the units."""
         driver = Remote(Loss.BINOMIAL, len(self.scores), 0, False)
         driver.observe(1, math.inf, False, max(tol, 1e-8) / 2, 0)
-        driver.most_rounds = max_iter
+        driver.most_rounds = max_iter - 1
         return driver.settle(self, False) == Stop.SETTLED
 
     def look(self, beta: Floats, scale: float) -> tuple[float, None]:
         if not (math.isfinite(self.loss) and np.isfinite(self.slopes).all()):
-            raise ValueError("X or the weights are too large for float64: scale the data")
+            raise ValueError(_TOO_LARGE)
         return 2 * self.loss, None
 
     def squared_move(self) -> float:
@@ -213,6 +214,8 @@ class Newton:
             diagonal = objective.squares(weight) + ridge
             return lambda rest: rest / np.where(diagonal > 0, diagonal, 1)[:, None]
         gram = objective.gram(weight)
+        if not np.isfinite(gram).all():
+            raise ValueError(_TOO_LARGE)
         if not objective.intercept:
             gram[0, 1:] = gram[1:, 0] = 0
         diagonal = gram.diagonal() * (1 + _DAMPING * len(gram)) + ridge
