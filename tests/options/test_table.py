@@ -218,8 +218,7 @@ def are_compatible(first, second):
 def test_options_combine(first, second, call):
     options = {"y": y} | OPTIONS[first] | OPTIONS[second]
     options |= {name: ON_SLOPES[name] for name in ON_SLOPES if {name, "absorb"} <= set(options)}
-    needs_memory = call == "Dask" and {"absorb", "loss"} <= set(options)
-    if CELLS[first, call] == CELLS[second, call] == "yes" and not needs_memory:
+    if CELLS[first, call] == CELLS[second, call] == "yes":
         check(call, options)
     else:
         with pytest.raises((ValueError, TypeError), match="|".join(REASONS.values())):
