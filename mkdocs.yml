@@ -3,6 +3,7 @@ site_dir: build/site
 strict: true
 theme:
   name: readthedocs
+extra_css: [style.css]
 validation:
   omitted_files: warn
   anchors: warn
