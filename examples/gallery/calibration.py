@@ -21,7 +21,9 @@ print(line.summary())
 unknown, error = line.inverse(2.0, sigma=d_reading)
 print(f"A reading of 2 V means {unknown:.2f} +/- {error:.2f} mg/L.")
 
-top, bottom = line.plot(concentration, reading, sigma=d_reading, residuals=True)
+top, bottom = line.plot(
+    concentration, reading, sigma=d_reading, sigma_x=d_concentration, residuals=True
+)
 top.set_ylabel("reading (V)")
 bottom.set_xlabel("concentration (mg/L)")
 plt.show()

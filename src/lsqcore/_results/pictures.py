@@ -12,6 +12,7 @@ class Plots(Influence):
         *data: Data,
         ax: Any = None,
         sigma: Data = None,
+        sigma_x: Data = None,
         residuals: bool = False,
         absorb: Data = None,
         offset: Data = None,
@@ -25,6 +26,7 @@ class Plots(Influence):
             *data: `X` and `y`, or `x, y, z` for a surface.
             ax: The axes to draw on: one, or two for `residuals` or an image.
             sigma: Error bars: one size, or one for each point.
+            sigma_x: The same along the axis, for one numeric variable.
             residuals: Whether to add a panel of residuals, and return both axes.
             absorb: The labels of absorbed effects, unless they are columns of `X`.
             offset: A family's. The observed values are then drawn against the fitted ones.
@@ -38,7 +40,7 @@ class Plots(Influence):
         """
         from lsqcore._results.plotting.curves import plot_fit
 
-        return plot_fit(self, data, ax, sigma, bool(residuals), absorb, offset)
+        return plot_fit(self, data, ax, sigma, sigma_x, bool(residuals), absorb, offset)
 
     def plot_residuals(
         self,

@@ -60,14 +60,21 @@ def as_series(fit: Any, values: Any) -> Array:
     return values.reshape(count_series(fit), -1)
 
 
-def dots(ax: Any, x: Array, y: Array, errors: Array | None = None, **style: Any) -> Any:
+def dots(
+    ax: Any,
+    x: Array,
+    y: Array,
+    errors: Array | None = None,
+    x_errors: Array | None = None,
+    **style: Any,
+) -> Any:
     """Returns their colour."""
     many = len(x) > _MANY_POINTS
     style |= {"alpha": 0.6, "rasterized": many}
     colour = ax.plot(x, y, ".", markersize=2 if many else 6, **style)[0].get_color()
-    if errors is not None:
+    if errors is not None or x_errors is not None:
         style = {"alpha": 0.1 if many else 0.6, "rasterized": many, "zorder": 1.5}
-        ax.errorbar(x, y, errors, fmt="none", ecolor=colour, elinewidth=0.8, **style)
+        ax.errorbar(x, y, errors, x_errors, fmt="none", ecolor=colour, elinewidth=0.8, **style)
     return colour
 
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lsqcore._inputs import units
-from lsqcore._inputs.columns import to_floats
+from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.indicators import codes_behind
+from lsqcore._inputs.pairing import check_indexes
 from lsqcore._inputs.points import Points
 from lsqcore._inputs.tables import Options
 from lsqcore._results.effects import AbsorbedModel, with_labels
@@ -43,10 +44,11 @@ class _Drawing(NamedTuple):
     observed: Array
     predicted: Array
     errors: Array | None
+    x_errors: Array | None
 
     def dots(self, ax: Any, x: Array, y: Array, member: int, **style: Any) -> Any:
-        errors = None if self.errors is None else self.errors[member]
-        return dots(ax, x, y[member], errors, color=f"C{member}", **style)
+        errors = (None if own is None else own[member] for own in (self.errors, self.x_errors))
+        return dots(ax, x, y[member], *errors, color=f"C{member}", **style)
 
     def band(self, *X: Data) -> Array | None:
         """(2, members, points)"""
@@ -63,6 +65,7 @@ def plot_fit(
     data: Sequence[Data],
     ax: Any,
     sigma: Data,
+    sigma_x: Data,
     residuals: bool,
     absorb: Data,
     offset: Data,
@@ -73,6 +76,8 @@ def plot_fit(
     points = fit._model.read(with_labels(fit._model, X, absorb))
     is_shifted = offset is not None or isinstance(fit._model, AbsorbedModel)
     has_axis = len(schema.variables) == 1 and not is_shifted
+    if sigma_x is not None and (not has_axis or schema.levels):
+        raise ValueError("sigma_x is drawn only along the axis of one numeric variable")
     is_grid = len(schema.variables) == len(points.shape) == 2 and not fit.shape
     if len(schema.arguments) == 2 or (is_grid and not piece_names(fit)):
         if sigma is not None or fit.shape:
@@ -83,7 +88,9 @@ def plot_fit(
         errors = 1 / fit._roots_of(Options(sigma=sigma), data, np.shape(predicted))
         n = errors.shape[-1]
         errors = np.broadcast_to(errors.reshape(-1, n), (count_series(fit), n))
-    drawing = _Drawing(fit, X, points, as_series(fit, observed), as_series(fit, predicted), errors)
+    observed, predicted = as_series(fit, observed), as_series(fit, predicted)
+    x_errors = None if sigma_x is None else _x_errors(fit, X, points, sigma_x, observed.shape)
+    drawing = _Drawing(fit, X, points, observed, predicted, errors, x_errors)
     if residuals:
         axes = new_axes(2, sharex=True, height_ratios=[3, 1]) if ax is None else given_axes(ax, 2)
     else:
@@ -109,6 +116,20 @@ def plot_fit(
         elif has_axis and schema.levels:
             _name_ticks(panel, schema.levels[schema.variables[0]])
     return axes if residuals else axes[0]
+
+
+def _x_errors(
+    fit: "Predictions", X: Sequence[Data], points: Points, sigma_x: Data, shape: tuple[int, ...]
+) -> Array:
+    check_indexes([("X", X[0]), ("sigma_x", sigma_x)])
+    source = read_array(sigma_x, "sigma_x", units.Difference(fit._model.schema.unit_of(0)))
+    sizes = np.ma.array(to_floats(source), mask=source.mask).filled(np.nan)
+    if sizes.size not in (1, shape[1], shape[0] * shape[1]) or (sizes < 0).any():
+        raise ValueError("sigma_x must be one size or one for each point, and not negative")
+    sizes = as_series(fit, sizes) if sizes.size > shape[1] else sizes.ravel()
+    if points.sources[0].values.dtype.kind == "M":
+        sizes = _as_dates(sizes) - np.datetime64(0, "us")
+    return np.broadcast_to(sizes, shape)
 
 
 def _against_fitted(drawing: _Drawing, ax: Any) -> Array:
