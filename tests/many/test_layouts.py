@@ -76,3 +76,12 @@ def test_members_keep_their_places(name, own_rows, batch, axis):
         single = call(x, y[index], weights=weights[index])
         assert_allclose(fits.coef[..., *index, :], single.coef, 1e-6, 1e-9)
         assert_allclose(fits.rss[..., *index], single.rss, 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("stray", [None, -9, 7, 100])
+def test_labels_that_are_sorted_but_for_one(stray):
+    labels, y = np.repeat(np.array([-5, 0, 7, 90], np.int8), 50), np.arange(200.0)
+    labels[61] = labels[61] if stray is None else stray
+    fits = lsq.fit_groups(np.empty((200, 0)), y, labels)
+    assert fits.groups.tolist() == sorted(set(labels.tolist()))
+    assert_allclose(fits.coef[:, 0], [y[labels == label].mean() for label in fits.groups])

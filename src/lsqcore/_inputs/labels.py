@@ -42,6 +42,10 @@ class CodedLabels(NamedTuple):
 
 def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
     """Rows whose label is masked, or missing and to be dropped, are in no group."""
+    if (values := frames.plain_series(groups)) is not None and values.dtype.kind == "i":
+        groups = values
+    if (grouping := _in_runs(groups, n_rows)) is not None:
+        return grouping
     coded = code_labels(groups, n_rows, "groups")
     counts, in_order = count_codes(coded.codes, coded.lowest, len(coded.ranks))
     unknown = coded.ranks == _MISSING
@@ -65,6 +69,19 @@ def group_rows(groups: Data, n_rows: int, missing: Missing) -> Grouping:
         counts[present[order]] = edges[:-1]
         rows = sort_rows(coded.codes, coded.lowest, counts)
     return Grouping(coded.labels[ranks[order[:n_groups]]], rows, edges[: n_groups + 1])
+
+
+def _in_runs(labels: Data, n_rows: int) -> Grouping | None:
+    """For an array of whole numbers that never fall, as those of sorted data are."""
+    if not (type(labels) is np.ndarray and labels.shape == (n_rows,) and labels.dtype.kind == "i"):
+        return None
+    if not n_rows or sorted(sample := labels[:: n_rows // 16 + 1].tolist()) != sample:
+        return None
+    is_bound = np.ones(n_rows + 1, bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_bound[1:-1])
+    distinct = labels[(bounds := is_bound.nonzero()[0])[:-1]]
+    falls = np.count_nonzero(distinct[1:] < distinct[:-1])
+    return None if falls else Grouping(distinct, None, bounds)
 
 
 def code_labels(labels: Data, n_rows: int, name: str) -> CodedLabels:

@@ -1,6 +1,8 @@
 """The accelerator for one absorbed factor: plain fits of what its means leave of each member."""
 
 import dataclasses
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -41,23 +43,27 @@ def absorb_members(
         or (isinstance(covariance, Clustered) and len(covariance.ways) > 1)
     ):
         return None, declined
-    parts, numbers = [], np.where(is_wanted, np.arange(members.count), -1)
+    parts, makers, numbers = [], [], np.where(is_wanted, np.arange(members.count), -1)
     for start in range(0, members.count, step):
         place = slice(start, start + step)
-        part, declined[place] = _absorb(members, model, factor, covariance, numbers[place])
+        part, declined[place], make = _absorb(members, model, factor, covariance, numbers[place])
         if part is None:
             return None, np.ones(members.count, bool)
         parts.append((place, part))
+        makers.append(make)
     found = assemble(parts, plain.shape, 0) if len(parts) > 1 else parts[0][1]
     nobs = np.where(is_wanted, found.nobs, plain.nobs)
     noise = {"weighting": plain.weighting, "common_noise": plain.common_noise}
-    return found.changed(status=plain.status, nobs=nobs, **noise), declined
+    found = found.changed(status=plain.status, nobs=nobs, **noise)
+    found = found.deferring(("effects",), lambda: (np.hstack([make() for make in makers]),))
+    return found, declined
 
 
 @np.errstate(all="ignore")
 def _absorb(
     members: Members, model: LinearModel, factor: Labelled, covariance: Covariance, chosen: Array
-) -> tuple[Solution | None, Flags]:
+) -> tuple[Solution | None, Flags, Callable[[], Array]]:
+    """With what makes their effects, which take longer than the fits of short members."""
     table, m = members.table, members.table.n_inputs
     codes = covariance.ways[0].codes if isinstance(covariance, Clustered) else None
     spans, rows, clusters, labels, means, facts = demean_members(
@@ -82,21 +88,24 @@ def _absorb(
     found = found.adding(within_r2=1 - found.rss / found.tss).changed(
         rank=found.rank + extra,
         tss=found.tss + between * np.square(found.target_scale * found.root_scale),
-        effects=_effects(factor, labels, means, found.coef, extra),
         weighting=table.weighting,
     )
+    coef = found.coef
+    values = means[..., -1] - (means[..., :-1] @ coef[:, 1:, None])[..., 0] - coef[:, :1]
+    make_effects = partial(_effects, factor._replace(codes=labels), values, coef, extra)
     if isinstance(covariance, Clustered):
         own = RowLabels("clusters", None)
         own.factors = [covariance.ways[0]._replace(codes=clusters)]
         covariance = dataclasses.replace(covariance, labels=own, nested_rank=extra * is_nested)
     if covariance == CLASSIC:
-        return found, declined
+        return found, declined, make_effects
     filled, doubtful = with_sandwiches(within, model, found, covariance)
-    return filled, declined | doubtful
+    return filled, declined | doubtful, make_effects
 
 
-def _effects(factor: Labelled, labels: Array, means: Floats, coef: Floats, ranks: Array) -> Array:
-    values = means[..., -1] - (means[..., :-1] @ coef[:, 1:, None])[..., 0] - coef[:, :1]
+def _effects(factor: Labelled, values: Floats, coef: Floats, ranks: Array) -> Array:
+    """The factor's codes are those of each member's levels."""
+    labels = factor.codes
     order = labels.view(np.uint32).argsort(axis=1)  # the padding comes last
     own = np.arange(len(labels))[:, None], order
     counts = (labels >= 0).sum(axis=1).tolist()

@@ -149,9 +149,11 @@ class AbsorbedModel(Model):
     def without_intercept(self, found: Solution) -> Solution:
         first = int(self.inner.has_intercept)
         fields = {name: getattr(found, name) for name in ("coef", "undetermined", "held")}
-        return found.changed(
-            **{name: own[..., first:] for name, own in fields.items() if own is not None}
-        )
+        fields = {name: own[..., first:] for name, own in fields.items() if own is not None}
+        if not found.shape:
+            return found.changed(**fields)
+        shown = found.changed(**fields, effects=None)
+        return shown.deferring(("effects",), lambda: (found.effects,))
 
     def read(self, X: Sequence[Data]) -> Points:
         first, absorb = X[0] if isinstance(X[0], WithLabels) else (X[0], None)

@@ -115,20 +115,23 @@ class Solution(Scaling):
         """The batch axes."""
         return self.coef.shape[:-1]
 
+    def deferring(self, names: tuple[str, ...], make: Callable[[], tuple[Any, ...]]) -> "Solution":
+        """The same settled solution, with these fields made only when one is asked for."""
+        other = Solution.deferred(
+            self.coef, lambda _: self.changed(**dict(zip(names, make(), strict=True)))
+        )
+        other.__dict__.update(self.__dict__)
+        for name in names:
+            del other.__dict__[name]
+        return other
+
     def deferring_root(
         self, make_root: Callable[[], Floats], find_blind: Callable[[Floats], Floats] | None = None
     ) -> "Solution":
-        """The same, with a root that is made only when it is asked for, and `blind` from it."""
-
-        def complete(_: Floats) -> Solution:
-            root = make_root()
-            return self.changed(root=root, blind=find_blind(root) if find_blind else self.blind)
-
-        other = Solution.deferred(self.coef, complete)
-        other.__dict__.update(self.__dict__)
-        for name in ("root", "blind") if find_blind else ("root",):
-            del other.__dict__[name]
-        return other
+        """The same for the root, and for `blind` from it."""
+        if find_blind is None:
+            return self.deferring(("root",), lambda: (make_root(),))
+        return self.deferring(("root", "blind"), lambda: (root := make_root(), find_blind(root)))
 
     def changed(self, **fields: Any) -> "Solution":
         """With these fields in place of its own, and settled."""

@@ -117,9 +117,11 @@ cdef void copy_rows(const Job* job, Room* room) noexcept nogil:
             for i in range(tile.run.count if tile.ones < 0 else 0):
                 out[count] = column[i]
                 count += tile.keep[i] != 0
+        count = room.n
         for i in range(tile.run.count):
-            room.table_rows[room.n] = table_row(&job.fitted, &room.member, i)
-            room.n += tile.keep[i] != 0
+            room.table_rows[count] = table_row(&job.fitted, &room.member, i)
+            count += tile.keep[i] != 0
+        room.n = count
     for j in range(p + 2):
         memset(room.rows + j * room.ld + room.n, 0, (aligned(room.n) - room.n) * sizeof(double))
     memset(room.step, 0, p * sizeof(double))
@@ -149,16 +151,20 @@ cdef void find_spreads(const Job* job, Room* room) noexcept nogil:
     cdef const Problem* problem = &room.member.problem
     cdef const double* weights = room.rows + (room.p + 1) * room.ld
     cdef const double* sigma_x
-    cdef Py_ssize_t i, j, k
-    cdef double unit, spread
+    cdef Py_ssize_t i, j, k, rows = aligned(room.n)
+    cdef double* spreads
+    cdef double unit
     for k in range(job.n_inexact):
         j, sigma_x = job.inexact[k], job.sigma_x + k * job.fitted.layout.data.n_rows
         unit = problem.scaling.scales[j] / problem.scaling.scales[problem.data.n_inputs]
         unit *= problem.scaling.stretches[j] if problem.design.basis == CHEBYSHEV else 1
         unit /= problem.scaling.root_scale
-        for i in range(aligned(room.n)):
-            spread = sigma_x[room.table_rows[i]] * unit if i < room.n else 0
-            room.spreads[k * room.ld + i] = spread * spread * weights[i]
+        spreads = room.spreads + k * room.ld
+        for i in range(room.n):
+            spreads[i] = sigma_x[room.table_rows[i]] * unit
+        memset(spreads + room.n, 0, (rows - room.n) * sizeof(double))
+        problem.kernels.polynomial.multiply(1, spreads, spreads, NULL, rows, 0, spreads)
+        problem.kernels.polynomial.multiply(1, spreads, weights, NULL, rows, 0, spreads)
 
 
 cdef void move_to_feet(const Job* job, Room* room) noexcept nogil:
