@@ -20,13 +20,14 @@ ctypedef fused Code:
 
 cdef enum:
     ROWS_PER_PLACE = 8  # each part of a sort has a place for every code, which its rows must repay
+    GAP = 32  # after each part's places, so that threads share no cache line
 
 cdef struct Sorting:
     const void* codes
     Py_ssize_t size, stride  # of a code, in bytes
-    Py_ssize_t n_rows, n_parts, n_codes
+    Py_ssize_t n_rows, n_parts, n_places
     int64_t lowest
-    Py_ssize_t* places  # n_codes for each part
+    Py_ssize_t* places  # n_places for each part
     Py_ssize_t* index  # NULL only counts
 
 # Unpredictable, so that no labels are slow every time. The results do not depend on it.
@@ -112,22 +113,34 @@ def count_codes(const Code[:] codes not None, int64_t lowest, Py_ssize_t n_codes
 
     Every code must be one of them.
     """
-    cdef Py_ssize_t i, start, end = 0, n = codes.shape[0]
+    cdef Py_ssize_t part, code, start, end = 0, n = codes.shape[0], size = sizeof(Code)
+    cdef int threads = count_parts(n, n_codes)
+    cdef Py_ssize_t n_places = n_codes + GAP * (threads > 1)
     cdef Py_ssize_t[::1] counts
-    counts = found = np.zeros(n_codes, np.intp)
+    cdef Sorting job
+    counts = found = np.zeros(threads * n_places, np.intp)
     with nogil:
         while end < n and (end == 0 or codes[end] > codes[end - 1]):
             start = end
             while end < n and codes[end] == codes[start]:
                 end += 1
             counts[codes[start] - lowest] = end - start
-        for i in range(end, n):
-            counts[codes[i] - lowest] += 1
-    return found, end == n
+        if end < n:
+            job = Sorting(&codes[end], size, codes.strides[0], n - end, threads, n_places, lowest,
+                          &counts[0], NULL)
+            run_tasks(place_part, &job, threads, threads)
+            for part in range(1, threads):
+                for code in range(n_codes):
+                    counts[code] += counts[part * n_places + code]
+    return found[:n_codes] if threads > 1 else found, end == n
+
+
+cdef int count_parts(Py_ssize_t n_rows, Py_ssize_t n_codes) noexcept nogil:
+    return <int>min(threads_for(n_rows), 1 + n_rows // (ROWS_PER_PLACE * n_codes + 1))
 
 
 cdef inline void place_rows(Sorting job, Py_ssize_t part, const Code* codes) noexcept nogil:
-    cdef Py_ssize_t* places = job.places + part * job.n_codes
+    cdef Py_ssize_t* places = job.places + part * job.n_places
     cdef Py_ssize_t i, code
     for i in range(part * job.n_rows // job.n_parts, (part + 1) * job.n_rows // job.n_parts):
         code = (<const Code*>(<const char*>codes + i * job.stride))[0] - job.lowest
@@ -151,17 +164,18 @@ cdef void place_part(void* argument, Py_ssize_t part, int thread) noexcept nogil
 def sort_rows(const Code[:] codes not None, int64_t lowest, const Py_ssize_t[::1] starts not None):
     """The rows in order of their group. starts[code - lowest] says where a code's rows start."""
     cdef Py_ssize_t n = codes.shape[0], n_codes = starts.shape[0], size = sizeof(Code)
-    cdef int threads = <int>min(threads_for(2.0 * n), 1 + n // (ROWS_PER_PLACE * n_codes + 1))
+    cdef int threads = count_parts(n, n_codes)
+    cdef Py_ssize_t n_places = n_codes + GAP * (threads > 1)
     cdef Py_ssize_t[::1] index = np.empty(n, np.intp)
-    cdef Py_ssize_t[:, ::1] places = np.zeros((threads, n_codes), np.intp)
+    cdef Py_ssize_t[:, ::1] places = np.zeros((threads, n_places), np.intp)
     if n == 0:
         return index.base
-    cdef Sorting job = Sorting(&codes[0], size, codes.strides[0], n, threads, n_codes, lowest,
+    cdef Sorting job = Sorting(&codes[0], size, codes.strides[0], n, threads, n_places, lowest,
                                &places[0, 0], NULL)
     cdef Py_ssize_t part, code
     with nogil:
         # Each part's rows go after those of the parts before it, so the sort is stable.
-        job.places += n_codes
+        job.places += n_places
         run_tasks(place_part, &job, threads - 1, threads)
         for part in range(threads):
             for code in range(n_codes):

@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 
 from lsqcore._core.linear.refine cimport newton_step
+from lsqcore._core.linear.sweep cimport Sweeper, add_up_blocks
 from lsqcore._core.linear.triangle cimport cholesky, invert, scaled_norm, triangle_ld
 from lsqcore._core.runtime.kernels cimport FactorKernels, Pair, Triangle, active_kernels
 from lsqcore._core.runtime.machine cimport (
@@ -139,14 +140,15 @@ cdef class NormalEquations:
         while (job.n_blocks < min(<Py_ssize_t>MOST_BLOCKS, max(2, MOST_SUMS // job.stride))
                and job.n_blocks * (3 * job.stride + 1e5) < nanoseconds):
             job.n_blocks *= 2
-        job.row_cost, blocks = nanoseconds / job.n, np.zeros((job.n_blocks, rows, job.ld))
-        cdef double[:, :, ::1] sums = blocks
-        job.sums = &sums[0, 0, 0]
+        cdef double[:, :, ::1] sums = np.zeros((job.n_blocks, rows, job.ld))
+        job.sums, job.row_cost = &sums[0, 0, 0], nanoseconds / job.n
+        cdef Sweeper blocks
+        blocks.sums, blocks.stride, blocks.n_blocks = job.sums, job.stride, job.n_blocks
+        blocks.most_threads = threads_for(nanoseconds)
         with nogil:
-            run_tasks(visit, job, job.n_blocks, threads_for(nanoseconds))
+            run_tasks(visit, job, job.n_blocks, blocks.most_threads)
+            add_up_blocks(&blocks, job.stride)
         raise_if_interrupted(&job.watch)
-        for block in blocks[1:]:
-            blocks[0] += block
         return sums[0]
 
     cdef int find_gram(self, double weight_sum) except -1:
