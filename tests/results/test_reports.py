@@ -184,3 +184,16 @@ def test_date_ticks_do_not_overlap(step):
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) > 2
     assert (np.diff([box.x0 for box in boxes]) > [box.width + 8 for box in boxes[:-1]]).all()
+
+
+def test_error_bars_along_x():
+    x, y, sizes = np.arange(4.0), np.array([1.1, 2.9, 4.9, 7.1]), np.array([0, 0.1, 0.2, 0.3])
+    days = np.datetime64("2024-01-01") + np.arange(4)
+    for at, given, expected in (x, sizes, sizes), (days, np.timedelta64(6, "h"), 0.25):
+        for ax in lsq.fit(at, y).plot(at, y, sigma_x=given, residuals=True):
+            bars = np.array(ax.containers[0].lines[2][0].get_segments())
+            assert np.allclose(np.diff(bars[..., 0]).ravel() / 2, expected)
+    with pytest.raises(ValueError, match="one for each point"):
+        lsq.fit(x, y).plot(x, y, sigma_x=[1, 2])
+    with pytest.raises(ValueError, match="one numeric variable"):
+        lsq.fit(np.c_[x, x**2], y).plot(np.c_[x, x**2], y, sigma_x=1)

@@ -123,7 +123,9 @@ def _x_errors(
 ) -> Array:
     check_indexes([("X", X[0]), ("sigma_x", sigma_x)])
     source = read_array(sigma_x, "sigma_x", units.Difference(fit._model.schema.unit_of(0)))
-    sizes = np.ma.array(to_floats(source), mask=source.mask).filled(np.nan)
+    sizes: Array = to_floats(source)
+    if source.mask is not None:
+        sizes = np.where(source.mask, np.nan, sizes)
     if sizes.size not in (1, shape[1], shape[0] * shape[1]) or (sizes < 0).any():
         raise ValueError("sigma_x must be one size or one for each point, and not negative")
     sizes = as_series(fit, sizes) if sizes.size > shape[1] else sizes.ravel()
