@@ -25,7 +25,7 @@ from lsqcore._solve.constant import centre_by_rows, centre_plain
 from lsqcore._solve.factor import Factor
 from lsqcore._solve.plain import Noise, noise_of, solve_single
 from lsqcore._solve.solvers import Constrained
-from lsqcore._types import Data, Floats
+from lsqcore._types import Array, Data, Floats
 
 F = TypeVar("F", bound=Fit)
 
@@ -46,21 +46,25 @@ def small_call(
 ) -> F | None:
     """The fit of a polynomial in `X`, or else of its columns. None leaves it to the engine."""
     if not options:
-        table = plain_table(X, y, None, None, "raise", 1 if polynomial else 2, 2)
+        weights, sigma, missing = None, None, "raise"
     elif _KNOWN.issuperset(options):
-        rows = options.get("weights"), options.get("sigma"), options.get("missing", "raise")
-        table = plain_table(X, y, *rows, 1 if polynomial else 2, 2)
+        weights, sigma = options.get("weights"), options.get("sigma")
+        missing = options.get("missing", "raise")
     elif options.keys() == _BOTH_ERRORS and intercept and type(X) is np.ndarray and X.size < 5000:
         line = polynomial or array_model(1, True)
         orthogonal = line.has_intercept and _fit_plain_rows()(line, X, y, **options)
         return kind._of(line, orthogonal) if orthogonal else None
     else:
         return None
-    if table is None and not (options or polynomial) and intercept and is_pandas(X, "DataFrame"):
-        return _of_frame(kind, X, y)
+    columns = polynomial
+    table = plain_table(X, y, weights, sigma, missing, 1 if polynomial else 2, 2)
+    if table is None and not polynomial and (frame := _plain_frame(X, y, bool(intercept))):
+        X, y, columns = frame
+        if (table := plain_table(X, y, weights, sigma, missing, 2)) is not None:
+            table.schema = columns.schema
     if table is None or (width := table.n_inputs) > LARGEST_TRIANGLE:
         return None
-    columns = polynomial or array_model(width, bool(intercept))
+    columns = columns or array_model(width, bool(intercept))
     model: Any = columns
     if options and (bounds := options.get("bounds")) is not None:
         is_narrow = X.dtype.char in "ef"  # whose rank is judged by its own rounding
@@ -78,25 +82,21 @@ def small_call(
     return kind._of(model, found)
 
 
-def _of_frame(kind: type[F], X: Data, y: Data) -> F | None:
-    """For a frame of plain numbers of one type, and a series that has its index."""
-    if len(block_dtypes(X)) != 1:
+def _plain_frame(X: Data, y: Data, intercept: bool) -> tuple[Array, Array, Columns] | None:
+    """For a pandas frame of plain numbers of one type, and a series that has its index."""
+    if not (is_pandas(X, "DataFrame") and len(block_dtypes(X)) == 1):
         return None
     if not (is_pandas(y, "Series") and X.index.equals(y.index) and (plain := plain_frame(X))):
         return None
     (names, parts), values = plain, plain_series(y)
-    if len(parts) > 1 or values is None or len(names) > LARGEST_TRIANGLE:
+    if len(parts) > 1 or values is None:
         return None
-    if (table := plain_table(parts[0], values, None, None, "raise", 2)) is None:
-        return None
-    model = _frame_model(names, name_of(y, "y"))
-    table.schema = model.schema
-    return kind._of(model, solve_single(table, model))
+    return parts[0], values, _frame_model(names, name_of(y, "y"), intercept)
 
 
 @lru_cache(maxsize=16)
-def _frame_model(names: tuple[str, ...], target: str) -> Columns:
-    return Columns(Schema(names, {}, by_name=True, target=target), True)
+def _frame_model(names: tuple[str, ...], target: str, intercept: bool) -> Columns:
+    return Columns(Schema(names, {}, by_name=True, target=target), intercept)
 
 
 @lru_cache(maxsize=16)
@@ -115,7 +115,11 @@ def _in_box(table: Table, model: LinearModel, y_dims: int, bounds: Any) -> Solut
         -inf <= low < high <= inf and (found := _solve_in_box()(table, model.terms, low, high))
     ):
         return None
-    return Solution.deferred(found[0], _rest_of_box, found[1], model, bounds, noise_of(table))
+    coef, packed, is_held = found
+    if is_held:
+        return Solution.deferred(coef, _rest_of_box, packed, model, bounds, noise_of(table))
+    plain = solve_single(table, model)  # which is refined
+    return plain if low <= min(values := plain.coef.tolist()) and max(values) <= high else None
 
 
 def _rest_of_box(

@@ -389,7 +389,7 @@ cdef class Constrainer:
 
 def solve_in_box(Table table not None, Terms terms not None, double low, double high):
     """For the small-call gate: the coefficients of plain columns with one pair of bounds for all,
-    and the packed factor. None unless some bound holds one, and the rest are well determined.
+    the packed factor, and whether a bound holds any. None unless the rest are well determined.
     """
     cdef Call call = prepare(&table.data, terms, False)
     cdef const Results* found = &call.solver.results
@@ -417,4 +417,4 @@ def solve_in_box(Table table not None, Terms terms not None, double low, double 
     job.coef, job.beta, job.held = doubles(call.coef), box + 2 * p, <unsigned char*>(box + 3 * p)
     job.squares, job.rank, job.verdicts = &squares, &rank, &verdict
     run(&job, 1)
-    return (call.coef, call.packed) if verdict == SETTLED and rank < p else None
+    return (call.coef, call.packed, rank < p) if verdict == SETTLED else None
