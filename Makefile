@@ -5,8 +5,9 @@ export PYTHONPATH := $(CURDIR)/src
 
 .PHONY: test test-oldest stress sanitize lint docs figures demo bench build clean
 
+# Each process has its own threads, so a few are enough.
 test: build .venv/test.stamp
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 # The tests, on the lowest version that pyproject.toml allows of each dependency and extra.
 OLDEST ?= build/oldest
