@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -247,3 +249,21 @@ def test_more_classes_keep_to_max_iter_and_to_float64(share):
 def test_a_weak_elastic_net_on_columns_of_any_size():
     model = LogisticRegression(C=1e4, l1_ratio=0.5).fit(*load_wine(return_X_y=True))
     assert model.n_iter_ < 40
+
+
+@pytest.mark.parametrize("shape", [(200, 4), (20, 30)])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("share", [0, 1])
+def test_warm_steps_add_up(shape, n_classes, share):
+    X = problem(*shape)[0] + 3
+    y, model = X[:, :n_classes].argmax(axis=1), LogisticRegression(l1_ratio=share, tol=1e-7)
+    wanted = model.fit(X, y).predict_proba(X)
+    model.fit(X, np.arange(len(X)) % 4).set_params(warm_start=True, max_iter=1)
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(12):
+            model.fit(X, y)
+    assert_allclose(model.predict_proba(X), wanted, atol=1e-6)
+    model.set_params(max_iter=100).fit(X, y[::-1])
+    assert_allclose(
+        model.predict_proba(X), clone(model).fit(X, y[::-1]).predict_proba(X), atol=1e-5
+    )

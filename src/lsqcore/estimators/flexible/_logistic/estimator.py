@@ -65,8 +65,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
     It minimises `C * sum(weight * log_loss) + l1_ratio |coef|₁ + (1 - l1_ratio) |coef|² / 2`.
     `C=np.inf` has no penalty. The fit stops once a Newton step would lower that by less than
     `tol**2` of itself, so unscaled columns need no care. It draws nothing at random, and chooses
-    its own algorithm: `solver`, `dual`, `intercept_scaling`, `n_jobs`, `warm_start` and
-    `random_state` change nothing.
+    its own algorithm: `solver`, `dual`, `intercept_scaling`, `n_jobs` and `random_state` change
+    nothing.
 
     Args:
         penalty: None for no penalty whatever `C` is, or "l1" for an `l1_ratio` of 1. "l2" and
@@ -78,6 +78,7 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         class_weight: A weight for each label, or "balanced" to give the classes equal totals.
         max_iter: The most Newton steps, after which it warns.
         verbose: Whether to print when the fit starts, and how it ended.
+        warm_start: Whether to start from the last fit's coefficients, if they suit this data.
 
     Attributes:
         coef_: A row of slopes for each class, or for two classes one, of the second's log-odds.
@@ -111,6 +112,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         "verbose": VERBOSE,
     }
     _takes_sparse: ClassVar = True
+    coef_: Floats
+    intercept_: Floats
 
     def __init__(
         self,
@@ -154,6 +157,9 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         """The lasso's part of the penalty."""
         return self._penalty * (1 if self.penalty == "l1" else self.l1_ratio or 0)
 
+    def _resumes(self) -> bool:
+        return bool(self.warm_start)
+
     def _fit(self, X: Any, y: NDArray[Any], weight: Floats | None) -> None:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("penalty='elasticnet' needs an l1_ratio")
@@ -161,6 +167,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
             check_columns(*X.shape)
         if self.random_state is not None:
             check_random_state(self.random_state)
+        start = np.vstack([self.intercept_, self.coef_.T]) if hasattr(self, "coef_") else None
+        self.__dict__.pop("result_", None)
         self.classes_, codes = _classes(y)
         if self.class_weight is not None:
             by_class = compute_class_weight(
@@ -176,9 +184,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         if self.verbose:
             print(f"fitting {len(self.classes_)} classes on {X.shape[0]:,} rows", flush=True)
         with one_blas_thread(), np.errstate(all="ignore"):
-            found = self._minimise(X, codes, weight)
+            found = self._minimise(X, codes, weight, start)
             self.intercept_, self.coef_ = found.coef[0].copy(), found.coef[1:].T.copy()
-            self.__dict__.pop("result_", None)
             if len(self.classes_) == 2:
                 self.result_ = self._result(found, X, codes, weight)
         self.n_iter_ = np.array([found.n_iter], np.int32)
@@ -202,12 +209,17 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
         self.intercept_, self.coef_ = lines[:, 0].copy(), lines[:, 1:].copy()
         self.n_iter_ = others.n_iter_
 
-    def _minimise(self, X: Any, codes: NDArray[Any], weight: Floats | None) -> _Found:
+    def _minimise(
+        self, X: Any, codes: NDArray[Any], weight: Floats | None, start: Floats | None
+    ) -> _Found:
         (n, p), tol, intercept = X.shape, min(self.tol, 1), bool(self.fit_intercept)
         has_triangle = len(self.classes_) == 2 and not issparse(X)
-        if has_triangle and p < min(_WIDE, n + 1) and self.max_iter and not self._l1:
+        is_plain = start is None and not self._l1
+        if has_triangle and p < min(_WIDE, n + 1) and self.max_iter and is_plain:
             return self._by_triangles(X, codes, weight, None)
         objective = Objective(X, codes, weight, self._penalty - self._l1, intercept)
+        if start is not None:
+            objective.offer_start(start)
         found = _Found(objective.start, 0, False)
         if p >= _WIDE and self.max_iter and not self._l1:
             coef, is_done = head_start(objective, tol)
@@ -217,7 +229,8 @@ class LogisticRegression(ClassifierMixin, FlexibleEstimator):  # type: ignore[mi
                 found = self._by_steps(ProximalNewton(objective, self._l1))
             elif p > n and not issparse(X):  # the slopes lie in the span of the rows
                 span, r = lapack.qr((X - objective.centre).T)
-                found = self._minimise(r.T, codes, weight)
+                within = np.vstack([found.coef[0], span.T @ found.coef[1:]])
+                found = self._minimise(r.T, codes, weight, None if start is None else within)
                 found = _Found(np.vstack([found.coef[0], span @ found.coef[1:]]), *found[1:3])
             elif has_triangle:
                 return self._by_triangles(X, codes, weight, objective.scores(found.coef)[:, 0])

@@ -52,6 +52,15 @@ class Objective:
         levels = np.diff(levels) if self.is_binary else levels - levels.mean()
         self.start = np.vstack([levels, np.zeros((X.shape[1], len(levels)))])
 
+    def offer_start(self, coef: Floats) -> None:
+        """Coefficients of uncentred columns, which replace the start if they are better."""
+        if coef.shape == self.start.shape:
+            coef = np.vstack([(coef[0] + self.centre @ coef[1:]) * self.intercept, coef[1:]])
+            if not self.is_binary:
+                coef[0] -= coef[0].mean()
+            if self.at(coef)[0] < self.at(self.start)[0]:
+                self.start = coef
+
     def scores(self, coef: Floats) -> Floats:
         if self.is_binary and not sparse.issparse(self.X):
             return log_odds(self.X, coef[:, 0].copy(), self.centre)[:, None]
