@@ -223,6 +223,4 @@ def without_rows(table: Table, hidden: Flags) -> Table:
         target.values.shape,
     )
     target = target._replace(mask=mask if target.mask is None else mask | target.mask)
-    masked = Table(table.inputs, [target], table.weights, table.weighting, table.drop_nan)
-    masked.schema, masked.points = table.schema, table.points
-    return masked
+    return table.changed(targets=[target])

@@ -58,9 +58,7 @@ def read_outcomes(table: Table, schema: Schema, loss: Loss, offset: Offset | Non
     y, weights = _as_vector(table.targets[0]), None
     has_masks = any(getattr(part, "mask", None) is not None for part in table.inputs)
     checked = table.inputs if has_masks or table.drop_nan else ()
-    usable = usable_rows(
-        Table(checked, table.targets, table.weights, table.weighting, table.drop_nan)
-    )
+    usable = usable_rows(table.changed(checked))
     offsets = None if offset is None else _usable_offsets(table, offset.rows, usable)
     is_whole = np.count_nonzero(usable) == len(usable)
     if table.weights is not None:

@@ -150,7 +150,7 @@ def without_target(make_table: Callable[..., Table] | None, table: Table, *by_ro
     """The same usable rows as make_table(table, *by_row), with zeros for y."""
     table = table if make_table is None else make_table(table, *by_row)
     zeros = spread_to(np.array(0.0), (table.n_rows,))
-    blank = Table(table.inputs, [zeros], table.weights, table.weighting, table.drop_nan)
+    blank = table.changed(targets=[zeros])
     return _on_rows_of(table, blank)
 
 
