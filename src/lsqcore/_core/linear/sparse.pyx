@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
+from libc.string cimport memset
 
 from lsqcore._core.linear.refine cimport newton_step
 from lsqcore._core.linear.sweep cimport Sweeper, add_up_blocks
@@ -39,10 +40,15 @@ cdef inline double entry(const Job* job, Py_ssize_t at) noexcept nogil:
     return job.values[at] * job.scales[job.columns[at]] - job.offsets[job.columns[at]]
 
 
+cdef inline double* cleared_sums(const Job* job, Py_ssize_t block) noexcept nogil:
+    """Adding to untouched pages would fault twice on each, and stall the other threads."""
+    return <double*>memset(job.sums + block * job.stride, 0, job.stride * sizeof(double))
+
+
 cdef void add_gram(void* argument, Py_ssize_t block, int thread) noexcept nogil:
     """The upper triangle by columns, then the columns' sums, then scratch."""
     cdef Job job = (<Job*>argument)[0]
-    cdef double* gram = job.sums + block * job.stride
+    cdef double* gram = cleared_sums(&job, block)
     cdef double* totals = gram + job.p * job.ld
     cdef double* row = totals + job.ld
     cdef double* column
@@ -64,7 +70,7 @@ cdef void add_gram(void* argument, Py_ssize_t block, int thread) noexcept nogil:
 cdef void add_gradient(void* argument, Py_ssize_t block, int thread) noexcept nogil:
     """The residuals' products with the columns; then with the roots, and with themselves."""
     cdef Job job = (<Job*>argument)[0]
-    cdef double* gradient = job.sums + block * job.stride
+    cdef double* gradient = cleared_sums(&job, block)
     cdef Py_ssize_t i, j, top = job.n * block // job.n_blocks
     cdef Py_ssize_t stop = job.n * (block + 1) // job.n_blocks
     cdef double fitted, residual, total, squares
@@ -140,7 +146,7 @@ cdef class NormalEquations:
         while (job.n_blocks < min(<Py_ssize_t>MOST_BLOCKS, max(2, MOST_SUMS // job.stride))
                and job.n_blocks * (3 * job.stride + 1e5) < nanoseconds):
             job.n_blocks *= 2
-        cdef double[:, :, ::1] sums = np.zeros((job.n_blocks, rows, job.ld))
+        cdef double[:, :, ::1] sums = np.empty((job.n_blocks, rows, job.ld))
         job.sums, job.row_cost = &sums[0, 0, 0], nanoseconds / job.n
         cdef Sweeper blocks
         blocks.sums, blocks.stride, blocks.n_blocks = job.sums, job.stride, job.n_blocks
