@@ -124,3 +124,15 @@ def test_refusals():
         Y[7, 1] = value
         with pytest.raises(ValueError, match=message):
             lsq.fit_curve(peak, x, Y, start, family="poisson")
+
+
+@pytest.mark.parametrize("start", [[0, 0], None])
+def test_shares_that_least_squares_would_fit_with_a_step(start):
+    x = np.array([-1.6, 0.94, -0.36, 0.47, 1.21, 2.16, 0.89, 1.59, -0.45])
+    y = np.array([0, 0, 1, 1, 1, 1, 1, 1, 1])
+    expected = lsq.fit(x, y, family="binomial").coef
+    for data in y, np.c_[y, y]:
+        found = lsq.fit_curve(
+            lambda x, a, b: 1 / (1 + np.exp(-a - b * x)), x, data, start, family="binomial"
+        )
+        assert_allclose(found.coef, np.broadcast_to(expected, found.coef.shape), 1e-6)

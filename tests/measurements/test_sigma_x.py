@@ -11,6 +11,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lsqcore as lsq
+from lsqcore._methods.method import Method
 
 N = 80
 k = np.arange(N)
@@ -239,3 +240,17 @@ def test_the_intervals_cover_the_truth(loss):
     ends = lsq.fit_stack(X[..., None], Y, sigma=0.2, sigma_x=0.4, loss=loss).conf_int()
     share = ((ends[..., 0] < [1, 2]) & (ends[..., 1] > [1, 2])).mean(0)
     assert_allclose(share, 0.95, atol=3 * (0.95 * 0.05 / count) ** 0.5)
+
+
+def test_a_robust_fit_that_does_not_settle_is_not_repeated(monkeypatch):
+    fits = []
+
+    def unsettled(method, *data):
+        fits.append(fit(method, *data))
+        return fits[-1].adding(converged=False)
+
+    fit = Method.fit
+    monkeypatch.setattr(Method, "fit", unsettled)
+    with pytest.raises(lsq.ConvergenceError):
+        lsq.polyfit(x, y, 2, loss="huber", **ERRORS)
+    assert len(fits) <= 4

@@ -412,3 +412,13 @@ def test_members_fail_just_if_they_are_separated(family, seed, n, has_offset):
             -outwards.sum(0), -outwards, np.zeros(len(outwards)), **still, bounds=(-1, 1)
         )
         assert status == (lsq.Status.RANK_DEFICIENT if best.fun < -1e-7 else 0)
+
+
+@pytest.mark.parametrize("seed", [3, 90])
+def test_gamma_with_small_absorbed_levels_settles(seed):
+    rng = np.random.default_rng(seed)
+    X, y, levels = rng.normal(size=(24, 3)), rng.exponential(size=24), np.arange(24) % 5
+    found = lsq.fit(X, y, family="gamma", absorb=levels)
+    expected = lsq.fit(np.c_[X, levels[:, None] == np.arange(1, 5)], y, family="gamma")
+    assert_allclose(found.coef, expected.coef[1:4], atol=1e-6)
+    assert_allclose(found.stderr, expected.stderr[1:4], rtol=1e-6)

@@ -39,6 +39,9 @@ _SAMPLE_ROWS_PER_TERM, _FEWEST_SAMPLE_ROWS, _LARGEST_SAMPLE_SHARE = 500, 4000, 1
 #: A larger sample saves a look at all the rows. Neighbours cost little more to fetch than one row.
 _ROWS_PER_SAMPLED_ROW, _RUN = 32, 8
 _GOAL_FOR_SAMPLE = 3e-3
+#: Gamma's expected curvature is 1 for every row. A row with much leverage and twice that or more
+#: makes the steps swing, so after this many solves they take the observed curvature.
+_MOST_EXPECTED_SOLVES, _LEAST_CURVATURE = 20, 0.01
 
 
 def near_goal_of(loss: Loss, solver: Solver) -> float:
@@ -85,6 +88,7 @@ class FamilyFit(ABC):
     #: next would be far smaller.
     goal = 100 * GOAL
     last: Solution
+    n_solves = 0
 
     def __init__(
         self, table: Table, model: LinearModel, family: Family, solver: Solver, n_terms: int = 0
@@ -130,7 +134,10 @@ class FamilyFit(ABC):
             # Bounds may keep a fit from ever being as good as the constant alone.
             cost = math.inf if isinstance(self.solver, Constrained) else self.null.cost
             rows.observe(family, mass, cost, self.may_separate, self.goal, self.near_goal)
-            return rows.settle(self._solve, True, self._evaluate)
+            stop = rows.settle(self._step, True, self._evaluate)
+            if self._takes_observed:  # the errors stand on the expected curvature
+                self._solve()
+            return stop
 
     def start(self) -> float:
         """Make a first solution, and return the sum of its working weights."""
@@ -141,8 +148,22 @@ class FamilyFit(ABC):
         self._solve()
         return float(self.last.weight_sum / self.last.root_scale**2)
 
-    def _solve(self) -> None:
-        self.family.linearise(self.eta, self.rows.row_weights, self.rows.row_scratch)
+    @property
+    def _takes_observed(self) -> bool:
+        return self.family.loss == Loss.GAMMA and self.n_solves > _MOST_EXPECTED_SOLVES
+
+    def _step(self) -> None:
+        self.n_solves += 1
+        self._solve(self._takes_observed)
+
+    def _solve(self, is_observed: bool = False) -> None:
+        weights, targets = self.rows.row_weights, self.rows.row_scratch
+        self.family.linearise(self.eta, weights, targets)
+        if is_observed:
+            ratios = np.where(weights > 0, self.family.y / np.exp(self.eta), 1)
+            curvatures = np.maximum(ratios, _LEAST_CURVATURE)
+            targets += (ratios - 1) * (1 / curvatures - 1)
+            weights *= curvatures
         self.last = self.solve_working()
 
     def _evaluate(self) -> float:

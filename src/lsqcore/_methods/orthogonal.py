@@ -166,6 +166,8 @@ class _Rows:
         before = np.zeros_like(tangent)
         for n_steps in range(1, _MOST_ROUNDS):
             found = method.fit(self.table_of(tangent), self.model)
+            if found.details.converged is False:  # each further round would run as long in vain
+                break
             step = self._tangent(method, found)[0] - tangent
             scaled = step / np.vstack([units, tangent[-1], tangent[-1]])
             if found.details.weights is not None:

@@ -57,6 +57,7 @@ class FamilySearch:
         self.families = [Family(self.loss, *own) for own in zip(self.y, self.weights, strict=True)]
         self.costs = np.zeros(len(self.y))
         self.means[active], self.costs[active] = self._at(active, self.params[active])
+        self._fall_back_on(settings.first_choices)
         self.goal = max(settings.tolerance, _LEAST_MOVE)
         self.driver = driver = Remote(self.loss, self.y.size, 0, False)
         driver.observe(1, math.inf, False, self.goal, 0)
@@ -64,6 +65,14 @@ class FamilySearch:
         driver.settle(self, False)
         self.endings[self.active] = Ending.OUT_OF_STEPS
         return self._finished()
+
+    def _fall_back_on(self, start: Floats) -> None:
+        """Least squares can run off to means that the likelihood abhors, such as a step."""
+        active = self.active
+        start = np.broadcast_to(start, self.params.shape)[active]
+        means, costs = self._at(active, start)
+        is_lower = self._pooled(costs) < self._pooled(self.costs[active])
+        self._accept(active[is_lower], start[is_lower], means[is_lower], costs[is_lower])
 
     def _read(self) -> None:
         curves = self.engine.curves
