@@ -9,6 +9,8 @@ MOST_VALUES_OF_MANY_FITS = 10**11
 MOST_VALUES_OF_ALL_MEMBERS = 10**9
 #: Windows times their length, where each must be fitted anew: some minutes of work.
 MOST_ROWS_REFITTED = 10**11
+#: The points of a dense `noise_cov`, whose factor takes 7 GB.
+MOST_CORRELATED_POINTS = 30_000
 
 
 def check_columns(n_rows: int, n_columns: int) -> None:

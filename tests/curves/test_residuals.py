@@ -252,3 +252,12 @@ def test_the_same_refusals(changes):
     for function in optimize.least_squares, least_squares:
         with pytest.raises(ValueError), np.errstate(all="ignore"):  # noqa: PT011
             function(**{"fun": misfit, "x0": [1, 1, 0], **changes})
+
+
+@pytest.mark.parametrize(
+    "name", ["fun", "callback", "bounds", "method", "max_nfev", "gtol", "verbose", "jac_sparsity"]
+)
+@pytest.mark.parametrize("junk", ["abc", np.ones(3)], ids=["text", "array"])
+def test_a_refusal_names_its_argument(name, junk):
+    with pytest.raises((ValueError, TypeError), match=name):
+        least_squares(**{"fun": misfit, "x0": [1, 1, 0], name: junk})

@@ -136,3 +136,14 @@ def test_the_layout_does_not_change_the_bits(kernel_set, layout, shape, intercep
     with pytest.raises(ValueError, match=f"at row 5 of member {shape[0] - 1}"):
         lsq.fit_stack(layout(X), layout(y))
     assert lsq.fit_stack(layout(X), layout(y), missing="drop").nobs[-1] == shape[1] - 1
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_prediction_intervals_at_each_members_own_points(order):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(size=(2, 3, 12, 2)), rng.normal(size=(2, 3, 12)), rng.random((2, 3, 12))
+    fits = lsq.fit_stack(X, y, weights=w)
+    found = fits.interval(np.asarray(X, order=order), kind="prediction", weights=w)
+    for i in np.ndindex(2, 3):
+        expected = fits[i].interval(X[i], kind="prediction", weights=w[i])
+        assert_allclose([end[i] for end in found], expected, rtol=1e-10)

@@ -11,6 +11,7 @@ from lsqcore._core.data.correlations import band_of, correlations_of, substitute
 from lsqcore._core.elimination import stack
 from lsqcore._core.elimination.jobs import Operation
 from lsqcore._core.runtime import lapack
+from lsqcore._limits import MOST_CORRELATED_POINTS
 from lsqcore._types import Array, Floats
 
 _EPS = float(np.finfo(float).eps)
@@ -122,6 +123,11 @@ def whitening_of(matrix: Any, rows: Array, sigma: Floats, label: str) -> Whiteni
     tolerance = float(np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps) ** 0.5
     if sparse.issparse(matrix):
         return _of_sparse(matrix, rows, scales, tolerance, label)
+    if n > MOST_CORRELATED_POINTS:
+        raise ValueError(
+            f"{label} is dense, and {n:,} points are past the limit of "
+            f"{MOST_CORRELATED_POINTS:,} for that: pass a sparse matrix"
+        )
     if matrix.dtype == np.float64:
         upper, found = correlations_of(matrix, rows, scales, tolerance)
     else:

@@ -276,6 +276,6 @@ def read_dependence(cov: Any, clusters: RowLabels | None, lags: Any) -> Dependen
         count = None if lags is None else operator.index(lags)
     except TypeError:
         raise TypeError(f"lags must be a whole number of rows, not {lags!r}") from None
-    if count is not None and count < 0:
-        raise ValueError(f"lags must be zero or more, not {count}")
+    if count is not None and not 0 <= count < 2**62:
+        raise ValueError(f"lags must be zero or more, and less than the rows, not {count}")
     return NeweyWest("hac", count)

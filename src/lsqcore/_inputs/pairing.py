@@ -115,7 +115,7 @@ def on_image(x: Data, y: Data, z: Data, noise: Arguments = ()) -> list[Data]:
     """x, y and the weights or sigmas of a surface, laid out for a `z` that may be labelled."""
     if not is_data_array(z):
         check_indexes([("z", z), *noise])
-        is_grid = np.ndim(z) == 2 and all(is_data_array(v) and v.ndim == 1 for v in (x, y))
+        is_grid = all(is_data_array(v) and v.ndim == 1 for v in (x, y)) and np.ndim(z) == 2
         for pair in [[("x", x)], [("y", y)]] if is_grid else [[("x", x), ("y", y)]]:
             check_indexes([*pair, ("z", z), *noise])
         return [x, y, *(value for _, value in noise)]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from lsqcore._core.nonlinear.colouring import colour_columns
+from lsqcore._inputs.sources import as_source
 from lsqcore._types import Data, Floats
 
 #: A step that moves the values by fewer roundings than this is taken again, longer.
@@ -26,9 +27,9 @@ class Differences:
     ) -> None:
         shape, self.is_dense = (len(first), box.shape[1]), pattern is None
         pattern = np.ones(shape, bool) if pattern is None else pattern
-        by_row = (
-            sparse.csr_array(pattern if sparse.issparse(pattern) else np.atleast_2d(pattern)) != 0
-        )
+        if not sparse.issparse(pattern):
+            pattern = np.atleast_2d(as_source(pattern, "jac_sparsity").values) != 0
+        by_row = sparse.csr_array(pattern) != 0
         if by_row.shape != shape:
             raise ValueError(f"jac_sparsity has shape {by_row.shape}, and the Jacobian {shape}")
         self.function, self.box, self.pattern = function, box, by_row.tocsc()

@@ -106,6 +106,8 @@ def _joined(
 
 def _for_missing(name: str, joined: Array, covered: Array) -> Any:
     """A scaling must stay valid for the core, even where there is nothing to evaluate."""
+    if name in _UNITS and not covered.any():
+        return int(name.endswith(("scale", "scales", "stretches")))
     if name in _UNITS:
         return joined[np.unravel_index(np.argmax(covered), covered.shape)]
     return np.nan if joined.dtype.kind == "f" else 0

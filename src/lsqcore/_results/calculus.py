@@ -1,9 +1,9 @@
 """Quantities that follow from a fit, each with its standard error."""
 
 import inspect
-import operator
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +92,9 @@ class Calculus(Predictions):
             >>> np.round(line.derivative(1.5), 3).tolist()
             [2.0, 0.063]
         """
-        if (order := operator.index(order)) < 0:
+        if not isinstance(order, Integral):
+            raise TypeError(f"order must be a whole number, not {order!r}")
+        if (order := int(order)) < 0:
             raise ValueError(f"order must be zero or more, not {order}")
         function = self._univariate("derivative", needs_level=not order)
         points, (at,) = _read(function.origin, x=read_array(x, "x", self._unit_of_x))
@@ -226,7 +228,7 @@ class Calculus(Predictions):
         if within is not None:
             ends = [
                 _read(function.origin, within=read_array(end, "within", self._unit_of_x))[1][0]
-                for end in within
+                for end in (within if np.iterable(within) else ())
             ]
             if np.shape(ends) != (2, 1) or not ends[0] < ends[1]:
                 raise ValueError("within must be (low, high), with low below high")
@@ -337,6 +339,8 @@ def _by_name(
     function: Callable[..., Any], names: tuple[str, ...]
 ) -> tuple[Callable[[Floats], Any], list[int]]:
     """The function of an array of the coefficients that it takes, and their places."""
+    if not callable(function):
+        raise TypeError(f"derive takes a function of the coefficients, not {function!r}")
     arguments = inspect.signature(function).parameters.values()
     named = [a for a in arguments if a.kind not in (a.VAR_KEYWORD, a.VAR_POSITIONAL)]
     unknown = [a.name for a in named if a.name not in names and a.default is a.empty]

@@ -145,6 +145,8 @@ class Predictions(Means):
                     schema,
                 )
                 noise = noise.ravel("F" if points.transposed else "C")
+                if noise.size == spread.size:  # a stack's members may have their own points
+                    noise = noise.reshape(spread.shape)
                 if weighting != Weighting.SIGMAS:
                     root_scale = sites.by_row(np.asarray(self._solution.root_scale)[..., None])
                     noise = unit / (np.sqrt(noise) * root_scale)

@@ -139,6 +139,8 @@ class Sampled(Univariate):
 
     def __init__(self, model: "Model", solution: Solution, span: Floats | None) -> None:
         self.model, self.found, self._span = model, solution, span
+        #: The spans of the members that have rows.
+        self._known = np.empty((0, 2)) if span is None else span[~np.isnan(span).any(axis=-1)]
 
     def span(self) -> Floats | None:
         return self._span
@@ -162,11 +164,11 @@ class Sampled(Univariate):
         if order > 4:
             raise ValueError("only a polynomial has derivatives past the fourth")
         x = np.broadcast_to(x, (*self.found.shape, x.shape[-1]))
-        size = 0.0 if self._span is None else float(np.nanmax(np.ptp(self._span, axis=-1)))
+        size = float(np.ptp(self._known, axis=-1).max(initial=0))
         return self._each(x.shape[-1], lambda i, sample: _differentiate(sample, x[i], order, size))
 
     def integral(self, a: Floats, b: Floats) -> Estimate:
-        span = None if self._span is None else np.nanpercentile(self._span, [0, 100]).tolist()
+        span = np.percentile(self._known, [0, 100]).tolist() if self._known.size else None
         return self._each(len(a), lambda _, sample: _integrate(sample, a, b, span))
 
     def _each(self, count: int, compute: Callable[[tuple[int, ...], Sampler], Floats]) -> Estimate:

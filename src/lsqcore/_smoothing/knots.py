@@ -97,5 +97,5 @@ class Knots:
             x, first, counts = np.unique(x, return_index=True, return_counts=True)
             shares = (shares[first] + shares[first + counts - 1]) / 2
         widths = x[1:] - x[:-1]
-        densities = np.maximum((shares[1:] - shares[:-1]) / widths, 1e-12)
+        densities = np.maximum((shares[1:] - shares[:-1]) / np.maximum(widths, 1e-300), 1e-12)
         return x, np.append(0, np.cumsum(widths * densities ** (0.5 / self.order)))

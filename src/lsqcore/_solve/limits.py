@@ -11,6 +11,7 @@ from lsqcore._design.models import Columns, LinearModel, Products
 from lsqcore._inputs import frames, pairing
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.units import in_ratio, is_quantity
+from lsqcore._limits import LARGEST_TRIANGLE
 from lsqcore._types import Floats
 
 _EPS = float(np.finfo(float).eps)
@@ -150,6 +151,8 @@ def read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool
 def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
     if (numbers := plain_numbers(matrix)) is not None:
         return matrix if numbers.ndim > 1 else [matrix]
+    if len(shape := getattr(matrix, "shape", ())) > 1 and shape[0] > LARGEST_TRIANGLE:
+        raise ValueError(f"{shape[0]:,} constraints are past the limit of {LARGEST_TRIANGLE:,}")
     if hasattr(matrix, "tocsr"):
         matrix = matrix.toarray()
     if frames.is_pandas(matrix, "DataFrame"):

@@ -22,6 +22,8 @@ from lsqcore.linalg._arguments import (
 
 #: A matrix of up to so many columns is factored in pieces of about so many values.
 _NARROW, _PIECE = 64, 8192
+#: The last four are NumPy's deprecated ones.
+_MODES = "reduced", "complete", "r", "raw", "full", "f", "economic", "e"
 
 
 class QRResult(NamedTuple):
@@ -108,8 +110,9 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
         >>> qr([[3], [4]]).R.tolist()
         [[-5.0]]
     """
-    if not isinstance(mode, str):
-        raise TypeError(f"mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
+    if not (isinstance(mode, str) and mode in _MODES):
+        error = ValueError if isinstance(mode, str) else TypeError
+        raise error(f"mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
     matrices = as_matrices(a)
     shape, dtype = matrices.shape, matrices.dtype
     if mode not in ("reduced", "complete", "r") or dtype.kind == "c" or not matrices.size:

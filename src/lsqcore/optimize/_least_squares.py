@@ -1,6 +1,7 @@
 """`least_squares`."""
 
 import inspect
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,7 +118,9 @@ def least_squares(
         >>> least_squares(lambda p: [10 * (p[1] - p[0] ** 2), 1 - p[0]], [-1.2, 1]).x.round(6)
         array([1., 1.])
     """
-    _check_choices(method, jac, tr_solver, verbose, max_nfev)
+    _check_choices(fun, jac, callback, method, tr_solver, verbose)
+    if max_nfev is not None and not (isinstance(max_nfev, Real) and max_nfev > 0):  # type: ignore[operator]
+        raise ValueError(f"max_nfev must be None or positive, not {max_nfev!r}")
     robust, tolerances = read_loss(loss, f_scale), _read_tolerances(method, ftol, xtol, gtol)
     start = _read_start(x0)
     box = _read_bounds(bounds, start)
@@ -177,17 +180,25 @@ def least_squares(
     return result
 
 
-def _check_choices(method: Any, jac: Any, tr_solver: Any, verbose: Any, max_nfev: Any) -> None:
-    if method not in ("trf", "dogbox", "lm"):
+def _is_among(value: Any, *choices: Any) -> bool:
+    return not getattr(value, "shape", ()) and value in choices
+
+
+def _check_choices(
+    fun: Any, jac: Any, callback: Any, method: Any, tr_solver: Any, verbose: Any
+) -> None:
+    if not callable(fun):
+        raise TypeError(f"fun must be a function, not {fun!r}")
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function or None, not {callback!r}")
+    if not _is_among(method, "trf", "dogbox", "lm"):
         raise ValueError(f"method must be 'trf', 'dogbox' or 'lm', not {method!r}")
-    if not callable(jac) and not (isinstance(jac, str) and jac in ("2-point", "3-point", "cs")):
+    if not callable(jac) and not _is_among(jac, "2-point", "3-point", "cs"):
         raise ValueError(f"jac must be a function, '2-point', '3-point' or 'cs', not {jac!r}")
-    if tr_solver not in (None, "exact", "lsmr"):
+    if not _is_among(tr_solver, None, "exact", "lsmr"):
         raise ValueError(f"tr_solver must be None, 'exact' or 'lsmr', not {tr_solver!r}")
-    if verbose not in (0, 1, 2):
+    if not _is_among(verbose, 0, 1, 2):
         raise ValueError(f"verbose must be 0, 1 or 2, not {verbose!r}")
-    if max_nfev is not None and not max_nfev > 0:
-        raise ValueError(f"max_nfev must be None or positive, not {max_nfev!r}")
 
 
 def _check_for_lm(robust: Any, box: Floats, m: int, is_sparse: bool, callback: Any) -> None:
@@ -208,7 +219,7 @@ def _check_scale(x_scale: Any, n: int) -> None:
 
 
 def _read_tolerances(method: str, *given: Any) -> list[float]:
-    if given == (_SCIPYS_TOLERANCE,) * 3:
+    if all(value is _SCIPYS_TOLERANCE for value in given):
         return list(given)
     names = "ftol", "xtol", "gtol"
     found = [0 if v is None else read_number(v, name) for name, v in zip(names, given, strict=True)]
@@ -235,7 +246,7 @@ def _read_bounds(bounds: Any, start: Floats) -> Floats:
         return box
     is_object = hasattr(bounds, "lb")
     sides = (bounds.lb, bounds.ub) if is_object else bounds
-    if len(sides) != 2:
+    if not (np.iterable(sides) and len(sides) == 2):  # type: ignore[arg-type]
         raise ValueError("bounds must be a pair (low, high)")
     for row, side in zip(box, sides, strict=True):
         values = read_numbers(side, "bounds")

@@ -10,6 +10,7 @@ from lsqcore._errors import muted
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.numbers import with_nan
 from lsqcore._inputs.pairing import check_indexes
+from lsqcore._limits import check_columns
 from lsqcore._types import Data, Floats
 
 
@@ -41,6 +42,7 @@ def nnls(A: Data, b: Data, maxiter: int | None = None, *, atol: Any = None) -> t
             f"A must be a matrix, and b a vector or a matrix with as many rows, "
             f"but their shapes are {matrix.shape} and {sides.shape}"
         )
+    check_columns(*matrix.shape)
     if sides.shape[1:] == (1,):
         sides = sides[:, 0]
     if sides.ndim == 1 and matrix.size and (found := nonnegative.solve(matrix, sides)):
