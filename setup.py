@@ -2,7 +2,7 @@
 
 A .pyx names the C files it links in a `# distutils: sources = ...` line, or a folder of
 kernels in `# distutils: extra_objects = csrc/kernels/folder`.
-LSQCORE_CHECKS=1 turns Cython's bounds checks on.
+LSQCORE_CHECKS=1 turns Cython's bounds checks on, and optimises less.
 """
 
 import os
@@ -42,9 +42,10 @@ def compiler_flags(msvc: bool) -> list[str]:
     """Compensated arithmetic breaks if the compiler fuses a product into a sum by itself."""
     if msvc:
         return ["/O2", "/fp:precise", "/std:c11", "/FIstrict.h"]
-    flags = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-Wno-unused-function"]
-    # The sanitizers pad every local array.
-    return [*flags, "-include", "strict.h", *([] if CHECKS else ["-Wframe-larger-than=49152"])]
+    flags = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-Wno-unused-function"]
+    # The sanitizers pad every local array, and their checks make unrolled loops slow to compile.
+    flags += ["-O1"] if CHECKS else ["-O3", "-Wframe-larger-than=49152"]
+    return [*flags, "-include", "strict.h"]
 
 
 class BuildWithKernels(build_ext):

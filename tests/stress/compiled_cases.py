@@ -1,6 +1,7 @@
 """Trials of the Numba API, and through it of the C functions."""
 
 import numpy as np
+from scipy import optimize
 from stress.inputs import draw_rows, draw_unit, draw_values, in_any_dtype, in_any_layout
 from stress.reference import assert_coef, solve
 from stress.trial import assert_near
@@ -32,4 +33,21 @@ def compiled_calls(trial):
     trial.refuses(numba_api.lstsq, given, y)
 
 
-CASES = [compiled_calls]
+def compiled_factors(trial):
+    p, unit = trial.between(1, 40), draw_unit(trial, 400)
+    A, y = trial.rng.normal(size=(2 * p + 9, p)), draw_values(trial, 2 * p + 9)
+    gram, sides = A.T @ A, disguise(trial, A.T @ y * unit**2)
+    expected, given = solve(A, y, np.ones(len(y))), disguise(trial, gram * unit**2)
+    assert_coef(trial.call(numba_api.solve_definite, given, sides), expected, looser=100)
+    lower = trial.call(numba_api.cholesky, given)
+    half = trial.call(numba_api.solve_triangular, disguise(trial, lower), sides, 0, True)
+    assert_coef(trial.call(numba_api.solve_triangular, lower, half, 1, True), expected, looser=100)
+    found = trial.call(numba_api.nnls, disguise(trial, A), disguise(trial, y))
+    assert_near(found, optimize.nnls(A, y)[0], 1e-9 * abs(y).max(), "nnls")
+    u, v = A[:, 0], trial.rng.normal(size=len(y))
+    expected = solve(np.c_[u**0, u, v, u**2, u * v, v**2], y, np.ones(len(y)))
+    assert_coef(trial.call(numba_api.polyfit2d, disguise(trial, u), v, y, 2), expected)
+    trial.refuses(numba_api.cholesky, -given)
+
+
+CASES = [compiled_calls, compiled_factors]

@@ -11,6 +11,8 @@ import pint
 import polars as pl
 import pyarrow as pa
 import xarray as xr
+from astropy.nddata import CCDData
+from astropy.table import MaskedColumn
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose
 
@@ -64,11 +66,15 @@ def held(trial, values, kind, rows, role="x", shuffle=False, smaller=False):
     values = values[rows]
     if kind in QUANTITIES:
         values = values * (1000 if smaller else 1)
-        if kind == "astropy" and np.isnan(values).any() and trial.chance(0.5):
-            return Masked(np.nan_to_num(values, nan=1e9), np.isnan(values)) * u.Unit(
-                UNITS[role][smaller]
+        unit, gaps = UNITS[role][smaller], np.isnan(values)
+        if kind == "astropy" and gaps.any() and trial.chance(0.7):
+            filled = np.nan_to_num(values, nan=1e9)
+            return trial.pick(
+                Masked(filled, gaps) * u.Unit(unit),
+                MaskedColumn(filled, mask=gaps, unit=unit),
+                CCDData(filled, mask=gaps, unit=unit),
             )
-        return QUANTITIES[kind](values, UNITS[role][smaller])
+        return QUANTITIES[kind](values, unit)
     if kind not in FRAMES:
         hidden = np.ma.masked_array(np.nan_to_num(values, nan=1e9), np.isnan(values))
         lazy = da.from_array(values, 7)

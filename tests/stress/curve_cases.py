@@ -241,7 +241,8 @@ def like_scipy(trial):
     if trial.chance(0.3):
         y[trial.rng.integers(n)], options["nan_policy"] = np.nan, "omit"
     given = disguise(trial, x, frames=False), disguise(trial, y)
-    popt, pcov = trial.call(lsq.optimize.curve_fit, model, *given, truth, **options)
+    own = trial.pick({}, {"full_output": True}, {"check_finite": False})
+    popt, pcov, *_ = trial.call(lsq.optimize.curve_fit, model, *given, truth, **options, **own)
     params, covariance = optimize.curve_fit(model, x, y, truth, **options)
     errors = np.sqrt(np.diag(covariance))
     assert_near(popt, params, 1e-3 * errors, "popt")

@@ -63,6 +63,78 @@ JOBS = {
 }
 
 
+def labels(d, *counts):
+    return np.random.default_rng(1).integers(counts, size=(d.n, len(counts)))
+
+
+def counts(d):
+    return np.rint(d.y**2)
+
+
+def few(d):
+    return d.X[:, :6]
+
+
+def decay(x, a, b):
+    return a * np.exp(-b * x)
+
+
+def decays(d):
+    return np.exp(-3 * d.axis / len(d.axis))[:, None] + 0.01 * d.square
+
+
+def banded(n):
+    return sparse.diags_array([0.3, 1, 0.3], offsets=[-1, 0, 1], shape=(n, n))
+
+
+def definite(d):
+    return np.eye(len(d.square)) + 0.5
+
+
+#: The options and the other calls, which only the slow tests run.
+MORE_JOBS = {
+    "absorb": lambda d: lsq.fit(d.X, d.y, absorb=labels(d, d.n // 9, d.n // 12)).stderr,
+    "robust absorb": lambda d: lsq.fit(d.X, d.y, absorb=labels(d, d.n // 20), loss="huber").coef,
+    "clusters": lambda d: lsq.fit(d.X, d.y, cov="cluster", clusters=labels(d, 9, d.n // 2)).stderr,
+    "hac": lambda d: lsq.fit(d.X, d.y, cov="hac", lags=d.n // 9).stderr,
+    "family": lambda d: lsq.fit(d.X, counts(d), family="poisson", offset=d.x).coef,
+    "absorbed family": lambda d: (
+        lsq.fit(d.X, d.y**2, family="gamma", absorb=labels(d, d.n // 20)).coef
+    ),
+    "constraints": lambda d: (
+        lsq.fit(d.X, d.y, constraints=(np.ones(d.p + 1), 1), bounds=(0, 1)).coef
+    ),
+    "instruments": lambda d: lsq.fit_iv(d.X, d.y, endogenous=0, instruments=d.x**2).stderr,
+    "sigma_x": lambda d: lsq.fit(d.X, d.y, sigma=0.1, sigma_x=0.01).coef,
+    "noise_cov": lambda d: lsq.fit(d.axis, d.square[0], noise_cov=definite(d)).coef,
+    "sparse noise_cov": lambda d: lsq.fit(d.X, d.y, noise_cov=banded(d.n)).coef,
+    "complex": lambda d: lsq.fit(d.X, d.y + 1j * d.x).coef,
+    "robust series": lambda d: lsq.polyfit(d.axis, d.square, 2, loss="tukey", cov="hc1").stderr,
+    "measured series": lambda d: lsq.polyfit(d.axis, d.square, 1, sigma=0.3, sigma_x=0.1).coef,
+    "family groups": lambda d: (
+        lsq.fit_groups(few(d), counts(d), np.arange(d.n) // 40, family="poisson").coef
+    ),
+    "robust windows": lambda d: lsq.fit_rolling(few(d), d.y, 40, loss="huber").coef,
+    "panel": lambda d: (
+        lsq.fit_rolling(few(d), d.y, 0.5, times=d.x, groups=labels(d, 2)[:, 0], min_rows=9).coef
+    ),
+    "forgetting": lambda d: lsq.fit_rolling(few(d), d.y, None, halflife=30).coef,
+    "curve": lambda d: lsq.fit_curve(decay, d.x, d.y, loss="tukey").coef,
+    "measured curve": lambda d: lsq.fit_curve(decay, d.x, d.y, sigma=0.3, sigma_x=0.01).coef,
+    "curves": lambda d: lsq.fit_curve(lsq.models.exponential, d.axis, decays(d)).coef,
+    "shared": lambda d: lsq.fit_curve(decay, d.axis / d.axis[-1], decays(d), shared="b").stderr,
+    "residuals": lambda d: lsq.fit_residuals(lambda b: d.X @ b - d.y, np.zeros(d.p)).coef,
+    "smooth": lambda d: lsq.smooth(d.x, d.y).interval(d.x),
+    "robust smooth": lambda d: lsq.smooth(d.x, d.y, knots=d.n // 9, loss="tukey").coef,
+    "baselines": lambda d: lsq.smooth(d.axis, d.square, alpha=1e3, asymmetry=0.02).coef,
+    "cholesky": lambda d: linalg.cholesky(definite(d)),
+    "triangular": lambda d: linalg.solve_triangular(definite(d), d.square),
+    "qr": lambda d: linalg.qr(d.X).Q,
+    "rank": lambda d: linalg.matrix_rank(d.square),
+    "nnls": lambda d: lsq.optimize.nnls(d.X, d.X[:, ::-1])[0],
+}
+
+
 def run_all(n=3000, p=6):
     data = Data(n, p)
     return {name: job(data) for name, job in JOBS.items()}

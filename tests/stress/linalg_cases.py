@@ -4,7 +4,7 @@ import numpy as np
 from stress.inputs import draw_unit, draw_values, in_any_dtype, in_any_layout
 from stress.trial import assert_near
 
-from lsqcore import linalg
+from lsqcore import linalg, optimize
 
 
 def disguise(trial, values):
@@ -99,8 +99,42 @@ def factors(trial):
     assert_close(trial.call(linalg.cholesky, given) / units, lower, 100, "cholesky")
     found = trial.call(linalg.solve, given, b * units, assume_a="pos", lower=trial.chance(0.5))
     assert_close(found * units, np.linalg.solve(gram, b), 1e4, "definite system")
-    found = trial.call(linalg.solve_triangular, disguise(trial, lower * units), b, "T", True)
+    given = disguise(trial, lower * units)
+    ignored = trial.pick({}, {"overwrite_b": True, "check_finite": False})
+    found = trial.call(linalg.solve_triangular, given, b, "T", True, **ignored)
     assert_close(found * units, np.linalg.solve(lower.mT, b), 100, "triangular system")
 
 
-CASES = [square, singular, rectangular, factors]
+def stacks_of_rectangles(trial):
+    m, n, count = trial.between(0, 40), trial.between(0, 12), trial.pick(0, 1, 9, 33)
+    a, b = (
+        trial.rng.normal(size=(count, m, n)),
+        trial.rng.normal(size=(count, m, trial.between(0, 3))),
+    )
+    a[::2, :, -1:] = a[::2, :, :1] * trial.pick(0, 1, 1) if trial.chance(0.3) else a[::2, :, -1:]
+    given, inverse = disguise(trial, a), np.linalg.pinv(a, 1e-10)
+    cutoff = trial.pick({}, {"rcond": 1e-10})
+    assert_close(trial.call(linalg.pinv, given, **cutoff), inverse, 1e4, "pinv")
+    found = trial.call(linalg.lstsq, given, disguise(trial, b), **cutoff)[0]
+    assert_close(found, inverse @ b, 1e4, "lstsq")
+    if a.size:
+        assert_near(trial.call(linalg.matrix_rank, given), np.linalg.matrix_rank(a), 0, "rank")
+
+
+def non_negative(trial):
+    m, n = draw_side(trial), draw_side(trial)
+    a, b = draw_values(trial, (m, n)), draw_values(trial, (m, *trial.pick((), (1,), (9,))))
+    a[:, -1] = trial.pick(a[:, -1], a[:, -1], a[:, 0], -a[:, 0], 0)
+    units, unit = draw_unit(trial, 400, n), draw_unit(trial, 400)
+    given = disguise(trial, a * units), disguise(trial, b * unit)
+    x, norms = trial.call(optimize.nnls, *given, maxiter=trial.pick(None, 1))
+    b = b.reshape(m, *x.shape[1:])  # one column counts as a vector
+    x = (x.T * units / unit).T
+    left, size = b - a @ x, 1e-9 * (np.linalg.norm(b) + np.linalg.norm(abs(a) @ x))
+    pull = a.T @ left
+    assert (x >= 0).all()
+    assert_near(np.where(x > 0, pull, pull.clip(0)), 0 * x, size * np.linalg.norm(a), "gradient")
+    assert_near(norms / unit, np.linalg.norm(left, axis=0), size, "norms")
+
+
+CASES = [square, singular, rectangular, factors, stacks_of_rectangles, non_negative]

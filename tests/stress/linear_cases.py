@@ -254,7 +254,10 @@ def penalties(trial):
     (X, y, w), alpha = centred(problem, intercept), 10 ** trial.rng.uniform(-2, 2)
     name, share = trial.pick(("ridge", 0), ("lasso", 1), ("elastic_net", 0.5))
     choice = trial.pick(alpha, alpha, [3 * alpha, alpha], "cv" if len(y) > 20 else alpha)
-    found = trial.call(getattr(lsq, name), *problem.given, choice, **problem.options)
+    options = problem.options | ({"folds": trial.between(2, 7)} if share and choice == "cv" else {})
+    if name == "elastic_net":
+        options["l1_ratio"] = share = trial.pick(0.1, 0.5, 1)
+    found = trial.call(getattr(lsq, name), *problem.given, choice, **options)
     found = found[-1] if found.shape else found
     slopes, alpha = found.coef[intercept:], found.alpha * (w.sum() if share else 1)
     left = y - X @ slopes
@@ -282,6 +285,10 @@ def gradient_descent(trial):
     if expected.cond < 100:
         method = trial.pick("nesterov", "plain", "sgd", "adam")
         options = problem.options | {"method": method, "seed": 0}
+        if method in ("sgd", "adam"):
+            options |= trial.pick({}, {}, {"batch_size": trial.pick(16, 100, 10**6)})
+        elif trial.chance(0.2):  # a rate of the user's may diverge
+            trial.attempt(lsq.gradient_descent, *problem.given, learning_rate=0.1, **options)
         found = trial.call(lsq.gradient_descent, *problem.given, **options)
         assert_coef(problem.coef_of(found, intercept), expected, looser=1e6)
 

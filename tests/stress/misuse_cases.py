@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 from stress.inputs import draw_rows, spoil
+from stress.trial import assert_near
 
 import lsqcore as lsq
 from lsqcore import linalg
@@ -12,8 +13,9 @@ JUNK = [None, "", "abc", b"1", -1, 0, 1, 2.5, -0.5, np.nan, np.inf, 1e300, 1e-30
 JUNK += [[], [1, 2], [[1]], (None, None), ("a", "b"), {}, np.ones(3), np.array(2), object(), print]
 #: Other libraries read these, and word their errors.
 NOT_OURS = {"axis", "seed", "progress"}
-SWITCHES = "intercept standardize interaction_only hermitian"
-CHOICES = "loss cov missing method kind singular"
+SWITCHES = "center trace upper lower unit_diagonal intercept standardize interaction_only hermitian"
+CHOICES = "family loss cov missing method kind singular mode assume_a trans"
+METHODS = "test derive derivative integral inverse member summary to_frame to_dict"
 
 
 def draw_junk(trial, name, *more):
@@ -21,6 +23,19 @@ def draw_junk(trial, name, *more):
     junk = trial.pick(*JUNK, *more)
     is_simple = name in SWITCHES.split() + CHOICES.split()
     return {name: 7 if is_simple and isinstance(junk, np.ndarray | list | dict) else junk}
+
+
+def draw_option(trial, n):
+    labels = np.arange(n) % 4
+    return trial.pick(
+        {"absorb": labels},
+        {"absorb": np.c_[labels, np.arange(n) // 3 % 3], "cov": "cluster", "clusters": labels},
+        {"cov": "hac", "lags": 2},
+        {"family": trial.pick("poisson", "gamma"), "offset": labels / 9},
+        {"constraints": ({"x0": 1, "x1": 1}, 1), "bounds": {"x0": (0, None)}},
+        {"sigma": 1, "sigma_x": 0.05},
+        {"noise_cov": np.eye(min(n, 300)) + 0.1} if n <= 300 else {},
+    )
 
 
 def draw_call(trial, n):
@@ -44,13 +59,21 @@ def draw_call(trial, n):
         (lsq.fit_stack, matrix, {}),
         (lsq.fit_groups, matrix, {"groups": np.arange(n) % 2}),
         (lsq.fit_rolling, matrix, {"window": 9}),
+        (lsq.fit_rolling, matrix, {"window": 9, "times": x * 9, "groups": np.arange(n) % 2}),
+        (lsq.fit_rolling, matrix, {"window": None, "halflife": 9}),
+        (lsq.fit_iv, matrix, {"endogenous": 0, "instruments": X[:, 0] + x}),
+        (lsq.smooth, curve, trial.pick({}, {"alpha": 1}, {"loss": "tukey"}, {"asymmetry": 0.02})),
+        *[(lsq.fit, {"X": X, "y": np.exp(y)}, draw_option(trial, n))] * 4,
+        (lsq.fit_groups, {"X": X, "y": np.exp(y)}, draw_option(trial, n) | {"groups": x > 9}),
     )
 
 
 def bad_data(trial):
     function, data, options = draw_call(trial, n := draw_rows(trial, 24))
-    if trial.chance(0.5):
+    if trial.chance(0.5) and not {"sigma", "family", "noise_cov"} & options.keys():
         data[trial.pick("weights", "sigma")] = np.ones(n)
+    for name in sorted(options.keys() & {"offset", "instruments", "times", "noise_cov"}):
+        data[name] = options.pop(name)
     trial.refuses(function, **spoil(trial, data), **options)
 
 
@@ -78,7 +101,65 @@ def bad_use(trial):
         uses.append(lambda: found.conf_int(junk))
         uses.append(lambda: found.interval(*X, **draw_junk(trial, trial.pick("kind", "level"))))
         uses.append(lambda: found.interval(*X, kind="prediction", weights=junk))
-    trial.attempt(trial.pick(*uses))
+    name = trial.pick(*METHODS.split())
+    good = {"C": found.names[-1], "x": 0.5, "a": 0, "b": 1, "y": 0.5, "label": 0}
+    parameters = inspect.signature(method := getattr(lsq.Fit, name)).parameters
+    arguments = {key: value for key, value in good.items() if key in parameters}
+    arguments[trial.pick(*[*parameters][1:])] = junk
+    if name != "derive" or not callable(junk):
+        uses += [lambda: method(found, **arguments)] * 8
+    uses.append(lambda: lsq.compare(found, junk))
+    for name in sorted(options.keys() & {"absorb", "offset", "groups"}):
+        if function is not lsq.fit_rolling:
+            uses += [lambda name=name: found(*X, **{name: junk})] * 4
+    trial.ask(trial.pick(*uses))
+
+
+def bad_parts(trial):
+    """Junk within the options that have parts."""
+    rng, junk = trial.rng, trial.pick(*JUNK)
+    X, y, labels = rng.normal(size=(24, 2)), rng.normal(size=24), [*range(4)] * 6
+    pair = trial.pick((junk, 1), ([0, 1, 1], junk), ([0, junk, 1], 1), ({"x0": junk}, 1))
+    options = trial.pick(
+        {"constraints": pair},
+        {"bounds": trial.pick(pair, {"x0": junk}, {"x0": (junk, None)})},
+        {"absorb": trial.pick([*labels[1:], junk], [labels, junk], {"a": junk})},
+        {"cov": "cluster", "clusters": trial.pick([*labels[1:], junk], [labels, junk])},
+        {"sigma": 1, "sigma_x": trial.pick([0.1, junk], {"x0": junk}, [junk] * 24)},
+        {"noise_cov": trial.pick([[junk] * 24] * 24, [junk] * 24)},
+    )
+    found = trial.attempt(lsq.fit, X, y, **options)
+    assert isinstance(found, Exception) or np.isfinite(found.coef).all(), options
+
+
+def bad_streams(trial):
+    """A chunk that is refused changes nothing."""
+    X, y = trial.rng.normal(size=(24, 2)), trial.rng.normal(size=24)
+    options = trial.pick({}, {"halflife": 9}, draw_junk(trial, trial.pick("halflife", "basis")))
+    total = trial.attempt(lsq.Accumulator, **options)
+    if isinstance(total, Exception) or isinstance(trial.attempt(total.update, X, y), Exception):
+        return
+    if isinstance(before := trial.attempt(total.fit), Exception):
+        return
+    trial.refuses(total.update, **spoil(trial, {"X": X, "y": y, "weights": np.ones(24)}))
+    trial.refuses(total.merge, trial.pick(*JUNK))
+    trial.attempt(total.fit, **draw_junk(trial, trial.pick("alpha", "bounds", "constraints")))
+    assert_near(trial.call(total.fit).coef, before.coef, 1e-12, "coef")
+
+
+def bad_residuals(trial):
+    function = trial.pick(lsq.fit_residuals, lsq.optimize.least_squares)
+    first, second, *others = inspect.signature(function).parameters
+    good = {first: lambda b: np.arange(5) * b[0] + b[1] - [1, 3, 2, 5, 4], second: [0, 0]}
+    name = trial.pick(first, second, *sorted({*others} - {"options", "args", "kwargs", "verbose"}))
+    junk = draw_junk(trial, name)[name]
+    if name == second:  # the function itself would refuse a start of the wrong length
+        junk = [0, junk]
+    elif callable(junk) or (name in (first, "jac") and trial.chance(0.7)):
+        junk = lambda *_, result=junk: result  # noqa: E731
+    found = trial.attempt(function, **good | {name: junk})
+    if not isinstance(found, Exception):
+        assert np.isfinite(found.coef if function is lsq.fit_residuals else found.x).all(), name
 
 
 def bad_bases(trial):
@@ -97,12 +178,14 @@ def bad_bases(trial):
 
 def bad_matrices(trial):
     name = trial.pick("solve", "inv", "det", "slogdet", "lstsq", "pinv", "lu", "rref")
-    function, good = getattr(linalg, name), {"a": np.eye(3), "b": np.ones(3)}
+    name = trial.pick(name, trial.pick("cholesky", "qr", "matrix_rank", "solve_triangular", "nnls"))
+    function = getattr(lsq.optimize if name == "nnls" else linalg, name)
+    good = {"a": np.eye(3), "A": np.eye(3), "b": np.ones(3)}
     parameters = inspect.signature(function).parameters
     shaped = np.ones([trial.between(0, 3) for _ in range(trial.between(0, 4))])
     arguments = {key: value for key, value in good.items() if key in parameters}
     arguments |= draw_junk(trial, trial.pick(*parameters), *[shaped] * 20)
-    trial.attempt(function, **arguments)
+    trial.attempt(function, arguments.pop(next(iter(parameters))), **arguments)
 
 
 def wild_values(trial):
@@ -114,8 +197,12 @@ def wild_values(trial):
     found = trial.attempt(function, **data, **options)
     if not isinstance(found, Exception):
         assert np.isfinite(found.coef).all() or np.any(found.status)
-        if not found.shape and not {"loss", "bounds"} & options.keys():
+        if (
+            not found.shape
+            and not {"loss", "bounds", "family", "instruments", "asymmetry"} & options.keys()
+        ):
             assert not found.r2 < -1e-6
 
 
 CASES = [bad_data, bad_options, bad_use, bad_bases, bad_matrices, wild_values]
+CASES += [bad_parts, bad_streams, bad_residuals]

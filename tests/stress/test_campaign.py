@@ -9,10 +9,13 @@ from stress import (
     container_cases,
     curve_cases,
     estimator_cases,
+    global_cases,
     linalg_cases,
     linear_cases,
     many_cases,
     misuse_cases,
+    option_cases,
+    smooth_cases,
 )
 from stress.trial import Trial
 
@@ -20,7 +23,7 @@ from lsqcore._core.runtime import machine
 
 CASES = [*linear_cases.CASES, *many_cases.CASES, *linalg_cases.CASES, *misuse_cases.CASES]
 CASES += [*compiled_cases.CASES, *curve_cases.CASES, *estimator_cases.CASES]
-CASES += container_cases.CASES
+CASES += [*container_cases.CASES, *option_cases.CASES, *global_cases.CASES, *smooth_cases.CASES]
 IS_FULL = bool(os.environ.get("LSQCORE_STRESS"))
 CALLS = 120_000 if IS_FULL else 2_400
 FIRST_SEED = int(os.environ.get("LSQCORE_SEED", "0"))

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from stress.jobs import JOBS, Data
+from stress.jobs import JOBS, MORE_JOBS, Data
 
 import lsqcore as lsq
 from lsqcore._core.runtime import machine
@@ -123,14 +123,14 @@ def large(request):
 
 
 @needs_posix
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", JOBS | MORE_JOBS)
 def test_ctrl_c_is_answered_within_a_second(name, large):
     """In CPU time for each thread, which other work on the machine does not lengthen."""
     if large.p > 100 and name in ("polyfit", "degree"):
         pytest.skip("no such degree")
-    small = Data(120, 3)
-    before = JOBS[name](small)
+    job, small = (JOBS | MORE_JOBS)[name], Data(120, 3)
+    before = job(small)
     with Alarms(seconds=2.5) as alarms:
-        JOBS[name](large)
+        job(large)
     assert alarms.longest_wait < machine.max_threads()
-    assert_allclose(JOBS[name](small), before, rtol=1e-12)
+    assert_allclose(job(small), before, rtol=1e-12)

@@ -29,7 +29,7 @@ class Trial:
     def between(self, low, high):
         return int(self.rng.integers(low, high + 1))
 
-    def call(self, function, *args, **kwargs):
+    def call(self, function, /, *args, **kwargs):
         """The result of a call that leaves its arrays alone, and warns only in our categories."""
         self.n_calls += 1
         arrays = [a for a in (*args, *kwargs.values()) if isinstance(a, np.ndarray)]
@@ -47,7 +47,7 @@ class Trial:
             self.warned = {warning.category for warning in caught}
             assert before == [np.asarray(a).tobytes() for a in arrays], "an input was written to"
 
-    def attempt(self, function, *args, **kwargs):
+    def attempt(self, function, /, *args, **kwargs):
         """The result, or an error that the library raised on purpose."""
         try:
             return self.call(function, *args, **kwargs)
@@ -56,7 +56,16 @@ class Trial:
                 raise
             return error
 
-    def refuses(self, function, *args, **kwargs):
+    def ask(self, question):
+        """The same, for what only some fits have."""
+        try:
+            return self.attempt(question)
+        except (AttributeError, KeyError) as error:
+            if not is_deliberate(error):
+                raise
+            return error
+
+    def refuses(self, function, /, *args, **kwargs):
         outcome = self.attempt(function, *args, **kwargs)
         assert isinstance(outcome, ValueError | TypeError), f"accepted, and gave {outcome!r}"
         return outcome
