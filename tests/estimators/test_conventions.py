@@ -165,7 +165,8 @@ def test_the_attributes_cannot_drift_from_the_predictions(model, data):
 )
 def test_the_data_is_not_copied(model, form):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(50_000, 16))
+    # The partial sums of a quadratic's 153 terms take up to 8 MB, however many the rows.
+    values = rng.normal(size=(200_000 if "Polynomial" in repr(model) else 50_000, 16))
     X, y = form(values), values.sum(axis=1) + rng.normal(size=len(values))
     clone(model).fit(X[:500], y[:500])  # so that imports are not counted
     tracemalloc.start()

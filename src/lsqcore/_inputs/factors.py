@@ -86,9 +86,9 @@ def label_columns(value: Data, argument: str) -> dict[str, Data]:
 
 
 def read_labels(column: Data, name: str, argument: str, n_rows: int) -> Labelled:
-    coded = code_labels(column, n_rows, describe(name, argument))
     if n_rows >= 2**31:
         raise ValueError(f"{argument} takes at most {2**31 - 1:,} rows")
+    coded = code_labels(column, n_rows, describe(name, argument))
     counts = count_codes(coded.codes, coded.lowest, len(coded.ranks))[0]
     places = counts.nonzero()[0]
     ranks = coded.ranks[places]
