@@ -136,3 +136,35 @@ def test_shares_that_least_squares_would_fit_with_a_step(start):
             lambda x, a, b: 1 / (1 + np.exp(-a - b * x)), x, data, start, family="binomial"
         )
         assert_allclose(found.coef, np.broadcast_to(expected, found.coef.shape), 1e-6)
+
+
+def hump(x, height, centre, width, background):
+    return height * np.exp(-((x - centre) ** 2) / (2 * width**2)) + background
+
+
+def test_a_background_that_ends_at_zero_keeps_an_honest_error():
+    rng, x, truth = np.random.default_rng(0), np.linspace(-5, 5, 60), [20, 0, 1, 0.02]
+    Y = rng.poisson(hump(x, *truth), (200, 60)).T
+    fits = lsq.fit_curve(hump, x, Y, truth, family="poisson")
+    assert fits.converged.all()
+    assert (abs(fits.coef - truth) < 1.96 * fits.stderr).mean(axis=0).min() > 0.9
+    lowest = Y[:, fits.coef[:, 3].argmin()]
+    fit = lsq.fit_curve(hump, x, lowest, truth, family="poisson")
+    assert 1 < fit.stderr[3] * np.sum(lowest == 0) < 3
+    assert_allclose(fit.diagnostics(x, lowest).leverage.sum(), 4, 1e-5)
+
+
+def test_a_search_follows_the_end_of_the_range_to_the_peak():
+    def dose(x, slope, middle, low, high):
+        return low + (high - low) / (1 + np.exp(-slope * (x - middle)))
+
+    def cost(params, y):
+        means = dose(x, *params).clip(1e-300, 1 - 1e-16)
+        return -5 * np.sum(special.xlogy(y, means) + special.xlogy(1 - y, 1 - means))
+
+    rng, x, truth = np.random.default_rng(0), np.linspace(-5, 5, 60), [2, 0, 0.01, 0.99]
+    inside = optimize.NonlinearConstraint(lambda params: dose(x[[0, -1]], *params), 0, 1)
+    for y in rng.binomial(5, dose(x, *truth), (400, 60))[[72, 79, 116, 201, 300]] / 5:
+        fit = lsq.fit_curve(dose, x, y, truth, family="binomial", weights=np.full(60, 5))
+        best = optimize.minimize(cost, fit.coef, (y,), "SLSQP", constraints=inside, tol=1e-12)
+        assert cost(fit.coef, y) < best.fun + 1e-4

@@ -18,19 +18,21 @@ from lsqcore._methods.outcomes import check_range, link_of
 from lsqcore._nonlinear.records import read_records
 from lsqcore._nonlinear.settings import Settings
 from lsqcore._nonlinear.solving import Engine, Run, Search, check_curve
-from lsqcore._results.links import variance_of
+from lsqcore._results.links import EDGE, resolvable_means, variance_of
 from lsqcore._results.model import Model
 from lsqcore._results.solution import Solution
 from lsqcore._results.statistics import Statistics
 from lsqcore._solve.plain import noise_of
 from lsqcore._types import Array, Floats
 
-#: As a share of the mean of y. Where y is at an end of its range, the best mean may be there too.
-#: Its variance stops falling this near the end, which makes a steep wall of what lies beyond.
-_EDGE = 1e-10
 #: A point this many times its mean gets Newton's weight. With the usual one, the weighted squares
 #: would have a saddle where the likelihood has its peak.
 _FAR_OUT = 5
+#: An empty bin pulls with a constant force, so its usual weight only slows the search. After so
+#: many rounds, every other round leaves it this share of that weight.
+_MOST_EXPECTED_ROUNDS, _LEAST_CURVATURE = 10, 0.01
+#: Part of a step would leave a wall that curves, so a blocked step is solved anew, more damped.
+_MOST_CAUTION = 1e6
 _LEAST_MOVE = 1e-12
 _MOST_HALVINGS, _MOST_ROUNDS_OUTSIDE = 40, 20
 
@@ -55,7 +57,7 @@ class FamilySearch:
         self.means = engine.evaluate(self.params, slice(None))[:, 0]
         self.weights[np.isnan(self.means)] = 0  # x is missing there
         self.families = [Family(self.loss, *own) for own in zip(self.y, self.weights, strict=True)]
-        self.costs = np.zeros(len(self.y))
+        self.costs, self.caution = np.zeros(len(self.y)), np.ones(len(self.y))
         self.means[active], self.costs[active] = self._at(active, self.params[active])
         self._fall_back_on(settings.first_choices)
         self.goal = max(settings.tolerance, _LEAST_MOVE)
@@ -113,9 +115,9 @@ class FamilySearch:
     def _inside(self, chosen: Any, means: Floats) -> Floats:
         """The means, kept off the ends that their points lie at. NaN where they are impossible."""
         y, levels = self.y[chosen], self.levels[chosen]
-        inside = np.where(y == 0, np.maximum(means, _EDGE * levels), means)
+        inside = np.where(y == 0, np.maximum(means, EDGE * levels), means)
         if self.loss == Loss.BINOMIAL:
-            inside = np.where(y == 1, np.minimum(inside, 1 - _EDGE), inside)
+            inside = np.where(y == 1, np.minimum(inside, 1 - EDGE), inside)
         return np.where((inside > 1e-100 * levels) & (inside < self.top), inside, np.nan)
 
     def _at(self, chosen: Array, params: Floats) -> tuple[Floats, Floats]:
@@ -153,6 +155,10 @@ class FamilySearch:
         # Damping changes a row's weight and its target, but not its pull.
         damping = abs(y - means) / np.fmin(inside, self.top - inside)
         damping = np.where((damping > _FAR_OUT) & (means == inside), damping, 1)
+        if is_bold := self.n_rounds >= _MOST_EXPECTED_ROUNDS and self.n_rounds % 2 == 0:
+            is_free = ((y == 0) | (y == self.top)) & (means == inside) & (damping == 1)
+            damping[is_free] = np.maximum(abs(y - means) / self.top, _LEAST_CURVATURE)[is_free]
+        damping *= np.where(means == inside, self.caution[active, None], 1)
         variances = variance_of(self.name, inside)
         variances = np.where(np.isnan(inside), self._rough_variances(active) / 100, variances)
         targets, weights = np.zeros((2, *self.y.shape))
@@ -164,11 +170,16 @@ class FamilySearch:
         is_lost = found.ending[active] >= Ending.BAD_START
         self.endings[active] = np.where(is_lost, Ending.STALLED, found.ending[active])
         steps = np.where(is_lost[:, None], 0, found.params[active] - self.params[active])
-        self._take(active, steps)
+        is_blocked = self._take(active, steps)
+        caution = self.caution[active]
+        if not is_bold:
+            self.caution[active] = np.where(is_blocked, 4 * caution, np.maximum(caution / 2, 1))
         moves = self._pooled(np.vecdot(weights[active], (self.means[active] - means) ** 2))
         sizes = np.fmax(y, means) ** 2 / self._rough_variances(active)
         moves /= self._pooled(np.vecdot(self.weights[active], sizes))
         is_outside = np.isinf(self._pooled(self.costs[active]))
+        # These steps may be short only because they met the wall.
+        moves[(is_bold | is_blocked) & (caution < _MOST_CAUTION)] = 1
         moves[is_outside] = 1 if self.n_rounds < _MOST_ROUNDS_OUTSIDE else 0
         is_moving = moves > (2 * self.goal) ** 2  # as the driver judges
         self.active, self.move = active[is_moving], moves[is_moving].max(initial=0)
@@ -181,8 +192,11 @@ class FamilySearch:
         start = self.params if self.engine.curves.batch else self.params[0]
         return self.settings._replace(start=start, is_guess=False)
 
-    def _take(self, chosen: Array, steps: Floats) -> None:
-        """As much of each step as suits the slopes at its ends, and lowers the cost."""
+    def _take(self, chosen: Array, steps: Floats) -> Array:
+        """As much of each step as suits the slopes at its ends, and lowers the cost.
+
+        Returns which were cut short at the wall.
+        """
         params, means = self.params[chosen], self.means[chosen]
         limits = self._pooled(self.costs[chosen])
         limits = limits + 1e-13 * abs(limits)
@@ -195,6 +209,8 @@ class FamilySearch:
         shares[np.isnan(before - after)] = 0.5
         shares[np.isinf(limits) | (abs(shares - 1) < 0.05)] = 1
         is_taken = self._pooled(costs) <= limits
+        is_at_wall = self._pooled((self._inside(chosen, ahead) != ahead).sum(axis=1)) > 0
+        is_blocked = is_at_wall & ~(self._pooled(costs) <= limits + 1e-9 * abs(limits))
         self._accept(chosen[is_taken], (params + steps)[is_taken], ahead[is_taken], costs[is_taken])
         limits = np.minimum(limits, self._pooled(costs) + 1e-13 * abs(self._pooled(costs)))
         box = np.broadcast_to(self.settings.bounds, (len(self.y), 2, steps.shape[1]))[chosen]
@@ -209,6 +225,7 @@ class FamilySearch:
             self._accept(chosen[left[is_lower]], trial[is_lower], ahead[is_lower], costs[is_lower])
             left = left[~is_lower & ~is_taken[left]]
             shares[left] = np.minimum(shares[left], 1) / 2
+        return is_blocked
 
     def _accept(self, chosen: Array, params: Floats, means: Floats, costs: Floats) -> None:
         self.params[chosen], self.means[chosen], self.costs[chosen] = params, means, costs
@@ -225,7 +242,9 @@ class FamilySearch:
             )
         self.endings[is_outside] = Ending.STALLED
         self.inside = np.where(np.isnan(inside), self.levels, inside)
-        weights = self.weights / variance_of(self.name, self.inside)
+        means = resolvable_means(self.name, self.y, self.weights, self.means)
+        means = np.where(is_outside[:, None] | (means == self.means), self.inside, means)
+        weights = self.weights / variance_of(self.name, means)
         run = self._fit(self.y, weights, self._from_here()._replace(most_steps=0))
         record = self._record(run)
         is_lost = (record.ending >= Ending.BAD_START) & (self.endings < Ending.BAD_START)

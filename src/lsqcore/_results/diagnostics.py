@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqcore._results.effects import AbsorbedModel, LabelledPoints, with_labels
-from lsqcore._results.links import slope_of, variance_of
+from lsqcore._results.links import resolvable_means, slope_of, variance_of
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.sites import Sites
 from lsqcore._storage import read_only
@@ -152,6 +152,9 @@ class Influence(Predictions):
     ) -> tuple[Floats, Floats]:
         """The residuals and the roots of the weights in a family's least-squares problem."""
         details = self._solution.details
+        if details.link is None:
+            y, weights = means + residuals, np.nan_to_num(1 if roots is None else roots**2)
+            means = resolvable_means(str(details.family), y, weights * ~np.isnan(y), means)
         slopes = slope_of(details.link, means)
         own = slopes / np.sqrt(variance_of(str(details.family), means))
         return residuals / slopes, own if roots is None else own * roots
