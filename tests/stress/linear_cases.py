@@ -275,8 +275,10 @@ def bayesian_ridge(trial):
     if problem.used.sum() > 3:
         found = trial.call(lsq.bayesian_ridge, *problem.given, **problem.options)
         X, y, _ = centred(problem, intercept)
-        U, s, Vt = np.linalg.svd(X, full_matrices=False)
+        sizes = np.sqrt(getattr(found, "penalty_factors", 1))
+        U, s, Vt = np.linalg.svd(X / sizes, full_matrices=False)
         slopes = Vt.T @ (np.where(s > 1e-12 * s[0], s / (s**2 + found.alpha), 0) * (U.T @ y))
+        slopes /= sizes
         assert_near(found.coef[intercept:], slopes, 1e-7 * (1 + abs(slopes).max()), "slopes")
 
 

@@ -51,6 +51,8 @@ def test_generated_calls(case, kernel_set):
         (curve_cases.own_start, 785),  # a heavy row that flattens the periodogram
         (curve_cases.outliers, 2880),  # a run of spikes on a step
         (curve_cases.wild_curve, 1366),  # a step that overflows
+        (global_cases.shared_slope, 425),  # a family's weighted fit that leaps to another valley
+        (misuse_cases.bad_options, 196),  # sigma_x whose total squares overflow
     ],
 )
 def test_rare_draws(case, seed):

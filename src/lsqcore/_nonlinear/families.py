@@ -31,7 +31,8 @@ _FAR_OUT = 5
 #: An empty bin pulls with a constant force, so its usual weight only slows the search. After so
 #: many rounds, every other round leaves it this share of that weight.
 _MOST_EXPECTED_ROUNDS, _LEAST_CURVATURE = 10, 0.01
-#: Part of a step would leave a wall that curves, so a blocked step is solved anew, more damped.
+#: No part of a step need lead downhill, if it follows a wall that curves or leaps to another
+#: valley. So a step that fails is solved for anew, with up to this much damping.
 _MOST_CAUTION = 1e6
 _LEAST_MOVE = 1e-12
 _MOST_HALVINGS, _MOST_ROUNDS_OUTSIDE = 40, 20
@@ -178,7 +179,7 @@ class FamilySearch:
         sizes = np.fmax(y, means) ** 2 / self._rough_variances(active)
         moves /= self._pooled(np.vecdot(self.weights[active], sizes))
         is_outside = np.isinf(self._pooled(self.costs[active]))
-        # These steps may be short only because they met the wall.
+        # These steps may be short only because they were cut.
         moves[(is_bold | is_blocked) & (caution < _MOST_CAUTION)] = 1
         moves[is_outside] = 1 if self.n_rounds < _MOST_ROUNDS_OUTSIDE else 0
         is_moving = moves > (2 * self.goal) ** 2  # as the driver judges
@@ -195,7 +196,7 @@ class FamilySearch:
     def _take(self, chosen: Array, steps: Floats) -> Array:
         """As much of each step as suits the slopes at its ends, and lowers the cost.
 
-        Returns which were cut short at the wall.
+        Returns which would have raised the cost, if taken whole.
         """
         params, means = self.params[chosen], self.means[chosen]
         limits = self._pooled(self.costs[chosen])
@@ -209,8 +210,7 @@ class FamilySearch:
         shares[np.isnan(before - after)] = 0.5
         shares[np.isinf(limits) | (abs(shares - 1) < 0.05)] = 1
         is_taken = self._pooled(costs) <= limits
-        is_at_wall = self._pooled((self._inside(chosen, ahead) != ahead).sum(axis=1)) > 0
-        is_blocked = is_at_wall & ~(self._pooled(costs) <= limits + 1e-9 * abs(limits))
+        is_blocked = ~(self._pooled(costs) <= limits + 1e-9 * abs(limits))
         self._accept(chosen[is_taken], (params + steps)[is_taken], ahead[is_taken], costs[is_taken])
         limits = np.minimum(limits, self._pooled(costs) + 1e-13 * abs(self._pooled(costs)))
         box = np.broadcast_to(self.settings.bounds, (len(self.y), 2, steps.shape[1]))[chosen]
