@@ -40,10 +40,9 @@ class Partition(NamedTuple):
         # Each run of k rows gives one to every fold, so sorted rows spread evenly. The runs turn
         # by an irrational step, so that no period in the rows lines up with the folds.
         n_runs = -(-n_rows // k)
-        runs = np.arange(min(n_runs, _PATTERN))
-        pattern = k * runs + ((runs * (k * _GOLDEN)).astype(np.intp) + np.arange(k)[:, None]) % k
-        starts = np.arange(0, n_rows, k * _PATTERN)[:, None]
-        dealt = [(starts + rows).ravel()[:n_runs] for rows in pattern]
+        turns = (np.arange(min(n_runs, _PATTERN), dtype=float) * (k * _GOLDEN)).astype(np.intp)
+        starts, repeats = np.arange(0, n_rows, k), -(-n_runs // _PATTERN)
+        dealt = [starts + np.tile((turns + fold) % k, repeats)[:n_runs] for fold in range(k)]
         return [rows[: n_runs - (rows[-1] >= n_rows)] for rows in dealt]
 
     def held_out_from(self, start: int, count: int) -> list[Array]:
