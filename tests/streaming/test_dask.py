@@ -235,3 +235,12 @@ def test_a_worker_that_dies_during_the_fit_loses_nothing(tmp_path):
         fit = lsq.fit(lazy, da.from_array(y, 200))
     assert died.exists()
     assert_same_fit(fit, lsq.fit(X, y), X[:3])
+
+
+@pytest.mark.parametrize("loss", ["squared", "tukey"])
+def test_dependent_errors_when_constraints_leave_nothing_free(loss):
+    X, y = rows(200, 2)
+    options = {"loss": loss, "cov": "hac", "constraints": (np.eye(3), [1, 1, 1])}
+    found = lsq.fit(da.from_array(X, 70), da.from_array(y, 70), **options)
+    assert_allclose(found.coef, 1)
+    assert_array_equal(found.stderr, lsq.fit(X, y, **options).stderr)

@@ -17,6 +17,7 @@ import numpy as np
 from lsqcore._core.data.table import Table
 from lsqcore._core.effects.levels import LevelPasses, MovingSums
 from lsqcore._core.linear.fitting import triangle_of
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import TooFewRowsError
 from lsqcore._inference.covariances import Covariance
@@ -187,7 +188,7 @@ def with_pairs(ways: Sequence[Labelled]) -> Sequence[Labelled]:
 
 def _less_their_overlap(first: Floats, second: Floats, both: Floats) -> Floats:
     """The difference can be negative in some directions, which then count as zero."""
-    values, vectors = np.linalg.eigh(first.T @ first + second.T @ second - both.T @ both)
+    values, vectors = lapack.eigh(first.T @ first + second.T @ second - both.T @ both)
     return (vectors * np.sqrt(values.clip(0))).T
 
 

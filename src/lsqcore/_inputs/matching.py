@@ -41,7 +41,10 @@ def positions(labels: Array, among: Array, name: str) -> Array:
     if kinds and known_kinds and kinds.isdisjoint(known_kinds):
         raise TypeError(f"{name} holds {_words(kinds)}, but the fit has {_words(known_kinds)}")
     places = {key: place for place, key in enumerate(known)}
-    return np.array([places.get(key, -1) for key in keys], np.intp)
+    try:
+        return np.array([places.get(key, -1) for key in keys], np.intp)
+    except TypeError as error:
+        raise TypeError(f"{name} holds what cannot be a label ({error})") from None
 
 
 def _words(kinds: set[Any]) -> str:

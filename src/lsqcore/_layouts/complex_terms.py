@@ -25,14 +25,19 @@ from lsqcore._storage import stored
 from lsqcore._types import Array, Data, Floats
 
 _ONLY_REAL = "categories, times, bases and surfaces take real inputs, though y may be complex"
+#: In values. A piece stays in the cache while it is written, and Ctrl-C is heard between two.
+_PIECE = 20_000
 
 
 def real_rows(terms: Array) -> Floats:
     """From (..., p) to (..., 2, 2p): what takes the coefficients' parts to a value's."""
     is_single = terms.dtype.char in "efF"  # whose rank is judged by its own rounding
     rows = np.empty((*terms.shape[:-1], 2, terms.shape[-1]), "F" if is_single else "D")
-    np.conjugate(terms, out=rows[..., 0, :])
-    rows[..., 1, :].real, rows[..., 1, :].imag = terms.imag, terms.real
+    step = max(_PIECE // max(terms[:1].size, 1), 1)
+    for start in range(0, len(terms), step):
+        own, out = terms[start : start + step], rows[start : start + step]
+        np.conjugate(own, out=out[..., 0, :])
+        out[..., 1, :].real, out[..., 1, :].imag = own.imag, own.real
     return rows.view(rows.real.dtype)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lsqcore._core.batch.factors import PackedFactor
 from lsqcore._core.data.table import Weighting
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import Columns, LinearModel
 from lsqcore._design.problems import unpenalised
 from lsqcore._errors import UndeterminedError, muted
@@ -83,7 +84,7 @@ class Reduced(Layout):
         if found.root.ndim > 2:
             return None
         p = len(found.root)
-        r, beta = np.triu(np.linalg.inv(found.root)), found.beta.reshape(-1, p).copy()
+        r, beta = np.triu(lapack.inv(found.root)), found.beta.reshape(-1, p).copy()
         levels = beta[:, 0] * model.intercept  # as offsets, they leave small numbers in r
         beta[:, 0] -= levels
         scaling = {name: getattr(found, name) for name in SCALING_FIELDS}

@@ -78,9 +78,10 @@ def require_sigma(table: Table) -> None:
 def _with_own_sums(coef: Floats, found: Solution, ordinary: Solution) -> Solution:
     """R² and the likelihood stand on the data's own weights, since a constant has no slope."""
     ratio = found.root_scale / ordinary.root_scale
+    factor = ratio * found.target_scale / ordinary.target_scale
     return found.changed(
-        tss=ordinary.tss * (ratio * found.target_scale / ordinary.target_scale) ** 2,
-        weight_sum=ordinary.weight_sum * ratio**2,
+        tss=ordinary.tss * factor * factor,  # ** raises where a product overflows
+        weight_sum=ordinary.weight_sum * ratio * ratio,
         log_weight_sum=ordinary.log_weight_sum + 2 * found.nobs * np.log(ratio),
         common_noise=ordinary.common_noise,
     )

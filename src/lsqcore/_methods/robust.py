@@ -14,6 +14,7 @@ from lsqcore._core.robust.reweighting import Stop, weights_of
 from lsqcore._core.robust.sample import THIN_LEVERAGE, sample_places
 from lsqcore._core.robust.start import find_start
 from lsqcore._core.robust.streamed import Streamed
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import RankWarning, muted, warn
 from lsqcore._inference.passes import passes_over
@@ -146,7 +147,7 @@ class Reweighting:
             root = np.concatenate([plain.root[:first], plain.root[first:] * ratios[:, None]])
             root[:first] += (last.offsets - plain.offsets / ratios) @ root[first:]
             return root
-        return self.root @ np.linalg.inv(self.passes.factor(self.root)) if last.rank else self.root
+        return self.root @ lapack.inv(self.passes.factor(self.root)) if last.rank else self.root
 
     def solution(self) -> Solution:
         plain = self.plain

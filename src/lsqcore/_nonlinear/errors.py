@@ -13,6 +13,7 @@ import numpy as np
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.robust.losses import Loss
 from lsqcore._core.robust.reweighting import curvatures_of, weights_of
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import Columns
 from lsqcore._errors import muted
 from lsqcore._inference.covariances import White
@@ -100,9 +101,7 @@ def with_errors(
                         @ np.ldexp(matrix, exponents[:, None])
                         * (linear._unit_noise / units[i])
                     )
-                    roots[i] = np.transpose(
-                        np.linalg.qr(np.vstack([root.T, np.zeros((p, p))]), "r")
-                    )
+                    roots[i] = np.transpose(lapack.qr(np.vstack([root.T, np.zeros((p, p))]), "r"))
                     unknown[i], fillings[i] = basis[:, np.isnan(linear.stderr)].any(axis=1), np.nan
                     dofs[i] = linear._solution.test_dof or np.nan
                     details = vars(linear._solution.details)
@@ -175,7 +174,7 @@ def _fill(roots: Floats, fillings: Floats, found: Solution, white: White) -> Non
     """White's sandwich for the curves that have a filling."""
     is_filled, nobs = ~np.isnan(fillings[:, 0, 0]), np.ravel(found.nobs)
     dof = nobs - np.ravel(found.rank)
-    sizes, axes = np.linalg.eigh(fillings[is_filled])
+    sizes, axes = lapack.eigh(fillings[is_filled])
     roots[is_filled] = roots[is_filled] @ (axes * np.sqrt(np.maximum(sizes, 0))[:, None])
     correction = np.where(dof > 0, np.sqrt(nobs / dof) if white.corrects_dof else 1, np.nan)
     roots[is_filled] *= np.broadcast_to(correction, len(roots))[is_filled, None, None]

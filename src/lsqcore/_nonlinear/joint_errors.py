@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqcore._core.runtime import lapack
 from lsqcore._errors import TooFewRowsError
 from lsqcore._inference.covariances import White
 from lsqcore._inputs.factors import pairs_of
@@ -50,10 +51,10 @@ def _decoupled(rows: Rows, factors: Floats | None) -> tuple[Floats, Floats]:
         return terms, eye
     is_own = ~np.isin(np.arange(len(eye)), which)
     grams = terms.mT @ (terms * factors[..., None])
-    own = np.linalg.pinv(grams * np.outer(is_own, is_own), hermitian=True)
+    own = lapack.pinv(grams * np.outer(is_own, is_own), hermitian=True)
     mix = eye - own @ grams * ~is_own
     shared = _totalled(mix.mT @ grams @ mix, which)[0] * np.outer(~is_own, ~is_own)
-    return terms @ mix, mix @ (own + np.linalg.pinv(shared, hermitian=True))
+    return terms @ mix, mix @ (own + lapack.pinv(shared, hermitian=True))
 
 
 def _slack(rows: Rows) -> Floats:
@@ -121,6 +122,6 @@ def joint_sandwich(rows: Rows, covariance: Any) -> Sandwich:
             filling = _by_lags(scores, covariance.lags) * (nobs / dof)
     if dof <= 0:
         return Sandwich(np.full(filling.shape, np.nan), is_unknown, test_dof)
-    sizes, axes = np.linalg.eigh(filling)
+    sizes, axes = lapack.eigh(filling)
     root = outer @ (axes * np.sqrt(np.maximum(sizes, 0))[:, None])
     return Sandwich(root, is_unknown, test_dof)

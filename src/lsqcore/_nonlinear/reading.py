@@ -39,6 +39,8 @@ def read_data(
     own_x = (
         len(shape) > 1 and not is_several(x if type(x) is tuple else ()) and shape_of(x) == shape
     )
+    if has_parts and not shape:
+        raise ValueError("y must have a value for each point, not a single number")
     if has_parts:
         options.check_indexes(("x", x), ("y", y))
         axis = y.get_axis_num(axis) if hasattr(y, "dims") and isinstance(axis, str) else axis

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.runtime import lapack
 from lsqcore._inputs import units
 from lsqcore._inputs.columns import read_array
 from lsqcore._inputs.points import Points, elementwise
@@ -59,7 +60,7 @@ class Calculus(Predictions):
         with np.errstate(all="ignore"):
             spreads = self._user_rows(self._root)[..., used, :]
             if spreads.shape[-1] > len(used):
-                spreads = np.asarray(np.linalg.qr(np.nan_to_num(spreads).mT, mode="r")).mT
+                spreads = np.asarray(lapack.qr(np.nan_to_num(spreads).mT, mode="r")).mT
             noise = np.asarray(self._unit_noise)
             sizes = np.nan_to_num(row_norms(spreads) * noise[..., None]) + 1e-3 * np.abs(coef)
             sizes = np.where(sizes > 0, sizes, 1)

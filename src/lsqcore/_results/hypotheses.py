@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._core.linear.tile import TermKind
+from lsqcore._core.runtime import lapack
 from lsqcore._inputs.numbers import read_finite
 from lsqcore._results.predictions import Predictions
 from lsqcore._results.statistics import row_norms, statistic
@@ -58,7 +59,7 @@ class Hypotheses(Predictions):
         found, first = self._solution, int(self._model.has_intercept)
         rows = self._user_rows(self._classic_root)[..., first:, :]
         norms = row_norms(rows)[..., None]
-        inverse = np.linalg.pinv(np.nan_to_num(rows / norms, posinf=0, neginf=0), rtol=1e-15)
+        inverse = lapack.pinv(np.nan_to_num(rows / norms, posinf=0, neginf=0), rtol=1e-15)
         factors = np.full(self.coef.shape, np.nan)
         factors[..., first:] = np.where(norms[..., 0] > 0, np.square(inverse).sum(axis=-2), np.nan)
         if found.undetermined is not None:
@@ -239,7 +240,7 @@ class Hypotheses(Predictions):
         in_terms = np.where(np.isfinite(in_terms), in_terms, 0)
         sizes = np.abs(in_terms / row_norms(in_terms.mT)[..., None, :]).reshape(-1, p, len(rows))
         order = np.argsort(-np.nan_to_num(sizes).max(axis=(0, 2)), kind="stable")
-        q, r = np.linalg.qr(in_terms[..., order, :])
+        q, r = lapack.qr(in_terms[..., order, :])
         beta = found.beta / np.asarray(found.target_scale)[..., None]
         misses = (beta[..., None, order] @ q)[..., 0, :]
         if wanted.any():
@@ -248,7 +249,7 @@ class Hypotheses(Predictions):
                 r,
                 np.eye(len(rows)),
             )
-            misses = misses - np.linalg.solve(r.mT, wanted)
+            misses = misses - lapack.solve(r.mT, wanted)
         return q.mT @ self._root[..., order, :], misses
 
     def _is_blind_to(self, rows: Floats) -> PerFit:
@@ -268,7 +269,7 @@ class Hypotheses(Predictions):
             return np.full(self.shape, np.nan), np.zeros(self.shape, int)
         norms = row_norms(spreads)
         norms = np.where(norms > 0, norms, 1)
-        left, sizes, _ = np.linalg.svd(np.nan_to_num(spreads / norms[..., None]), False)
+        left, sizes, _ = lapack.svd(np.nan_to_num(spreads / norms[..., None]), False)
         kept = (sizes > _LEAST_SPREAD) & (np.arange(sizes.shape[-1]) < np.asarray(most)[..., None])
         misses = misses / norms
         along = (misses[..., None, :] @ left)[..., 0, :] * kept

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lsqcore._core.data.table import Weighting
+from lsqcore._core.runtime import lapack
 from lsqcore._inputs import pairing
 from lsqcore._inputs.columns import read_array, to_floats
 from lsqcore._inputs.frames import plain_series
@@ -174,7 +175,7 @@ class Predictions(Means):
         classic, root = np.nan_to_num(found.classic_root), np.nan_to_num(found.root)
         norms = row_norms(classic)[..., None]
         norms = np.where(norms > 0, norms, 1)
-        turns, sizes, _ = np.linalg.svd(np.linalg.pinv(classic / norms) @ (root / norms), False)
+        turns, sizes, _ = lapack.svd(lapack.pinv(classic / norms) @ (root / norms), False)
         if not (is_unseen := sizes < 1e-8 * sizes[..., :1]).any():
             return found.blind
         unseen = 1e5 * classic @ (turns * is_unseen[..., None, :])

@@ -60,7 +60,7 @@ def row_norms(matrix: Floats) -> Floats:
 
 def _condition_of_free_terms(root: Floats) -> Floats:
     """From the root of a fit in which bounds or constraints hold some directions."""
-    factor = np.linalg.pinv(np.nan_to_num(root), rtol=1e-14)
+    factor = lapack.pinv(np.nan_to_num(root), rtol=1e-14)
     norms = np.linalg.norm(factor, axis=-2, keepdims=True) * np.expand_dims(root.any(axis=-1), -2)
     sizes = np.linalg.svdvals(factor / np.where(norms > 0, norms, np.inf))
     return sizes.max(axis=-1, initial=1) / sizes.min(axis=-1, initial=1, where=sizes > 1e-14)
@@ -256,7 +256,7 @@ class Statistics:
         cond = np.full(root.shape[:-2], np.inf)
         if root.shape[-1] == root.shape[-2]:
             known = np.isfinite(root).all(axis=(-2, -1)) & (np.linalg.slogdet(root)[0] != 0)
-            factor = np.linalg.inv(root[known])
+            factor = lapack.inv(root[known])
             cond[known] = lapack.cond(factor / np.linalg.norm(factor, axis=-2, keepdims=True))
         if np.any(is_short := self.rank < self.coef.shape[-1]):
             is_loose = False if found.undetermined is None else found.undetermined.any(axis=-1)

@@ -14,6 +14,7 @@ from lsqcore._core.data.ones import RowsOfOnes
 from lsqcore._core.data.table import Table, Weighting
 from lsqcore._core.linear.evaluation import ScaledTerms
 from lsqcore._core.linear.tile import TermKind
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import UndeterminedError, muted
 from lsqcore._inputs.sparse import sparse_source_of
@@ -131,7 +132,7 @@ def _sum_by_root(found: Solution, constant: Floats, model: LinearModel) -> tuple
     root = np.nan_to_num(found.root)
     norms = np.linalg.norm(root, axis=-1, keepdims=True)
     norms = np.where(norms > 0, norms, np.inf)
-    factor = np.linalg.pinv(root / norms, rtol=1e-15) / norms.mT
+    factor = lapack.pinv(root / norms, rtol=1e-15) / norms.mT
     level, fitted = (
         (factor @ np.nan_to_num(terms)[..., None])[..., 0]
         for terms in (_in_terms(constant, found, model), found.beta)

@@ -8,6 +8,7 @@ import numpy as np
 from lsqcore._core.batch.factors import PackedFactor, merged
 from lsqcore._core.elimination import stack
 from lsqcore._core.linear.fitting import factor_fields
+from lsqcore._core.runtime import lapack
 from lsqcore._results.scaling import Scaling
 from lsqcore._storage import stored
 from lsqcore._types import Array, Floats
@@ -65,7 +66,7 @@ def triangle_by_reflections(matrix: Floats, q: Floats | None = None) -> Floats:
 def inverse_of(matrix: Floats) -> Floats:
     """As NumPy's `inv`, whose checks take ten times as long as a small matrix does."""
     found = stack.quick_inverse(matrix)
-    return np.asarray(np.linalg.inv(matrix), float) if found is None else found
+    return np.asarray(lapack.inv(matrix), float) if found is None else found
 
 
 def polynomial_rank(factor: Factor) -> int:

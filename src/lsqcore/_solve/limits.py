@@ -151,8 +151,8 @@ def read_constraints(constraints: Any, names: Sequence[str], has_intercept: bool
 def _rows_of(matrix: Any, names: Sequence[str]) -> Sequence[Any]:
     if (numbers := plain_numbers(matrix)) is not None:
         return matrix if numbers.ndim > 1 else [matrix]
-    if len(shape := getattr(matrix, "shape", ())) > 1 and shape[0] > LARGEST_TRIANGLE:
-        raise ValueError(f"{shape[0]:,} constraints are past the limit of {LARGEST_TRIANGLE:,}")
+    if getattr(matrix, "ndim", 0) > 1 and (count := matrix.shape[0]) > LARGEST_TRIANGLE:
+        raise ValueError(f"{count:,} constraints are past the limit of {LARGEST_TRIANGLE:,}")
     if hasattr(matrix, "tocsr"):
         matrix = matrix.toarray()
     if frames.is_pandas(matrix, "DataFrame"):

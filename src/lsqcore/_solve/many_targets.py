@@ -11,6 +11,7 @@ from lsqcore._core.batch.shared import SharedTerms
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.products import multiply
 from lsqcore._core.linear.tile import TermKind
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._solve.factor import Factor
 from lsqcore._types import Floats
@@ -60,7 +61,7 @@ def project_in_lanes(table: Table, model: LinearModel) -> Projections | None:
         return None
     root = np.zeros((p, p))
     root[np.triu_indices(p)] = record[-p * (p + 1) // 2 :]
-    r, fields = np.triu(np.linalg.inv(root)), batch.shared_scaling()
+    r, fields = np.triu(lapack.inv(root)), batch.shared_scaling()
     fields["scales"] = np.append(fields["scales"], np.full(p, fields.pop("target_scale")))
     fields["offsets"] = np.append(fields["offsets"], np.zeros(p))
     if batch.weighted:

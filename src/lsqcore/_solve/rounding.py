@@ -6,6 +6,7 @@ from lsqcore._core.batch.errors import squared_norms
 from lsqcore._core.deficient.pivoting import pivot
 from lsqcore._core.linear.solver import NOISE_ROUNDINGS
 from lsqcore._core.linear.tile import TermKind
+from lsqcore._core.runtime import lapack
 from lsqcore._solve.factor import Factor
 from lsqcore._types import Floats
 
@@ -26,7 +27,7 @@ def without_noise(r: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
     shares[np.abs(shares) <= spreads[:, None]] = 0
     exact[:rank, order] = np.hstack([independent, independent @ shares]) * noise[order]
     exact[:rank, k:] = rotated[k:, :rank].T
-    return np.asarray(np.linalg.qr(exact, "r")), lost, np.inf
+    return np.asarray(lapack.qr(exact, "r")), lost, np.inf
 
 
 def within_precision(factor: Factor) -> Factor:

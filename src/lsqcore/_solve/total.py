@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import Columns, LinearModel
 from lsqcore._results.solution import Solution
 from lsqcore._solve.factor import inverse_of, triangle_by_reflections
@@ -36,7 +37,7 @@ def fit_plane(
     inverse[p, p] = 1
     if not np.vdot(inverse, inverse) < 1e24:
         return None
-    _, sizes, directions = np.linalg.svd(inverse)
+    _, sizes, directions = lapack.svd(inverse)
     if abs(directions[0, p]) < _DOUBTFUL or sizes[1] > (1 - _DOUBTFUL) * sizes[0]:
         return None
     # The new residuals, along the orthonormal terms and along the ordinary residuals.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqcore._core.batch.errors import squared_norms
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import UndeterminedError, muted
 from lsqcore._results.solution import Solution
@@ -42,7 +43,7 @@ class TwoStage:
         self.first, self.n_known = self._span(np.append(exogenous, instruments)), len(exogenous)
         if not self.is_independent:
             known = self._span(exogenous).q
-            turn = np.linalg.svd(known.T @ self.first.q)[2].T
+            turn = lapack.svd(known.T @ self.first.q)[2].T
             self.first, self.n_known = _Span(*(a @ turn for a in self.first)), known.shape[1]
         wanted = self._span(self.terms)
         given, needed = (span.q.shape[1] - self.n_known for span in (self.first, wanted))
@@ -52,7 +53,7 @@ class TwoStage:
                 f"too few instruments: {names} need{'s' * (len(self.endogenous) == 1)} {needed}, "
                 f"and only {given} add to the other columns of X"
             )
-        correlations = np.linalg.svd(self.first.q.T @ wanted.q, compute_uv=False)
+        correlations = lapack.svd(self.first.q.T @ wanted.q, compute_uv=False)
         if np.count_nonzero(correlations < _NO_CORRELATION):
             raise UndeterminedError(
                 f"the instruments do not determine {name_terms(model, endogenous)}: they are "
@@ -147,7 +148,7 @@ def _whitened(estimates: Floats, spread: Floats) -> Floats | float:
     """With the covariance spread @ spread.T made the identity. NaN for too few clusters."""
     if not np.isfinite(spread).all():
         return np.nan
-    directions, sizes, _ = np.linalg.svd(spread, full_matrices=False)
+    directions, sizes, _ = lapack.svd(spread, full_matrices=False)
     if len(sizes) < len(estimates) or sizes[-1] < _NO_CORRELATION * sizes[0]:
         return np.nan
     return directions.T @ estimates / sizes

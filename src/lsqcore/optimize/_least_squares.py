@@ -119,7 +119,7 @@ def least_squares(
         array([1., 1.])
     """
     _check_choices(fun, jac, callback, method, tr_solver, verbose)
-    if max_nfev is not None and not (isinstance(max_nfev, Real) and max_nfev > 0):  # type: ignore[operator]
+    if max_nfev is not None and not (isinstance(max_nfev, Real) and max_nfev > 0):
         raise ValueError(f"max_nfev must be None or positive, not {max_nfev!r}")
     robust, tolerances = read_loss(loss, f_scale), _read_tolerances(method, ftol, xtol, gtol)
     start = _read_start(x0)

@@ -60,6 +60,8 @@ def read_loss(loss: Any, scale: float) -> RobustLoss | None:
         raise ValueError(f"loss must be a function, 'linear', or one of {', '.join(_RHOS)}")
     is_plain = isinstance(loss, str) and loss == "linear"
     scale = read_number(scale, "f_scale", may_be_zero=is_plain)
+    if not (is_plain or 1e-150 < scale < 1e150):  # costs are in its square
+        raise ValueError(f"f_scale must be between 1e-150 and 1e150, not {scale}")
     return None if is_plain else RobustLoss(loss, scale)
 
 

@@ -265,16 +265,16 @@ cdef class MovingSums(Computed):
     """Row i sums the `length` columns of `values` from i on."""
 
     cdef const double[:, ::1] values
-    cdef const double[:, ::1] pieces  # the sum of each PIECE values, for long sums
-    cdef Py_ssize_t length
+    cdef const double[:, ::1] pieces  # the sum of each `piece` values, for long sums
+    cdef Py_ssize_t length, piece
 
     def __init__(self, values, Py_ssize_t length):
         self.values, self.length = values, max(length, 1)
         self.n_columns = self.values.shape[0]
         self.n_rows = max(self.values.shape[1] - self.length + 1, 0)
-        self.pieces = None
-        if length > PIECE and self.n_rows:
-            self.pieces = np.add.reduceat(values, np.arange(0, values.shape[1], PIECE), axis=1)
+        self.pieces, self.piece = None, int(np.sqrt(self.length))
+        if length > 256 and self.n_rows:
+            self.pieces = np.add.reduceat(values, np.arange(0, values.shape[1], self.piece), axis=1)
 
     cdef void fill(self, const Py_ssize_t* index, Py_ssize_t start, Py_ssize_t count, double* out,
                    Py_ssize_t ld) noexcept nogil:
@@ -286,13 +286,17 @@ cdef class MovingSums(Computed):
             self.slide(j, start, count, out + j * ld)
 
     cdef double first_sum(self, Py_ssize_t column, Py_ssize_t i) noexcept nogil:
-        cdef Py_ssize_t end = i + self.length
+        cdef Py_ssize_t k, first, last, end = i + self.length
         cdef double total = 0
-        while i < end:
-            if i % PIECE == 0 and i + PIECE <= end and self.pieces is not None:
-                total, i = total + self.pieces[column, i // PIECE], i + PIECE
-            else:
-                total, i = total + self.values[column, i], i + 1
+        if self.pieces is not None:
+            first, last = (i + self.piece - 1) // self.piece, end // self.piece
+            for k in range(i, first * self.piece):
+                total += self.values[column, k]
+            for k in range(first, last):
+                total += self.pieces[column, k]
+            i = last * self.piece
+        for k in range(i, end):
+            total += self.values[column, k]
         return total
 
     cdef void slide(self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t count,

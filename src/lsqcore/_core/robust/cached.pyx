@@ -92,11 +92,11 @@ cdef class Cached(Linear):
         cdef Triangle* gram = &self.factor
         cdef double* change = gram.r + self.p * gram.ld
         cdef Py_ssize_t j, count, first = 0
-        if interrupted(self.watch, 0, 0.05 * rows * self.p * self.p):
-            return False
         memset(gram.squares, 0, triangle_size(self.p, 1) * sizeof(double))
         while first < self.p:
             count = min(<Py_ssize_t>GROUP, self.p - first)
+            if interrupted(self.watch, 0, 0.05 * rows * self.p * count):
+                return False
             for j in range(count):
                 memcpy(self.weighted + j * ld, columns + (first + j) * ld, rows * sizeof(double))
             self.problem.kernels.load.scale_rows(self.weighted, count, rows, ld, weights)

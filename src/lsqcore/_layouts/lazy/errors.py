@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqcore._core.data.table import Table
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._inference.covariances import Covariance
 from lsqcore._inference.dependence import Dependence, Summing, share_of_rows
@@ -26,7 +27,7 @@ class Root:
     def __add__(self, other: "Root") -> "Root":
         both = np.hstack([self.matrix, other.matrix])
         return Root(
-            np.asarray(np.linalg.qr(both.T, "r")).T
+            np.asarray(lapack.qr(both.T, "r")).T
             if np.isfinite(both).all()
             else self.matrix * np.nan
         )
@@ -61,7 +62,7 @@ def share_of(
     covariance: Covariance, model: LinearModel, found: Solution
 ) -> tuple[Callable[..., Any], Callable[[Any], Solution]]:
     """What a block adds, as share(table, model, robust); and the solution, from the total."""
-    if isinstance(covariance, Dependence):
+    if isinstance(covariance, Dependence) and found.root.size:  # constraints may leave no freedom
         share = partial(_dependent_share, covariance.summing(found), found)
         return share, partial(covariance.finish, model, found)
     white = WhiteShare(covariance, found)

@@ -14,6 +14,7 @@ from lsqcore._core.robust.reweighting import Stop, weights_of
 from lsqcore._core.robust.sample import sample_places
 from lsqcore._core.robust.start import find_start
 from lsqcore._core.robust.streamed import Streamed
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel, array_model
 from lsqcore._errors import muted
 from lsqcore._inference.sandwich import curvature_of
@@ -155,7 +156,7 @@ class Rounds:
         rss, moments, gram, curvature, weights = self.blocks.each(summarise, merge=added)
         root = self.root
         if not redescends(self.loss) and self.last.rank:
-            root = root @ np.linalg.inv(gram.matrix.T)
+            root = root @ lapack.inv(gram.matrix.T)
         noise = self.driver.noise_level(plain.weighting == Weighting.SIGMAS, moments)
         found = robust_solution(plain, self.last, root, rss, noise)
         if covariance.name != "classic":

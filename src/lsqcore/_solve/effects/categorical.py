@@ -7,6 +7,7 @@ import numpy as np
 
 from lsqcore._core.data.table import Table
 from lsqcore._core.linear.survey import Outcome
+from lsqcore._core.runtime import lapack
 from lsqcore._design.categories import Category, Split
 from lsqcore._design.models import LinearModel
 from lsqcore._inputs.factors import without_rows
@@ -163,12 +164,12 @@ def _solve_numbers(
     r, noise = factor.r * units, _DOUBTFUL * columns.noise[:k]
     doubtful = np.abs(r.diagonal()) <= noise
     if not doubtful.any():
-        root = np.linalg.inv(r[:, :k])
+        root = lapack.inv(r[:, :k])
         doubtful = np.linalg.norm(root * noise[:, None], axis=1) >= 1
     if doubtful.any():
         flags = np.isin(np.arange(model.terms.n_terms), terms[doubtful])
         raise _DeclinedError(f"the other columns explain {name_terms(model, flags)}")
-    return root, np.linalg.solve(r[:, :k], r[:, k:]), factor.rss * units[k:] ** 2
+    return root, lapack.solve(r[:, :k], r[:, k:]), factor.rss * units[k:] ** 2
 
 
 def _scaling(columns: Demeaning, places: Array, n_inputs: int) -> Scaling:

@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 import lsqcore
 from lsqcore._api.accumulator import Accumulator
+from lsqcore._core.runtime import lapack
 from lsqcore._errors import muted
 from lsqcore._layouts.reduced import Reduced
 from lsqcore._results.fit import Fit
@@ -109,7 +110,7 @@ class LinearRegression(LinearRegressor):
             raise AttributeError("a fit whose columns were collinear or bounded has no singular_")
         problem = from_factor(rows.factor)
         triangle = problem.values / problem.scales / problem.scaling.root_scale
-        return np.linalg.svd(triangle, compute_uv=False)
+        return lapack.svd(triangle, compute_uv=False)
 
     def _members(self) -> tuple[Fit, ...]:
         """Estimators stored by 0.1.0 hold a tuple of fits for several positive targets."""
