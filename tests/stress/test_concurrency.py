@@ -5,7 +5,6 @@ import signal
 import sys
 import sysconfig
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -94,13 +93,13 @@ class Alarms:
         self.seconds, self.longest_wait = seconds, 0.0
 
     def __enter__(self):
-        self.start = self.last = time.process_time()
+        self.start = self.last = os.times().user
         self.before = signal.signal(signal.SIGALRM, self.handle)
         signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
         return self
 
     def handle(self, *_):
-        now = time.process_time()
+        now = os.times().user
         self.longest_wait, self.last = max(self.longest_wait, now - self.last), now
         if now - self.start > self.seconds:
             self.seconds = np.inf
@@ -109,7 +108,7 @@ class Alarms:
     def __exit__(self, kind, *_):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, self.before)
-        self.longest_wait = max(self.longest_wait, time.process_time() - self.last)
+        self.longest_wait = max(self.longest_wait, os.times().user - self.last)
         return kind is KeyboardInterrupt
 
 
@@ -125,7 +124,7 @@ def large(request):
 @needs_posix
 @pytest.mark.parametrize("name", JOBS | MORE_JOBS)
 def test_ctrl_c_is_answered_within_a_second(name, large):
-    """In CPU time for each thread, which other work on the machine does not lengthen."""
+    """In each thread's user time, which neither other work nor page faults lengthen."""
     if large.p > 100 and name in ("polyfit", "degree"):
         pytest.skip("no such degree")
     job, small = (JOBS | MORE_JOBS)[name], Data(120, 3)

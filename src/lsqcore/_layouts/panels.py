@@ -11,6 +11,7 @@ from lsqcore._core.batch.members import Members
 from lsqcore._core.batch.panels import fit_panel
 from lsqcore._core.batch.spans import Spans
 from lsqcore._core.data.table import Table
+from lsqcore._core.runtime import lapack
 from lsqcore._design.models import LinearModel
 from lsqcore._errors import Status
 from lsqcore._inputs.labels import group_rows
@@ -72,7 +73,7 @@ def _in_order(n_rows: int, groups: Data, times: Times | None, missing: Missing) 
     if (spans := Spans(index, bounds, ordered)).is_in_order():
         return spans
     owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    order = np.lexsort((ordered[: bounds[-1]], owners))
+    order = lapack.run(lambda times: np.lexsort((times, owners)), ordered[: bounds[-1]])
     return Spans(order if index is None else index[order], bounds, ordered[order])
 
 
