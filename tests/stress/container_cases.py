@@ -38,7 +38,7 @@ CALLS = {
     "lasso": lambda X, y, **o: lsq.lasso(X, y, 0.01, **o),
     "bayes": lsq.bayesian_ridge,
     "descent": lsq.gradient_descent,
-    "groups": lambda X, y, **o: lsq.fit_groups(X, y, np.zeros(len(y), int), **o)[0],
+    "groups": lambda X, y, **o: lsq.fit_groups(X, y, np.zeros(np.shape(y)[0], int), **o)[0],
     "rolling": lambda X, y, **o: lsq.fit_rolling(X, y, None, **o)[-1],
     "accumulator": accumulate,
     "tukey": lambda X, y, **o: lsq.fit(X, y, loss="tukey", **o),
