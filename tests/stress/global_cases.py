@@ -46,10 +46,10 @@ def as_curve(trial, study):
 
 def assert_same_curve(found, expected, study):
     """A robust curve has its own starts, and may find another minimum. Equal bounds fix a
-    parameter, whose error is then zero.
+    parameter, whose error is then zero. With a constant x, many lines fit as well.
     """
     is_fixed = np.equal(*study.options.get("bounds", (0, 1))).any()
-    if expected and "loss" not in study.options and not is_fixed:
+    if expected and "loss" not in study.options and not is_fixed and np.ptp(study.X):
         assert_same(found, expected, study)
 
 
