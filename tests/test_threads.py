@@ -165,7 +165,7 @@ def test_a_fork_in_the_middle_of_other_threads_jobs():
 
 def test_every_call_runs_on_a_small_stack_after_the_main_thread_has_ended():
     code = """
-        import threading, numpy as np, lsqcore
+        import os, threading, numpy as np, lsqcore
         def survive():
             threading.main_thread().join()
             from stress.jobs import run_all
@@ -173,7 +173,8 @@ def test_every_call_runs_on_a_small_stack_after_the_main_thread_has_ended():
             a = np.random.default_rng(0).normal(size=(3000, 50))
             inverse = lsqcore.linalg.pinv(np.hstack([a, a]))
             print(round(np.trace(inverse @ np.hstack([a, a]))))
-        threading.stack_size(128 * 1024)
+        # AddressSanitizer pads every frame.
+        threading.stack_size((1024 if "ASAN_OPTIONS" in os.environ else 128) * 1024)
         threading.Thread(target=survive).start()
     """
     assert run(code, OPENBLAS_NUM_THREADS="1") == "50"

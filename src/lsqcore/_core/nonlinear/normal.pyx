@@ -84,7 +84,7 @@ cdef class NormalEquations:
             height = self.height_of(k)
             if j == n or j - self.firsts[k] == WIDEST or (
                 self.starts[j + 1] - self.starts[j] != height
-                or memcmp(self.rows_of(k), &self.rows[self.starts[j]], height * sizeof(Py_ssize_t))
+                or memcmp(self.rows_of(k), self.rows_from(j), height * sizeof(Py_ssize_t))
             ):
                 self.firsts[k + 1] = j
                 self.places[k + 1] = self.places[k] + self.width_of(k) * self.width_of(k)
@@ -100,9 +100,14 @@ cdef class NormalEquations:
     cdef inline Py_ssize_t height_of(self, Py_ssize_t k) noexcept nogil:
         return self.starts[self.firsts[k] + 1] - self.starts[self.firsts[k]]
 
-    cdef inline const Py_ssize_t* rows_of(self, Py_ssize_t k) noexcept nogil:
-        return &self.rows[self.starts[self.firsts[k]]]
+    @cython.boundscheck(False)  # an empty last column starts just past the end
+    cdef inline const Py_ssize_t* rows_from(self, Py_ssize_t column) noexcept nogil:
+        return &self.rows[self.starts[column]]
 
+    cdef inline const Py_ssize_t* rows_of(self, Py_ssize_t k) noexcept nogil:
+        return self.rows_from(self.firsts[k])
+
+    @cython.boundscheck(False)
     cdef inline const double* block_of(self, Py_ssize_t k) noexcept nogil:
         return &self.entries[self.starts[self.firsts[k]]]
 
