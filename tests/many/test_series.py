@@ -225,3 +225,16 @@ def test_any_size(kernel_set, n, count, columns, intercept, seed):
         assert_same_fit(fits[-1], lsq.fit(X, y[:, -1], intercept=intercept, missing="drop"))
     else:
         assert np.isfinite(y[:, -1]).sum() < fits.coef.shape[-1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"loss": "huber", "cov": "hc1"}, {"family": "poisson"}, {"cov": "hac"}, {"sigma": 2.0}],
+)
+def test_identical_series_each_have_their_statistics(options):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.poisson(5, 60)
+    one, pair = lsq.fit(X, y, **options), lsq.fit(X, np.c_[y, y], **options)
+    for name in "r2", "rss", "rmse", "stderr":
+        assert_allclose(getattr(pair, name), np.array([getattr(one, name)] * 2), strict=True)
+    assert_allclose(pair.interval(X[:3])[0], np.transpose([one.interval(X[:3])[0]] * 2))

@@ -13,7 +13,10 @@ from lsqcore._types import Array
 #: An index into the batch axes, and the solution of the members there.
 Part = tuple[Any, Solution]
 
-_FLAGS = "undetermined", "held"
+#: What stands for None in a member, when others have a value for each coefficient.
+_BLANKS = {"undetermined": False, "held": False, "constant": np.nan}
+#: These give the statistics their shape, so each member keeps its own even if all are equal.
+_OWN = "coef", "beta", "rss", "tss"
 _OF_INPUTS = "basis", "scales", "offsets", "stretches"
 _UNITS = {*SCALING_FIELDS, "target_scale"} - {"nobs", "weight_sum", "log_weight_sum"}
 
@@ -32,8 +35,8 @@ def assemble(parts: Sequence[Part], shape: tuple[int, ...], axis: int, **known: 
         if name in known:
             continue
         values = [getattr(found, name) for found in solutions]
-        if name in _FLAGS and any(value is not None for value in values):
-            none = np.zeros(solutions[0].coef.shape[-1], bool)
+        if name in _BLANKS and any(value is not None for value in values):
+            none = np.full(solutions[0].coef.shape[-1], _BLANKS[name])
             values = [none if value is None else value for value in values]
         if name == "classic_root" and any(value is not None for value in values):
             # A perfect fit gets no sandwich, which must not hide that the others have one.
@@ -42,7 +45,7 @@ def assemble(parts: Sequence[Part], shape: tuple[int, ...], axis: int, **known: 
             ]
         if any(value is None for value in values):
             fields[name] = None
-        elif (is_whole or name in _UNITS) and name != "coef" and _are_alike(values, dims):
+        elif (is_whole or name in _UNITS) and name not in _OWN and _are_alike(values, dims):
             fields[name] = values[0]
         else:
             fields[name] = _joined(values, places, shape, dims, 0)
