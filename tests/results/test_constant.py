@@ -1,5 +1,7 @@
 """R² and the F test are about the mean whenever the terms span a constant."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -82,6 +84,24 @@ def test_without_a_constant_it_is_about_zero(call):
     assert np.nanmin(fit.r2) > 0.99
 
 
+@pytest.mark.parametrize("has_constant", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_sparse_columns(has_constant, weighted):
+    rng = np.random.default_rng(2)
+    n, p = 20_000, 400
+    entries = np.ones(n) if has_constant else rng.uniform(1, 2, n)
+    X = sparse.csr_array((entries, (np.arange(n), rng.integers(0, p, n))))
+    y, weights = 100 + rng.normal(size=n), rng.uniform(0.5, 2, n) if weighted else np.ones(n)
+    fit = lsq.fit(X, y, intercept=False, weights=weights if weighted else None)
+    level = np.average(y, weights=weights) * has_constant
+    assert_allclose(fit.r2, 1 - fit.rss / (weights @ (y - level) ** 2))
+    dense = lsq.fit(X.toarray(), y, intercept=False, weights=weights)
+    assert_allclose([fit.r2_adj, fit.fvalue], [dense.r2_adj, dense.fvalue], rtol=1e-6)
+    pair = lsq.fit(X, np.c_[y, y], intercept=False, weights=np.c_[weights, weights])
+    robust = lsq.fit(X, y, intercept=False, weights=weights, cov="hc1")
+    assert_allclose([*pair.r2, robust.r2, pickle.loads(pickle.dumps(fit)).r2], fit.r2)
+
+
 @pytest.mark.parametrize("output", ["pandas", "sparse"])
 def test_a_formula_s_design_matrix(output):
     formulaic = pytest.importorskip("formulaic")
@@ -99,3 +119,13 @@ def test_series_with_rows_of_their_own(shape, own):
         Y = np.where(weights, Y, np.nan) if own == "gaps" else np.ma.array(Y, mask=weights == 0)
     found = lsq.fit(np.c_[x, np.ones(N)], Y, intercept=False, **options)
     assert_allclose(found.r2, lsq.fit(x, Y, **options).r2, atol=1e-9)
+
+
+def test_a_constant_in_the_rows_of_only_one_series():
+    X, weights = np.c_[x, np.ones(N)], np.ones((N, 2))
+    X[0, 2], weights[0, 0] = 5, 0
+    both = lsq.bayesian_ridge(X, np.c_[y, y], intercept=False, weights=weights)
+    for k in range(2):
+        own = lsq.bayesian_ridge(X, y, intercept=False, weights=weights[:, k])
+        assert_allclose([both.r2[k], both.r2_adj[k]], [own.r2, own.r2_adj])
+    assert both.r2[0] < 0.7 < both.r2[1]

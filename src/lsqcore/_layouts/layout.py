@@ -42,6 +42,8 @@ class Single(Layout):
         return self.model, method.fit(self.table, self.model)
 
     def about_constant(self, found: Solution, method: Method) -> Solution:
+        if sparse_source_of(self.table) and method.is_plain and found.constant is not None:
+            return found  # the solver has ruled a constant out
         return centre(self, self.table, self.model, found, method, shares_rows=True)
 
     def rows_given(self) -> PerFit:

@@ -21,6 +21,7 @@ from lsqcore._solve.centred import (
     is_tall,
     rows_in_use,
 )
+from lsqcore._solve.constant import TOLERANCE
 from lsqcore._solve.factor import root_with_constant
 from lsqcore._solve.iterated import iterate
 from lsqcore._solve.plain import noise_of
@@ -81,11 +82,15 @@ def _by_normal_equations(
         return None
     slopes, rss = problem.values.solve(problem.targets[0])
     found = problem.solution(slopes, np.array([[rss]]), (), rank=model.terms.n_terms, **noise)
-    means, scaling = problem.means, problem.scaling
+    means, scaling, constant = problem.means, problem.scaling, None
+    # Fitting ones costs little here, and spares most data a dense search for a constant.
+    most = TOLERANCE**2 * scaling.weight_sum
+    if not model.explains_mean and problem.values.solve(problem.roots)[1] > most:
+        constant = np.full(len(means), np.nan)
 
     def with_root(coef: Floats) -> Solution:
         if not scaling.has_constant:
-            return replace(found, root=inverse)
+            return replace(found, root=inverse, constant=constant)
         return replace(found, root=root_with_constant(inverse, means, scaling.weight_sum**-0.5))
 
     return Solution.deferred(found.coef, with_root)
