@@ -82,15 +82,16 @@ def _by_normal_equations(
         return None
     slopes, rss = problem.values.solve(problem.targets[0])
     found = problem.solution(slopes, np.array([[rss]]), (), rank=model.terms.n_terms, **noise)
-    means, scaling, constant = problem.means, problem.scaling, None
+    means, scaling = problem.means, problem.scaling
     # Fitting ones costs little here, and spares most data a dense search for a constant.
     most = TOLERANCE**2 * scaling.weight_sum
-    if not model.explains_mean and problem.values.solve(problem.roots)[1] > most:
-        constant = np.full(len(means), np.nan)
+    lacks_constant = not model.explains_mean and problem.values.solve(problem.roots)[1] > most
 
     def with_root(coef: Floats) -> Solution:
+        if lacks_constant:
+            return replace(found, root=inverse, constant=np.full(len(means), np.nan))
         if not scaling.has_constant:
-            return replace(found, root=inverse, constant=constant)
+            return replace(found, root=inverse)
         return replace(found, root=root_with_constant(inverse, means, scaling.weight_sum**-0.5))
 
     return Solution.deferred(found.coef, with_root)
