@@ -1,12 +1,18 @@
 """NumPy's slow factorisations, called so that Ctrl-C need not wait for them."""
 
+import contextlib
 import contextvars
+import importlib
 import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+
+# SciPy, which is loaded on demand, needs this. It cannot be loaded once the main thread has ended.
+with contextlib.suppress(RuntimeError):
+    importlib.import_module("concurrent.futures.thread")
 
 #: In values. Smaller matrices are done within a fraction of a second.
 _LARGE = 250_000
