@@ -166,8 +166,12 @@ def test_a_fork_in_the_middle_of_other_threads_jobs():
 def test_every_call_runs_on_a_small_stack_after_the_main_thread_has_ended():
     code = """
         import os, threading, numpy as np, lsqcore
-        def survive():
+        def load():  # from Python 3.14, importing SciPy itself needs more than a small stack
             threading.main_thread().join()
+            import stress.jobs
+        (loader := threading.Thread(target=load)).start()
+        def survive():
+            loader.join()
             from stress.jobs import run_all
             run_all(1200)
             a = np.random.default_rng(0).normal(size=(3000, 50))
